@@ -1,0 +1,1 @@
+//! A proactor I/O library.
