@@ -1,0 +1,110 @@
+//! Why the store refused a request, or failed at it.
+
+use crate::limits::{MAX_NAME_BYTES, MAX_USERS};
+use serde::{Deserialize, Serialize};
+
+/// Why the store refused a request, or failed at it.
+///
+/// A refused write changes nothing. After [`DiskFull`](Self::DiskFull), [`Io`](Self::Io) or
+/// [`Damaged`](Self::Damaged) it has happened either whole or not at all.
+// Variants cross the wire by position: add new ones at the end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No record has this key.
+    #[error("no record has the key {0:?}")]
+    NotFound(String),
+    /// A key was empty.
+    #[error("a key must not be empty")]
+    EmptyKey,
+    /// The input is past one of the [`limits`](crate::limits).
+    #[error("too many {what}: {size}, where the limit is {limit}")]
+    TooLarge {
+        /// What was counted, such as "bytes in the key".
+        what: String,
+        /// How many there were.
+        size: u64,
+        /// How many are allowed.
+        limit: u64,
+    },
+    /// A user name was empty, too long, or had a character that names may not have.
+    #[error("a user name is 1 to {MAX_NAME_BYTES} ASCII letters, digits or any of . _ - @")]
+    InvalidName,
+    /// A new password was empty.
+    #[error("a password must not be empty")]
+    EmptyPassword,
+    /// No user has this name.
+    #[error("there is no user {0:?}")]
+    NoSuchUser(String),
+    /// A user has this name already.
+    #[error("there is already a user {0:?}")]
+    UserExists(String),
+    /// The store has as many users as it may.
+    #[error("a store has at most {MAX_USERS} users")]
+    TooManyUsers,
+    /// The change would leave nobody who can manage users.
+    #[error("the last admin cannot be removed or demoted")]
+    LastAdmin,
+    /// The user is unknown or the password is wrong; the error does not say which.
+    #[error("wrong user name or password")]
+    LoginFailed,
+    /// The user was removed or given a new password after logging in.
+    #[error("the user was removed or has a new password: log in again")]
+    LoginRevoked,
+    /// A mirror was asked for something that only a primary does.
+    #[error("this is a read-only mirror: use its primary")]
+    ReadOnly,
+    /// The mirror has no whole copy to answer from yet.
+    #[error("this mirror has not finished its first copy of the primary")]
+    NotReady,
+    /// The mirror belongs to another primary.
+    #[error("the mirror belongs to store {expected}, but this primary is store {found}")]
+    WrongPrimary {
+        /// The identity of the mirror's own primary.
+        expected: String,
+        /// The identity of the primary that it reached.
+        found: String,
+    },
+    /// The mirror holds changes that its primary has lost.
+    #[error(
+        "the mirror has changes that its primary lacks, as after restoring a backup: \
+         to discard them, give the mirror an empty data folder"
+    )]
+    Diverged,
+    /// The mirror was handed an update that does not start where it stands.
+    #[error("the update does not start at the mirror's position")]
+    OutOfOrder,
+    /// A primary's data folder was opened as a mirror's.
+    #[error("the data folder belongs to a primary, and cannot become a mirror")]
+    FolderOfPrimary,
+    /// A mirror's data folder was opened as a primary's.
+    #[error("the data folder belongs to a mirror, and cannot become a primary")]
+    FolderOfMirror,
+    /// Another server has the data folder open.
+    #[error("the data folder is in use by another server")]
+    FolderInUse,
+    /// A later version of the store wrote the data folder.
+    #[error("the data has format version {found}, but this program reads only up to {supported}")]
+    NewerFormat {
+        /// The data's format version.
+        found: u32,
+        /// The newest version that this program reads.
+        supported: u32,
+    },
+    /// The disk, a quota or the limit on file size has no room for the write.
+    #[error("the disk is full: {0}")]
+    DiskFull(String),
+    /// The stored data is not what the store wrote.
+    #[error("the stored data is damaged: {0}")]
+    Damaged(String),
+    /// The operating system reported some other failure.
+    #[error("storage failed: {0}")]
+    Io(String),
+}
+
+pub(crate) fn check_limit(what: &str, size: usize, limit: usize) -> Result<(), Error> {
+    if size > limit {
+        return Err(Error::TooLarge { what: what.into(), size: size as u64, limit: limit as u64 });
+    }
+    Ok(())
+}

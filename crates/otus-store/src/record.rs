@@ -1,0 +1,125 @@
+//! Records as a client sees them: edits to them, and listings of them.
+
+use crate::error::{Error, check_limit};
+use crate::limits::{MAX_KEY_BYTES, MAX_PAGE_ENTRIES, MAX_VALUE_BYTES};
+use serde::{Deserialize, Serialize};
+use std::fmt::Display;
+
+/// One step of an atomic batch.
+// Variants are stored by position: add new ones at the end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Edit {
+    /// Creates or replaces a record.
+    Put {
+        /// The record's key.
+        key: String,
+        /// Its new value.
+        #[serde(with = "serde_bytes")]
+        value: Vec<u8>,
+    },
+    /// Removes a record, if there is one.
+    Delete {
+        /// The record's key.
+        key: String,
+    },
+}
+
+impl Edit {
+    /// The bytes of its key and value.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Put { key, value } => key.len() + value.len(),
+            Self::Delete { key } => key.len(),
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        match self {
+            Self::Put { key, value } => check_record(key, value),
+            Self::Delete { key } => check_key(key),
+        }
+    }
+}
+
+/// Asks for one page of the keys that start with a prefix, in the order of their bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ListRequest {
+    /// What the keys start with. It need not end in `/`.
+    pub prefix: String,
+    /// Lists every key. Otherwise, keys with a `/` after the prefix fold into an [`Entry::Folder`].
+    pub recursive: bool,
+    /// Skips the keys before this one: [`Page::next`] of the page before, or empty.
+    pub start: String,
+    /// The most entries wanted, taken as at least 1 and at most [`MAX_PAGE_ENTRIES`].
+    pub limit: u32,
+}
+
+impl ListRequest {
+    /// Asks for the first page of the records and folders directly under `prefix`.
+    pub fn new(prefix: impl Into<String>) -> Self {
+        let limit = MAX_PAGE_ENTRIES as u32;
+        Self { prefix: prefix.into(), recursive: false, start: String::new(), limit }
+    }
+}
+
+/// Part of a listing. Each page shows one moment; later pages may show later ones.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Page {
+    /// The entries, which may be fewer than were asked for even when more follow.
+    pub entries: Vec<Entry>,
+    /// The [`ListRequest::start`] of the next page, if there is one.
+    pub next: Option<String>,
+}
+
+/// One line of a listing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Entry {
+    /// A record.
+    Record {
+        /// Its whole key.
+        key: String,
+        /// The bytes in its value.
+        size: u64,
+    },
+    /// Stands for all the records whose keys start alike.
+    Folder {
+        /// What they start with, up to and including a `/`.
+        prefix: String,
+    },
+}
+
+impl Entry {
+    /// The record's key, or the folder's prefix.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Record { key: name, .. } | Self::Folder { prefix: name } => name,
+        }
+    }
+}
+
+/// Shows a key on one line of a log or a terminal, with unprintable characters, quotes and
+/// backslashes escaped as in Rust source.
+///
+/// ```
+/// let shown = otus_store::escape_key("größe\n\x1b[2J\u{202e}\\n").to_string();
+/// assert_eq!(shown, r"größe\n\u{1b}[2J\u{202e}\\n");
+/// ```
+pub fn escape_key(key: &str) -> impl Display {
+    key.escape_debug()
+}
+
+pub(crate) fn check_key(key: &str) -> Result<(), Error> {
+    if key.is_empty() {
+        return Err(Error::EmptyKey);
+    }
+    check_limit("bytes in the key", key.len(), MAX_KEY_BYTES)
+}
+
+pub(crate) fn check_record(key: &str, value: &[u8]) -> Result<(), Error> {
+    check_key(key)?;
+    check_limit("bytes in the value", value.len(), MAX_VALUE_BYTES)
+}

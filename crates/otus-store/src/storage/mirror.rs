@@ -1,0 +1,173 @@
+//! Mirroring, which is one exchange repeated: the mirror shows its [`Position`], the primary answers
+//! with an [`Update`], and the mirror commits that together with its new position. The primary
+//! keeps nothing between exchanges, so either side may restart, or stall, at any point.
+//!
+//! A mirror that is new, or further behind than the log reaches, gets a full copy. Each page of it
+//! is read at a different moment, but comes after all the logged changes up to that moment, so what
+//! has been copied is always exact as of the mirror's position. The copy grows in a table of its
+//! own, and takes the place of the records in the commit of its last page.
+
+use super::engine::Snapshot;
+use super::fault::Fallible;
+use super::schema::{Change, Contents, Position, RECORDS, STAGED, State, USERS, all_users, decode};
+use crate::limits::MAX_BATCH_BYTES;
+use crate::{Edit, Error};
+use redb::{ReadableTable, WriteTransaction};
+use serde::{Deserialize, Serialize};
+
+/// An update stops growing at this size. Its last write or record may take it further.
+pub const UPDATE_BYTES: usize = 4 << 20;
+
+/// No encoded update is larger: the last MiB is for the framing of a batch, and for the users.
+pub const MAX_UPDATE_BYTES: usize = UPDATE_BYTES + MAX_BATCH_BYTES + (1 << 20);
+
+/// Covers the tags, lengths and padding of an encoded change.
+const CHANGE_OVERHEAD: usize = 32;
+
+/// What takes a mirror from one position to the next. It never splits a batch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Update {
+    from: Position,
+    to: Position,
+    primary_sequence: u64,
+    starts_copy: bool,
+    changes: Vec<Change>,
+}
+
+impl Update {
+    /// Whether the mirror already had everything.
+    pub fn is_empty(&self) -> bool {
+        self.from == self.to
+    }
+
+    /// Whether the mirror was new or too far behind, so that a full copy begins.
+    pub fn starts_copy(&self) -> bool {
+        self.starts_copy
+    }
+
+    /// The primary's last write when it made this update, for working out the lag.
+    pub fn primary_sequence(&self) -> u64 {
+        self.primary_sequence
+    }
+
+    fn is_part_of_copy(&self) -> bool {
+        self.starts_copy || self.from.copy_from.is_some()
+    }
+
+    /// Adds logged writes until `room` is used up, and returns what is left of it.
+    fn add_logged(&mut self, primary: &Snapshot, mut room: usize) -> Fallible<usize> {
+        for row in primary.log.range(self.to.sequence + 1..)? {
+            if room == 0 {
+                break;
+            }
+            let (sequence, entry) = row?;
+            let mut changes: Vec<Change> = decode(entry.value())?;
+            room = room.saturating_sub(entry.value().len() + changes.len() * CHANGE_OVERHEAD);
+            if self.is_part_of_copy() {
+                // Users are not staged: they all come with the last page.
+                changes.retain(|change| matches!(change, Change::Record(_)));
+            }
+            self.changes.append(&mut changes);
+            self.to.sequence = sequence.value();
+        }
+        self.to.run = run_of(primary, self.to.sequence)?;
+        Ok(room)
+    }
+
+    /// Adds the copy's next records until `room` is used up or the copy is finished.
+    fn add_copied(&mut self, primary: &Snapshot, mut room: usize) -> Fallible<()> {
+        let Some(start) = self.to.copy_from.take() else { return Ok(()) };
+        for row in primary.records.range(start.as_str()..)? {
+            let (key, value) = row?;
+            let key = key.value().to_owned();
+            if room == 0 {
+                self.to.copy_from = Some(key);
+                return Ok(());
+            }
+            let edit = Edit::Put { key, value: value.value().to_vec() };
+            room = room.saturating_sub(edit.size() + CHANGE_OVERHEAD);
+            self.changes.push(Change::Record(edit));
+        }
+        let users = all_users(&primary.users)?.into_iter();
+        self.changes.extend(users.map(|(name, role, hash)| Change::SetUser { name, role, hash }));
+        Ok(())
+    }
+}
+
+/// The primary's half of the exchange.
+pub(super) fn make_update(
+    primary: &Snapshot,
+    from: &Position,
+    room: usize,
+) -> Fallible<Result<Update, Error>> {
+    let head = &primary.state.position;
+    if let Err(refusal) = check_same_store(from, head) {
+        return Ok(Err(refusal));
+    }
+    if from.sequence > head.sequence || from.run != run_of(primary, from.sequence)? {
+        return Ok(Err(Error::Diverged));
+    }
+    let oldest_logged = primary.log.first()?.map_or(head.sequence + 1, |(key, _)| key.value());
+    let starts_copy = from.store.is_none() || from.sequence + 1 < oldest_logged;
+    let to = if starts_copy {
+        Position { copy_from: Some(String::new()), ..head.clone() }
+    } else {
+        from.clone()
+    };
+    let mut update = Update {
+        from: from.clone(),
+        to,
+        primary_sequence: head.sequence,
+        starts_copy,
+        changes: Vec::new(),
+    };
+    let room = update.add_logged(primary, room.clamp(1, UPDATE_BYTES))?;
+    if update.to.sequence == head.sequence {
+        update.add_copied(primary, room)?;
+    }
+    Ok(Ok(update))
+}
+
+/// The mirror's half of the exchange.
+pub(super) fn apply_update(
+    txn: &WriteTransaction,
+    state: &mut State,
+    update: &Update,
+) -> Fallible<Result<(), Error>> {
+    if let Err(refusal) = check_same_store(&state.position, &update.to) {
+        return Ok(Err(refusal));
+    }
+    if update.from != state.position {
+        return Ok(Err(Error::OutOfOrder));
+    }
+    let ends_copy = update.is_part_of_copy() && update.to.copy_from.is_none();
+    if update.starts_copy {
+        txn.delete_table(STAGED)?;
+    }
+    if ends_copy {
+        txn.delete_table(USERS)?;
+    }
+    let records = txn.open_table(if update.is_part_of_copy() { STAGED } else { RECORDS })?;
+    Contents { records, users: txn.open_table(USERS)? }.apply(&update.changes)?;
+    if ends_copy {
+        txn.delete_table(RECORDS)?;
+        txn.rename_table(STAGED, RECORDS)?;
+        state.is_whole = true;
+    }
+    state.position = update.to.clone();
+    Ok(Ok(()))
+}
+
+fn check_same_store(mirror: &Position, primary: &Position) -> Result<(), Error> {
+    match (mirror.store, primary.store) {
+        (Some(expected), Some(found)) if expected != found => {
+            Err(Error::WrongPrimary { expected: expected.to_string(), found: found.to_string() })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn run_of(primary: &Snapshot, sequence: u64) -> Fallible<u64> {
+    let row = primary.runs.range(..=sequence)?.next_back().transpose()?;
+    Ok(row.map_or(0, |(_, run)| run.value()))
+}

@@ -1,0 +1,117 @@
+//! What is stored. All of it is part of the format that `FORMAT_VERSION` names, including the order
+//! of fields and variants, since structured values are encoded with postcard.
+
+use super::{fault::Fallible, password::PasswordHash};
+use crate::{Edit, Role};
+use redb::{ReadableTable, Table, TableDefinition};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// The one [`State`].
+pub(super) const STATE: TableDefinition<(), &[u8]> = TableDefinition::new("state");
+pub(super) const RECORDS: TableDefinition<&str, &[u8]> = TableDefinition::new("records");
+/// A user's name, to their role and password hash.
+pub(super) const USERS: TableDefinition<&str, &[u8]> = TableDefinition::new("users");
+/// On a primary: a recent write's sequence number, to its list of [`Change`]s.
+pub(super) const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
+/// On a primary: the first sequence number of each run, to its [`Position::run`].
+pub(super) const RUNS: TableDefinition<u64, u64> = TableDefinition::new("runs");
+/// On a mirror: the records of an unfinished full copy, which no reader sees.
+pub(super) const STAGED: TableDefinition<&str, &[u8]> = TableDefinition::new("staged");
+
+/// The random identity that a primary gets when it is created, and that its mirrors share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoreId(pub(super) [u8; 16]);
+
+impl fmt::Display for StoreId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+/// How far a store has come in its primary's history.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    /// `None` on a mirror that has yet to hear from a primary.
+    pub(super) store: Option<StoreId>,
+    /// The number of the last write. They count from 1.
+    pub(super) sequence: u64,
+    /// Which start of the primary made that write. One restored from a backup uses sequence
+    /// numbers again, but not runs, which are random.
+    pub(super) run: u64,
+    /// During a full copy, the first key still to come.
+    pub(super) copy_from: Option<String>,
+}
+
+impl Position {
+    /// The number of the last write.
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+}
+
+/// What a store knows about itself. Every commit changes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct State {
+    pub(super) is_mirror: bool,
+    /// False until a mirror's first copy ends.
+    pub(super) is_whole: bool,
+    pub(super) position: Position,
+    pub(super) log_bytes: u64,
+}
+
+/// An effect of a write that has passed every check, so that a mirror can repeat it blindly.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Change {
+    Record(Edit),
+    SetUser { name: String, role: Role, hash: PasswordHash },
+    RemoveUser { name: String },
+}
+
+/// The tables that changes go to.
+pub(super) struct Contents<'txn> {
+    pub(super) records: Table<'txn, &'static str, &'static [u8]>,
+    pub(super) users: Table<'txn, &'static str, &'static [u8]>,
+}
+
+impl Contents<'_> {
+    pub(super) fn apply(&mut self, changes: &[Change]) -> Fallible<()> {
+        for change in changes {
+            match change {
+                Change::Record(Edit::Put { key, value }) => self.records.insert(&**key, &**value),
+                Change::Record(Edit::Delete { key }) => self.records.remove(&**key),
+                Change::SetUser { name, role, hash } => {
+                    self.users.insert(&**name, &*encode(&(role, hash)))
+                }
+                Change::RemoveUser { name } => self.users.remove(&**name),
+            }?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn find_user(
+    users: &impl ReadableTable<&'static str, &'static [u8]>,
+    name: &str,
+) -> Fallible<Option<(Role, PasswordHash)>> {
+    users.get(name)?.map(|row| decode(row.value())).transpose()
+}
+
+pub(super) fn all_users(
+    users: &impl ReadableTable<&'static str, &'static [u8]>,
+) -> Fallible<Vec<(String, Role, PasswordHash)>> {
+    let rows = users.iter()?.map(|row| {
+        let (name, account) = row?;
+        let (role, hash) = decode(account.value())?;
+        Ok((name.value().to_owned(), role, hash))
+    });
+    rows.collect()
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("the stored types are plain data")
+}
+
+pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Fallible<T> {
+    postcard::from_bytes(bytes).map_err(|error| redb::Error::Corrupted(error.to_string()))
+}

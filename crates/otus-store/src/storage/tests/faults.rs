@@ -1,0 +1,118 @@
+use super::*;
+use std::thread;
+
+fn uncached() -> Options {
+    Options { cache_bytes: 0, ..Options::default() }
+}
+
+#[test]
+fn an_acknowledged_write_outlasts_a_power_cut() {
+    let disk = Disk::default();
+    let storage = disk.open(&Options::default());
+    for n in 0..5 {
+        write_all(&storage, [put("k", [n]), add_user(&format!("u{n}"), Role::Admin)]);
+        let restarted = disk.after_power_cut().open(&Options::default());
+        assert_eq!(restarted.get("k").unwrap(), [n]);
+        assert_eq!(restarted.status(), storage.status());
+    }
+}
+
+#[test]
+fn a_full_disk_fails_writes_but_no_reads_until_there_is_room() {
+    let disk = Disk::default();
+    let storage = disk.open(&uncached());
+    write_all(&storage, (0..20).map(|n| put(&n.to_string(), vec![n; 3000])));
+    let before = records(&storage);
+    let size = disk.platter().bytes.len();
+    disk.platter().capacity = Some(size);
+
+    let large = || put("large", vec![1; size]);
+    thread::scope(|threads| {
+        let writer = threads.spawn(|| {
+            for _ in 0..10 {
+                let results = storage.commit(vec![put("small", ""), large()]);
+                assert!(matches!(results[..], [Err(Error::DiskFull(_)), Err(Error::DiskFull(_))]));
+            }
+        });
+        while !writer.is_finished() {
+            assert!(records(&storage) == before);
+        }
+    });
+    assert!(records(&storage) == before);
+
+    disk.platter().capacity = None;
+    assert_eq!(write(&storage, large()), Ok(21));
+    assert_eq!(storage.get("large").unwrap().len(), size);
+}
+
+#[test]
+fn a_disk_that_fails_at_any_step_of_a_commit_loses_nothing_and_recovers() {
+    for steps in 0..100 {
+        let disk = Disk::default();
+        let storage = disk.open(&Options::default());
+        write(&storage, put("old", "kept")).unwrap();
+        disk.platter().steps_left = Some(steps);
+        let batch = vec![put_edit("a", vec![1; 100_000]), put_edit("b", vec![2; 5000])];
+        let Err(error) = write(&storage, Write::Batch(batch)) else {
+            assert!(steps > 3, "the faults did not reach the commit");
+            return;
+        };
+        assert!(matches!(error, Error::DiskFull(_)), "{error}");
+        assert!(matches!(write(&storage, put("c", "")), Err(Error::DiskFull(_))));
+        let restarted = disk.after_power_cut().open(&Options::default());
+        disk.platter().steps_left = None;
+
+        for storage in [storage, restarted] {
+            assert_eq!(storage.get("old").unwrap(), b"kept");
+            let applied = storage.get("a").is_ok();
+            assert_eq!(storage.get("b").is_ok(), applied, "half a batch at step {steps}");
+            assert_eq!(write(&storage, put("new", "")), Ok(2 + u64::from(applied)));
+        }
+    }
+    panic!("the commit never succeeded");
+}
+
+#[test]
+fn a_failed_read_is_reported_and_the_next_one_works() {
+    let disk = Disk::default();
+    let storage = disk.open(&uncached());
+    write_all(&storage, (0..20).map(|n| put(&n.to_string(), vec![n; 3000])));
+    disk.platter().fail_next_read = true;
+    assert_eq!(storage.get("7"), Err(Error::Io("bad sector".into())));
+    assert_eq!(storage.get("7").unwrap(), [7; 3000]);
+    assert_eq!(write(&storage, put("k", "v")), Ok(21));
+}
+
+#[test]
+fn a_mirror_that_fails_at_any_step_of_ending_a_copy_serves_the_old_data_or_the_new() {
+    let primary = Disk::default().open(&Options { log_bytes: 0, ..Options::default() });
+    let template = Disk::default();
+    let mirror = template.open(&as_mirror());
+    write_all(&primary, [put("old", "1"), add_user("old", Role::Reader)]);
+    catch_up(&mirror, &primary, 1);
+    let contents = |storage: &Storage| (records(storage), storage.users().unwrap());
+    let old = contents(&primary);
+    write_all(
+        &primary,
+        [delete("old"), put("a", "2"), put("b", "3"), add_user("new", Role::Admin)],
+    );
+    assert!(pull(&mirror, &primary, 1).starts_copy());
+    let last_page = primary.update_for(&mirror.position(), 1).unwrap();
+
+    for steps in 0..100 {
+        let disk = template.after_power_cut();
+        let mirror = disk.open(&as_mirror());
+        disk.platter().steps_left = Some(steps);
+        if mirror.apply(&last_page).is_ok() {
+            assert_eq!(contents(&mirror), contents(&primary));
+            assert!(steps > 3, "the faults did not reach the commit");
+            return;
+        }
+        disk.platter().steps_left = None;
+        for mirror in [disk.after_power_cut().open(&as_mirror()), mirror] {
+            assert!([&old, &contents(&primary)].contains(&&contents(&mirror)), "step {steps}");
+            catch_up(&mirror, &primary, 1);
+        }
+    }
+    panic!("the commit never succeeded");
+}

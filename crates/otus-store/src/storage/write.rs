@@ -1,0 +1,150 @@
+//! A primary's writes: each is checked, turned into changes, applied and logged.
+
+use super::fault::Fallible;
+use super::password::PasswordHash;
+use super::schema::{Change, Contents, LOG, RECORDS, RUNS, State, USERS};
+use super::schema::{all_users, encode, find_user};
+use crate::error::{Error, check_limit};
+use crate::limits::{MAX_BATCH_BYTES, MAX_BATCH_EDITS, MAX_USERS};
+use crate::record::{Edit, check_key, check_record};
+use crate::user::{Role, check_name};
+use redb::{ReadableTable, ReadableTableMetadata, Table, WriteTransaction};
+
+/// One request to change the store. It happens whole or not at all.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the fields are what their names say")]
+pub enum Write {
+    /// Creates or replaces a record.
+    Put { key: String, value: Vec<u8> },
+    /// Removes a record, which must exist.
+    Delete { key: String },
+    /// Makes the edits in order.
+    Batch(Vec<Edit>),
+    /// Adds a user, who must not exist.
+    AddUser { name: String, role: Role, hash: PasswordHash },
+    /// Gives a user another role.
+    SetRole { name: String, role: Role },
+    /// Gives a user another password, which ends their logins.
+    SetPassword { name: String, hash: PasswordHash },
+    /// Removes a user, which ends their logins.
+    RemoveUser { name: String },
+}
+
+impl Write {
+    /// The bytes of its keys and values, for bounding a queue or a group.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Put { key, value } => key.len() + value.len(),
+            Self::Delete { key } => key.len(),
+            Self::Batch(edits) => edits.iter().map(Edit::size).sum(),
+            _ => 0,
+        }
+    }
+
+    /// Makes the checks that need no stored data. A commit makes them too.
+    pub fn check(&self) -> Result<(), Error> {
+        match self {
+            Self::Put { key, value } => check_record(key, value),
+            Self::Delete { key } => check_key(key),
+            Self::Batch(edits) => {
+                check_limit("edits in the batch", edits.len(), MAX_BATCH_EDITS)?;
+                check_limit("bytes in the batch", self.size(), MAX_BATCH_BYTES)?;
+                edits.iter().try_for_each(Edit::check)
+            }
+            Self::AddUser { name, .. }
+            | Self::SetRole { name, .. }
+            | Self::SetPassword { name, .. }
+            | Self::RemoveUser { name } => check_name(name),
+        }
+    }
+
+    /// Decides what the write does, without doing it: a refusal then leaves nothing to undo in a
+    /// transaction that other writes share.
+    fn plan(self, contents: &Contents) -> Fallible<Result<Vec<Change>, Error>> {
+        let Contents { records, users } = contents;
+        if let Err(refusal) = self.check() {
+            return Ok(Err(refusal));
+        }
+        let change = match self {
+            Self::Batch(edits) => return Ok(Ok(edits.into_iter().map(Change::Record).collect())),
+            Self::Put { key, value } => Ok(Change::Record(Edit::Put { key, value })),
+            Self::Delete { key } => match records.get(&*key)? {
+                None => Err(Error::NotFound(key)),
+                Some(_) => Ok(Change::Record(Edit::Delete { key })),
+            },
+            Self::AddUser { name, role, hash } => match find_user(users, &name)? {
+                Some(_) => Err(Error::UserExists(name)),
+                None if users.len()? >= MAX_USERS as u64 => Err(Error::TooManyUsers),
+                None => Ok(Change::SetUser { name, role, hash }),
+            },
+            Self::SetRole { name, role } => match find_user(users, &name)? {
+                None => Err(Error::NoSuchUser(name)),
+                Some((Role::Admin, _)) if role != Role::Admin && count_admins(contents)? == 1 => {
+                    Err(Error::LastAdmin)
+                }
+                Some((_, hash)) => Ok(Change::SetUser { name, role, hash }),
+            },
+            Self::SetPassword { name, hash } => match find_user(users, &name)? {
+                None => Err(Error::NoSuchUser(name)),
+                Some((role, _)) => Ok(Change::SetUser { name, role, hash }),
+            },
+            Self::RemoveUser { name } => match find_user(users, &name)? {
+                None => Err(Error::NoSuchUser(name)),
+                Some((Role::Admin, _)) if count_admins(contents)? == 1 => Err(Error::LastAdmin),
+                Some(_) => Ok(Change::RemoveUser { name }),
+            },
+        };
+        Ok(change.map(|change| vec![change]))
+    }
+}
+
+fn count_admins(contents: &Contents) -> Fallible<usize> {
+    Ok(all_users(&contents.users)?.iter().filter(|(_, role, _)| *role == Role::Admin).count())
+}
+
+/// Makes the writes in order, and returns each one's sequence number or refusal.
+pub(super) fn apply_group(
+    txn: &WriteTransaction,
+    state: &mut State,
+    writes: Vec<Write>,
+    run: u64,
+    max_log_bytes: u64,
+) -> Fallible<Vec<Result<u64, Error>>> {
+    let mut contents =
+        Contents { records: txn.open_table(RECORDS)?, users: txn.open_table(USERS)? };
+    let mut log = txn.open_table(LOG)?;
+    let mut results = Vec::with_capacity(writes.len());
+    for write in writes {
+        let plan = write.plan(&contents)?;
+        let position = &mut state.position;
+        if let Ok(changes) = &plan {
+            contents.apply(changes)?;
+            position.sequence += 1;
+            if position.run != run {
+                position.run = run;
+                txn.open_table(RUNS)?.insert(position.sequence, run)?;
+            }
+            let entry = encode(changes);
+            log.insert(position.sequence, &*entry)?;
+            state.log_bytes += stored_size(&entry);
+        }
+        results.push(plan.map(|_| position.sequence));
+    }
+    trim(&mut log, &mut state.log_bytes, max_log_bytes)?;
+    Ok(results)
+}
+
+/// Drops the oldest entries whether or not a mirror has them, so that none can hold the primary up.
+fn trim(log: &mut Table<u64, &[u8]>, log_bytes: &mut u64, max_log_bytes: u64) -> Fallible<()> {
+    while *log_bytes > max_log_bytes
+        && let Some((_, entry)) = log.pop_first()?
+    {
+        *log_bytes -= stored_size(entry.value());
+    }
+    Ok(())
+}
+
+/// An entry with its sequence number and its length.
+fn stored_size(entry: &[u8]) -> u64 {
+    (size_of::<u64>() + size_of::<u32>() + entry.len()) as u64
+}
