@@ -1,0 +1,33 @@
+//! The worked example in the manual is what the codec writes and reads.
+
+use crate::error_replies::ScaleError;
+use crate::support::{hex, only_frame};
+use otus_rpc::__wire::{ByteOrder, Header, decode_error_reply, encode_frame, encode_service_error};
+
+/// The bytes of each listing, whose lines are `hex | comment`.
+fn listings() -> Vec<Vec<u8>> {
+    let blocks = include_str!("../../../../docs/wire-format.md").split("```text").skip(1);
+    blocks
+        .map(|block| {
+            let lines = block.lines().skip(1).map_while(|line| line.split_once('|'));
+            lines.flat_map(|(bytes, _comment)| hex(bytes)).collect()
+        })
+        .collect()
+}
+
+#[test]
+fn worked_example_matches_the_codec() {
+    let header = Header::call(7, 258);
+    let arguments = ("owl", 1.5f64, Some(3u16));
+    let overflow = ScaleError::Overflow { max: 1000 };
+
+    let [mut call, mut reply, mut error] = [const { Vec::new() }; 3];
+    encode_frame(&mut call, header, &arguments, 64).unwrap();
+    encode_frame(&mut reply, Header { order: ByteOrder::Big, ..header.reply() }, &-2, 64).unwrap();
+    encode_service_error(&mut error, header, &overflow, 64).unwrap();
+    assert_eq!(listings(), [&call[..], &reply, &error]);
+
+    assert_eq!(only_frame(&call).decode(), Ok(arguments));
+    assert_eq!(only_frame(&reply).decode(), Ok(-2));
+    assert_eq!(decode_error_reply(&only_frame(&error)).unwrap().service_error, Some(overflow));
+}
