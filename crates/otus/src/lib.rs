@@ -1,1 +1,76 @@
-//! A proactor I/O library.
+//! A proactor: you start an operation, the system does it, and a handler gets the result.
+//!
+//! Your own threads run an [`IoContext`], or one thread owns a [`LocalContext`]. An operation is a
+//! future: await it, [`submit`](Executor::submit) it with a callback, or block on it with
+//! [`wait_for`](Handle::wait_for). Dropping a read loses no data, and [cancelling](FutureExt) any
+//! operation gives its buffer back with the count that moved.
+//!
+//! ```no_run
+//! use otus::net::{TcpListener, TcpStream};
+//! use otus::{Executor, IoContext};
+//! use std::io;
+//!
+//! async fn echo(stream: TcpStream) -> io::Result<()> {
+//!     while let Some(chunk) = stream.recv().await? {
+//!         stream.write_all(chunk).await?;
+//!     }
+//!     Ok(())
+//! }
+//!
+//! fn main() -> io::Result<()> {
+//!     let ctx = IoContext::new()?;
+//!     let listener = TcpListener::bind(&ctx, ([127, 0, 0, 1], 7000).into())?;
+//!     ctx.block_on(async {
+//!         loop {
+//!             let (stream, _peer) = listener.accept().await?;
+//!             ctx.spawn(echo(stream));
+//!         }
+//!     })?
+//! }
+//! ```
+
+// Each module imports only from those above it.
+mod base;
+
+pub mod buf;
+
+mod scheduler;
+
+mod driver;
+
+mod executor;
+
+pub mod scope;
+
+mod context;
+
+pub mod time;
+
+pub mod io;
+
+pub mod sync;
+
+pub mod group;
+
+pub mod blocking;
+
+#[cfg(feature = "stackful")]
+pub mod stackful;
+
+pub mod net;
+
+pub mod server;
+
+#[cfg(feature = "tls")]
+pub mod tls;
+
+pub mod compat;
+
+pub use base::error::is_cancelled;
+pub use base::job::Job;
+pub use base::token::CancelToken;
+pub use context::*;
+pub use driver::{Backend, ParseBackendError};
+pub use executor::*;
+pub use scheduler::task::TaskError;
+pub use scope::FutureExt;

@@ -1,0 +1,2 @@
+//! An echo server on stackful coroutines.
+fn main() {}

@@ -1,0 +1,150 @@
+//! What an operation learns from the stack that polls it: the cancel scopes around it, and how
+//! much of its job's fair share is left.
+//!
+//! Scopes are a list of stack frames, linked for the length of one poll.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+use std::{iter, ptr};
+
+use super::primitives::thread_cell;
+use super::token::CancelToken;
+
+/// Operations that one job may complete before it has to let others run.
+const SHARE: u16 = 128;
+/// A job that polls on regardless, such as a foreign `block_on`, gets a new share after this.
+const REFUSALS: u16 = 256;
+
+#[derive(Clone, Copy)]
+struct Ambient {
+    innermost: *const Scope<'static>,
+    /// `None` outside any job, where fairness is some other executor's business.
+    spent: Option<u16>,
+    has_handler: bool,
+}
+
+const OUTSIDE: Ambient = Ambient { innermost: ptr::null(), spent: None, has_handler: false };
+
+thread_cell!(AMBIENT: Ambient = OUTSIDE);
+
+struct Scope<'a> {
+    trigger: Trigger<'a>,
+    outer: *const Scope<'static>,
+}
+
+/// What makes a scope fire.
+#[derive(Clone, Copy)]
+pub(crate) enum Trigger<'a> {
+    Deadline(&'a Deadline),
+    Token(&'a CancelToken),
+}
+
+#[derive(Debug)]
+pub(crate) struct Deadline {
+    pub(crate) started: Instant,
+    pub(crate) after: Duration,
+    /// On a manual clock, the time at which an operation first met this scope.
+    pub(crate) started_manually: Cell<Option<u64>>,
+}
+
+#[inline]
+fn get() -> Ambient {
+    AMBIENT.with(Cell::get)
+}
+
+#[inline]
+fn set(ambient: Ambient) {
+    AMBIENT.with(|cell| cell.set(ambient));
+}
+
+#[inline]
+fn replacing<R>(ambient: Ambient, body: impl FnOnce() -> R) -> R {
+    struct Restore(Ambient);
+    impl Drop for Restore {
+        #[inline]
+        fn drop(&mut self) {
+            set(self.0);
+        }
+    }
+    let _restore = Restore(get());
+    set(ambient);
+    body()
+}
+
+/// Runs `body` as a job of its own: in no scope, and with a full share.
+#[inline]
+pub(crate) fn isolated<R>(body: impl FnOnce() -> R) -> R {
+    replacing(Ambient { spent: Some(0), ..OUTSIDE }, body)
+}
+
+/// Runs `body`, which starts an operation on behalf of `submit`.
+#[inline]
+pub(crate) fn for_handler<R>(body: impl FnOnce() -> R) -> R {
+    replacing(Ambient { has_handler: true, ..OUTSIDE }, body)
+}
+
+/// Whether the operation being started is sure to be polled as soon as it is woken.
+#[inline]
+pub(crate) fn has_handler() -> bool {
+    get().has_handler
+}
+
+fn under<R>(innermost: *const Scope<'static>, body: impl FnOnce() -> R) -> R {
+    struct Restore(*const Scope<'static>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            set(Ambient { innermost: self.0, ..get() });
+        }
+    }
+    let _restore = Restore(get().innermost);
+    set(Ambient { innermost, ..get() });
+    body()
+}
+
+/// Runs `body` inside one more scope.
+pub(crate) fn scoped<R>(trigger: Trigger<'_>, body: impl FnOnce() -> R) -> R {
+    let scope = Scope { trigger, outer: get().innermost };
+    under(ptr::from_ref(&scope).cast(), body)
+}
+
+/// Runs `body` outside every scope.
+pub(crate) fn shielded<R>(body: impl FnOnce() -> R) -> R {
+    under(ptr::null(), body)
+}
+
+#[inline]
+pub(crate) fn in_scope() -> bool {
+    !get().innermost.is_null()
+}
+
+/// Shows `visit` each scope around the caller, from the inside out.
+pub(crate) fn for_each_scope(mut visit: impl FnMut(Trigger<'_>)) {
+    // SAFETY: a scope is linked only while `scoped` is on this thread's stack, below the caller.
+    let follow = |scope: *const Scope<'static>| unsafe { scope.as_ref() };
+    for scope in iter::successors(follow(get().innermost), |scope| follow(scope.outer)) {
+        visit(scope.trigger);
+    }
+}
+
+/// Whether the running job may complete another operation.
+#[inline]
+pub(crate) fn has_share() -> bool {
+    get().spent.is_none_or(|spent| spent < SHARE)
+}
+
+/// Counts a completed operation, or a refusal, against the running job.
+#[inline]
+pub(crate) fn spend() {
+    let ambient = get();
+    set(Ambient { spent: ambient.spent.map(|spent| (spent + 1) % (SHARE + REFUSALS)), ..ambient });
+}
+
+/// Sends the caller to the back of its queue.
+#[cold]
+pub(crate) fn give_way<T>(cx: &Context<'_>) -> Poll<T> {
+    spend();
+    cx.waker().wake_by_ref();
+    Poll::Pending
+}

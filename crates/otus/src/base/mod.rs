@@ -1,0 +1,9 @@
+//! What every layer above needs: locks, errors, jobs and cancel scopes.
+
+pub(crate) mod ambient;
+pub(crate) mod error;
+pub(crate) mod job;
+pub(crate) mod lock;
+pub(crate) mod named;
+pub(crate) mod primitives;
+pub(crate) mod token;

@@ -1,0 +1,77 @@
+//! The failure of an operation that owns a buffer.
+
+use std::ops::Deref;
+use std::{error, fmt, io};
+
+/// The result of an operation that owns a buffer. The buffer comes back either way, and `?` turns
+/// the error into an [`io::Error`].
+pub type BufResult<T, B> = Result<(T, B), BufError<B>>;
+
+/// An [`io::Error`], with the operation's buffer and the number of bytes that moved before it.
+pub struct BufError<B> {
+    error: io::Error,
+    transferred: usize,
+    buffer: B,
+}
+
+impl<B> BufError<B> {
+    /// For streams of your own to report a failure.
+    pub fn new(error: io::Error, transferred: usize, buffer: B) -> Self {
+        Self { error, transferred, buffer }
+    }
+
+    /// The kind of the error.
+    pub fn kind(&self) -> io::ErrorKind {
+        self.error.kind()
+    }
+
+    /// The bytes sent, or appended to the buffer, before the failure.
+    pub fn transferred(&self) -> usize {
+        self.transferred
+    }
+
+    /// Takes the buffer back.
+    pub fn into_buffer(self) -> B {
+        self.buffer
+    }
+
+    /// Takes both the error and the buffer.
+    pub fn into_parts(self) -> (io::Error, B) {
+        (self.error, self.buffer)
+    }
+}
+
+impl<B> Deref for BufError<B> {
+    type Target = io::Error;
+
+    fn deref(&self) -> &io::Error {
+        &self.error
+    }
+}
+
+impl<B> From<BufError<B>> for io::Error {
+    fn from(failure: BufError<B>) -> Self {
+        failure.error
+    }
+}
+
+impl<B> fmt::Debug for BufError<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BufError")
+            .field("error", &self.error)
+            .field("transferred", &self.transferred)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<B> fmt::Display for BufError<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (after {} bytes)", self.error, self.transferred)
+    }
+}
+
+impl<B> error::Error for BufError<B> {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        self.error.source()
+    }
+}

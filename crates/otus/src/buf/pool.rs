@@ -1,0 +1,78 @@
+//! The blocks that receives fill.
+//!
+//! A block is a `BytesMut` from whose front chunks are split. The pool keeps the spent handle, and
+//! reuses the block once the last chunk is gone. It allocates when none is free, so users who keep
+//! chunks cost memory but starve nobody.
+
+use std::collections::VecDeque;
+
+use bytes::BytesMut;
+
+pub(crate) const BLOCK: usize = 64 * 1024;
+
+pub(crate) struct Pool {
+    /// The block that plain reads are filling.
+    current: Option<BytesMut>,
+    /// Spent blocks that chunks may still point into, oldest first.
+    lent: VecDeque<BytesMut>,
+    /// A stack, so that a light load keeps to a few warm blocks.
+    free: Vec<BytesMut>,
+    most_kept: usize,
+}
+
+impl Pool {
+    pub(crate) fn new(most_kept: usize) -> Self {
+        Self { current: None, lent: VecDeque::new(), free: Vec::new(), most_kept }
+    }
+
+    /// A block with at least `least` bytes of room, for a plain read to fill and split.
+    #[inline]
+    pub(crate) fn room(&mut self, least: usize) -> &mut BytesMut {
+        let spent = |block: &mut BytesMut| !block.try_reclaim(BLOCK) && block.capacity() < least;
+        if let Some(block) = self.current.take_if(spent) {
+            self.retire(block);
+        }
+        let block = self.current.take().unwrap_or_else(|| self.take());
+        self.current.insert(block)
+    }
+
+    /// A whole, empty block.
+    pub(crate) fn take(&mut self) -> BytesMut {
+        while let Some(mut block) = self.lent.pop_front() {
+            if !block.try_reclaim(BLOCK) {
+                // To the back, or one long-lived chunk would hide every block behind it.
+                self.lent.push_back(block);
+                break;
+            }
+            self.free.push(block);
+        }
+        self.free.pop().unwrap_or_else(|| BytesMut::with_capacity(BLOCK))
+    }
+
+    /// Takes back a block that has no more use but to its chunks.
+    pub(crate) fn retire(&mut self, block: BytesMut) {
+        self.lent.push_back(block);
+        if self.lent.len() + self.free.len() > self.most_kept {
+            self.lent.pop_front();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_is_reused_only_after_its_last_chunk_is_gone() {
+        let mut pool = Pool::new(4);
+        let mut block = pool.take();
+        let address = block.as_ptr();
+        block.extend_from_slice(b"kept");
+        let chunk = block.split().freeze();
+        pool.retire(block);
+        let other = pool.take();
+        assert_ne!(other.as_ptr(), address);
+        drop(chunk);
+        assert_eq!(pool.take().as_ptr(), address);
+    }
+}

@@ -1,0 +1,112 @@
+//! The settings of a context.
+
+use std::marker::PhantomData;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+use std::{fmt, io};
+
+use super::owner::Owner;
+use crate::driver::{Backend, Config, Core, Driver};
+use crate::executor::Handle;
+use crate::scheduler::Settings;
+use crate::scheduler::task::TaskError;
+
+/// Settings for an [`IoContext`](crate::IoContext) or a [`LocalContext`](crate::LocalContext).
+#[must_use = "a builder does nothing until it is built"]
+pub struct Builder<C> {
+    backend: Option<Backend>,
+    ring_entries: usize,
+    pool_blocks: usize,
+    linger: Duration,
+    settings: Settings,
+    context: PhantomData<fn() -> C>,
+}
+
+impl<C> Builder<C> {
+    pub(super) fn new() -> Self {
+        Self {
+            backend: None,
+            ring_entries: 256,
+            pool_blocks: 256,
+            linger: Duration::from_secs(30),
+            settings: Settings::default(),
+            context: PhantomData,
+        }
+    }
+
+    /// Demands a back end: building fails if it is missing. Without this, the `OTUS_BACKEND`
+    /// variable may demand one; without that, the best that works is used.
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.backend = Some(backend);
+        self
+    }
+
+    /// The size of each io_uring submission queue, from 1 to 32,768; 256 by default. It sets the
+    /// size of a batch, and does not limit the operations in flight.
+    pub fn ring_entries(mut self, entries: usize) -> Self {
+        self.ring_entries = entries;
+        self
+    }
+
+    /// How many 64 KiB receive blocks each running thread may lend to the system, from 1 to 32,768;
+    /// 256 by default. Twice as many are kept for reuse. The pool starts with two, grows with the
+    /// load, and falls back to plain reads beyond this.
+    pub fn pool_blocks(mut self, blocks: usize) -> Self {
+        self.pool_blocks = blocks;
+        self
+    }
+
+    /// How long a dropped write that has begun may take to finish, before its connection is reset;
+    /// 30 seconds by default.
+    pub fn linger(mut self, linger: Duration) -> Self {
+        self.linger = linger;
+        self
+    }
+
+    /// Has an idle thread look for work this long before it sleeps, which trades a core for
+    /// latency. Off by default.
+    pub fn busy_poll(mut self, duration: Duration) -> Self {
+        self.settings.busy_poll = duration;
+        self
+    }
+
+    /// Stops the context's clock, so that only [`time::advance`](crate::time::advance) makes its
+    /// timers and deadlines expire. `run_for` and `run_until` keep to real time.
+    pub fn manual_clock(mut self) -> Self {
+        self.settings.manual_clock = true;
+        self
+    }
+
+    /// Calls `hook` with the panic of any task whose result nobody takes.
+    pub fn on_task_panic(mut self, hook: impl Fn(TaskError) + Send + Sync + 'static) -> Self {
+        self.settings.panic_hook = Some(Box::new(hook));
+        self
+    }
+
+    pub(super) fn open(self, local: bool) -> io::Result<Owner> {
+        let driver = Driver::new(Config {
+            backend: self.backend,
+            local,
+            ring_entries: checked("ring_entries", self.ring_entries)?.into(),
+            pool_blocks: checked("pool_blocks", self.pool_blocks)?,
+            linger: self.linger,
+        })?;
+        Ok(Owner(Handle { core: Core::new(driver, Settings { local, ..self.settings })? }))
+    }
+}
+
+fn checked(name: &str, value: usize) -> io::Result<u16> {
+    const RANGE: RangeInclusive<u16> = 1..=32_768;
+    u16::try_from(value).ok().filter(|value| RANGE.contains(value)).ok_or_else(|| {
+        io::Error::new(
+            io::ErrorKind::InvalidInput,
+            format!("{name} is {value}, but must be from {} to {}", RANGE.start(), RANGE.end()),
+        )
+    })
+}
+
+impl<C> fmt::Debug for Builder<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("backend", &self.backend).finish_non_exhaustive()
+    }
+}

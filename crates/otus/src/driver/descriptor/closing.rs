@@ -1,0 +1,184 @@
+//! From open to released: finish or abort the writes, cancel the flights, then close the number.
+
+use std::io;
+use std::mem;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use super::{Descriptor, Inbox, Object, Side, State};
+use crate::base::error::Abort;
+use crate::driver::wakeups::Wakeups;
+use crate::driver::{Watch, sys};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Open,
+    /// No operation may start, but a dropped write is still being finished.
+    Draining,
+    /// Like `Draining`, but a [`Release`] will take the descriptor and its inbox.
+    Leaving,
+    /// Waiting for the system to let go.
+    Closing,
+    /// Out of the registry. Only a descriptor that left still has its `raw`.
+    Released,
+}
+
+impl Descriptor {
+    pub(in crate::driver) fn close(self: &Arc<Self>) {
+        self.update(|state, wakeups| state.begin_closing(self, wakeups));
+    }
+
+    /// Called when the last `Object` is gone.
+    pub(super) fn retire(self: &Arc<Self>) {
+        self.update(|state, _| {
+            if state.phase == Phase::Open {
+                state.phase = Phase::Draining;
+            }
+        });
+    }
+}
+
+impl State {
+    pub(super) fn is_closing(&self) -> bool {
+        self.phase == Phase::Closing
+    }
+
+    pub(super) fn begin_closing(&mut self, descriptor: &Descriptor, wakeups: &mut Wakeups) {
+        if !matches!(self.phase, Phase::Closing | Phase::Released) {
+            self.phase = Phase::Closing;
+            descriptor.abort_all(self, Abort::Closed, wakeups);
+        }
+    }
+
+    #[cold]
+    pub(super) fn advance_closing(&mut self, descriptor: &Arc<Descriptor>, wakeups: &mut Wakeups) {
+        let core = &descriptor.core;
+        let leaving = self.phase == Phase::Leaving;
+        if self.phase != Phase::Released {
+            self.cancel_flight(descriptor, Side::Input);
+            let flight = self.input.channel.flight;
+            // A number can be closed ahead of its last completion, but an inbox is not whole yet.
+            let may_detach =
+                self.output.is_idle() && flight.is_none_or(|flight| flight.cancelling && !leaving);
+            if may_detach && self.raw.is_some() && core.poller.engine.detach(core, self) && !leaving
+            {
+                self.raw = None;
+            }
+            if !may_detach || flight.is_some() {
+                return;
+            }
+            self.phase = Phase::Released;
+            core.poller.registry.lock().descriptors.remove(self.key as usize);
+            if let Some(rare) = &mut self.rare {
+                rare.pause = None;
+                for waker in rare.mourners.iter_mut().filter_map(|(_, waker)| waker.take()) {
+                    wakeups.wake(waker);
+                    wakeups.finish_work();
+                }
+            }
+        }
+        if self.raw.is_none()
+            && self.input.readers.front_mut().is_none()
+            && self.input.inbox.is_holding()
+        {
+            wakeups.discard(mem::take(&mut self.input.inbox));
+        }
+    }
+}
+
+/// Waits until a descriptor is released, without keeping it open.
+pub(crate) struct Ending {
+    descriptor: Arc<Descriptor>,
+    key: Option<usize>,
+    watch: Watch,
+}
+
+impl Ending {
+    pub(crate) fn new(object: &Object) -> Self {
+        Self { descriptor: object.descriptor().clone(), key: None, watch: Watch::new() }
+    }
+
+    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<io::Result<()>> {
+        let core = &self.descriptor.core;
+        let released = self.descriptor.update(|state, wakeups| {
+            let released = state.phase == Phase::Released;
+            if !released {
+                let mourners = &mut state.rare().mourners;
+                let key = *self.key.get_or_insert_with(|| mourners.insert(None));
+                if wakeups.register(&mut mourners[key], cx.waker()) {
+                    core.work_started();
+                }
+            }
+            released
+        });
+        let result = match if released { Ok(()) } else { self.watch.poll(core, cx.waker()) } {
+            Ok(()) if !released => return Poll::Pending,
+            result => result,
+        };
+        self.leave();
+        Poll::Ready(result.map_err(io::Error::from))
+    }
+
+    fn leave(&mut self) {
+        self.watch.clear();
+        let Some(key) = self.key.take() else { return };
+        self.descriptor.update(|state, wakeups| {
+            if let Some(waker) = state.rare().mourners.remove(key) {
+                wakeups.discard(waker);
+                wakeups.finish_work();
+            }
+        });
+    }
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+/// Takes a descriptor, and what was read ahead from it, out of its context.
+pub(crate) struct Release {
+    ending: Ending,
+    /// False if the descriptor was not open, so that it is not this future's to take.
+    is_heir: bool,
+}
+
+impl Release {
+    /// Cancels the descriptor's operations at once.
+    pub(crate) fn new(object: &Object) -> Self {
+        let descriptor = object.descriptor();
+        let is_heir = descriptor.update(|state, wakeups| {
+            let is_open = state.phase == Phase::Open;
+            if is_open {
+                state.phase = Phase::Leaving;
+                descriptor.abort_all(state, Abort::Closed, wakeups);
+            }
+            is_open
+        });
+        Self { ending: Ending::new(object), is_heir }
+    }
+
+    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<io::Result<(sys::Raw, Inbox)>> {
+        if self.is_heir {
+            std::task::ready!(self.ending.poll(cx))?;
+        }
+        let estate = self.ending.descriptor.update(|state, _| {
+            let raw = state.raw.take_if(|_| self.is_heir)?;
+            Some((raw, mem::take(&mut state.input.inbox)))
+        });
+        Poll::Ready(estate.ok_or_else(|| Abort::Closed.into()))
+    }
+}
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        if self.is_heir {
+            self.ending.descriptor.update(|state, _| match state.phase {
+                Phase::Leaving => state.phase = Phase::Draining,
+                Phase::Released => state.raw = None,
+                _ => {}
+            });
+        }
+    }
+}

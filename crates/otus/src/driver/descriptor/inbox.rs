@@ -1,0 +1,134 @@
+//! What has arrived on a descriptor and has not been taken yet.
+
+use std::collections::VecDeque;
+use std::{io, mem};
+
+use bytes::{Bytes, BytesMut};
+use socket2::{SockAddr, Socket};
+
+/// Read-ahead stops here, so that TCP pushes back on the sender.
+const LIMIT: usize = 128 * 1024;
+/// Past this many waiting chunks, small ones are copied, so that a trickle cannot pin a block each.
+const LOOSE_CHUNKS: usize = 4;
+const SMALL_CHUNK: usize = 16 * 1024;
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    /// Empty only if no bytes are waiting.
+    first: Bytes,
+    len: usize,
+    /// How the stream ended: with this error code, or cleanly with zero.
+    end: Option<i32>,
+    backlog: Option<Box<Backlog>>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    chunks: VecDeque<Bytes>,
+    /// Copied bytes, which come after the chunks.
+    spill: BytesMut,
+    items: VecDeque<Item>,
+}
+
+/// What arrives whole, on descriptors that are not byte streams.
+pub(crate) enum Item {
+    Connection(Socket, SockAddr),
+    /// Goes to one reader; the descriptor carries on.
+    Failure(io::Error),
+}
+
+impl Inbox {
+    #[inline]
+    pub(in crate::driver) fn push(&mut self, bytes: Bytes) {
+        self.len += bytes.len();
+        if self.first.is_empty() {
+            self.first = bytes;
+        } else {
+            self.backlog.get_or_insert_default().push(bytes);
+        }
+    }
+
+    /// Puts bytes back, ahead of all others.
+    pub(crate) fn unread(&mut self, bytes: Bytes) {
+        if bytes.is_empty() {
+            return;
+        }
+        self.len += bytes.len();
+        let displaced = mem::replace(&mut self.first, bytes);
+        if !displaced.is_empty() {
+            self.backlog.get_or_insert_default().chunks.push_front(displaced);
+        }
+    }
+
+    /// The next bytes, but no more than `most`, which is not zero.
+    #[inline]
+    pub(crate) fn pop(&mut self, most: usize) -> Option<Bytes> {
+        if self.first.is_empty() {
+            return None;
+        }
+        let bytes = if self.first.len() > most {
+            self.first.split_to(most)
+        } else {
+            let next = self.backlog.as_mut().map(|backlog| backlog.pop());
+            mem::replace(&mut self.first, next.unwrap_or_default())
+        };
+        self.len -= bytes.len();
+        Some(bytes)
+    }
+
+    pub(in crate::driver) fn push_item(&mut self, item: Item) {
+        self.backlog.get_or_insert_default().items.push_back(item);
+    }
+
+    pub(crate) fn pop_item(&mut self) -> Option<Item> {
+        self.backlog.as_mut()?.items.pop_front()
+    }
+
+    /// The first end stands: the system reports a reset once, and a clean end after it.
+    pub(super) fn finish(&mut self, error: Option<i32>) {
+        self.end.get_or_insert(error.unwrap_or(0));
+    }
+
+    /// How the stream ended, if it has. Bytes may still be waiting.
+    #[inline]
+    pub(crate) fn end(&self) -> Option<io::Result<()>> {
+        self.end
+            .map(|code| if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) })
+    }
+
+    /// Whether a reader that waits for `need` bytes, or for an item, can get on.
+    #[inline]
+    pub(super) fn satisfies(&self, need: usize) -> bool {
+        self.len >= need.min(LIMIT)
+            || self.end.is_some()
+            || self.backlog.as_ref().is_some_and(|backlog| !backlog.items.is_empty())
+    }
+
+    /// Whether dropping the inbox would free anything.
+    pub(super) fn is_holding(&self) -> bool {
+        self.len > 0 || self.backlog.is_some()
+    }
+
+    #[inline]
+    pub(super) fn is_overfull(&self) -> bool {
+        self.len > LIMIT
+    }
+}
+
+impl Backlog {
+    fn push(&mut self, bytes: Bytes) {
+        if bytes.len() < SMALL_CHUNK
+            && (self.chunks.len() >= LOOSE_CHUNKS || !self.spill.is_empty())
+        {
+            return self.spill.extend_from_slice(&bytes);
+        }
+        if !self.spill.is_empty() {
+            self.chunks.push_back(mem::take(&mut self.spill).freeze());
+        }
+        self.chunks.push_back(bytes);
+    }
+
+    fn pop(&mut self) -> Bytes {
+        self.chunks.pop_front().unwrap_or_else(|| mem::take(&mut self.spill).freeze())
+    }
+}

@@ -1,0 +1,163 @@
+//! The reading side: fills the inbox for as long as the first reader is waiting.
+
+use std::io;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::turns::Turns;
+use super::{CALLS_IN_A_ROW, Channel, Descriptor, Inbox, Item, Kind, Side, State, has_rung};
+use crate::base::error::Abort;
+use crate::buf::BLOCK;
+use crate::driver::wakeups::Wakeups;
+use crate::driver::{Alarm, sys, with_pool};
+
+/// After a failed accept, such as for want of descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(in crate::driver) struct Input {
+    pub(in crate::driver) channel: Channel,
+    /// The back end will report more input after a short read, so no call is needed to find out.
+    pub(in crate::driver) short_read_drains: bool,
+    /// A write has taken the connection's reset, so the system will show reads a clean end.
+    pub(super) was_reset: bool,
+    pub(super) inbox: Inbox,
+    pub(super) readers: Turns<Reader>,
+}
+
+pub(super) struct Reader {
+    /// While there is one, the reader counts as work.
+    pub(super) waker: Option<Waker>,
+    /// Bytes that must be waiting before a wake is of use.
+    pub(super) need: u32,
+    pub(super) aborted: Option<Abort>,
+    /// Something had arrived before the abort, so the reader may still take it.
+    pub(super) was_served: bool,
+}
+
+impl Reader {
+    #[inline]
+    fn wake(&mut self, wakeups: &mut Wakeups) {
+        if let Some(waker) = self.waker.take() {
+            wakeups.wake(waker);
+            wakeups.finish_work();
+        }
+    }
+}
+
+impl Input {
+    pub(super) fn abort_all(&mut self, cause: Abort, wakeups: &mut Wakeups) {
+        for ticket in self.readers.all_tickets() {
+            let served = self.readers.is_front(ticket) && self.inbox.satisfies(1);
+            let reader = self.readers.member(ticket);
+            if reader.aborted.is_none() {
+                (reader.aborted, reader.was_served) = (Some(cause), served);
+                reader.wake(wakeups);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn leave(&mut self, ticket: u32, wakeups: &mut Wakeups) {
+        if let Some(waker) = self.readers.remove(ticket).waker {
+            wakeups.discard(waker);
+            wakeups.finish_work();
+        }
+    }
+}
+
+impl State {
+    #[inline]
+    pub(super) fn advance_input(&mut self, descriptor: &Arc<Descriptor>, wakeups: &mut Wakeups) {
+        if let Some(reader) = self.input.readers.front_mut()
+            && reader.waker.is_some()
+        {
+            let need = reader.need as usize;
+            if self.fill(descriptor, need) {
+                self.input.readers.front_mut().into_iter().for_each(|reader| reader.wake(wakeups));
+            }
+        }
+        if self.input.inbox.is_overfull() && self.input.channel.flight.is_some() {
+            // Plain reads take over, one for each that is asked for, until the sender lets up.
+            self.input.channel.ready = true;
+            self.cancel_flight(descriptor, Side::Input);
+        }
+    }
+
+    /// Returns whether the inbox satisfies `need`. If not, the descriptor will be updated again.
+    #[inline]
+    pub(super) fn fill(&mut self, descriptor: &Arc<Descriptor>, need: usize) -> bool {
+        self.input.inbox.satisfies(need)
+            || self.input.channel.flight.is_none() && self.fetch(descriptor, need)
+    }
+
+    fn fetch(&mut self, descriptor: &Arc<Descriptor>, need: usize) -> bool {
+        if let Some(rare) = &mut self.rare {
+            rare.pause.take_if(|pause| has_rung(pause, descriptor));
+            if rare.pause.is_some() {
+                return false;
+            }
+        }
+        for _ in 0..CALLS_IN_A_ROW {
+            if !self.input.channel.ready {
+                self.start(descriptor, Side::Input);
+                return false;
+            }
+            match self.kind {
+                Kind::TcpStream => self.try_receive(descriptor),
+                Kind::Listener => self.try_accept(descriptor),
+            }
+            if self.input.inbox.satisfies(need) {
+                return true;
+            }
+        }
+        self.leave_to_runner(descriptor);
+        false
+    }
+
+    fn try_receive(&mut self, descriptor: &Descriptor) {
+        let received = with_pool(&descriptor.core, |pool| {
+            let block = pool.room(BLOCK / 2);
+            let room = block.capacity();
+            let count = sys::receive(self.raw(), block)?;
+            self.input.channel.ready = count == room || !self.input.short_read_drains;
+            Ok(block.split().freeze())
+        });
+        self.received(received);
+    }
+
+    /// Reports the result of a read from a stream. No bytes are its end.
+    #[inline]
+    pub(in crate::driver) fn received(&mut self, result: io::Result<Bytes>) {
+        let input = &mut self.input;
+        match result {
+            Ok(bytes) if !bytes.is_empty() => input.inbox.push(bytes),
+            Ok(_) => input.inbox.finish(input.was_reset.then_some(sys::CONNECTION_RESET)),
+            Err(error) => match error.kind() {
+                io::ErrorKind::WouldBlock => input.channel.ready = false,
+                io::ErrorKind::Interrupted => {}
+                _ => {
+                    input.inbox.finish(Some(error.raw_os_error().unwrap_or(sys::CONNECTION_RESET)))
+                }
+            },
+        }
+    }
+
+    fn try_accept(&mut self, descriptor: &Descriptor) {
+        match sys::accept(self.raw()) {
+            Ok((socket, peer)) => self.input.inbox.push_item(Item::Connection(socket, peer)),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                self.input.channel.ready = false
+            }
+            Err(error) if sys::died_in_backlog(&error) => {}
+            Err(error) => {
+                self.input.inbox.push_item(Item::Failure(error));
+                let core = &descriptor.core;
+                self.rare().pause = Some(Alarm::background(core, core.clock.after(ACCEPT_PAUSE)));
+            }
+        }
+    }
+}

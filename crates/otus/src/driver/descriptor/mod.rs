@@ -1,0 +1,220 @@
+//! One open descriptor: its queue of readers and their inbox, its queue of messages, and its way
+//! to being closed.
+//!
+//! Everything is behind one lock. Whoever changes the state, a future or a back end, does so in
+//! [`Descriptor::update`], which then takes whatever steps the new state allows.
+//!
+//! A read's buffer never leaves its future: the system fills the inbox, and the first reader helps
+//! itself. So dropping or cancelling a read loses nothing and waits for nothing. A write's buffer
+//! moves into the queue, which keeps it for as long as the system may use it.
+
+mod closing;
+mod inbox;
+mod input;
+mod object;
+mod output;
+mod read;
+mod turns;
+mod write;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Wake, Waker};
+
+use slab::Slab;
+
+pub(crate) use closing::{Ending, Release};
+pub(crate) use inbox::{Inbox, Item};
+pub(crate) use object::Object;
+pub(crate) use output::Message;
+pub(crate) use read::{Consumer, Read};
+pub(crate) use write::Write;
+
+use super::contract::NeedsRunner;
+use super::wakeups::Wakeups;
+use super::{Alarm, Core, sys};
+use crate::base::error::Abort;
+use crate::base::lock::Lock;
+use closing::Phase;
+use input::Input;
+use output::Output;
+
+/// Calls made on one descriptor in a row, before others get their turn.
+const CALLS_IN_A_ROW: usize = 16;
+
+/// What a descriptor delivers, and so which calls it takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    TcpStream,
+    Listener,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Side {
+    Input,
+    Output,
+}
+
+#[derive(Default)]
+pub(super) struct Channel {
+    /// A non-blocking call may succeed.
+    pub(super) ready: bool,
+    pub(super) flight: Option<Flight>,
+}
+
+/// A request that the system holds.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(super) struct Flight {
+    pub(super) lane: u16,
+    /// The back end's own note of what it asked for.
+    pub(super) tag: u8,
+    pub(super) cancelling: bool,
+}
+
+pub(super) struct Descriptor {
+    pub(super) core: Arc<Core>,
+    /// The number of `Object`s.
+    users: AtomicU32,
+    /// Counts the cancels, so that an operation can tell that one came before its first poll.
+    epoch: AtomicU32,
+    state: Lock<State>,
+}
+
+pub(super) struct State {
+    /// `None` once released.
+    raw: Option<sys::Raw>,
+    pub(super) kind: Kind,
+    /// The place in the driver's registry.
+    pub(super) key: u32,
+    phase: Phase,
+    in_mailbox: bool,
+    pub(super) input: Input,
+    pub(super) output: Output,
+    rare: Option<Box<Rare>>,
+}
+
+/// What an ordinary connection never needs.
+#[derive(Default)]
+struct Rare {
+    /// Holds back the next input call after a failure.
+    pause: Option<Alarm>,
+    /// Limits the life of a dropped write.
+    linger: Option<Alarm>,
+    /// The failure of a dropped write, owed to the next one.
+    orphaned_error: Option<io::Error>,
+    /// Those who wait for the release.
+    mourners: Slab<Option<Waker>>,
+}
+
+impl Descriptor {
+    /// Changes the state, takes the steps that follow, and then wakes whom they concern.
+    #[inline]
+    fn update<R>(self: &Arc<Self>, change: impl FnOnce(&mut State, &mut Wakeups) -> R) -> R {
+        let mut wakeups = Wakeups::default();
+        let result = self.update_into(&mut wakeups, change);
+        wakeups.deliver(&self.core);
+        result
+    }
+
+    /// Like `update`, but leaves the wakes to the caller.
+    #[inline]
+    pub(super) fn update_into<R>(
+        self: &Arc<Self>,
+        wakeups: &mut Wakeups,
+        change: impl FnOnce(&mut State, &mut Wakeups) -> R,
+    ) -> R {
+        let mut state = self.state.lock();
+        let result = change(&mut state, wakeups);
+        state.advance_output(self, wakeups);
+        state.advance_input(self, wakeups);
+        if state.phase != Phase::Open {
+            state.advance_closing(self, wakeups);
+        }
+        result
+    }
+
+    /// Takes, on a runner, the steps that were left to one.
+    pub(super) fn resume(self: &Arc<Self>) {
+        self.update(|state, _| state.in_mailbox = false);
+    }
+
+    /// Whether an operation made at `epoch` may start. Call it under the lock.
+    #[inline]
+    fn admits(&self, state: &State, epoch: u32) -> Result<(), Abort> {
+        if state.phase != Phase::Open {
+            Err(Abort::Closed)
+        } else if self.epoch.load(Relaxed) != epoch {
+            Err(Abort::Cancelled)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn abort_all(&self, state: &mut State, cause: Abort, wakeups: &mut Wakeups) {
+        self.epoch.fetch_add(1, Relaxed);
+        state.input.abort_all(cause, wakeups);
+        state.output.abort_all(cause, wakeups);
+    }
+}
+
+/// For the descriptor's own alarms.
+impl Wake for Descriptor {
+    fn wake(self: Arc<Self>) {
+        self.update(|_, _| {});
+    }
+}
+
+impl State {
+    /// Only a closed descriptor has none, and it has no operations either.
+    #[inline]
+    pub(super) fn raw(&self) -> &sys::Raw {
+        self.raw.as_ref().expect("the descriptor is open")
+    }
+
+    #[inline]
+    pub(super) fn channel(&mut self, side: Side) -> &mut Channel {
+        match side {
+            Side::Input => &mut self.input.channel,
+            Side::Output => &mut self.output.channel,
+        }
+    }
+
+    fn rare(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+
+    #[inline]
+    fn start(&mut self, descriptor: &Arc<Descriptor>, side: Side) {
+        if let Err(NeedsRunner) = descriptor.core.poller.engine.start(descriptor, self, side) {
+            self.leave_to_runner(descriptor);
+        }
+    }
+
+    #[cold]
+    fn cancel_flight(&mut self, descriptor: &Arc<Descriptor>, side: Side) {
+        if self.channel(side).flight.is_some_and(|flight| !flight.cancelling) {
+            match descriptor.core.poller.engine.cancel(descriptor, self, side) {
+                Ok(()) => {
+                    self.channel(side).flight.iter_mut().for_each(|flight| flight.cancelling = true)
+                }
+                Err(NeedsRunner) => self.leave_to_runner(descriptor),
+            }
+        }
+    }
+
+    #[cold]
+    fn leave_to_runner(&mut self, descriptor: &Arc<Descriptor>) {
+        if !std::mem::replace(&mut self.in_mailbox, true) {
+            descriptor.core.poller.mailbox.lock().push(descriptor.clone());
+            descriptor.core.request_turn();
+        }
+    }
+}
+
+/// Whether one of a descriptor's alarms has rung. If it has not, it will update the descriptor.
+fn has_rung(alarm: &mut Alarm, descriptor: &Arc<Descriptor>) -> bool {
+    alarm.poll(&Waker::from(descriptor.clone())).is_ready()
+}

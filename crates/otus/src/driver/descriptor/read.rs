@@ -1,0 +1,187 @@
+//! The future behind every read, receive and accept.
+
+use std::io;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+
+use super::input::Reader;
+use super::{CALLS_IN_A_ROW, Inbox, Object};
+use crate::base::ambient;
+use crate::base::error::Abort;
+use crate::driver::Watch;
+
+/// What one kind of read does with the inbox.
+pub(crate) trait Consumer {
+    type Output;
+
+    /// Takes what it can, and returns the result once there is one. Runs under the descriptor's
+    /// lock, so it must run no user code.
+    fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output>;
+
+    /// How many more bytes it waits for. With none, it waits only for its turn.
+    fn need(&self) -> usize {
+        1
+    }
+
+    /// Whether `take` has left something for `digest`, which is then called, and `take` again.
+    fn must_digest(&self) -> bool {
+        false
+    }
+
+    /// Looks at what was taken, outside the lock.
+    fn digest(&mut self) {}
+
+    fn fail(&mut self, error: io::Error) -> Self::Output;
+
+    /// Returns the bytes taken so far, because the future was dropped.
+    fn give_back(&mut self) -> Bytes {
+        Bytes::new()
+    }
+}
+
+/// Holds a turn from its first poll until it gives its result or is dropped.
+pub(crate) struct Read<C: Consumer> {
+    /// `None` once finished.
+    object: Option<Object>,
+    /// The ticket once `queued`; before that, the epoch at which the read was made.
+    number: u32,
+    queued: bool,
+    watch: Watch,
+    consumer: C,
+}
+
+enum Step<T> {
+    Done(T),
+    Aborted(Abort),
+    Digest,
+    Wait,
+    GiveWay,
+}
+
+impl<C: Consumer> Read<C> {
+    #[inline]
+    pub(crate) fn new(object: &Object, consumer: C) -> Self {
+        Self {
+            number: object.epoch(),
+            object: Some(object.clone()),
+            queued: false,
+            watch: Watch::new(),
+            consumer,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
+        let mut step = self.step(cx);
+        for _ in 0..CALLS_IN_A_ROW {
+            let Step::Digest = step else { break };
+            self.consumer.digest();
+            step = self.step(cx);
+        }
+        let cause = match step {
+            Step::Done(output) => {
+                ambient::spend();
+                self.finish();
+                return Poll::Ready(output);
+            }
+            Step::Aborted(cause) if self.queued || ambient::has_share() => cause,
+            Step::Aborted(_) => return ambient::give_way(cx),
+            pending => {
+                let core = self.object.as_ref().expect("the read is unfinished").core();
+                match self.watch.poll(core, cx.waker()) {
+                    Err(cause) => cause,
+                    Ok(()) if !matches!(pending, Step::Wait) => return ambient::give_way(cx),
+                    Ok(()) => return Poll::Pending,
+                }
+            }
+        };
+        ambient::spend();
+        self.leave(Bytes::new());
+        self.finish();
+        Poll::Ready(self.consumer.fail(cause.into()))
+    }
+
+    #[inline]
+    fn step(&mut self, cx: &Context<'_>) -> Step<C::Output> {
+        let Self { object, number, queued, consumer, .. } = self;
+        let descriptor =
+            object.as_ref().expect("an operation was polled after it completed").descriptor();
+        if !*queued && let Err(cause) = Watch::check(&descriptor.core) {
+            return Step::Aborted(cause);
+        }
+        descriptor.update(|state, wakeups| {
+            let is_new = !*queued;
+            if is_new {
+                if let Err(cause) = descriptor.admits(state, *number) {
+                    return Step::Aborted(cause);
+                }
+                *number = state.input.readers.push(Reader {
+                    waker: None,
+                    need: 1,
+                    aborted: None,
+                    was_served: false,
+                });
+                *queued = true;
+            }
+            let Reader { aborted, was_served, .. } = *state.input.readers.member(*number);
+            let has_turn = state.input.readers.is_front(*number);
+            if has_turn && (aborted.is_none() || was_served) {
+                if is_new && !ambient::has_share() {
+                    return Step::GiveWay;
+                }
+                for round in 0.. {
+                    if consumer.must_digest() {
+                        return Step::Digest;
+                    } else if let Some(output) = consumer.take(&mut state.input.inbox) {
+                        state.input.leave(*number, wakeups);
+                        *queued = false;
+                        return Step::Done(output);
+                    } else if consumer.must_digest() {
+                        return Step::Digest;
+                    } else if aborted.is_some() || !state.fill(descriptor, consumer.need()) {
+                        break;
+                    } else if round == CALLS_IN_A_ROW {
+                        return Step::GiveWay;
+                    }
+                }
+            }
+            if let Some(cause) = aborted {
+                return Step::Aborted(cause);
+            }
+            let reader = state.input.readers.member(*number);
+            reader.need = consumer.need().try_into().unwrap_or(u32::MAX);
+            if wakeups.register(&mut reader.waker, cx.waker()) {
+                descriptor.core.work_started();
+            }
+            Step::Wait
+        })
+    }
+
+    #[inline]
+    fn finish(&mut self) {
+        self.watch.clear();
+        self.object = None;
+    }
+
+    fn leave(&mut self, unread: Bytes) {
+        if let Some(object) = &self.object
+            && std::mem::take(&mut self.queued)
+        {
+            object.descriptor().update(|state, wakeups| {
+                state.input.inbox.unread(unread);
+                state.input.leave(self.number, wakeups);
+            });
+        }
+    }
+}
+
+impl<C: Consumer> Drop for Read<C> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.queued {
+            let taken = self.consumer.give_back();
+            self.leave(taken);
+        }
+    }
+}

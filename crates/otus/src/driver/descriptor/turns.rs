@@ -1,0 +1,112 @@
+//! A queue whose members find, and leave, their place by ticket in constant time.
+
+use std::collections::VecDeque;
+
+pub(super) struct Turns<T> {
+    /// Inline, since most queues never hold more. `None` only if the queue is empty.
+    front: Option<T>,
+    front_ticket: u32,
+    /// A member that left from the middle leaves a gap. The last place is never one.
+    #[expect(clippy::box_collection, reason = "keeps an idle connection small")]
+    rest: Option<Box<VecDeque<Option<T>>>>,
+}
+
+impl<T> Default for Turns<T> {
+    fn default() -> Self {
+        Self { front: None, front_ticket: 0, rest: None }
+    }
+}
+
+impl<T> Turns<T> {
+    #[inline]
+    pub(super) fn push(&mut self, member: T) -> u32 {
+        if self.front.is_none() {
+            self.front = Some(member);
+            return self.front_ticket;
+        }
+        let rest = self.rest.get_or_insert_default();
+        rest.push_back(Some(member));
+        self.front_ticket.wrapping_add(rest.len() as u32)
+    }
+
+    #[inline]
+    pub(super) fn front_mut(&mut self) -> Option<&mut T> {
+        self.front.as_mut()
+    }
+
+    #[inline]
+    pub(super) fn is_front(&self, ticket: u32) -> bool {
+        ticket == self.front_ticket
+    }
+
+    #[inline]
+    fn position(&self, ticket: u32) -> usize {
+        ticket.wrapping_sub(self.front_ticket) as usize
+    }
+
+    #[inline]
+    pub(super) fn get(&self, ticket: u32) -> Option<&T> {
+        match self.position(ticket) {
+            0 => self.front.as_ref(),
+            position => self.rest.as_ref()?.get(position - 1)?.as_ref(),
+        }
+    }
+
+    /// The ticket must be a member's.
+    #[inline]
+    pub(super) fn member(&mut self, ticket: u32) -> &mut T {
+        let place = match (self.position(ticket), &mut self.rest) {
+            (position @ 1.., Some(rest)) => &mut rest[position - 1],
+            _ => &mut self.front,
+        };
+        place.as_mut().expect("the ticket is a member's")
+    }
+
+    fn places(&self) -> usize {
+        usize::from(self.front.is_some()) + self.rest.as_ref().map_or(0, |rest| rest.len())
+    }
+
+    fn tickets(&self, positions: std::ops::Range<usize>) -> impl DoubleEndedIterator<Item = u32> {
+        let tickets = positions.map(|position| self.front_ticket.wrapping_add(position as u32));
+        tickets.filter(|&ticket| self.get(ticket).is_some())
+    }
+
+    pub(super) fn all_tickets(&self) -> Vec<u32> {
+        self.tickets(0..self.places()).collect()
+    }
+
+    #[inline]
+    pub(super) fn before(&self, ticket: u32) -> Option<u32> {
+        self.tickets(0..self.position(ticket)).next_back()
+    }
+
+    /// The members behind `ticket`, nearest first.
+    #[inline]
+    pub(super) fn behind(&self, ticket: u32) -> impl Iterator<Item = u32> {
+        self.tickets(self.position(ticket) + 1..self.places())
+    }
+
+    /// The ticket must be a member's, and may be issued again.
+    #[inline]
+    pub(super) fn remove(&mut self, ticket: u32) -> T {
+        let member = match (self.position(ticket), &mut self.rest) {
+            (_, None) => self.front.take(),
+            (0, Some(rest)) => {
+                let member = self.front.take();
+                while self.front.is_none()
+                    && let Some(next) = rest.pop_front()
+                {
+                    self.front = next;
+                    self.front_ticket = self.front_ticket.wrapping_add(1);
+                }
+                member
+            }
+            (position, Some(rest)) => {
+                let member = rest[position - 1].take();
+                while rest.pop_back_if(|last| last.is_none()).is_some() {}
+                member
+            }
+        };
+        member.expect("the ticket is a member's")
+    }
+}

@@ -1,0 +1,127 @@
+//! The one place where a back end is chosen and called.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, io};
+
+use super::contract::{Contract, NeedsRunner};
+use super::descriptor::{Descriptor, Side, State};
+#[cfg(unix)]
+use super::reactor::Reactor;
+#[cfg(target_os = "linux")]
+use super::uring::{Ring, Uring};
+use super::{Backend, Config, Core, Lane};
+use crate::base::error::while_doing;
+use crate::scheduler::Bell;
+
+#[allow(clippy::large_enum_variant, reason = "there is one per context")]
+pub(super) enum Engine {
+    #[cfg(target_os = "linux")]
+    Uring(Uring),
+    #[cfg(unix)]
+    Reactor(Reactor),
+}
+
+#[derive(Default)]
+pub(super) struct EngineLane {
+    #[cfg(target_os = "linux")]
+    pub(super) ring: Option<Ring>,
+}
+
+/// Tried in order when nobody demands a back end.
+const AUTOMATIC: &[Backend] = if cfg!(target_os = "linux") {
+    &[Backend::IoUring, Backend::Epoll]
+} else if cfg!(windows) {
+    &[Backend::Iocp]
+} else {
+    &[Backend::Kqueue, Backend::Poll]
+};
+
+impl Engine {
+    /// Also returns why the first choice failed, if it did.
+    pub(super) fn choose(config: &Config) -> io::Result<(Self, Option<io::Error>)> {
+        if let Some(backend) = config.backend.map(Ok).or_else(demanded_by_environment) {
+            return Ok((Self::open(backend?, config)?, None));
+        }
+        match (Self::open(AUTOMATIC[0], config), AUTOMATIC.get(1)) {
+            (Err(reason), Some(&second)) => Ok((Self::open(second, config)?, Some(reason))),
+            (first, _) => Ok((first?, None)),
+        }
+    }
+
+    fn open(backend: Backend, config: &Config) -> io::Result<Self> {
+        let engine = match backend {
+            #[cfg(target_os = "linux")]
+            Backend::IoUring => Uring::new(config).map(Self::Uring),
+            #[cfg(unix)]
+            _ if Reactor::supports(backend) => Reactor::new(backend).map(Self::Reactor),
+            _ => Err(io::Error::new(
+                io::ErrorKind::Unsupported,
+                format!("{} does not have it", env::consts::OS),
+            )),
+        };
+        engine.map_err(|error| while_doing(format_args!("cannot use {backend}"), error))
+    }
+
+    pub(super) fn backend(&self) -> Backend {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Uring(_) => Backend::IoUring,
+            #[cfg(unix)]
+            Self::Reactor(reactor) => reactor.backend(),
+        }
+    }
+
+    pub(super) fn features(&self) -> Vec<(&'static str, Option<String>)> {
+        #[cfg(target_os = "linux")]
+        if let Self::Uring(uring) = self {
+            return uring.features();
+        }
+        Vec::new()
+    }
+
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub(super) fn open_lane(&self, config: &Config) -> io::Result<EngineLane> {
+        #[cfg(target_os = "linux")]
+        if let Self::Uring(uring) = self {
+            return Ok(EngineLane { ring: Some(uring.open_ring(config)?) });
+        }
+        Ok(EngineLane::default())
+    }
+}
+
+fn demanded_by_environment() -> Option<io::Result<Backend>> {
+    let name = env::var_os("OTUS_BACKEND").filter(|name| !name.is_empty())?;
+    let backend = name.to_string_lossy().parse();
+    Some(backend.map_err(|error| {
+        io::Error::new(io::ErrorKind::InvalidInput, format!("OTUS_BACKEND: {error}"))
+    }))
+}
+
+macro_rules! forward {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
+        impl Engine {$(
+            #[inline]
+            pub(super) fn $name(&self, $($argument: $type),*) -> $result {
+                match self {
+                    #[cfg(target_os = "linux")]
+                    Self::Uring(engine) => engine.$name($($argument),*),
+                    #[cfg(unix)]
+                    Self::Reactor(engine) => engine.$name($($argument),*),
+                }
+            }
+        )*}
+    };
+}
+
+forward! {
+    fn attach(state: &mut State) -> io::Result<()>;
+    fn performs_output(core: &Core, state: &State) -> bool;
+    fn start(descriptor: &Arc<Descriptor>, state: &mut State, side: Side) -> Result<(), NeedsRunner>;
+    fn cancel(descriptor: &Arc<Descriptor>, state: &mut State, side: Side) -> Result<(), NeedsRunner>;
+    fn detach(core: &Core, state: &mut State) -> bool;
+    fn lanes_are_separate() -> bool;
+    fn turn(core: &Core, lane: &Lane) -> io::Result<bool>;
+    fn wait(core: &Core, lane: &Lane, bell: &Bell, watcher: bool, timeout: Option<Duration>) -> io::Result<()>;
+    fn interrupt(lane: &Lane) -> ();
+}

@@ -1,0 +1,182 @@
+//! Descriptors, their queues, and the back ends that move their bytes.
+//!
+//! [`descriptor`] holds every promise about order, drops and cancels, once for all back ends. A back
+//! end only carries out one request per descriptor and direction; [`contract`] says how.
+
+mod backend;
+pub(crate) mod blocking;
+mod contract;
+mod descriptor;
+mod engine;
+#[cfg(windows)]
+mod iocp;
+#[cfg(unix)]
+mod reactor;
+pub(crate) mod sys;
+#[cfg(target_os = "linux")]
+mod uring;
+mod wakeups;
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{io, mem};
+
+use slab::Slab;
+
+pub use backend::{Backend, ParseBackendError};
+pub(crate) use descriptor::{
+    Consumer, Ending, Inbox, Item, Kind, Message, Object, Read, Release, Write,
+};
+
+use crate::base::lock::Lock;
+use crate::buf::Pool;
+use crate::scheduler::{Bell, Clock, Poller, Scheduler};
+use descriptor::Descriptor;
+use engine::{Engine, EngineLane};
+use wakeups::Wakeups;
+
+/// Everything that a context's handles share.
+pub(crate) type Core = Scheduler<Driver>;
+pub(crate) type Alarm = crate::scheduler::Alarm<Driver>;
+pub(crate) type Watch = crate::scheduler::Watch<Driver>;
+
+/// How long teardown waits for the kernel to let go, before it leaks what the kernel still holds.
+const DRAIN_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    pub(crate) backend: Option<Backend>,
+    pub(crate) local: bool,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    pub(crate) ring_entries: u32,
+    pub(crate) pool_blocks: u16,
+    pub(crate) linger: Duration,
+}
+
+pub(crate) struct Driver {
+    engine: Engine,
+    config: Config,
+    /// Why the first choice of back end was passed over.
+    pub(crate) fallback: Option<io::Error>,
+    registry: Lock<Registry>,
+    /// Descriptors that a runner must look at, because the thread that changed them could not go on.
+    mailbox: Lock<Vec<Arc<Descriptor>>>,
+    /// For threads that have no lane.
+    spare_pool: Lock<Pool>,
+}
+
+#[derive(Default)]
+struct Registry {
+    /// Each stays here until it is closed and the system has let go of it.
+    descriptors: Slab<Arc<Descriptor>>,
+    closed: bool,
+}
+
+pub(crate) struct Lane {
+    engine: EngineLane,
+    pool: Lock<Pool>,
+    /// Kept for its capacity.
+    wakeups: Lock<Wakeups>,
+}
+
+impl Driver {
+    pub(crate) fn new(config: Config) -> io::Result<Self> {
+        let (engine, fallback) = Engine::choose(&config)?;
+        Ok(Self {
+            engine,
+            fallback,
+            registry: Lock::default(),
+            mailbox: Lock::default(),
+            spare_pool: Lock::new(config.pool()),
+            config,
+        })
+    }
+
+    pub(crate) fn backend(&self) -> Backend {
+        self.engine.backend()
+    }
+
+    /// The optional features of the back end, each with the reason if it is not in use.
+    pub(crate) fn features(&self) -> Vec<(&'static str, Option<String>)> {
+        self.engine.features()
+    }
+
+    /// Closes every descriptor and waits for the system to let go of their buffers.
+    pub(crate) fn shut_down(core: &Arc<Core>) {
+        let driver = &core.poller;
+        let mut registry = driver.registry.lock();
+        registry.closed = true;
+        let open: Vec<_> =
+            registry.descriptors.iter().map(|(_, descriptor)| descriptor.clone()).collect();
+        drop(registry);
+        open.into_iter().for_each(|descriptor| descriptor.close());
+        // If this fails, the requests keep their descriptors, and so their buffers, for good.
+        _ = core.drain(Clock::add(core.clock.real_now(), DRAIN_TIME), || {
+            driver.registry.lock().descriptors.is_empty()
+        });
+        Self::attend(core);
+    }
+}
+
+impl Config {
+    fn pool(&self) -> Pool {
+        Pool::new(usize::from(self.pool_blocks) * 2)
+    }
+}
+
+impl Lane {
+    /// Runs `collect`, then makes the wakes that it gathered.
+    fn delivering<R>(&self, core: &Core, collect: impl FnOnce(&mut Wakeups) -> R) -> R {
+        let mut wakeups = mem::take(&mut *self.wakeups.lock());
+        let result = collect(&mut wakeups);
+        wakeups.deliver(core);
+        *self.wakeups.lock() = wakeups;
+        result
+    }
+}
+
+fn with_pool<R>(core: &Core, body: impl FnOnce(&mut Pool) -> R) -> R {
+    core.with_own_lane(|lane| {
+        body(&mut lane.map_or(&core.poller.spare_pool, |(_, lane)| &lane.pool).lock())
+    })
+}
+
+impl Poller for Driver {
+    type Lane = Lane;
+
+    fn open_lane(&self) -> io::Result<Lane> {
+        Ok(Lane {
+            engine: self.engine.open_lane(&self.config)?,
+            pool: Lock::new(self.config.pool()),
+            wakeups: Lock::default(),
+        })
+    }
+
+    #[inline]
+    fn lanes_are_separate(&self) -> bool {
+        self.engine.lanes_are_separate()
+    }
+
+    fn turn(core: &Core, lane: &Lane) -> io::Result<bool> {
+        core.poller.engine.turn(core, lane)
+    }
+
+    fn wait(
+        core: &Core,
+        lane: &Lane,
+        bell: &Bell,
+        watcher: bool,
+        timeout: Option<Duration>,
+    ) -> io::Result<()> {
+        core.poller.engine.wait(core, lane, bell, watcher, timeout)
+    }
+
+    fn interrupt(&self, lane: &Lane) {
+        self.engine.interrupt(lane);
+    }
+
+    fn attend(core: &Core) {
+        let mail = mem::take(&mut *core.poller.mailbox.lock());
+        mail.into_iter().for_each(|descriptor| descriptor.resume());
+    }
+}

@@ -1,0 +1,141 @@
+//! The ring of buffers that the kernel receives into.
+//!
+//! The spare capacity of each block in `lent` is the kernel's. A completion moves some of it into
+//! a chunk, and a block that the kernel has finished with is replaced at once, so the ring runs dry
+//! only within one batch. It starts small and doubles when it does, since the kernel cycles through
+//! all of it and a ring larger than the load only wastes cache.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Release;
+
+use bytes::{Bytes, BytesMut};
+use io_uring::types::BufRingEntry;
+use io_uring::{IoUring, cqueue};
+use rustix::io::Errno;
+use rustix::mm::{self, MapFlags, ProtFlags};
+
+use crate::buf::Pool;
+use crate::driver::Config;
+
+/// `IOU_PBUF_RING_INC`: many small receives share a buffer.
+const INCREMENTAL: u16 = 2;
+
+pub(super) struct Buffers {
+    entries: NonNull<BufRingEntry>,
+    slots: u16,
+    tail: u16,
+    /// By buffer id.
+    lent: Vec<BytesMut>,
+    most: u16,
+    ran_dry: bool,
+    pool: Pool,
+}
+
+// SAFETY: the mapping belongs to this value alone.
+unsafe impl Send for Buffers {}
+
+impl Buffers {
+    pub(super) const GROUP: u16 = 0;
+
+    /// # Safety
+    /// The result must not be dropped while `uring` has a receive in flight or may be given one.
+    pub(super) unsafe fn register(
+        uring: &IoUring,
+        config: &Config,
+        incremental: bool,
+    ) -> io::Result<Self> {
+        let slots = config.pool_blocks.next_power_of_two();
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: a new mapping overlaps nothing.
+        let address = unsafe {
+            mm::mmap_anonymous(ptr::null_mut(), Self::bytes(slots), access, MapFlags::PRIVATE)?
+        };
+        let entries = NonNull::new(address.cast()).expect("a mapping is not null");
+        let mut buffers = Self {
+            entries,
+            slots,
+            tail: 0,
+            lent: Vec::new(),
+            most: config.pool_blocks,
+            ran_dry: false,
+            pool: config.pool(),
+        };
+        let flags = if incremental { INCREMENTAL } else { 0 };
+        // SAFETY: the mapping has `slots` entries, and the caller keeps it while it is in use.
+        unsafe {
+            uring.submitter().register_buf_ring_with_flags(
+                address as u64,
+                slots,
+                Self::GROUP,
+                flags,
+            )?
+        };
+        buffers.grow();
+        buffers.publish();
+        Ok(buffers)
+    }
+
+    fn bytes(slots: u16) -> usize {
+        usize::from(slots) * size_of::<BufRingEntry>()
+    }
+
+    fn grow(&mut self) {
+        for id in self.lent.len()..(self.lent.len() * 2).max(2).min(self.most.into()) {
+            self.lent.push(self.pool.take());
+            self.provide(id as u16);
+        }
+    }
+
+    fn provide(&mut self, id: u16) {
+        let room = self.lent[usize::from(id)].spare_capacity_mut();
+        // SAFETY: the slot is within the mapping, and free, since there are no more blocks than
+        // slots. The writes leave out the last two bytes, which in the first slot are the tail.
+        unsafe {
+            let slot =
+                self.entries.as_ptr().add(usize::from(self.tail & (self.slots - 1))).cast::<u8>();
+            slot.cast::<u64>().write(room.as_mut_ptr().expose_provenance() as u64);
+            slot.add(8).cast::<u32>().write(room.len() as u32);
+            slot.add(12).cast::<u16>().write(id);
+        }
+        self.tail = self.tail.wrapping_add(1);
+    }
+
+    /// Takes the bytes of a completion, if it has any. Completions must come in their order.
+    #[inline]
+    pub(super) fn take(&mut self, entry: &cqueue::Entry) -> Option<Bytes> {
+        self.ran_dry |= entry.result() == -Errno::NOBUFS.raw_os_error();
+        let id = cqueue::buffer_select(entry.flags())?;
+        let block = &mut self.lent[usize::from(id)];
+        let count = usize::try_from(entry.result()).unwrap_or(0);
+        assert!(count <= block.capacity(), "the kernel reported more than the buffer holds");
+        // SAFETY: the kernel has written `count` bytes at the start of what was left of the block.
+        unsafe { block.set_len(count) };
+        let bytes = block.split().freeze();
+        if !cqueue::buffer_more(entry.flags()) {
+            let spent = std::mem::replace(block, self.pool.take());
+            self.pool.retire(spent);
+            self.provide(id);
+        }
+        Some(bytes)
+    }
+
+    /// Shows the kernel the new blocks. Called after each batch.
+    pub(super) fn publish(&mut self) {
+        if std::mem::take(&mut self.ran_dry) {
+            self.grow();
+        }
+        // SAFETY: the tail is within the mapping, and the kernel only reads it.
+        unsafe { AtomicU16::from_ptr(BufRingEntry::tail(self.entries.as_ptr()).cast_mut()) }
+            .store(self.tail, Release);
+    }
+}
+
+impl Drop for Buffers {
+    fn drop(&mut self) {
+        // SAFETY: nothing here refers to the mapping any more, and the kernel pins its own pages.
+        _ = unsafe { mm::munmap(self.entries.as_ptr().cast(), Self::bytes(self.slots)) };
+    }
+}

@@ -1,0 +1,231 @@
+//! io_uring, with a ring for each lane.
+//!
+//! A thread submits to its own lane's ring, and the entries go to the kernel in one call per batch
+//! of jobs. Streams receive by multishot into provided buffers, and send plain buffers natively.
+//! Everything else waits for readiness in the ring and then makes the call itself.
+
+mod buffers;
+mod features;
+mod ring;
+mod token;
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use io_uring::types::Fd;
+use io_uring::{cqueue, opcode};
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+use smallvec::SmallVec;
+
+pub(super) use ring::Ring;
+
+use super::contract::{Contract, NeedsRunner};
+use super::descriptor::{Descriptor, Flight, Kind, Side, State};
+use super::wakeups::Wakeups;
+use super::{Config, Core, Lane, sys};
+use crate::base::lock::Lock;
+use crate::scheduler::Bell;
+use buffers::Buffers;
+use features::Features;
+use token::{Request, Token};
+
+pub(super) struct Uring {
+    features: Features,
+    /// The ring that proved the back end usable, until the first lane takes it.
+    first: Lock<Option<Ring>>,
+}
+
+impl Uring {
+    pub(super) fn new(config: &Config) -> io::Result<Self> {
+        let mut features = Features::detect()?;
+        let ring = Ring::new(config, &mut features)?;
+        Ok(Self { features, first: Lock::new(Some(ring)) })
+    }
+
+    pub(super) fn open_ring(&self, config: &Config) -> io::Result<Ring> {
+        let first = self.first.lock().take();
+        first.map_or_else(|| Ring::new(config, &mut self.features.clone()), Ok)
+    }
+
+    pub(super) fn features(&self) -> Vec<(&'static str, Option<String>)> {
+        self.features.describe()
+    }
+}
+
+impl Lane {
+    #[inline]
+    fn ring(&self) -> &Ring {
+        self.engine.ring.as_ref().expect("every lane of this back end has a ring")
+    }
+}
+
+impl Contract for Uring {
+    fn attach(&self, state: &mut State) -> io::Result<()> {
+        state.input.channel.ready = state.kind == Kind::Listener;
+        state.output.channel.ready = true;
+        // Whatever is asked for next looks at the socket first.
+        state.input.short_read_drains = true;
+        Ok(())
+    }
+
+    #[inline]
+    fn performs_output(&self, core: &Core, state: &State) -> bool {
+        state.output.unsent().is_some() && core.with_own_lane(|lane| lane.is_some())
+    }
+
+    #[inline]
+    fn start(
+        &self,
+        descriptor: &Arc<Descriptor>,
+        state: &mut State,
+        side: Side,
+    ) -> Result<(), NeedsRunner> {
+        descriptor.core.with_own_lane(|lane| {
+            let (index, lane) = lane.ok_or(NeedsRunner)?;
+            let (ring, fd) = (lane.ring(), Fd(state.raw().as_raw_fd()));
+            let poll = |events: PollFlags| opcode::PollAdd::new(fd, events.bits().into()).build();
+            let (request, entry) = match (side, state.output.unsent()) {
+                (Side::Input, _) if state.kind == Kind::TcpStream && ring.has_buffers() => {
+                    (Request::Receive, opcode::RecvMulti::new(fd, Buffers::GROUP).build())
+                }
+                (Side::Input, _) => (Request::Readable, poll(PollFlags::IN)),
+                (Side::Output, Some(bytes)) => {
+                    let send = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32);
+                    (Request::Send, send.flags(sys::NO_SIGPIPE.bits() as i32).build())
+                }
+                (Side::Output, None) => (Request::Writable, poll(PollFlags::OUT)),
+            };
+            state.channel(side).flight =
+                Some(Flight { lane: index as u16, tag: request as u8, cancelling: false });
+            ring.launch(entry, Token::issue(descriptor, request));
+            Ok(())
+        })
+    }
+
+    fn cancel(
+        &self,
+        descriptor: &Arc<Descriptor>,
+        state: &mut State,
+        side: Side,
+    ) -> Result<(), NeedsRunner> {
+        let core = &descriptor.core;
+        let flight = state.channel(side).flight.expect("only a flight is cancelled");
+        let lane = usize::from(flight.lane);
+        let is_own = core.with_own_lane(|own| own.is_some_and(|(index, _)| index == lane));
+        if !is_own && !core.admits_this_thread() {
+            return Err(NeedsRunner);
+        }
+        let ring = core.lane(lane).ring();
+        ring.cancel(Token::value(descriptor, flight.tag));
+        if !is_own {
+            ring.flush();
+        }
+        Ok(())
+    }
+
+    fn detach(&self, core: &Core, state: &mut State) -> bool {
+        // Once the kernel has seen the request and its cancel, it has no more use for the number.
+        state.input.channel.flight.is_none_or(|flight| {
+            core.admits_this_thread() && core.lane(flight.lane.into()).ring().flush()
+        })
+    }
+
+    fn lanes_are_separate(&self) -> bool {
+        true
+    }
+
+    fn turn(&self, core: &Core, lane: &Lane) -> io::Result<bool> {
+        // If it is taken, the lane's runner is asleep in the ring or someone is reaping it.
+        let Some(completions) = lane.ring().try_completions() else { return Ok(false) };
+        completions.submit()?;
+        Ok(reap(completions, core, lane))
+    }
+
+    fn wait(
+        &self,
+        core: &Core,
+        lane: &Lane,
+        bell: &Bell,
+        watcher: bool,
+        timeout: Option<Duration>,
+    ) -> io::Result<()> {
+        let completions = lane.ring().completions();
+        let unclaimed =
+            core.unclaimed_lanes().map(Lane::ring).filter(|ring| watcher && ring.has_flights());
+        let mut rings: SmallVec<[_; 4]> =
+            unclaimed.map(|ring| PollFd::new(ring, PollFlags::IN)).collect();
+        let waited = if !bell.arm() {
+            completions.submit()
+        } else if rings.is_empty() {
+            completions.submit_and_wait(timeout)
+        } else {
+            rings.push(PollFd::new(lane.ring(), PollFlags::IN));
+            completions
+                .submit()
+                .and_then(|()| wait_for_any(&mut rings, timeout))
+                .and_then(|()| completions.submit())
+        };
+        bell.disarm();
+        reap(completions, core, lane);
+        waited
+    }
+
+    fn interrupt(&self, lane: &Lane) {
+        lane.ring().interrupt();
+    }
+}
+
+fn wait_for_any(rings: &mut [PollFd<'_>], timeout: Option<Duration>) -> io::Result<()> {
+    let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
+    match rustix::event::poll(rings, timeout.as_ref()) {
+        Ok(_) | Err(Errno::INTR) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn reap(mut completions: ring::Completions<'_>, core: &Core, lane: &Lane) -> bool {
+    if completions.is_empty() {
+        return false;
+    }
+    lane.delivering(core, move |wakeups| {
+        completions.drain(|descriptor, request, entry, buffers| {
+            complete(descriptor, request, entry, buffers, wakeups)
+        })
+    });
+    true
+}
+
+#[inline]
+fn complete(
+    descriptor: &Arc<Descriptor>,
+    request: Request,
+    entry: &cqueue::Entry,
+    buffers: &mut Option<Buffers>,
+    wakeups: &mut Wakeups,
+) {
+    let result =
+        usize::try_from(entry.result()).map_err(|_| Errno::from_raw_os_error(-entry.result()));
+    let bytes = buffers.as_mut().and_then(|buffers| buffers.take(entry));
+    descriptor.update_into(wakeups, |state, wakeups| {
+        let channel = state.channel(request.side());
+        if !cqueue::more(entry.flags()) {
+            channel.flight = None;
+        }
+        match (request, result) {
+            // Perhaps nobody asked for it: requests die with the thread that submitted them.
+            (_, Err(Errno::CANCELED)) => {}
+            (Request::Send, _) => {
+                channel.ready = true;
+                state.sent(result.map_err(io::Error::from), wakeups);
+            }
+            (Request::Readable | Request::Writable, _)
+            | (Request::Receive, Err(Errno::NOBUFS | Errno::NOMEM)) => channel.ready = true,
+            (Request::Receive, _) => {
+                state.received(result.map(|_| bytes.unwrap_or_default()).map_err(io::Error::from))
+            }
+        }
+    });
+}

@@ -1,0 +1,305 @@
+//! One ring, which any thread may use unless it belongs to a local context.
+//!
+//! The submission queue is reached only under `backlog`'s lock, and the completion queue only under
+//! `buffers`'. A runner keeps the second while it sleeps, so nobody can reap its interrupt.
+#![allow(unsafe_code)]
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
+use rustix::event::{EventfdFlags, PollFlags, eventfd};
+use rustix::io::Errno;
+
+use super::buffers::Buffers;
+use super::features::Features;
+use super::token::{Request, Token};
+use crate::base::error::while_doing;
+use crate::base::lock::{Guard, Lock};
+use crate::driver::Config;
+use crate::driver::descriptor::Descriptor;
+
+// The two values of `user_data` that are not tokens.
+const IGNORED: u64 = 0;
+const DOORBELL: u64 = 1;
+
+const COMPLETIONS_PER_ENTRY: u32 = 16;
+const FEWEST_ENTRIES: u32 = 8;
+/// How soon a backlog that the kernel refused is offered again.
+const RETRY: Duration = Duration::from_millis(1);
+
+pub(in crate::driver) struct Ring {
+    uring: IoUring,
+    /// Entries that found the queue full and could not flush it.
+    backlog: Lock<VecDeque<squeue::Entry>>,
+    buffers: Lock<Option<Buffers>>,
+    has_buffers: bool,
+    /// How other threads interrupt a ring that only its owner may submit to.
+    doorbell: Option<OwnedFd>,
+    // Each is written under one of the locks.
+    launched: AtomicUsize,
+    landed: AtomicUsize,
+}
+
+impl Ring {
+    /// Notes in `features` what the kernel refused.
+    pub(super) fn new(config: &Config, features: &mut Features) -> io::Result<Self> {
+        let uring = set_up(config)?;
+        let mut buffers = None;
+        if features.no_buffer_ring.is_none() {
+            // SAFETY: the buffers are dropped with the ring. Each request holds its descriptor,
+            // which holds the context and so the ring, until its last completion.
+            match unsafe { Buffers::register(&uring, config, features.no_increments.is_none()) } {
+                Ok(registered) => buffers = Some(registered),
+                Err(error) => {
+                    features.no_buffer_ring = Some(format!("the buffer ring was refused: {error}"))
+                }
+            }
+        }
+        let ring = Self {
+            uring,
+            backlog: Lock::default(),
+            has_buffers: buffers.is_some(),
+            buffers: Lock::new(buffers),
+            doorbell: config
+                .local
+                .then(|| eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK))
+                .transpose()?,
+            launched: AtomicUsize::new(0),
+            landed: AtomicUsize::new(0),
+        };
+        ring.watch_doorbell();
+        // A filter may allow the set-up and still deny this.
+        ring.enter(ring.queued().0, 0, None)
+            .map_err(|error| while_doing("io_uring_enter", error))?;
+        Ok(ring)
+    }
+
+    #[inline]
+    pub(super) fn has_buffers(&self) -> bool {
+        self.has_buffers
+    }
+
+    pub(super) fn has_flights(&self) -> bool {
+        self.launched.load(Relaxed) != self.landed.load(Relaxed)
+    }
+
+    /// Queues a request whose memory its token's descriptor keeps in place until it completes.
+    #[inline]
+    pub(super) fn launch(&self, entry: squeue::Entry, token: Token) {
+        let mut backlog = self.backlog.lock();
+        self.launched.store(self.launched.load(Relaxed).wrapping_add(1), Relaxed);
+        self.push(&mut backlog, entry.user_data(token.into_value()));
+    }
+
+    pub(super) fn cancel(&self, token: u64) {
+        let entry = opcode::AsyncCancel::new(token).build().flags(squeue::Flags::SKIP_SUCCESS);
+        self.push(&mut self.backlog.lock(), entry.user_data(IGNORED));
+    }
+
+    fn watch_doorbell(&self) {
+        if let Some(doorbell) = &self.doorbell {
+            // Every write posts a completion, so the counter need never be read.
+            let entry = opcode::PollAdd::new(Fd(doorbell.as_raw_fd()), PollFlags::IN.bits().into())
+                .multi(true);
+            self.push(&mut self.backlog.lock(), entry.build().user_data(DOORBELL));
+        }
+    }
+
+    pub(super) fn interrupt(&self) {
+        if let Some(doorbell) = &self.doorbell {
+            // It fails only once the 64-bit counter is full.
+            _ = rustix::io::write(doorbell, &1u64.to_ne_bytes());
+            return;
+        }
+        self.push(&mut self.backlog.lock(), opcode::Nop::new().build().user_data(IGNORED));
+        // The sleeper may have no timeout, so this is the only chance to wake it.
+        for _ in 0..1000 {
+            if self.flush() {
+                break;
+            }
+            std::thread::sleep(RETRY);
+        }
+    }
+
+    #[inline]
+    fn push(&self, backlog: &mut Guard<'_, VecDeque<squeue::Entry>>, entry: squeue::Entry) {
+        // SAFETY: the guard shows that the lock is held, and `launch` covers the entry's memory.
+        if !backlog.is_empty() || unsafe { self.uring.submission_shared().push(&entry) }.is_err() {
+            backlog.push_back(entry);
+            self.clear_backlog(backlog);
+        }
+    }
+
+    #[cold]
+    fn clear_backlog(&self, backlog: &mut Guard<'_, VecDeque<squeue::Entry>>) {
+        while let Some(entry) = backlog.front() {
+            // SAFETY: as in `push`.
+            if unsafe { self.uring.submission_shared().push(entry) }.is_ok() {
+                backlog.pop_front();
+            } else if !matches!(self.enter(self.uring.params().sq_entries(), 0, None), Ok(1..)) {
+                break;
+            }
+        }
+    }
+
+    /// The number of entries to submit, whether the kernel holds completions back until it is
+    /// entered, and whether a backlog is left.
+    #[inline]
+    fn queued(&self) -> (u32, bool, bool) {
+        let mut backlog = self.backlog.lock();
+        if !backlog.is_empty() {
+            self.clear_backlog(&mut backlog);
+        }
+        // SAFETY: the lock is held.
+        let queue = unsafe { self.uring.submission_shared() };
+        (queue.len() as u32, queue.taskrun() || queue.cq_overflow(), !backlog.is_empty())
+    }
+
+    /// Returns whether the kernel has now seen everything that was queued before the call.
+    pub(super) fn flush(&self) -> bool {
+        let (count, _, backlogged) = self.queued();
+        let submitted = if count == 0 { Ok(0) } else { self.enter(count, 0, None) };
+        // Fewer are submitted when another thread got to them first.
+        !backlogged
+            && (submitted.is_ok_and(|submitted| submitted == count as usize)
+                || self.queued().0 == 0)
+    }
+
+    /// Returns the number submitted, or none if the call was cut short.
+    fn enter(&self, count: u32, wanted: u32, timeout: Option<Duration>) -> io::Result<usize> {
+        let mut flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
+        // Otherwise an idle server shows up as waiting for the disk.
+        flags.set(EnterFlags::NO_IOWAIT, self.uring.params().is_feature_no_iowait());
+        let timeout = timeout.map(Timespec::from);
+        let arguments = timeout
+            .as_ref()
+            .map_or(SubmitArgs::new(), |timeout| SubmitArgs::new().timespec(timeout));
+        // SAFETY: `EXT_ARG` says that the argument is a `SubmitArgs`.
+        match unsafe { self.uring.submitter().enter(count, wanted, flags.bits(), Some(&arguments)) }
+        {
+            Err(error)
+                if matches!(
+                    Errno::from_io_error(&error),
+                    Some(Errno::INTR | Errno::TIME | Errno::BUSY | Errno::AGAIN | Errno::NOMEM)
+                ) =>
+            {
+                Ok(0)
+            }
+            result => result,
+        }
+    }
+
+    pub(super) fn completions(&self) -> Completions<'_> {
+        Completions { ring: self, buffers: self.buffers.lock() }
+    }
+
+    pub(super) fn try_completions(&self) -> Option<Completions<'_>> {
+        Some(Completions { ring: self, buffers: self.buffers.try_lock()? })
+    }
+}
+
+impl AsFd for Ring {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the ring owns its descriptor.
+        unsafe { BorrowedFd::borrow_raw(self.uring.as_raw_fd()) }
+    }
+}
+
+/// Shrinks the ring until it fits the limit on locked memory.
+fn set_up(config: &Config) -> io::Result<IoUring> {
+    let mut entries = config.ring_entries;
+    loop {
+        let mut builder = IoUring::builder();
+        builder
+            .dontfork()
+            .setup_submit_all()
+            .setup_taskrun_flag()
+            .setup_clamp()
+            .setup_cqsize(entries * COMPLETIONS_PER_ENTRY);
+        if config.local {
+            builder.setup_single_issuer().setup_defer_taskrun();
+        } else {
+            builder.setup_coop_taskrun();
+        }
+        match builder.build(entries) {
+            Ok(uring) => return Ok(uring),
+            Err(error) if error.kind() != io::ErrorKind::OutOfMemory => {
+                return Err(while_doing("io_uring_setup", error));
+            }
+            Err(_) if entries > FEWEST_ENTRIES => entries = (entries / 4).max(FEWEST_ENTRIES),
+            Err(error) => {
+                return Err(while_doing(
+                    "no ring fits the locked-memory limit (RLIMIT_MEMLOCK)",
+                    error,
+                ));
+            }
+        }
+    }
+}
+
+/// The right to reap a ring.
+pub(super) struct Completions<'a> {
+    ring: &'a Ring,
+    buffers: Guard<'a, Option<Buffers>>,
+}
+
+impl Completions<'_> {
+    /// Enters the kernel only if there is a reason to.
+    pub(super) fn submit(&self) -> io::Result<()> {
+        match self.ring.queued() {
+            (0, false, _) => Ok(()),
+            (count, ..) => self.ring.enter(count, 0, None).map(drop),
+        }
+    }
+
+    pub(super) fn submit_and_wait(&self, timeout: Option<Duration>) -> io::Result<()> {
+        let (count, _, backlogged) = self.ring.queued();
+        let timeout = if backlogged {
+            Some(timeout.map_or(RETRY, |timeout| timeout.min(RETRY)))
+        } else {
+            timeout
+        };
+        self.ring.enter(count, 1, timeout).map(drop)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        // SAFETY: the guard gives this thread the completion queue.
+        unsafe { self.ring.uring.completion_shared() }.is_empty()
+    }
+
+    /// Delivers the completions that are in the queue now.
+    #[inline]
+    pub(super) fn drain(
+        &mut self,
+        mut deliver: impl FnMut(&Arc<Descriptor>, Request, &cqueue::Entry, &mut Option<Buffers>),
+    ) {
+        let ring = self.ring;
+        let mut landed = ring.landed.load(Relaxed);
+        // SAFETY: the guard gives this thread the completion queue.
+        for entry in unsafe { ring.uring.completion_shared() } {
+            let is_last = !cqueue::more(entry.flags());
+            match entry.user_data() {
+                DOORBELL if is_last => ring.watch_doorbell(),
+                IGNORED | DOORBELL => {}
+                token => {
+                    landed = landed.wrapping_add(is_last.into());
+                    // SAFETY: every other value came from `launch`, and has one last completion.
+                    unsafe {
+                        Token::redeem(token, is_last, |descriptor, request| {
+                            deliver(descriptor, request, &entry, &mut self.buffers)
+                        })
+                    };
+                }
+            }
+        }
+        ring.landed.store(landed, Relaxed);
+        self.buffers.iter_mut().for_each(Buffers::publish);
+    }
+}

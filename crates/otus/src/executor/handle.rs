@@ -1,0 +1,142 @@
+//! The executor of a context.
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use super::operation::with_handler;
+use super::traits::HANDLER;
+use super::{Executor, Operation, Task, WorkGuard};
+use crate::base::job::Job;
+use crate::driver::{Backend, Core, Driver};
+use crate::scheduler::task::{self, Home, Options};
+
+/// A context's [`Executor`], and what I/O objects and timers are made with.
+///
+/// Handles of one context compare equal. One that outlives its context drops the handlers given to
+/// it, and its objects return errors.
+#[derive(Clone)]
+pub struct Handle {
+    pub(crate) core: Arc<Core>,
+}
+
+impl Handle {
+    /// Makes every `run` and `poll` of the context return as soon as its present handler does, and
+    /// later ones return at once until the context is restarted. Nothing is cancelled.
+    pub fn stop(&self) {
+        self.core.stop();
+    }
+
+    /// Whether the context was stopped, or ran out of work, and has not been restarted.
+    pub fn stopped(&self) -> bool {
+        self.core.stopped()
+    }
+
+    /// Keeps `run` from returning for want of work.
+    pub fn work_guard(&self) -> WorkGuard {
+        WorkGuard::new(&self.core)
+    }
+
+    /// The back end in use.
+    pub fn backend(&self) -> Backend {
+        self.core.poller.backend()
+    }
+
+    /// Why the system's best back end is not in use, if the automatic choice passed it over.
+    pub fn fallback_reason(&self) -> Option<&io::Error> {
+        self.core.poller.fallback.as_ref()
+    }
+
+    /// The back end's optional features by name, each with the reason if it is not in use. The
+    /// names are for people, and may change.
+    pub fn backend_features(&self) -> impl Iterator<Item = (&'static str, Option<String>)> + use<> {
+        self.core.poller.features().into_iter()
+    }
+
+    /// Blocks this thread until `future` ends. Meanwhile it serves the context's I/O and timers but
+    /// runs none of its jobs, so it turns any operation into a synchronous call, whether or not
+    /// anyone is running the context.
+    ///
+    /// Only its own thread can serve a [`LocalContext`](crate::LocalContext); from any other, this
+    /// waits for that thread to run it.
+    ///
+    /// ```
+    /// use otus::{IoContext, time};
+    /// use std::time::Duration;
+    ///
+    /// let ctx = IoContext::new()?;
+    /// ctx.wait_for(time::sleep(&ctx, Duration::from_millis(1)))??;
+    /// # std::io::Result::Ok(())
+    /// ```
+    pub fn wait_for<F: Future>(&self, future: F) -> io::Result<F::Output> {
+        self.core.wait_for(future)
+    }
+
+    #[inline]
+    pub(super) fn home(&self) -> OnContext {
+        self.core.work_started();
+        OnContext(self.core.clone())
+    }
+}
+
+impl Executor for Handle {
+    #[inline]
+    fn execute(&self, job: Job) {
+        self.core.post(job);
+    }
+
+    #[inline]
+    fn running_in_this_thread(&self) -> bool {
+        self.core.running_in_this_thread()
+    }
+
+    fn track_work(&self) -> Option<WorkGuard> {
+        Some(self.work_guard())
+    }
+
+    #[inline]
+    fn spawn<F>(&self, future: F) -> Task<F::Output>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        Task::new(task::spawn(self.home(), future, Options::default()))
+    }
+
+    #[inline]
+    fn submit<O: Operation>(&self, operation: O, handler: impl FnOnce(O::Output) + Send + 'static) {
+        task::spawn(self.home(), with_handler(operation, handler), HANDLER);
+    }
+}
+
+impl PartialEq for Handle {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.core, &other.core)
+    }
+}
+
+impl Eq for Handle {}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle")
+            .field("backend", &self.backend())
+            .field("stopped", &self.stopped())
+            .finish()
+    }
+}
+
+/// A task's home directly on a context.
+pub(super) struct OnContext(Arc<Core>);
+
+impl Home for OnContext {
+    type Poller = Driver;
+    const IS_SCHEDULER: bool = true;
+
+    #[inline]
+    fn scheduler(&self) -> Option<&Arc<Core>> {
+        Some(&self.0)
+    }
+
+    fn execute(&self, job: Job) {
+        self.0.post(job);
+    }
+}

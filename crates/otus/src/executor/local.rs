@@ -1,0 +1,63 @@
+//! Work that is not `Send`.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use super::operation::with_handler;
+use super::{Handle, Operation, Task};
+use crate::base::job::Job;
+use crate::scheduler::task::{self, Options};
+
+/// The handle of a [`LocalContext`](crate::LocalContext) on its own thread, which also takes work
+/// that is not `Send`. It derefs to the [`Handle`] that other threads can use.
+#[derive(Clone, Debug)]
+pub struct LocalHandle {
+    handle: Handle,
+    stays_here: PhantomData<*const ()>,
+}
+
+// Only the owner runs a local scheduler's jobs, and drops them at teardown. A job posted after that
+// is dropped by its poster, which here is the owner too.
+impl LocalHandle {
+    pub(crate) fn new(handle: Handle) -> Self {
+        assert!(handle.core.is_owned_by_this_thread());
+        Self { handle, stays_here: PhantomData }
+    }
+
+    /// Like [`Executor::post`](crate::Executor::post).
+    #[inline]
+    pub fn post_local(&self, handler: impl FnOnce() + 'static) {
+        // SAFETY: this thread owns the scheduler.
+        self.core.post(unsafe { Job::unchecked::<_, false>(handler) });
+    }
+
+    /// Like [`Executor::spawn`](crate::Executor::spawn).
+    #[inline]
+    pub fn spawn_local<F: Future + 'static>(&self, future: F) -> Task<F::Output> {
+        let options = Options { is_handler: false, is_local: true };
+        // SAFETY: this thread owns the scheduler.
+        Task::new(unsafe { task::spawn_unchecked(self.home(), future, options) })
+    }
+
+    /// Like [`Executor::submit`](crate::Executor::submit).
+    #[inline]
+    pub fn submit_local<O: Operation>(
+        &self,
+        operation: O,
+        handler: impl FnOnce(O::Output) + 'static,
+    ) {
+        let options = Options { is_handler: true, is_local: true };
+        // SAFETY: this thread owns the scheduler.
+        unsafe { task::spawn_unchecked(self.home(), with_handler(operation, handler), options) };
+    }
+}
+
+impl Deref for LocalHandle {
+    type Target = Handle;
+
+    #[inline]
+    fn deref(&self) -> &Handle {
+        &self.handle
+    }
+}

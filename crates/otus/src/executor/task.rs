@@ -1,0 +1,49 @@
+//! The handle of a spawned future.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::Operation;
+use crate::scheduler::task::{Join, TaskError};
+
+/// A spawned future. Await it for the result; dropping it lets the task run on by itself.
+///
+/// The task's panic comes out as a [`TaskError`], or goes to the
+/// [builder's hook](crate::Builder::on_task_panic) if nobody takes the result. A cancel scope around
+/// the `Task` does not reach into the task.
+pub struct Task<T>(Join<T>);
+
+impl<T> Task<T> {
+    #[inline]
+    pub(super) fn new(join: Option<Join<T>>) -> Self {
+        Self(join.expect("only a handler's task has no join handle"))
+    }
+
+    /// Has the task's executor drop its future instead of polling it again. Unless the task
+    /// finishes first, its result is then an error for which [`TaskError::is_cancelled`] is true.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+
+    /// Whether the result is ready.
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+}
+
+impl<T> Future for Task<T> {
+    type Output = Result<T, TaskError>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll(cx.waker())
+    }
+}
+
+impl<T: Send + 'static> Operation for Task<T> {}
+
+impl<T> fmt::Debug for Task<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Task").field("is_finished", &self.is_finished()).finish()
+    }
+}

@@ -1,0 +1,87 @@
+//! The `Executor` trait, and the styles of completion that it provides.
+
+use std::sync::Arc;
+
+use super::operation::with_handler;
+use super::{Operation, Task, WorkGuard};
+use crate::base::job::Job;
+use crate::driver::{Core, Driver};
+use crate::scheduler::task::{self, Home, Options};
+
+pub(super) const HANDLER: Options = Options { is_handler: true, is_local: false };
+
+/// Decides where and when jobs run.
+///
+/// Two methods make an executor; the others are built on them. On Otus's own executors, only
+/// [`dispatch`](Self::dispatch) ever runs its handler inside the call. A handler's panic unwinds out
+/// of the `run` that called it, which can be called again.
+pub trait Executor: Clone + Send + Sync + 'static {
+    /// Arranges for `job` to be run.
+    fn execute(&self, job: Job);
+
+    /// Whether the caller is inside this executor, so that a job may be run on the spot.
+    fn running_in_this_thread(&self) -> bool;
+
+    /// Tells the context behind this executor that a job is still to come. An executor that wraps
+    /// another should forward this, or `run` may return while its tasks are waiting.
+    fn track_work(&self) -> Option<WorkGuard> {
+        None
+    }
+
+    /// Queues `handler`.
+    #[inline]
+    fn post(&self, handler: impl FnOnce() + Send + 'static) {
+        self.execute(Job::new(handler));
+    }
+
+    /// Runs `handler` at once if the caller is inside this executor, and otherwise queues it.
+    #[inline]
+    fn dispatch(&self, handler: impl FnOnce() + Send + 'static) {
+        let job = Job::new(handler);
+        if self.running_in_this_thread() { job.run() } else { self.execute(job) }
+    }
+
+    /// Queues `handler` as the continuation of the running one.
+    #[inline]
+    fn defer(&self, handler: impl FnOnce() + Send + 'static) {
+        self.execute(Job::continuation(handler));
+    }
+
+    /// Runs `future` as a task, every step of it on this executor.
+    fn spawn<F>(&self, future: F) -> Task<F::Output>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        Task::new(task::spawn(Through::new(self), future, Options::default()))
+    }
+
+    /// Starts `operation` now, and runs `handler` on this executor with its result.
+    fn submit<O: Operation>(&self, operation: O, handler: impl FnOnce(O::Output) + Send + 'static) {
+        task::spawn(Through::new(self), with_handler(operation, handler), HANDLER);
+    }
+}
+
+/// A task's home on any executor.
+struct Through<E> {
+    executor: E,
+    core: Option<Arc<Core>>,
+}
+
+impl<E: Executor> Through<E> {
+    fn new(executor: &E) -> Self {
+        Self { executor: executor.clone(), core: executor.track_work().map(WorkGuard::into_core) }
+    }
+}
+
+impl<E: Executor> Home for Through<E> {
+    type Poller = Driver;
+    const IS_SCHEDULER: bool = false;
+
+    fn scheduler(&self) -> Option<&Arc<Core>> {
+        self.core.as_ref()
+    }
+
+    fn execute(&self, job: Job) {
+        self.executor.execute(job);
+    }
+}

@@ -1,0 +1,141 @@
+//! The methods that objects share, written once. Each macro is for a type with an `object` field.
+
+macro_rules! object_methods {
+    ($type:ty) => {
+        impl $type {
+            /// The context that this object belongs to.
+            pub fn handle(&self) -> $crate::Handle {
+                $crate::Handle { core: self.object.core().clone() }
+            }
+
+            /// Cancels every operation made before this call, polled yet or not. Each completes
+            /// once, with its buffer and the count that moved, or with its result if it had
+            /// succeeded already. The object stays usable.
+            pub fn cancel(&self) {
+                self.object.cancel();
+            }
+
+            /// Cancels as [`cancel`](Self::cancel) does, fails all later operations, and closes
+            /// the descriptor for every clone. If that cuts a dropped write short, the connection
+            /// is reset.
+            ///
+            /// Without this call, the descriptor is closed when the last clone and operation are
+            /// gone and a dropped write has been finished.
+            pub fn close(&self) {
+                self.object.close();
+            }
+
+            /// Waits until the descriptor has been released. This operation alone does not keep
+            /// the object open, and only a cancel scope can cancel it.
+            pub fn closed(&self) -> $crate::io::Closed {
+                $crate::io::Closed::new(&self.object)
+            }
+        }
+    };
+}
+pub(crate) use object_methods;
+
+macro_rules! read_methods {
+    ($type:ty) => {
+        impl $type {
+            /// Waits for bytes in the context's pool, or gives `None` at the end. No buffer is held
+            /// while it waits, and nothing is copied.
+            ///
+            /// A cancel or a drop loses nothing: the next read gets the bytes. Reads complete in
+            /// the order of their first polls, and each keeps its turn until its result is taken
+            /// or it is dropped.
+            #[inline]
+            pub fn recv(&self) -> $crate::io::Recv {
+                $crate::io::Recv::new(&self.object)
+            }
+
+            /// Appends what has arrived to `buffer`, up to its capacity, or growing it if it is
+            /// full. Gives the count, which is 0 only at the end.
+            ///
+            /// A cancel returns the buffer unchanged. A drop loses no byte.
+            pub fn read_some<B: $crate::buf::ReadBuf>(&self, buffer: B) -> $crate::io::ReadSome<B> {
+                $crate::io::ReadSome::new(&self.object, buffer)
+            }
+
+            /// Appends exactly `count` bytes to `buffer`, which grows as they arrive, or fails with
+            /// [`UnexpectedEof`](std::io::ErrorKind::UnexpectedEof).
+            ///
+            /// On a cancel or any other error, the buffer has the bytes that came so far. After a
+            /// drop, the next read gets them.
+            pub fn read_exact<B: $crate::buf::ReadBuf>(
+                &self,
+                buffer: B,
+                count: usize,
+            ) -> $crate::io::ReadExact<B> {
+                $crate::io::ReadExact::new(&self.object, buffer, count)
+            }
+        }
+
+        impl $crate::io::ReadStream for $type {
+            type Recv = $crate::io::Recv;
+
+            #[inline]
+            fn recv(&self) -> Self::Recv {
+                self.recv()
+            }
+
+            fn unread(&self, chunk: $crate::buf::Chunk) {
+                self.object.unread(chunk.into());
+            }
+        }
+    };
+}
+pub(crate) use read_methods;
+
+macro_rules! write_methods {
+    ($type:ty) => {
+        impl $type {
+            /// Sends as much of `buffer` as the system takes in one call, and gives the count.
+            ///
+            /// A cancel that comes in time reports that nothing moved. After a drop, a part may
+            /// have been sent.
+            #[inline]
+            pub fn write_some<B: $crate::buf::WriteBuf>(
+                &self,
+                buffer: B,
+            ) -> $crate::io::WriteSome<B> {
+                $crate::io::WriteSome::new(&self.object, buffer)
+            }
+
+            /// Sends all of `buffer`, and gives its length. Writes go out in the order of their
+            /// first polls, and never interleave.
+            ///
+            /// A cancel reports how many bytes were sent. A dropped write is withdrawn if it has
+            /// sent nothing, and is otherwise finished within the context's
+            /// [`linger`](crate::Builder::linger); its error goes to the next write or shutdown.
+            #[inline]
+            pub fn write_all<B: $crate::buf::WriteBuf>(
+                &self,
+                buffer: B,
+            ) -> $crate::io::WriteAll<B> {
+                $crate::io::WriteAll::new(&self.object, buffer)
+            }
+
+            /// Ends the writing side once the earlier writes have gone out. A cancel or a drop
+            /// before then leaves it open.
+            pub fn shutdown(&self) -> $crate::io::Shutdown {
+                $crate::io::Shutdown::new(&self.object)
+            }
+        }
+
+        impl $crate::io::WriteStream for $type {
+            type WriteAll<B: $crate::buf::WriteBuf> = $crate::io::WriteAll<B>;
+            type Shutdown = $crate::io::Shutdown;
+
+            #[inline]
+            fn write_all<B: $crate::buf::WriteBuf>(&self, buffer: B) -> Self::WriteAll<B> {
+                self.write_all(buffer)
+            }
+
+            fn shutdown(&self) -> Self::Shutdown {
+                self.shutdown()
+            }
+        }
+    };
+}
+pub(crate) use write_methods;

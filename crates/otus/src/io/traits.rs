@@ -1,0 +1,40 @@
+//! What composed operations, TLS and the adapters need of a stream.
+
+use std::io;
+
+use crate::buf::{BufResult, Chunk, WriteBuf};
+
+/// A source of bytes. Like Otus's own objects, it is a cheap handle whose futures own what they use.
+///
+/// A future that you have no name for can be a `Pin<Box<dyn Future<Output = _> + Send>>`.
+pub trait ReadStream: Clone + Send + Sync + 'static {
+    /// The future of [`recv`](Self::recv).
+    type Recv: Future<Output = io::Result<Option<Chunk>>> + Unpin + Send + 'static;
+
+    /// Waits for at least one byte, or gives `None` at the end. Dropping the future must lose
+    /// nothing.
+    fn recv(&self) -> Self::Recv;
+
+    /// Puts bytes back, so that the next read gives them before any others.
+    fn unread(&self, chunk: Chunk);
+}
+
+/// A destination for bytes, and a cheap handle as a [`ReadStream`] is.
+pub trait WriteStream: Clone + Send + Sync + 'static {
+    /// The future of [`write_all`](Self::write_all).
+    type WriteAll<B: WriteBuf>: Future<Output = BufResult<usize, B>> + Unpin + Send + 'static;
+    /// The future of [`shutdown`](Self::shutdown).
+    type Shutdown: Future<Output = io::Result<()>> + Unpin + Send + 'static;
+
+    /// Sends all of `buffer`, after the writes that were polled earlier and without interleaving.
+    /// Success means that nothing is held back for a later flush.
+    fn write_all<B: WriteBuf>(&self, buffer: B) -> Self::WriteAll<B>;
+
+    /// Tells the reader, after the earlier writes, that no more will come.
+    fn shutdown(&self) -> Self::Shutdown;
+}
+
+/// A stream that goes both ways.
+pub trait Stream: ReadStream + WriteStream {}
+
+impl<S: ReadStream + WriteStream> Stream for S {}

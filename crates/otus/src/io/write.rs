@@ -1,0 +1,61 @@
+//! The writes of a stream.
+
+use std::io;
+use std::marker::PhantomData;
+use std::task::{Context, Poll};
+
+use crate::base::named::operation;
+use crate::buf::{BufError, BufResult, WriteBuf};
+use crate::driver::{Message, Object, Write};
+
+/// The operation of a stream's `write_some`.
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct WriteSome<B>(Write, PhantomData<B>);
+
+impl<B: WriteBuf> WriteSome<B> {
+    #[inline]
+    pub(crate) fn new(object: &Object, buffer: B) -> Self {
+        Self(Write::new(object, Message::Some(buffer.into_payload())), PhantomData)
+    }
+}
+
+operation!(WriteSome<B: WriteBuf> => BufResult<usize, B>, |this, cx| poll_buffer(&mut this.0, cx));
+
+/// The operation of a stream's `write_all`.
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct WriteAll<B>(Write, PhantomData<B>);
+
+impl<B: WriteBuf> WriteAll<B> {
+    #[inline]
+    pub(crate) fn new(object: &Object, buffer: B) -> Self {
+        Self(Write::new(object, Message::All(buffer.into_payload())), PhantomData)
+    }
+}
+
+operation!(WriteAll<B: WriteBuf> => BufResult<usize, B>, |this, cx| poll_buffer(&mut this.0, cx));
+
+#[inline]
+pub(crate) fn poll_buffer<B: WriteBuf>(
+    write: &mut Write,
+    cx: &Context<'_>,
+) -> Poll<BufResult<usize, B>> {
+    write.poll(cx).map(|outcome| {
+        let buffer = B::from_payload(outcome.message.into_payload());
+        match outcome.error {
+            None => Ok((outcome.sent, buffer)),
+            Some(error) => Err(BufError::new(error, outcome.sent, buffer)),
+        }
+    })
+}
+
+/// The operation of a stream's `shutdown`.
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct Shutdown(Write);
+
+impl Shutdown {
+    pub(crate) fn new(object: &Object) -> Self {
+        Self(Write::new(object, Message::Shutdown))
+    }
+}
+
+operation!(Shutdown => io::Result<()>, |this, cx| this.0.poll(cx).map(|outcome| outcome.into_result()));

@@ -1,0 +1,77 @@
+//! Socket options, written once. Each macro is for a type with a `with_socket` method.
+
+use std::io;
+use std::net::SocketAddr;
+
+use socket2::SockAddr;
+
+pub(super) fn inet(address: SockAddr) -> io::Result<SocketAddr> {
+    address.as_socket().ok_or_else(|| {
+        io::Error::new(io::ErrorKind::InvalidInput, "the socket is not an IPv4 or IPv6 one")
+    })
+}
+
+/// Linux doubles a buffer's size for its own bookkeeping, and reports the doubled figure.
+pub(super) fn as_set(buffer_size: usize) -> usize {
+    if cfg!(target_os = "linux") { buffer_size / 2 } else { buffer_size }
+}
+
+/// A getter and a setter for each option, which call `socket2`'s.
+macro_rules! options {
+    ($type:ty; $($what:literal $get:ident, $set:ident: $value:ty = $read:expr, $write:expr;)*) => {
+        impl $type {$(
+            #[doc = concat!("Reads ", $what, ".")]
+            pub fn $get(&self) -> std::io::Result<$value> {
+                let read: fn(&socket2::Socket) -> std::io::Result<$value> = $read;
+                self.with_socket(read)
+            }
+
+            #[doc = concat!("Sets ", $what, ".")]
+            pub fn $set(&self, value: $value) -> std::io::Result<()> {
+                let write: fn(&socket2::Socket, $value) -> std::io::Result<()> = $write;
+                self.with_socket(|socket| write(socket, value))
+            }
+        )*}
+    };
+}
+pub(super) use options;
+
+/// What every IP socket has.
+macro_rules! ip_options {
+    ($type:ty) => {
+        impl $type {
+            /// The address that this socket is bound to.
+            pub fn local_addr(&self) -> std::io::Result<std::net::SocketAddr> {
+                self.with_socket(|socket| $crate::net::options::inet(socket.local_addr()?))
+            }
+        }
+
+        $crate::net::options::options! { $type;
+            "the size of the system's send buffer, in bytes" send_buffer_size, set_send_buffer_size: usize =
+                |socket| socket.send_buffer_size().map($crate::net::options::as_set),
+                |socket, size| socket.set_send_buffer_size(size.min(i32::MAX as usize));
+            "the size of the system's receive buffer, in bytes" recv_buffer_size, set_recv_buffer_size: usize =
+                |socket| socket.recv_buffer_size().map($crate::net::options::as_set),
+                |socket, size| socket.set_recv_buffer_size(size.min(i32::MAX as usize));
+            "how many hops a packet may take" ttl, set_ttl: u32 =
+                |socket| if socket.local_addr()?.is_ipv6() { socket.unicast_hops_v6() } else { socket.ttl_v4() },
+                |socket, hops| if socket.local_addr()?.is_ipv6() { socket.set_unicast_hops_v6(hops) } else { socket.set_ttl_v4(hops) };
+        }
+    };
+}
+pub(super) use ip_options;
+
+macro_rules! tcp_options {
+    ($type:ty) => {
+        $crate::net::options::ip_options!($type);
+        $crate::net::options::options! { $type;
+            "whether small writes are sent without waiting for more (`TCP_NODELAY`)" nodelay, set_nodelay: bool =
+                socket2::Socket::tcp_nodelay, socket2::Socket::set_tcp_nodelay;
+            "whether a silent peer is probed (`SO_KEEPALIVE`)" keepalive, set_keepalive: bool =
+                socket2::Socket::keepalive, socket2::Socket::set_keepalive;
+            "`SO_LINGER`. Zero makes a close reset the connection; any other time may make it block"
+                linger, set_linger: Option<std::time::Duration> = socket2::Socket::linger, socket2::Socket::set_linger;
+        }
+    };
+}
+pub(super) use tcp_options;

@@ -1,0 +1,124 @@
+//! Accepting TCP connections.
+
+use std::net::{self, SocketAddr};
+use std::sync::Arc;
+use std::task::{Poll, ready};
+use std::{io, iter};
+
+use socket2::{Domain, SockAddr, Socket, Type};
+
+use super::TcpStream;
+use crate::base::named::operation;
+use crate::driver::{Consumer, Core, Inbox, Item, Kind, Object, Read, Release, sys};
+use crate::executor::Handle;
+use crate::io::stream::object_methods;
+use crate::net::options::{inet, tcp_options};
+
+/// The systems cut this down to their own limit.
+const BACKLOG: u32 = 65_535;
+
+/// A socket that accepts TCP connections. They inherit its options, except on some systems
+/// `TCP_NODELAY`.
+#[derive(Clone, Debug)]
+pub struct TcpListener {
+    object: Object,
+}
+
+impl TcpListener {
+    /// Listens on `address`, with the longest backlog that the system allows. The address can be
+    /// bound again as soon as the listener is closed. [`TcpSocket`](super::TcpSocket) has more settings.
+    pub fn bind(handle: &Handle, address: SocketAddr) -> io::Result<Self> {
+        let socket = sys::socket(Domain::for_address(address), Type::STREAM)?;
+        // On Windows the option would let the port be stolen, and is not needed.
+        socket.set_reuse_address(cfg!(unix))?;
+        socket.bind(&address.into())?;
+        Self::listen(handle, socket, BACKLOG)
+    }
+
+    pub(super) fn listen(handle: &Handle, socket: Socket, backlog: u32) -> io::Result<Self> {
+        socket.listen(backlog.try_into().unwrap_or(i32::MAX))?;
+        Self::new(handle, socket)
+    }
+
+    fn new(handle: &Handle, socket: Socket) -> io::Result<Self> {
+        Ok(Self { object: Object::new(&handle.core, sys::from_socket(socket), Kind::Listener)? })
+    }
+
+    /// Takes over a listener, and makes it non-blocking.
+    pub fn from_std(handle: &Handle, listener: net::TcpListener) -> io::Result<Self> {
+        Self::new(handle, sys::adopt(listener.into())?)
+    }
+
+    /// Takes the listener out of the context, in blocking mode, with the connections that were
+    /// accepted and not taken. The call closes it for every clone.
+    ///
+    /// A cancel or a drop closes the listener.
+    pub fn into_std(self) -> IntoStdListener {
+        IntoStdListener(Release::new(&self.object))
+    }
+
+    /// Waits for a connection, and gives it with its peer's address.
+    ///
+    /// Connections that died in the backlog are skipped. After an error, such as a shortage of
+    /// descriptors, the next try waits 50 ms, so a loop that carries on does not spin. A cancel or
+    /// a drop loses nothing: the next accept gets the connection.
+    pub fn accept(&self) -> Accept {
+        self.accept_to(self.object.core())
+    }
+
+    /// Like [`accept`](Self::accept), but the connection belongs to `handle`'s context.
+    pub fn accept_on(&self, handle: &Handle) -> Accept {
+        self.accept_to(&handle.core)
+    }
+
+    fn accept_to(&self, core: &Arc<Core>) -> Accept {
+        Accept { read: Read::new(&self.object, TakeConnection), core: core.clone() }
+    }
+
+    fn with_socket<T>(&self, call: impl FnOnce(&Socket) -> io::Result<T>) -> io::Result<T> {
+        self.object.with_socket(|socket| call(&socket))
+    }
+}
+
+object_methods!(TcpListener);
+tcp_options!(TcpListener);
+
+/// The operation of [`TcpListener::accept`].
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct Accept {
+    read: Read<TakeConnection>,
+    core: Arc<Core>,
+}
+
+operation!(Accept => io::Result<(TcpStream, SocketAddr)>, |this, cx| {
+    let (socket, peer) = ready!(this.read.poll(cx))?;
+    Poll::Ready(Ok((TcpStream::new(&this.core, socket)?, inet(peer)?)))
+});
+
+struct TakeConnection;
+
+impl Consumer for TakeConnection {
+    type Output = io::Result<(Socket, SockAddr)>;
+
+    fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
+        inbox.pop_item().map(|item| match item {
+            Item::Connection(socket, peer) => Ok((socket, peer)),
+            Item::Failure(error) => Err(error),
+        })
+    }
+
+    fn fail(&mut self, error: io::Error) -> Self::Output {
+        Err(error)
+    }
+}
+
+/// The operation of [`TcpListener::into_std`].
+#[must_use = "dropping this closes the listener"]
+pub struct IntoStdListener(Release);
+
+operation!(IntoStdListener => io::Result<(net::TcpListener, Vec<net::TcpStream>)>, |this, cx| {
+    let (raw, mut inbox) = ready!(this.0.poll(cx))?;
+    let accepted = iter::from_fn(|| TakeConnection.take(&mut inbox)).flatten();
+    let accepted = accepted.map(|(socket, _)| sys::into_socket(sys::from_socket(socket)).map(Into::into));
+    Poll::Ready(Ok((sys::into_socket(raw)?.into(), accepted.collect::<io::Result<_>>()?)))
+});

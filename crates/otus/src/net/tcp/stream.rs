@@ -1,0 +1,77 @@
+//! A TCP connection.
+
+use std::net::{self, SocketAddr};
+use std::sync::Arc;
+use std::task::{Poll, ready};
+use std::time::Duration;
+use std::{io, iter};
+
+use socket2::{Socket, TcpKeepalive};
+
+use crate::base::named::operation;
+use crate::driver::{Core, Kind, Object, Release, sys};
+use crate::executor::Handle;
+use crate::io::stream::{object_methods, read_methods, write_methods};
+use crate::net::options::{inet, tcp_options};
+
+/// A TCP connection. Clones are the same connection, so one task can read while another writes.
+#[derive(Clone, Debug)]
+pub struct TcpStream {
+    pub(super) object: Object,
+}
+
+impl TcpStream {
+    pub(super) fn new(core: &Arc<Core>, socket: Socket) -> io::Result<Self> {
+        Ok(Self { object: Object::new(core, sys::from_socket(socket), Kind::TcpStream)? })
+    }
+
+    /// Takes over a connection, and makes it non-blocking.
+    pub fn from_std(handle: &Handle, stream: net::TcpStream) -> io::Result<Self> {
+        Self::new(&handle.core, sys::adopt(stream.into())?)
+    }
+
+    /// Takes the connection out of the context, in blocking mode, with the bytes that were read
+    /// ahead from it. The call closes it for every clone; a dropped write is finished first.
+    ///
+    /// A cancel or a drop closes the connection.
+    pub fn into_std(self) -> IntoStdStream {
+        IntoStdStream(Release::new(&self.object))
+    }
+
+    /// A duplicate of the socket, for options that have no method here. Do not read from it, or
+    /// make it blocking.
+    pub fn try_clone_to_std(&self) -> io::Result<net::TcpStream> {
+        self.with_socket(|socket| Ok(socket.try_clone()?.into()))
+    }
+
+    /// The address of the other end.
+    pub fn peer_addr(&self) -> io::Result<SocketAddr> {
+        self.with_socket(|socket| inet(socket.peer_addr()?))
+    }
+
+    /// Probes the peer after `idle` of silence and then every `interval`, both in whole seconds.
+    pub fn set_keepalive_times(&self, idle: Duration, interval: Duration) -> io::Result<()> {
+        self.with_socket(|socket| {
+            socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(idle).with_interval(interval))
+        })
+    }
+
+    fn with_socket<T>(&self, call: impl FnOnce(&Socket) -> io::Result<T>) -> io::Result<T> {
+        self.object.with_socket(|socket| call(&socket))
+    }
+}
+
+read_methods!(TcpStream);
+write_methods!(TcpStream);
+object_methods!(TcpStream);
+tcp_options!(TcpStream);
+
+/// The operation of [`TcpStream::into_std`].
+#[must_use = "dropping this closes the connection"]
+pub struct IntoStdStream(Release);
+
+operation!(IntoStdStream => io::Result<(net::TcpStream, Vec<u8>)>, |this, cx| {
+    let (raw, mut inbox) = ready!(this.0.poll(cx))?;
+    let read_ahead = iter::from_fn(|| inbox.pop(usize::MAX)).collect::<Vec<_>>().concat();
+    Poll::Ready(Ok((sys::into_socket(raw)?.into(), read_ahead)))
+});

@@ -1,0 +1,86 @@
+//! Time, as nanoseconds since the context was made.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::time::{Duration, Instant};
+
+use crate::base::ambient::Deadline;
+
+/// Later than any deadline.
+pub(crate) const NEVER: u64 = u64::MAX;
+
+pub(crate) struct Clock {
+    origin: Instant,
+    /// The timers' time, if the user moves it.
+    manual: Option<AtomicU64>,
+}
+
+impl Clock {
+    pub(super) fn new(manual: bool) -> Self {
+        Self { origin: Instant::now(), manual: manual.then(AtomicU64::default) }
+    }
+
+    /// The time that timers follow.
+    #[inline]
+    pub(crate) fn now(&self) -> u64 {
+        self.manual.as_ref().map_or_else(|| self.real_now(), |now| now.load(Acquire))
+    }
+
+    /// The time that threads sleep by.
+    #[inline]
+    pub(crate) fn real_now(&self) -> u64 {
+        // A model must take the same steps each time it is replayed.
+        if cfg!(all(test, otus_loom)) { 0 } else { self.at(Instant::now()) }
+    }
+
+    #[inline]
+    pub(crate) fn at(&self, instant: Instant) -> u64 {
+        Self::add(0, instant.saturating_duration_since(self.origin))
+    }
+
+    #[inline]
+    pub(crate) fn after(&self, delay: Duration) -> u64 {
+        Self::add(self.now(), delay)
+    }
+
+    #[inline]
+    pub(crate) fn add(time: u64, delay: Duration) -> u64 {
+        let nanos = delay
+            .as_secs()
+            .saturating_mul(1_000_000_000)
+            .saturating_add(delay.subsec_nanos().into());
+        time.saturating_add(nanos).min(NEVER - 1)
+    }
+
+    pub(crate) fn instant(&self, time: u64) -> Instant {
+        self.origin + Duration::from_nanos(time)
+    }
+
+    /// When a scope's deadline falls on this clock.
+    pub(super) fn resolve(&self, deadline: &Deadline) -> u64 {
+        let started = if self.manual.is_some() {
+            let started = deadline.started_manually.get().unwrap_or_else(|| self.now());
+            deadline.started_manually.set(Some(started));
+            started
+        } else {
+            self.at(deadline.started)
+        };
+        Self::add(started, deadline.after)
+    }
+
+    /// The real time at which a sleeper must wake for a timer set to `deadline`.
+    pub(super) fn wake_time(&self, deadline: u64) -> u64 {
+        match &self.manual {
+            None => deadline,
+            Some(now) if deadline <= now.load(Acquire) => 0,
+            Some(_) => NEVER,
+        }
+    }
+
+    /// Moves a manual clock. Returns false for a real one.
+    pub(crate) fn advance(&self, step: Duration) -> bool {
+        self.manual.as_ref().is_some_and(|now| {
+            now.fetch_update(AcqRel, Acquire, |now| Some(Self::add(now, step))).is_ok()
+        })
+    }
+}

@@ -1,0 +1,444 @@
+//! The memory of a task, and who may touch it.
+//!
+//! - `stage` belongs to the thread that set `RUNNING` until the task is done; then to the join
+//!   handle, or to the finishing thread if the handle was gone.
+//! - `key` belongs to the thread that set `RUNNING`.
+//! - The cell is freed with its last reference.
+//!
+//! A local task's future is touched only by its scheduler's thread: no other runs its jobs, and a
+//! job that another thread drops leaves the future to the registry, which teardown empties.
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
+use std::panic::{self, AssertUnwindSafe};
+use std::pin::Pin;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
+
+use super::TaskError;
+use super::state::{Next, State};
+use crate::base::ambient;
+use crate::base::job::Job;
+use crate::base::primitives::Lock;
+use crate::scheduler::{Poller, Scheduler, entry};
+
+/// Where a task runs.
+pub(crate) trait Home: Send + Sync + 'static {
+    type Poller: Poller;
+    /// Whether `execute` is the scheduler's own `post`.
+    const IS_SCHEDULER: bool;
+
+    /// The scheduler on which the maker of this home has started the work that the task finishes.
+    fn scheduler(&self) -> Option<&Arc<Scheduler<Self::Poller>>>;
+    fn execute(&self, job: Job);
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Options {
+    /// The task wraps a handler: it is first polled inside `spawn`, has no join handle, and its
+    /// panic unwinds out of its job.
+    pub(crate) is_handler: bool,
+    pub(crate) is_local: bool,
+}
+
+struct Header {
+    state: State,
+    actions: &'static Actions,
+    joiner: Lock<Option<Waker>>,
+    key: UnsafeCell<u32>,
+    options: Options,
+}
+
+#[repr(C)]
+struct Cell<F: Future, H> {
+    header: Header,
+    home: H,
+    stage: UnsafeCell<Stage<F>>,
+}
+
+enum Stage<F: Future> {
+    Future(F),
+    Result(Result<F::Output, TaskError>),
+    Empty,
+}
+
+type Pointer = NonNull<Header>;
+
+struct Actions {
+    /// Uses up a reference. With `true`, drops the future instead of polling it.
+    step: unsafe fn(Pointer, bool),
+    /// Uses up a reference.
+    schedule: unsafe fn(Pointer),
+    /// Moves the result to an `Option<Result<T, TaskError>>`, or discards it if there is none.
+    take_result: unsafe fn(Pointer, Option<NonNull<()>>),
+    free: unsafe fn(Pointer),
+}
+
+/// Starts a task. A handler's task gives no join handle.
+#[inline]
+pub(crate) fn spawn<F, H: Home>(home: H, future: F, options: Options) -> Option<Join<F::Output>>
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    // SAFETY: the future and its output are `Send`.
+    unsafe { spawn_unchecked(home, future, options) }
+}
+
+/// # Safety
+/// Unless `F` and its output are `Send`, `options.is_local` must be set, and `home` must be a local
+/// scheduler of this thread.
+#[inline]
+pub(crate) unsafe fn spawn_unchecked<F: Future + 'static, H: Home>(
+    home: H,
+    future: F,
+    options: Options,
+) -> Option<Join<F::Output>> {
+    let header = Header {
+        state: State::new(!options.is_handler),
+        actions: &Cell::<F, H>::ACTIONS,
+        joiner: Lock::new(None),
+        key: UnsafeCell::new(0),
+        options,
+    };
+    let cell = Box::new(Cell { header, home, stage: UnsafeCell::new(Stage::Future(future)) });
+    let task: Pointer = NonNull::from(Box::leak(cell)).cast();
+    if options.is_handler {
+        // SAFETY: the cell has this type, and the first job's reference is ours.
+        ambient::for_handler(|| unsafe { Cell::<F, H>::step(task, false) });
+        return None;
+    }
+    let join = Join { task, output: PhantomData };
+    // SAFETY: as above.
+    unsafe { Cell::<F, H>::schedule(task) };
+    Some(join)
+}
+
+// In each function here, `task` points to a live `Cell<F, H>` on which the caller holds a reference.
+impl<F: Future + 'static, H: Home> Cell<F, H> {
+    const ACTIONS: Actions = Actions {
+        step: Self::step,
+        schedule: Self::schedule,
+        take_result: Self::take_result,
+        free: Self::free,
+    };
+
+    #[inline]
+    unsafe fn schedule(task: Pointer) {
+        // SAFETY: used only while the job's reference, or the one added below, is held.
+        let cell = unsafe { task.cast::<Self>().as_ref() };
+        let step = Step(ManuallyDrop::new(Reference(task)));
+        let job = Job::new(move || step.run());
+        let scheduler =
+            cell.home.scheduler().filter(|_| H::IS_SCHEDULER).map_or(std::ptr::null(), Arc::as_ptr);
+        entry::with_runner_of(scheduler, |runner| match runner {
+            Some(runner) => runner.push(job),
+            None => {
+                // Another thread may finish the task while `execute` is still using its home.
+                cell.header.state.acquire();
+                let _alive = Reference(task);
+                cell.home.execute(job);
+            }
+        });
+    }
+
+    unsafe fn step(task: Pointer, cancel: bool) {
+        let reference = Reference(task);
+        // SAFETY: used only while `reference` is held.
+        let cell = unsafe { task.cast::<Self>().as_ref() };
+        let Some(state) = cell.header.state.start(cancel) else { return };
+        let mut registered = state.is_registered();
+        let mut result = Err(TaskError::CANCELLED);
+        if !state.is_cancelled() {
+            // SAFETY: this thread set `RUNNING`.
+            match unsafe { cell.poll(task) } {
+                Poll::Ready(outcome) => result = outcome,
+                // SAFETY: as above.
+                Poll::Pending if unsafe { cell.register(task, &mut registered) } => {
+                    match cell.header.state.pause() {
+                        Next::Cancel => {}
+                        next => {
+                            mem::forget(reference);
+                            // SAFETY: `pause` has decided what becomes of the reference.
+                            return unsafe { proceed(task, next) };
+                        }
+                    }
+                }
+                Poll::Pending => {}
+            }
+        }
+        // SAFETY: this thread still has `RUNNING`.
+        unsafe { cell.finish(result, registered) }
+    }
+
+    /// Requires `RUNNING`.
+    #[inline]
+    unsafe fn poll(&self, task: Pointer) -> Poll<Result<F::Output, TaskError>> {
+        // SAFETY: the waker borrows the job's reference, and is not dropped.
+        let waker = ManuallyDrop::new(unsafe { Waker::new(task.as_ptr().cast(), &WAKER) });
+        // SAFETY: `RUNNING` gives access to the stage.
+        let Stage::Future(future) = (unsafe { &mut *self.stage.get() }) else {
+            unreachable!("a task that is not done has its future")
+        };
+        // SAFETY: the cell never moves, and the future is dropped in place.
+        let future = unsafe { Pin::new_unchecked(future) };
+        match panic::catch_unwind(AssertUnwindSafe(|| {
+            future.poll(&mut Context::from_waker(&waker))
+        })) {
+            Ok(poll) => poll.map(Ok),
+            Err(payload) => Poll::Ready(Err(TaskError::panicked(payload))),
+        }
+    }
+
+    /// Returns false if the scheduler has shut down. Requires `RUNNING`.
+    #[inline]
+    unsafe fn register(&self, task: Pointer, registered: &mut bool) -> bool {
+        let Some(scheduler) = self.home.scheduler().filter(|_| !*registered) else { return true };
+        let Some(key) = scheduler.tasks.add(|| {
+            self.header.state.register();
+            Reference(task)
+        }) else {
+            return false;
+        };
+        // SAFETY: `RUNNING` gives access to the key.
+        unsafe { *self.header.key.get() = key };
+        *registered = true;
+        true
+    }
+
+    /// Requires `RUNNING`.
+    #[inline]
+    unsafe fn finish(&self, mut result: Result<F::Output, TaskError>, registered: bool) {
+        struct Finished<'a, P: Poller>(Option<&'a Arc<Scheduler<P>>>);
+        impl<P: Poller> Drop for Finished<'_, P> {
+            #[inline]
+            fn drop(&mut self) {
+                self.0.inspect(|scheduler| scheduler.work_finished(1));
+            }
+        }
+
+        let scheduler = self.home.scheduler();
+        let _finished = Finished(scheduler);
+        let stage = self.stage.get();
+        // SAFETY: `RUNNING` gives access to the stage, which is written again whatever happens.
+        let dropped = panic::catch_unwind(AssertUnwindSafe(|| unsafe { stage.drop_in_place() }));
+        let superseded = dropped
+            .err()
+            .map(|payload| mem::replace(&mut result, Err(TaskError::panicked(payload))));
+        // SAFETY: as above.
+        unsafe { stage.write(Stage::Result(result)) };
+        if registered && let Some(scheduler) = scheduler {
+            // SAFETY: `RUNNING` gives access to the key.
+            scheduler.tasks.remove(unsafe { *self.header.key.get() });
+        }
+        let state = self.header.state.finish();
+        if !state.is_joinable() {
+            // SAFETY: with no join handle, the result is this thread's.
+            unsafe { self.discard_result() };
+        } else if state.is_awaited() {
+            let joiner = self.header.joiner.lock().take();
+            joiner.into_iter().for_each(Waker::wake);
+        }
+        drop(superseded);
+    }
+
+    /// Requires the right to the result.
+    #[inline]
+    unsafe fn discard_result(&self) {
+        // SAFETY: the caller's promise. The future is gone, so nothing pinned moves.
+        let Stage::Result(Err(error)) = (unsafe { self.stage.get().replace(Stage::Empty) }) else {
+            return;
+        };
+        if self.header.options.is_handler {
+            if let Some(payload) = error.into_panic() {
+                panic::resume_unwind(payload);
+            }
+        } else if error.is_panic()
+            && let Some(hook) =
+                self.home.scheduler().and_then(|scheduler| scheduler.tasks.panic_hook.as_ref())
+        {
+            hook(error);
+        }
+    }
+
+    unsafe fn take_result(task: Pointer, destination: Option<NonNull<()>>) {
+        // SAFETY: the join handle calls this once the task is done, with a place of the right type.
+        unsafe {
+            let cell = task.cast::<Self>().as_ref();
+            let Some(destination) = destination else { return cell.discard_result() };
+            if let Stage::Result(result) = cell.stage.get().replace(Stage::Empty) {
+                destination.cast().write(Some(result));
+            }
+        }
+    }
+
+    unsafe fn free(task: Pointer) {
+        // SAFETY: the last reference is gone, and `spawn` made the box.
+        drop(unsafe { Box::from_raw(task.cast::<Self>().as_ptr()) });
+    }
+}
+
+/// # Safety
+/// `next` must come from a change of this task's state that used up a reference.
+#[inline]
+unsafe fn proceed(task: Pointer, next: Next) {
+    // SAFETY: in each case that reads the task, a reference is left to the caller, or it was the last.
+    unsafe {
+        match next {
+            Next::Schedule => (task.as_ref().actions.schedule)(task),
+            Next::Free => (task.as_ref().actions.free)(task),
+            Next::Discard => {
+                let _reference = Reference(task);
+                (task.as_ref().actions.take_result)(task, None);
+            }
+            Next::Nothing | Next::Cancel => {}
+        }
+    }
+}
+
+/// One counted reference.
+pub(super) struct Reference(Pointer);
+
+// SAFETY: the header is thread-safe, and the module's rules keep a local future on its thread.
+unsafe impl Send for Reference {}
+
+impl Reference {
+    #[inline]
+    fn header(&self) -> &Header {
+        // SAFETY: the reference keeps the cell alive.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline]
+    fn step(self, cancel: bool) {
+        let this = ManuallyDrop::new(self);
+        let step = this.header().actions.step;
+        // SAFETY: the reference is handed over.
+        unsafe { step(this.0, cancel) }
+    }
+
+    /// Drops the future here, or leaves that to the thread that is polling it.
+    pub(super) fn abort(self) {
+        self.step(true);
+    }
+}
+
+impl Drop for Reference {
+    #[inline]
+    fn drop(&mut self) {
+        if self.header().state.release() {
+            // SAFETY: that was the last reference.
+            unsafe { proceed(self.0, Next::Free) }
+        }
+    }
+}
+
+/// The content of a task's job. Dropping it cancels the task.
+struct Step(ManuallyDrop<Reference>);
+
+impl Step {
+    #[inline]
+    fn run(self) {
+        Reference(ManuallyDrop::new(self).0.0).step(false);
+    }
+}
+
+impl Drop for Step {
+    fn drop(&mut self) {
+        let reference = Reference(self.0.0);
+        let header = reference.header();
+        if !(header.options.is_local && header.state.load().is_registered()) {
+            reference.abort();
+        }
+    }
+}
+
+// Each waker holds a reference, or borrows its job's.
+static WAKER: RawWakerVTable = RawWakerVTable::new(
+    |task| {
+        // SAFETY: see above.
+        unsafe { pointer(task).as_ref() }.state.acquire();
+        RawWaker::new(task, &WAKER)
+    },
+    // SAFETY: see above.
+    |task| unsafe { proceed(pointer(task), pointer(task).as_ref().state.wake()) },
+    // SAFETY: see above.
+    |task| unsafe { wake_by_ref(pointer(task), false) },
+    |task| drop(Reference(pointer(task))),
+);
+
+#[inline]
+fn pointer(task: *const ()) -> Pointer {
+    NonNull::new(task.cast_mut().cast()).expect("a waker points to its task")
+}
+
+/// # Safety
+/// The caller must hold a reference.
+#[inline]
+unsafe fn wake_by_ref(task: Pointer, cancel: bool) {
+    // SAFETY: the caller's reference keeps the cell alive, and the job gets a new one.
+    unsafe {
+        if task.as_ref().state.wake_by_ref(cancel) {
+            proceed(task, Next::Schedule);
+        }
+    }
+}
+
+/// The join handle. Dropping it detaches the task.
+pub(crate) struct Join<T> {
+    task: Pointer,
+    output: PhantomData<T>,
+}
+
+// SAFETY: the handle reaches only the header and the output.
+unsafe impl<T: Send> Send for Join<T> {}
+// SAFETY: through `&self` it reaches only the header.
+unsafe impl<T: Send> Sync for Join<T> {}
+impl<T> Unpin for Join<T> {}
+
+impl<T> Join<T> {
+    #[inline]
+    fn header(&self) -> &Header {
+        // SAFETY: the handle holds a reference.
+        unsafe { self.task.as_ref() }
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.header().state.load().is_done()
+    }
+
+    pub(crate) fn cancel(&self) {
+        // SAFETY: the handle holds a reference.
+        unsafe { wake_by_ref(self.task, true) }
+    }
+
+    pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Result<T, TaskError>> {
+        let header = self.header();
+        if !self.is_finished() {
+            let waker = waker.clone();
+            let replaced = header.joiner.lock().replace(waker);
+            drop(replaced);
+            if !header.state.mark_awaited().is_done() {
+                return Poll::Pending;
+            }
+        }
+        let mut result: Option<Result<T, TaskError>> = None;
+        // SAFETY: the task is done, and `T` is its output.
+        unsafe { (header.actions.take_result)(self.task, Some(NonNull::from(&mut result).cast())) };
+        Poll::Ready(result.expect("a task was polled after it gave its result"))
+    }
+}
+
+impl<T> Drop for Join<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.header().state.load().is_awaited() {
+            let joiner = self.header().joiner.lock().take();
+            drop(joiner);
+        }
+        // SAFETY: `detach` decides what becomes of the handle's reference.
+        unsafe { proceed(self.task, self.header().state.detach()) }
+    }
+}

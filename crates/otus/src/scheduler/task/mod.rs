@@ -1,0 +1,11 @@
+//! Tasks: a future, its result and its bookkeeping in one allocation.
+
+mod cell;
+mod error;
+mod registry;
+mod state;
+
+pub(crate) use cell::{Home, Join, Options, spawn, spawn_unchecked};
+pub use error::TaskError;
+pub(crate) use registry::PanicHook;
+pub(super) use registry::Tasks;

@@ -1,0 +1,38 @@
+//! The tasks that are waiting, so that teardown can drop them. A task is added when it first has
+//! to wait; until then its job is in a queue, which teardown drops too.
+
+use slab::Slab;
+
+use super::TaskError;
+use super::cell::Reference;
+use crate::base::primitives::Lock;
+
+pub(crate) type PanicHook = Box<dyn Fn(TaskError) + Send + Sync>;
+
+pub(in crate::scheduler) struct Tasks {
+    /// `None` once closed.
+    waiting: Lock<Option<Slab<Reference>>>,
+    pub(super) panic_hook: Option<PanicHook>,
+}
+
+impl Tasks {
+    pub(in crate::scheduler) fn new(panic_hook: Option<PanicHook>) -> Self {
+        Self { waiting: Lock::new(Some(Slab::new())), panic_hook }
+    }
+
+    /// Returns the task's key, or `None` if the scheduler has shut down.
+    pub(super) fn add(&self, task: impl FnOnce() -> Reference) -> Option<u32> {
+        let key = self.waiting.lock().as_mut()?.insert(task());
+        Some(u32::try_from(key).expect("fewer than 2^32 tasks"))
+    }
+
+    pub(super) fn remove(&self, key: u32) {
+        let task = self.waiting.lock().as_mut().map(|waiting| waiting.remove(key as usize));
+        drop(task);
+    }
+
+    pub(in crate::scheduler) fn close(&self) {
+        let waiting = self.waiting.lock().take();
+        waiting.into_iter().flatten().for_each(|(_, task)| task.abort());
+    }
+}

@@ -1,0 +1,97 @@
+//! How an operation obeys the cancel scopes that it is polled in.
+//!
+//! It calls [`Watch::check`] before it starts, and [`Watch::poll`] whenever it is about to return
+//! `Pending`. Outside any scope, both are one test of a thread-local.
+
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use smallvec::SmallVec;
+
+use super::{Alarm, NEVER, Poller, Scheduler};
+use crate::base::ambient::{self, Trigger};
+use crate::base::error::Abort;
+use crate::base::token::Listener;
+
+pub(crate) struct Watch<P: Poller>(Option<Box<Registrations<P>>>);
+
+struct Registrations<P: Poller> {
+    alarm: Option<Alarm<P>>,
+    listeners: SmallVec<[Listener; 1]>,
+}
+
+impl<P: Poller> Watch<P> {
+    pub(crate) const fn new() -> Self {
+        Self(None)
+    }
+
+    /// Fails if a scope has fired. Deadlines follow `scheduler`'s clock.
+    #[inline]
+    pub(crate) fn check(scheduler: &Scheduler<P>) -> Result<(), Abort> {
+        if ambient::in_scope() { Self::earliest_deadline(scheduler).map(drop) } else { Ok(()) }
+    }
+
+    fn earliest_deadline(scheduler: &Scheduler<P>) -> Result<u64, Abort> {
+        let (mut earliest, mut cancelled) = (NEVER, false);
+        ambient::for_each_scope(|trigger| match trigger {
+            Trigger::Deadline(deadline) => {
+                earliest = earliest.min(scheduler.clock.resolve(deadline))
+            }
+            Trigger::Token(token) => cancelled |= token.is_cancelled(),
+        });
+        if cancelled {
+            Err(Abort::Cancelled)
+        } else if earliest != NEVER && earliest <= scheduler.clock.now() {
+            Err(Abort::TimedOut)
+        } else {
+            Ok(earliest)
+        }
+    }
+
+    /// Fails if a scope has fired, and otherwise has `waker` woken when one does.
+    #[inline]
+    pub(crate) fn poll(
+        &mut self,
+        scheduler: &Arc<Scheduler<P>>,
+        waker: &Waker,
+    ) -> Result<(), Abort> {
+        if !ambient::in_scope() {
+            self.clear();
+            return Ok(());
+        }
+        self.register(scheduler, waker).inspect_err(|_| self.clear())
+    }
+
+    fn register(&mut self, scheduler: &Arc<Scheduler<P>>, waker: &Waker) -> Result<(), Abort> {
+        let fresh = || Box::new(Registrations { alarm: None, listeners: SmallVec::new() });
+        let Registrations { alarm, listeners } = &mut **self.0.get_or_insert_with(fresh);
+        let mut count = 0;
+        ambient::for_each_scope(|trigger| {
+            if let Trigger::Token(token) = trigger {
+                if !listeners.get(count).is_some_and(|listener| listener.is_on(token)) {
+                    listeners.truncate(count);
+                    listeners.push(token.listen());
+                }
+                listeners[count].register(waker);
+                count += 1;
+            }
+        });
+        listeners.truncate(count);
+
+        let deadline = Self::earliest_deadline(scheduler)?;
+        alarm.take_if(|alarm| alarm.deadline() != deadline);
+        if deadline == NEVER {
+            return Ok(());
+        }
+        match alarm.get_or_insert_with(|| Alarm::background(scheduler, deadline)).poll(waker) {
+            Poll::Ready(outcome) => outcome.and(Err(Abort::TimedOut)),
+            Poll::Pending => Ok(()),
+        }
+    }
+
+    /// Called when the operation ends.
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.0 = None;
+    }
+}

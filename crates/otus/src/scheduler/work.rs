@@ -1,0 +1,60 @@
+//! The count of unfinished work, which decides when `run` returns.
+//!
+//! A runner draws credit from the shared count in bulk and keeps what finishes, so that jobs and
+//! operations cost no atomic instruction. The count can thus be too high but never too low, and it
+//! is exact once every runner has settled, which each does before it sleeps or leaves.
+
+use super::runner::Runner;
+use super::{Poller, Scheduler};
+use crate::base::primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+const CREDIT: usize = 256;
+
+impl<P: Poller> Scheduler<P> {
+    #[inline]
+    pub(crate) fn work_started(&self) {
+        self.with_runner(|runner| match runner {
+            Some(runner) => runner.work_started(),
+            None => drop(self.work.fetch_add(1, Relaxed)),
+        });
+    }
+
+    /// Call this after waking whoever waited, so that the count never dips to zero in between.
+    #[inline]
+    pub(crate) fn work_finished(&self, count: usize) {
+        self.with_runner(|runner| match runner {
+            Some(runner) => runner.work_finished(count),
+            None => self.release_work(count),
+        });
+    }
+
+    fn release_work(&self, count: usize) {
+        if count > 0 && self.work.fetch_sub(count, AcqRel) == count {
+            self.wake_all();
+        }
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        self.work.load(Acquire) > 0
+    }
+}
+
+impl<P: Poller> Runner<'_, P> {
+    #[inline]
+    pub(super) fn work_started(&self) {
+        if self.credit.get() == 0 {
+            self.scheduler.work.fetch_add(CREDIT, Relaxed);
+            self.credit.set(CREDIT);
+        }
+        self.credit.set(self.credit.get() - 1);
+    }
+
+    #[inline]
+    pub(super) fn work_finished(&self, count: usize) {
+        self.credit.set(self.credit.get() + count);
+    }
+
+    pub(super) fn settle(&self) {
+        self.scheduler.release_work(self.credit.take());
+    }
+}

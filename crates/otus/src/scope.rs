@@ -1,0 +1,120 @@
+//! Cancel scopes: wrappers that end the operations inside a future.
+
+use std::cell::Cell;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use pin_project_lite::pin_project;
+
+use crate::base::ambient::{self, Deadline, Trigger};
+use crate::base::token::CancelToken;
+use crate::executor::Operation;
+
+/// Opens a cancel scope around any future.
+///
+/// When a scope fires, each Otus operation that is polled inside it completes with an error, its
+/// buffer and the count that moved, unless it had succeeded already. Operations that start later
+/// fail at once. So the future unwinds through its own `?`, and gives its own output.
+///
+/// Nothing else is interrupted: [`time::timeout`](crate::time::timeout) drops any future. A scope
+/// does not reach into a spawned task or any other job.
+///
+/// ```
+/// use otus::{FutureExt, IoContext, time};
+/// use std::{io::ErrorKind, time::Duration};
+///
+/// let ctx = IoContext::new()?;
+/// let nap = time::sleep(&ctx, Duration::MAX).cancel_after(Duration::from_millis(1));
+/// assert_eq!(ctx.block_on(nap)?.unwrap_err().kind(), ErrorKind::TimedOut);
+/// # std::io::Result::Ok(())
+/// ```
+pub trait FutureExt: Future + Sized {
+    /// Fires `duration` after the first poll, with [`TimedOut`](std::io::ErrorKind::TimedOut).
+    fn cancel_after(self, duration: Duration) -> CancelAfter<Self> {
+        CancelAfter { future: self, duration, deadline: None }
+    }
+
+    /// Fires when `token` is cancelled, with an error that [`is_cancelled`](crate::is_cancelled)
+    /// recognises.
+    fn with_cancel(self, token: &CancelToken) -> WithCancel<Self> {
+        WithCancel { future: self, token: token.clone() }
+    }
+
+    /// Hides the scopes around this future from it, for clean-up that must not be cut short.
+    fn shield(self) -> Shield<Self> {
+        Shield { future: self }
+    }
+}
+
+impl<F: Future> FutureExt for F {}
+
+pin_project! {
+    /// The future of [`FutureExt::cancel_after`].
+    #[derive(Debug)]
+    #[must_use = "futures do nothing unless polled"]
+    pub struct CancelAfter<F> {
+        #[pin]
+        future: F,
+        duration: Duration,
+        deadline: Option<Deadline>,
+    }
+}
+
+impl<F: Future> Future for CancelAfter<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        let start = || Deadline {
+            started: Instant::now(),
+            after: *this.duration,
+            started_manually: Cell::new(None),
+        };
+        ambient::scoped(Trigger::Deadline(this.deadline.get_or_insert_with(start)), || {
+            this.future.poll(cx)
+        })
+    }
+}
+
+pin_project! {
+    /// The future of [`FutureExt::with_cancel`].
+    #[derive(Debug)]
+    #[must_use = "futures do nothing unless polled"]
+    pub struct WithCancel<F> {
+        #[pin]
+        future: F,
+        token: CancelToken,
+    }
+}
+
+impl<F: Future> Future for WithCancel<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        ambient::scoped(Trigger::Token(this.token), || this.future.poll(cx))
+    }
+}
+
+pin_project! {
+    /// The future of [`FutureExt::shield`].
+    #[derive(Debug)]
+    #[must_use = "futures do nothing unless polled"]
+    pub struct Shield<F> {
+        #[pin]
+        future: F,
+    }
+}
+
+impl<F: Future> Future for Shield<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        ambient::shielded(|| self.project().future.poll(cx))
+    }
+}
+
+impl<O: Operation> Operation for CancelAfter<O> {}
+impl<O: Operation> Operation for WithCancel<O> {}
+impl<O: Operation> Operation for Shield<O> {}

@@ -1,0 +1,1 @@
+//! Acceptors, connectors and service handlers.

@@ -1,0 +1,1 @@
+//! Channels, events and semaphores.

@@ -1,0 +1,83 @@
+//! A deadline for any future.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+use std::{error, fmt, io};
+
+use pin_project_lite::pin_project;
+
+use crate::driver::Alarm;
+use crate::executor::{Handle, Operation};
+use crate::scheduler::NEVER;
+
+/// Runs `future` until `duration` after this call, and drops it if it has not ended by then, or if
+/// the context is dropped first.
+///
+/// A dropped read loses no data, but its buffer is gone.
+/// [`cancel_after`](crate::FutureExt::cancel_after) gives the buffer back.
+pub fn timeout<F: IntoFuture>(
+    handle: &Handle,
+    duration: Duration,
+    future: F,
+) -> Timeout<F::IntoFuture> {
+    Timeout {
+        future: Some(future.into_future()),
+        alarm: Alarm::new(&handle.core, handle.core.clock.after(duration)),
+    }
+}
+
+pin_project! {
+    /// The future of [`timeout`].
+    #[must_use = "futures do nothing unless polled"]
+    pub struct Timeout<F> {
+        #[pin]
+        future: Option<F>,
+        alarm: Alarm,
+    }
+}
+
+impl<F: Future> Future for Timeout<F> {
+    type Output = Result<F::Output, Elapsed>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let future =
+            this.future.as_mut().as_pin_mut().expect("a timeout was polled after it completed");
+        let result = match future.poll(cx) {
+            Poll::Ready(output) => Ok(output),
+            Poll::Pending if this.alarm.poll(cx.waker()).is_pending() => return Poll::Pending,
+            Poll::Pending => Err(Elapsed),
+        };
+        this.future.set(None);
+        this.alarm.reset(NEVER);
+        Poll::Ready(result)
+    }
+}
+
+impl<O: Operation> Operation for Timeout<O> {}
+
+impl<F> fmt::Debug for Timeout<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Timeout").finish_non_exhaustive()
+    }
+}
+
+/// A [`timeout`] ran out. `?` turns it into [`io::ErrorKind::TimedOut`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Elapsed;
+
+impl fmt::Display for Elapsed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the deadline passed")
+    }
+}
+
+impl error::Error for Elapsed {}
+
+impl From<Elapsed> for io::Error {
+    fn from(_: Elapsed) -> Self {
+        io::ErrorKind::TimedOut.into()
+    }
+}
