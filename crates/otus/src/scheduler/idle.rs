@@ -133,12 +133,26 @@ impl<P: Poller> Scheduler<P> {
         mem::take(&mut idle.injected)
     }
 
+    /// Makes the host the watcher, and returns the real time by which it must poll.
+    pub(super) fn seat_host(&self) -> u64 {
+        let mut idle = self.idle.lock();
+        let has_news = !idle.injected.is_empty() || self.turn_requested.load(Acquire);
+        let until = if has_news { 0 } else { self.clock.wake_time(self.timers.next()) };
+        idle.watcher =
+            Some(Sleeper { lane: 0, takes_jobs: true, in_driver: true, ticks: false, until });
+        if self.stopped() { NEVER } else { until }
+    }
+
     pub(super) fn claim_lane(&self) -> io::Result<&Lane<P>> {
         loop {
             let mut idle = self.idle.lock();
             if let Some((_, lane)) = self.lanes.iter().find(|(_, lane)| !lane.is_claimed()) {
                 lane.claimed.store(true, Release);
                 idle.claimed += 1;
+                if self.hosted.load(Relaxed) {
+                    idle.watcher = None;
+                    lane.bell.disarm();
+                }
                 return Ok(lane);
             }
             drop(idle);

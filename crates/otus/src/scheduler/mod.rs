@@ -9,6 +9,7 @@
 mod bell;
 mod clock;
 mod entry;
+mod host;
 mod idle;
 mod lane;
 mod loops;
@@ -71,6 +72,11 @@ pub(crate) trait Poller: Sized + Send + Sync + 'static {
     /// Ends the `wait` that armed this lane's bell.
     fn interrupt(&self, lane: &Self::Lane);
 
+    /// Makes the descriptor that a host loop watches readable after `timeout`.
+    fn set_host_timer(&self, _lane: &Self::Lane, _timeout: Option<Duration>) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Does on a runner what [`Scheduler::request_turn`] was called for.
     fn attend(scheduler: &Scheduler<Self>);
 }
@@ -104,6 +110,7 @@ pub(crate) struct Scheduler<P: Poller> {
     work: AtomicUsize,
     stop: AtomicU8,
     turn_requested: AtomicBool,
+    hosted: AtomicBool,
     // Copies of facts in `idle`, so that a busy runner need not lock it to learn there is no news.
     has_injected: AtomicBool,
     has_sleepers: AtomicBool,
@@ -126,6 +133,7 @@ impl<P: Poller> Scheduler<P> {
             tasks: Tasks::new(settings.panic_hook),
             work: AtomicUsize::new(0),
             stop: AtomicU8::new(RUNNING),
+            hosted: AtomicBool::new(false),
             turn_requested: AtomicBool::new(false),
             has_injected: AtomicBool::new(false),
             has_sleepers: AtomicBool::new(false),

@@ -192,5 +192,8 @@ impl<P: Poller> Drop for Runner<'_, P> {
         }
         self.settle();
         self.release_lane();
+        if self.scheduler.hosted.load(Relaxed) {
+            self.scheduler.hand_to_host();
+        }
     }
 }

@@ -11,6 +11,8 @@
 mod closing;
 mod inbox;
 mod input;
+#[cfg(windows)]
+mod native;
 mod object;
 mod output;
 mod read;

@@ -6,12 +6,13 @@
 
 mod buffers;
 mod features;
+mod host;
 mod ring;
 mod token;
 
 use std::io;
-use std::os::fd::AsRawFd;
-use std::sync::Arc;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use io_uring::types::Fd;
@@ -30,24 +31,40 @@ use crate::base::lock::Lock;
 use crate::scheduler::Bell;
 use buffers::Buffers;
 use features::Features;
+use host::Host;
 use token::{Request, Token};
 
 pub(super) struct Uring {
     features: Features,
     /// The ring that proved the back end usable, until the first lane takes it.
     first: Lock<Option<Ring>>,
+    host: OnceLock<Host>,
 }
 
 impl Uring {
     pub(super) fn new(config: &Config) -> io::Result<Self> {
         let mut features = Features::detect()?;
         let ring = Ring::new(config, &mut features)?;
-        Ok(Self { features, first: Lock::new(Some(ring)) })
+        Ok(Self { features, first: Lock::new(Some(ring)), host: OnceLock::new() })
     }
 
     pub(super) fn open_ring(&self, config: &Config) -> io::Result<Ring> {
         let first = self.first.lock().take();
         first.map_or_else(|| Ring::new(config, &mut self.features.clone()), Ok)
+    }
+
+    #[allow(dead_code)]
+    pub(super) fn host_descriptor(&self, lane: &Lane) -> io::Result<BorrowedFd<'_>> {
+        if let Some(host) = self.host.get() {
+            return Ok(host.descriptor());
+        }
+        let host = Host::new(lane.ring())?;
+        Ok(self.host.get_or_init(|| host).descriptor())
+    }
+
+    #[allow(dead_code)]
+    pub(super) fn set_host_timer(&self, lane: &Lane, timeout: Option<Duration>) -> io::Result<()> {
+        self.host.get().map_or(Ok(()), |host| host.rearm(lane.ring(), timeout))
     }
 
     pub(super) fn features(&self) -> Vec<(&'static str, Option<String>)> {

@@ -90,6 +90,15 @@ impl Ring {
         self.launched.load(Relaxed) != self.landed.load(Relaxed)
     }
 
+    /// Whether there is anything to submit or to reap.
+    pub(super) fn needs_turn(&self) -> bool {
+        self.queued() != (0, false, false) || !self.completions().is_empty()
+    }
+
+    pub(super) fn signal_completions(&self, eventfd: BorrowedFd<'_>) -> io::Result<()> {
+        self.uring.submitter().register_eventfd(eventfd.as_raw_fd())
+    }
+
     /// Queues a request whose memory its token's descriptor keeps in place until it completes.
     #[inline]
     pub(super) fn launch(&self, entry: squeue::Entry, token: Token) {

@@ -1,0 +1,1 @@
+//! What a back end that performs every call itself needs of a descriptor.

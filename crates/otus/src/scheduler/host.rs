@@ -1,0 +1,31 @@
+//! A local scheduler inside someone else's loop.
+//!
+//! Between entries the host stands in as the watcher, so whatever would wake a sleeper makes the
+//! driver's descriptor readable instead.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{NEVER, Poller, Scheduler};
+use crate::base::primitives::atomic::Ordering::Relaxed;
+
+impl<P: Poller> Scheduler<P> {
+    #[allow(dead_code)]
+    pub(crate) fn start_hosting(self: &Arc<Self>) -> io::Result<()> {
+        if self.hosted.swap(true, Relaxed) { Ok(()) } else { self.enter(false, |_| Ok(())) }
+    }
+
+    /// Called once the runner has left.
+    pub(super) fn hand_to_host(&self) {
+        let lane = &self.lanes[0];
+        let until = self.seat_host();
+        let until = if lane.bell.arm() { until } else { 0 };
+        let timeout = (until != NEVER)
+            .then(|| Duration::from_nanos(until.saturating_sub(self.clock.real_now())));
+        if self.poller.set_host_timer(&lane.io, timeout).is_err() {
+            // Better a host that polls too often than one that misses a timer.
+            self.poller.interrupt(&lane.io);
+        }
+    }
+}
