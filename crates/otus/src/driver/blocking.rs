@@ -1,1 +1,0 @@
-//! The pool for calls that can only block.

@@ -1,0 +1,113 @@
+//! Threads that start on demand, up to a bound, and exit when idle.
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{io, thread};
+
+pub(super) trait Run: Send + Sync {
+    fn run(self: Arc<Self>);
+}
+
+pub(super) struct Threads {
+    most: usize,
+    patience: Duration,
+    state: Mutex<State>,
+    arrival: Condvar,
+}
+
+struct State {
+    /// By ticket, so that a call can leave from anywhere.
+    queue: BTreeMap<u64, Arc<dyn Run>>,
+    next_ticket: u64,
+    alive: usize,
+    /// The others each look at the queue before they exit.
+    busy: usize,
+}
+
+impl Threads {
+    pub(super) const fn new(most: usize, patience: Duration) -> Self {
+        let state = State { queue: BTreeMap::new(), next_ticket: 0, alive: 0, busy: 0 };
+        Self { most, patience, state: Mutex::new(state), arrival: Condvar::new() }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns the call's ticket. Fails only if there is no thread and none can be started.
+    pub(super) fn enqueue(&'static self, call: Arc<dyn Run>) -> io::Result<u64> {
+        let mut state = self.lock();
+        if state.queue.len() + state.busy >= state.alive && state.alive < self.most {
+            let builder = thread::Builder::new().name("otus-blocking".to_owned());
+            match without_signals(|| builder.spawn(|| self.serve())) {
+                Ok(_) => state.alive += 1,
+                Err(error) if state.alive == 0 => return Err(error),
+                Err(_) => {}
+            }
+        }
+        let ticket = state.next_ticket;
+        state.next_ticket += 1;
+        state.queue.insert(ticket, call);
+        drop(state);
+        self.arrival.notify_one();
+        Ok(ticket)
+    }
+
+    pub(super) fn forget(&self, ticket: u64) {
+        let call = self.lock().queue.remove(&ticket);
+        drop(call);
+    }
+
+    fn serve(&self) {
+        let mut state = self.lock();
+        loop {
+            (state, _) = self
+                .arrival
+                .wait_timeout_while(state, self.patience, |state| state.queue.is_empty())
+                .unwrap_or_else(PoisonError::into_inner);
+            let Some((_, call)) = state.queue.pop_first() else { break };
+            state.busy += 1;
+            drop(state);
+            call.run();
+            state = self.lock();
+            state.busy -= 1;
+        }
+        state.alive -= 1;
+    }
+
+    #[cfg(test)]
+    pub(super) fn alive(&self) -> usize {
+        self.lock().alive
+    }
+}
+
+/// Runs `spawn` with every signal blocked. A thread inherits its creator's mask, so there is no
+/// moment at which a signal could be delivered to the new one.
+#[cfg(unix)]
+pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+    use std::{mem, ptr};
+
+    struct Restore(libc::sigset_t);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            // SAFETY: the set is initialised, and the old one is not asked for.
+            unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
+        }
+    }
+
+    // SAFETY: zero bytes are a valid set, and both sets outlive the calls.
+    let _restore = unsafe {
+        let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        Restore(before)
+    };
+    spawn()
+}
+
+#[cfg(not(unix))]
+pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+    spawn()
+}
