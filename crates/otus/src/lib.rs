@@ -59,6 +59,14 @@ pub mod stackful;
 
 pub mod net;
 
+pub mod fs;
+
+pub mod pipe;
+
+pub mod serial;
+
+pub mod signal;
+
 pub mod server;
 
 #[cfg(feature = "tls")]

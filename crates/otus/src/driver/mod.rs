@@ -8,6 +8,7 @@ pub(crate) mod blocking;
 mod contract;
 mod descriptor;
 mod engine;
+pub(crate) mod file;
 #[cfg(windows)]
 mod iocp;
 #[cfg(unix)]
@@ -31,7 +32,6 @@ pub(crate) use descriptor::{
 use crate::base::lock::Lock;
 use crate::buf::Pool;
 use crate::scheduler::{Bell, Clock, Poller, Scheduler};
-use descriptor::Descriptor;
 use engine::{Engine, EngineLane};
 use wakeups::Wakeups;
 
