@@ -3,4 +3,17 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod cancelling;
+mod closing;
+mod context;
+mod dropping;
+mod order;
+mod overload;
+#[cfg(target_os = "linux")]
+mod process;
+mod tasks;
 mod tcp;
+mod teardown;
+mod threads;
+mod timers;
+mod tools;

@@ -9,17 +9,7 @@ use otus::net::{TcpListener, TcpSocket, TcpStream};
 use otus::{Executor, is_cancelled};
 
 use crate::support::*;
-
-pub(crate) fn reset(peer: net::TcpStream) {
-    socket2::SockRef::from(&peer).set_linger(Some(Duration::ZERO)).unwrap();
-}
-
-pub(crate) async fn echo(stream: TcpStream) -> std::io::Result<()> {
-    while let Some(chunk) = stream.recv().await? {
-        stream.write_all(chunk).await?;
-    }
-    Ok(())
-}
+use crate::tools::*;
 
 fn connects_and_accepts(ctx: &Ctx, address: SocketAddr) {
     let listener = TcpListener::bind(ctx, address).unwrap();

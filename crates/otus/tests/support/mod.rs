@@ -285,3 +285,8 @@ pub(crate) fn in_child_process(test: impl FnOnce() + Send + 'static) {
 pub(crate) fn open_descriptors() -> usize {
     std::fs::read_dir("/dev/fd").unwrap().count()
 }
+
+/// `OTUS_TEST_LONG=1` asks for the full counts.
+pub(crate) fn rounds(quick: usize, long: usize) -> usize {
+    if env::var_os("OTUS_TEST_LONG").is_some() { long } else { quick }
+}

@@ -1,0 +1,263 @@
+//! Tests that count or change what a whole process shares.
+#![allow(unsafe_code)]
+
+use std::io::{ErrorKind, Write};
+use std::process::Command;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
+use std::{fs, net, thread};
+
+use otus::net::{TcpListener, TcpStream};
+use otus::{Backend, Executor, IoContext, time};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::support::*;
+use crate::tools::*;
+
+fn lower_limit(resource: Resource, to: u64) -> Rlimit {
+    let before = getrlimit(resource);
+    setrlimit(resource, Rlimit { current: Some(to), ..before }).unwrap();
+    before
+}
+
+/// Applies `action` to one system call, on this thread and those that it starts.
+fn filter(call: libc::c_long, action: u32) {
+    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut program = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, call as u32),
+        step(libc::BPF_RET, 0, action),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let program = libc::sock_fprog { len: 4, filter: program.as_mut_ptr() };
+    rustix::thread::set_no_new_privs(true).unwrap();
+    // SAFETY: the program outlives the call.
+    assert_eq!(
+        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) },
+        0
+    );
+}
+
+fn assert_works(ctx: &IoContext) {
+    let (near, far) = tcp_pair(ctx);
+    ctx.spawn(near.write_all("works"));
+    assert_eq!(ctx.block_on(far.read_exact(Vec::new(), 5)).unwrap().unwrap().1, b"works");
+}
+
+#[test]
+fn a_denied_ring_gives_epoll_and_the_reason() {
+    for call in [libc::SYS_io_uring_setup, libc::SYS_io_uring_enter] {
+        for (errno, reason) in [
+            (libc::EPERM, "not permitted"),
+            (libc::ENOSYS, "not implemented"),
+            (libc::ENOMEM, "RLIMIT_MEMLOCK"),
+        ] {
+            if errno == libc::ENOMEM && call != libc::SYS_io_uring_setup {
+                continue;
+            }
+            watched(format!("call {call}, error {errno}"), move || {
+                let had_ring = backends().contains(&Backend::IoUring);
+                filter(call, libc::SECCOMP_RET_ERRNO | errno as u32);
+                let ctx = IoContext::new().unwrap();
+                assert_eq!(ctx.backend(), Backend::Epoll);
+                assert!(!had_ring || ctx.fallback_reason().unwrap().to_string().contains(reason));
+                assert_works(&ctx);
+                assert!(IoContext::builder().backend(Backend::IoUring).build().is_err());
+            });
+        }
+    }
+}
+
+#[test]
+fn the_variable_replaces_the_automatic_choice_and_no_ring_call_is_made() {
+    if !is_child() {
+        return assert_passed(child_command().env("OTUS_BACKEND", "epoll").output().unwrap());
+    }
+    filter(libc::SYS_io_uring_setup, libc::SECCOMP_RET_KILL_PROCESS);
+    let ctx = IoContext::new().unwrap();
+    assert_eq!(ctx.backend(), Backend::Epoll);
+    assert_works(&ctx);
+    assert_eq!(
+        IoContext::builder().backend(Backend::Iocp).build().unwrap_err().kind(),
+        ErrorKind::Unsupported
+    );
+}
+
+#[test]
+fn contexts_work_under_a_small_limit_on_locked_memory() {
+    in_child_process(|| {
+        lower_limit(Resource::Memlock, 64 * 1024);
+        // The limit does not bind a thread that may lock memory.
+        let mut capabilities = rustix::thread::capabilities(None).unwrap();
+        capabilities.effective.remove(rustix::thread::CapabilitySet::IPC_LOCK);
+        rustix::thread::set_capabilities(None, capabilities).unwrap();
+        let contexts: Vec<_> = (0..32).map(|_| IoContext::new().unwrap()).collect();
+        contexts.iter().for_each(assert_works);
+    });
+}
+
+#[test]
+fn a_shortage_of_descriptors_is_reported_paced_and_outlived() {
+    in_child_process(|| {
+        on_every_context(|ctx| {
+            let listener = TcpListener::bind(&ctx, loopback()).unwrap();
+            let _queued = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            let (near, far) = tcp_pair(&ctx);
+            ctx.spawn(echo(far));
+            let before = lower_limit(Resource::Nofile, 64);
+            let hoard: Vec<_> = std::iter::from_fn(|| fs::File::open("/dev/null").ok()).collect();
+            ctx.block_on(async {
+                let started = Instant::now();
+                for _ in 0..4 {
+                    assert_eq!(
+                        listener.accept().await.unwrap_err().raw_os_error(),
+                        Some(libc::EMFILE)
+                    );
+                    near.write_all("x").await.unwrap();
+                    near.recv().await.unwrap();
+                }
+                assert!(started.elapsed() >= 150 * MS);
+                drop(hoard);
+                listener.accept().await.unwrap();
+            });
+            setrlimit(Resource::Nofile, before).unwrap();
+        });
+    });
+}
+
+#[test]
+fn resets_and_abandoned_operations_leak_no_descriptor() {
+    in_child_process(|| {
+        backends();
+        let before = open_descriptors();
+        on_every_context(|ctx| {
+            let listener = TcpListener::bind(&ctx, loopback()).unwrap();
+            let address = listener.local_addr().unwrap();
+            let with_context = open_descriptors();
+            for _ in 0..200 {
+                let accept = started(listener.accept());
+                let client = net::TcpStream::connect(address).unwrap();
+                ctx.poll();
+                drop(accept);
+                let (stream, _) = ctx.block_on(listener.accept()).unwrap();
+                let served = ctx.spawn(echo(stream));
+                reset(client);
+                ctx.block_on(served).unwrap().unwrap_err();
+            }
+            assert_eq!(open_descriptors(), with_context);
+            _ = poll_once(&mut TcpStream::connect(&ctx, address));
+            ctx.submit(listener.accept(), drop);
+            ctx.wait_for(time::sleep(&ctx, MS)).unwrap().unwrap();
+        });
+        assert_eq!(open_descriptors(), before);
+    });
+}
+
+#[test]
+fn a_launched_program_inherits_no_descriptor() {
+    in_child_process(|| {
+        let listing = || Command::new("ls").arg("/proc/self/fd").output().unwrap().stdout;
+        let before = listing();
+        on_every_context(move |ctx| {
+            let listener = TcpListener::bind(&ctx, loopback()).unwrap();
+            let _client =
+                ctx.block_on(TcpStream::connect(&ctx, listener.local_addr().unwrap())).unwrap();
+            let _server = ctx.block_on(listener.accept()).unwrap();
+            assert_eq!(listing(), before);
+        });
+    });
+}
+
+#[test]
+fn writing_to_a_closed_peer_is_an_error_and_not_a_signal() {
+    in_child_process(|| {
+        // SAFETY: the default action needs no handler.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+        on_every_context(|ctx| {
+            let (stream, peer) = with_peer(&ctx);
+            reset(peer);
+            while ctx.block_on(stream.write_all("x")).is_ok() {}
+            assert_eq!(
+                ctx.block_on(stream.write_all("x")).unwrap_err().kind(),
+                ErrorKind::BrokenPipe
+            );
+            let chain = otus::buf::Chain::from_iter(["a", "b"]);
+            assert_eq!(
+                ctx.block_on(stream.write_all(chain)).unwrap_err().kind(),
+                ErrorKind::BrokenPipe
+            );
+        });
+    });
+}
+
+#[test]
+fn signals_cut_no_wait_short() {
+    extern "C" fn ignore(_: libc::c_int) {}
+    in_child_process(|| {
+        // SAFETY: the handler does nothing.
+        unsafe { libc::signal(libc::SIGUSR1, ignore as extern "C" fn(_) as libc::sighandler_t) };
+        on_every_context(|ctx| {
+            // SAFETY: it has no conditions.
+            let runner = unsafe { libc::pthread_self() };
+            let (near, far) = tcp_pair(&ctx);
+            let (started, done) = (Instant::now(), AtomicBool::new(false));
+            ctx.submit(near.write_all(pattern(TOO_MUCH)), |written| _ = written.unwrap());
+            let read = submitted(&*ctx, far.read_exact(Vec::new(), TOO_MUCH));
+            ctx.submit(time::sleep(&ctx, 50 * MS), move |_| assert!(started.elapsed() >= 50 * MS));
+            let ran = thread::scope(|threads| {
+                threads.spawn(|| {
+                    while !done.load(SeqCst) && started.elapsed() < PATIENCE {
+                        // SAFETY: the thread outlives this scope.
+                        unsafe { libc::pthread_kill(runner, libc::SIGUSR1) };
+                        thread::sleep(MS);
+                    }
+                });
+                (ctx.run(), done.store(true, SeqCst)).0
+            });
+            assert!(ran >= 3 && read.try_recv().unwrap().unwrap().1 == pattern(TOO_MUCH));
+        });
+    });
+}
+
+/// How often the thread has gone to sleep, if it is asleep now.
+fn sleeps(thread: i32) -> Option<String> {
+    let status = fs::read_to_string(format!("/proc/self/task/{thread}/status")).unwrap();
+    let switches = status.lines().find(|line| line.starts_with("voluntary_ctxt_switches"));
+    status.contains("State:\tS").then(|| switches.unwrap().to_owned())
+}
+
+#[test]
+fn an_idle_context_never_wakes() {
+    on_every_backend(|backend| {
+        let ctx = shared(backend);
+        let (stream, mut peer) = with_peer(&ctx);
+        // A duplicate must not keep a closed socket's events coming.
+        let (closed, mut closed_peer) = with_peer(&ctx);
+        let _duplicate = closed.try_clone_to_std().unwrap();
+        drop(closed);
+        ctx.spawn(echo(stream));
+        ctx.spawn(time::sleep(&ctx, FOREVER));
+        let (sender, ids) = std::sync::mpsc::channel();
+        thread::scope(|threads| {
+            for _ in 0..3 {
+                threads.spawn(|| {
+                    sender.send(rustix::thread::gettid().as_raw_pid()).map(|()| ctx.run())
+                });
+            }
+            let ids: Vec<_> = ids.iter().take(3).collect();
+            round_trip(&mut peer);
+            // A context that woke at all would never show two equal samples.
+            let mut last = None;
+            loop {
+                closed_peer.write_all(b"x").unwrap();
+                thread::sleep(100 * MS);
+                let sample: Option<Vec<_>> = ids.iter().map(|&id| sleeps(id)).collect();
+                if sample.is_some() && sample == last {
+                    break ctx.stop();
+                }
+                last = sample;
+            }
+        });
+    });
+}
