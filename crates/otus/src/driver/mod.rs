@@ -25,9 +25,7 @@ use std::{io, mem};
 use slab::Slab;
 
 pub use backend::{Backend, ParseBackendError};
-pub(crate) use descriptor::{
-    Consumer, Ending, Inbox, Item, Kind, Message, Object, Read, Release, Write,
-};
+pub(crate) use descriptor::*;
 
 use crate::base::lock::Lock;
 use crate::buf::Pool;

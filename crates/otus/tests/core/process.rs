@@ -47,6 +47,9 @@ fn assert_works(ctx: &IoContext) {
 
 #[test]
 fn a_denied_ring_gives_epoll_and_the_reason() {
+    if !is_child() {
+        return assert_passed(child_command().output().unwrap());
+    }
     for call in [libc::SYS_io_uring_setup, libc::SYS_io_uring_enter] {
         for (errno, reason) in [
             (libc::EPERM, "not permitted"),

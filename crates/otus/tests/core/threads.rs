@@ -60,8 +60,8 @@ fn a_blocked_handler_holds_up_no_bystander() {
                         let [posted, timed] = [sender.clone(), sender];
                         handle.post(move || posted.send(()).unwrap());
                         handle.submit(time::sleep(&handle, MS), move |_| timed.send(()).unwrap());
-                        handle.submit(served.write_all("!"), drop);
                         drop(started(served.recv()));
+                        handle.submit(served.write_all("!"), drop);
                         handle.spawn(echo(served));
                         _ = released.recv();
                     });

@@ -263,7 +263,8 @@ pub(crate) fn child_command() -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
     command
         .args([thread::current().name().unwrap(), "--exact", "--nocapture", "--include-ignored"])
-        .env(CHILD, "1");
+        .env(CHILD, "1")
+        .env_remove("OTUS_BACKEND");
     command
 }
 
