@@ -30,7 +30,6 @@ pub(crate) use descriptor::*;
 use crate::base::lock::Lock;
 use crate::buf::Pool;
 use crate::scheduler::{Bell, Clock, Poller, Scheduler};
-use descriptor::Descriptor;
 use engine::{Engine, EngineLane};
 use wakeups::Wakeups;
 

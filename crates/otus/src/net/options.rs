@@ -36,6 +36,20 @@ macro_rules! options {
 }
 pub(super) use options;
 
+macro_rules! buffer_options {
+    ($type:ty) => {
+        $crate::net::options::options! { $type;
+            "the size of the system's send buffer, in bytes" send_buffer_size, set_send_buffer_size: usize =
+                |socket| socket.send_buffer_size().map($crate::net::options::as_set),
+                |socket, size| socket.set_send_buffer_size(size.min(i32::MAX as usize));
+            "the size of the system's receive buffer, in bytes" recv_buffer_size, set_recv_buffer_size: usize =
+                |socket| socket.recv_buffer_size().map($crate::net::options::as_set),
+                |socket, size| socket.set_recv_buffer_size(size.min(i32::MAX as usize));
+        }
+    };
+}
+pub(super) use buffer_options;
+
 /// What every IP socket has.
 macro_rules! ip_options {
     ($type:ty) => {
@@ -46,13 +60,8 @@ macro_rules! ip_options {
             }
         }
 
+        $crate::net::options::buffer_options!($type);
         $crate::net::options::options! { $type;
-            "the size of the system's send buffer, in bytes" send_buffer_size, set_send_buffer_size: usize =
-                |socket| socket.send_buffer_size().map($crate::net::options::as_set),
-                |socket, size| socket.set_send_buffer_size(size.min(i32::MAX as usize));
-            "the size of the system's receive buffer, in bytes" recv_buffer_size, set_recv_buffer_size: usize =
-                |socket| socket.recv_buffer_size().map($crate::net::options::as_set),
-                |socket, size| socket.set_recv_buffer_size(size.min(i32::MAX as usize));
             "how many hops a packet may take" ttl, set_ttl: u32 =
                 |socket| if socket.local_addr()?.is_ipv6() { socket.unicast_hops_v6() } else { socket.ttl_v4() },
                 |socket, hops| if socket.local_addr()?.is_ipv6() { socket.set_unicast_hops_v6(hops) } else { socket.set_ttl_v4(hops) };

@@ -1,7 +1,7 @@
 //! What has arrived on a descriptor and has not been taken yet.
 
 use std::collections::VecDeque;
-use std::{io, mem};
+use std::{io, iter, mem};
 
 use bytes::{Bytes, BytesMut};
 use socket2::{SockAddr, Socket};
@@ -74,6 +74,10 @@ impl Inbox {
         };
         self.len -= bytes.len();
         Some(bytes)
+    }
+
+    pub(crate) fn into_bytes(mut self) -> Vec<u8> {
+        iter::from_fn(|| self.pop(usize::MAX)).collect::<Vec<_>>().concat()
     }
 
     pub(in crate::driver) fn push_item(&mut self, item: Item) {

@@ -108,6 +108,8 @@ impl State {
             }
             match self.kind {
                 Kind::TcpStream => self.try_receive(descriptor),
+                #[cfg(unix)]
+                Kind::LocalStream => self.try_receive(descriptor),
                 Kind::Listener => self.try_accept(descriptor),
             }
             if self.input.inbox.satisfies(need) {

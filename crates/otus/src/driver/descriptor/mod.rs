@@ -16,6 +16,7 @@ mod native;
 mod object;
 mod output;
 mod read;
+mod transfer;
 mod turns;
 mod write;
 
@@ -32,6 +33,7 @@ pub(crate) use inbox::{Inbox, Item};
 pub(crate) use object::Object;
 pub(crate) use output::Message;
 pub(crate) use read::{Consumer, Read};
+pub(crate) use transfer::Transfer;
 pub(crate) use write::Write;
 
 use super::contract::NeedsRunner;
@@ -50,6 +52,9 @@ const CALLS_IN_A_ROW: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     TcpStream,
+    /// Any other stream socket.
+    #[cfg(unix)]
+    LocalStream,
     Listener,
 }
 

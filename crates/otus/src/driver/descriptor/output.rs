@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::turns::Turns;
-use super::{CALLS_IN_A_ROW, Channel, Descriptor, Side, State, has_rung};
+use super::{CALLS_IN_A_ROW, Channel, Descriptor, Side, State, Transfer, has_rung};
 use crate::base::error::Abort;
 use crate::buf::Payload;
 use crate::driver::wakeups::Wakeups;
@@ -24,6 +24,8 @@ pub(crate) enum Message {
     Shutdown,
     /// The end of a connection attempt that has been started.
     Connect,
+    #[allow(dead_code)]
+    Custom(Box<dyn Transfer>),
 }
 
 #[derive(Default)]
@@ -77,6 +79,7 @@ impl Entry {
         match &self.message {
             Message::All(payload) => self.sent == payload.len(),
             Message::Some(payload) => self.sent > 0 || payload.len() == 0,
+            Message::Custom(transfer) => transfer.is_complete(),
             _ => true,
         }
     }
@@ -215,11 +218,11 @@ impl State {
             || match &self.output.entries.member(ticket).message {
                 Message::Some(payload) | Message::All(payload) => payload.len() == 0,
                 Message::Shutdown => true,
-                Message::Connect => false,
+                Message::Connect | Message::Custom(_) => false,
             }
     }
 
-    fn try_send(&self, ticket: u32) -> io::Result<usize> {
+    fn try_send(&mut self, ticket: u32) -> io::Result<usize> {
         let entry = self.output.entries.get(ticket).expect("the active entry is queued");
         match &entry.message {
             Message::Some(payload) | Message::All(payload) => match self.output.unsent() {
@@ -229,6 +232,12 @@ impl State {
             },
             Message::Shutdown => sys::shutdown(self.raw()).map(|()| 0),
             Message::Connect => sys::connect_result(self.raw()).map(|()| 0),
+            Message::Custom(_) => {
+                match (&mut self.output.entries.member(ticket).message, &self.raw) {
+                    (Message::Custom(transfer), Some(raw)) => transfer.attempt(raw),
+                    _ => unreachable!("the descriptor is open"),
+                }
+            }
         }
     }
 

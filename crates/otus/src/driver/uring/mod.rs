@@ -105,7 +105,10 @@ impl Contract for Uring {
             let (ring, fd) = (lane.ring(), Fd(state.raw().as_raw_fd()));
             let poll = |events: PollFlags| opcode::PollAdd::new(fd, events.bits().into()).build();
             let (request, entry) = match (side, state.output.unsent()) {
-                (Side::Input, _) if state.kind == Kind::TcpStream && ring.has_buffers() => {
+                (Side::Input, _)
+                    if matches!(state.kind, Kind::TcpStream | Kind::LocalStream)
+                        && ring.has_buffers() =>
+                {
                     (Request::Receive, opcode::RecvMulti::new(fd, Buffers::GROUP).build())
                 }
                 (Side::Input, _) => (Request::Readable, poll(PollFlags::IN)),

@@ -1,21 +1,19 @@
 //! Accepting TCP connections.
 
+use std::io;
 use std::net::{self, SocketAddr};
 use std::sync::Arc;
 use std::task::{Poll, ready};
-use std::{io, iter};
 
-use socket2::{Domain, SockAddr, Socket, Type};
+use socket2::{Domain, Socket, Type};
 
 use super::TcpStream;
 use crate::base::named::operation;
-use crate::driver::{Consumer, Core, Inbox, Item, Kind, Object, Read, Release, sys};
+use crate::driver::{Core, Kind, Object, Read, Release, sys};
 use crate::executor::Handle;
 use crate::io::stream::object_methods;
+use crate::net::accept::{BACKLOG, TakeConnection, into_std};
 use crate::net::options::{inet, tcp_options};
-
-/// The systems cut this down to their own limit.
-const BACKLOG: u32 = 65_535;
 
 /// A socket that accepts TCP connections. They inherit its options, except on some systems
 /// `TCP_NODELAY`.
@@ -95,30 +93,10 @@ operation!(Accept => io::Result<(TcpStream, SocketAddr)>, |this, cx| {
     Poll::Ready(Ok((TcpStream::new(&this.core, socket)?, inet(peer)?)))
 });
 
-struct TakeConnection;
-
-impl Consumer for TakeConnection {
-    type Output = io::Result<(Socket, SockAddr)>;
-
-    fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
-        inbox.pop_item().map(|item| match item {
-            Item::Connection(socket, peer) => Ok((socket, peer)),
-            Item::Failure(error) => Err(error),
-        })
-    }
-
-    fn fail(&mut self, error: io::Error) -> Self::Output {
-        Err(error)
-    }
-}
-
 /// The operation of [`TcpListener::into_std`].
 #[must_use = "dropping this closes the listener"]
 pub struct IntoStdListener(Release);
 
 operation!(IntoStdListener => io::Result<(net::TcpListener, Vec<net::TcpStream>)>, |this, cx| {
-    let (raw, mut inbox) = ready!(this.0.poll(cx))?;
-    let accepted = iter::from_fn(|| TakeConnection.take(&mut inbox)).flatten();
-    let accepted = accepted.map(|(socket, _)| sys::into_socket(sys::from_socket(socket)).map(Into::into));
-    Poll::Ready(Ok((sys::into_socket(raw)?.into(), accepted.collect::<io::Result<_>>()?)))
+    this.0.poll(cx).map(|estate| into_std(estate?))
 });

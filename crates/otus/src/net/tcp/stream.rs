@@ -1,10 +1,10 @@
 //! A TCP connection.
 
+use std::io;
 use std::net::{self, SocketAddr};
 use std::sync::Arc;
 use std::task::{Poll, ready};
 use std::time::Duration;
-use std::{io, iter};
 
 use socket2::{Socket, TcpKeepalive};
 
@@ -71,7 +71,6 @@ tcp_options!(TcpStream);
 pub struct IntoStdStream(Release);
 
 operation!(IntoStdStream => io::Result<(net::TcpStream, Vec<u8>)>, |this, cx| {
-    let (raw, mut inbox) = ready!(this.0.poll(cx))?;
-    let read_ahead = iter::from_fn(|| inbox.pop(usize::MAX)).collect::<Vec<_>>().concat();
-    Poll::Ready(Ok((sys::into_socket(raw)?.into(), read_ahead)))
+    let (raw, inbox) = ready!(this.0.poll(cx))?;
+    Poll::Ready(Ok((sys::into_socket(raw)?.into(), inbox.into_bytes())))
 });

@@ -1,0 +1,37 @@
+//! What listeners of every family share.
+
+use std::{io, iter};
+
+use socket2::{SockAddr, Socket};
+
+use crate::driver::{Consumer, Inbox, Item, sys};
+
+/// The systems cut this down to their own limit.
+pub(super) const BACKLOG: u32 = 65_535;
+
+pub(super) struct TakeConnection;
+
+impl Consumer for TakeConnection {
+    type Output = io::Result<(Socket, SockAddr)>;
+
+    fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
+        inbox.pop_item().map(|item| match item {
+            Item::Connection(socket, peer) => Ok((socket, peer)),
+            Item::Failure(error) => Err(error),
+        })
+    }
+
+    fn fail(&mut self, error: io::Error) -> Self::Output {
+        Err(error)
+    }
+}
+
+/// A released listener and the connections that nobody took, as `std`'s types.
+pub(super) fn into_std<L: From<Socket>, S: From<Socket>>(
+    (raw, mut inbox): (sys::Raw, Inbox),
+) -> io::Result<(L, Vec<S>)> {
+    let accepted = iter::from_fn(|| TakeConnection.take(&mut inbox)).flatten();
+    let accepted =
+        accepted.map(|(socket, _)| sys::into_socket(sys::from_socket(socket)).map(S::from));
+    Ok((sys::into_socket(raw)?.into(), accepted.collect::<io::Result<_>>()?))
+}

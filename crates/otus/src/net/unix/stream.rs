@@ -1,0 +1,72 @@
+//! A connection between Unix sockets.
+
+use std::io;
+use std::os::unix::net::{self, SocketAddr};
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+use socket2::Socket;
+
+use super::address;
+use crate::base::named::operation;
+use crate::driver::{Core, Kind, Object, Release, sys};
+use crate::executor::Handle;
+use crate::io::stream::{object_methods, read_methods, write_methods};
+use crate::net::options::buffer_options;
+
+/// A connection between Unix sockets. Clones are the same connection.
+#[derive(Clone, Debug)]
+pub struct UnixStream {
+    pub(super) object: Object,
+}
+
+impl UnixStream {
+    pub(super) fn new(core: &Arc<Core>, socket: Socket) -> io::Result<Self> {
+        Ok(Self { object: Object::new(core, sys::from_socket(socket), Kind::LocalStream)? })
+    }
+
+    /// Two unnamed sockets that are connected to each other.
+    pub fn pair(handle: &Handle) -> io::Result<(Self, Self)> {
+        let (one, other) = net::UnixStream::pair()?;
+        Ok((Self::from_std(handle, one)?, Self::from_std(handle, other)?))
+    }
+
+    /// Takes over a connection, and makes it non-blocking.
+    pub fn from_std(handle: &Handle, stream: net::UnixStream) -> io::Result<Self> {
+        Self::new(&handle.core, sys::adopt(stream.into())?)
+    }
+
+    /// Gives the connection back as [`TcpStream::into_std`](crate::net::TcpStream::into_std) does.
+    /// A cancel or a drop closes it.
+    pub fn into_std(self) -> IntoStdStream {
+        IntoStdStream(Release::new(&self.object))
+    }
+
+    /// The address that this socket is bound to.
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.with_socket(|socket| Ok(address::from_system(&socket.local_addr()?)))
+    }
+
+    /// The address of the other end.
+    pub fn peer_addr(&self) -> io::Result<SocketAddr> {
+        self.with_socket(|socket| Ok(address::from_system(&socket.peer_addr()?)))
+    }
+
+    fn with_socket<T>(&self, call: impl FnOnce(&Socket) -> io::Result<T>) -> io::Result<T> {
+        self.object.with_socket(|socket| call(&socket))
+    }
+}
+
+read_methods!(UnixStream);
+write_methods!(UnixStream);
+object_methods!(UnixStream);
+buffer_options!(UnixStream);
+
+/// The operation of [`UnixStream::into_std`].
+#[must_use = "dropping this closes the connection"]
+pub struct IntoStdStream(Release);
+
+operation!(IntoStdStream => io::Result<(net::UnixStream, Vec<u8>)>, |this, cx| {
+    let (raw, inbox) = ready!(this.0.poll(cx))?;
+    Poll::Ready(Ok((sys::into_socket(raw)?.into(), inbox.into_bytes())))
+});
