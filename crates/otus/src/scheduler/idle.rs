@@ -27,6 +27,9 @@ pub(super) struct Idle {
     /// woken for each short job would cost more.
     recently_busy: bool,
     watcher: Option<Sleeper>,
+    /// The lane in the driver's one shared wait. A watcher that has been woken keeps it until it is
+    /// up, since a successor could otherwise get in first and swallow the interrupt.
+    leader: Option<usize>,
     others: Vec<Sleeper>,
 }
 
@@ -267,9 +270,10 @@ impl<P: Poller> Runner<'_, P> {
         if idle.watcher.is_none_or(|watcher| timer < watcher.until) {
             sleeper.until = deadline.min(timer);
         }
-        let watches = idle.watcher.is_none();
+        let watches = idle.watcher.is_none() && idle.leader.is_none();
         if watches {
             let recently_busy = mem::take(&mut idle.recently_busy);
+            idle.leader = (!sleeper.in_driver).then_some(sleeper.lane);
             sleeper.in_driver = true;
             sleeper.ticks = idle.busy > 0 || recently_busy && idle.claimed > 1;
             if sleeper.ticks {
@@ -292,6 +296,7 @@ impl<P: Poller> Drop for GetUp<'_, '_, P> {
         let Runner { scheduler, lane, .. } = self.0;
         let mut idle = scheduler.idle.lock();
         idle.take(|sleeper| sleeper.lane == lane.index);
+        idle.leader.take_if(|leader| *leader == lane.index);
         scheduler.has_sleepers.store(idle.sleepers() > 0, Relaxed);
     }
 }

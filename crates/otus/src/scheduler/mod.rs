@@ -13,6 +13,8 @@ mod host;
 mod idle;
 mod lane;
 mod loops;
+#[cfg(all(test, otus_loom))]
+mod models;
 mod runner;
 mod sharing;
 pub(crate) mod task;

@@ -196,7 +196,9 @@ fn work_that_recreates_itself_starves_nothing() {
     on_every_context(|ctx| {
         repost(ctx.handle());
         let handle = ctx.handle();
-        ctx.spawn(async move { while time::sleep(&handle, 0 * MS).await.is_ok() {} });
+        ctx.spawn(
+            async move { while time::sleep(&handle, std::time::Duration::ZERO).await.is_ok() {} },
+        );
         let (ended, _) = with_peer(&ctx);
         ctx.spawn(async move { while ended.recv().await.is_ok() {} });
         let (closed, _) = with_peer(&ctx);

@@ -61,7 +61,7 @@ fn a_sender_is_pushed_back_when_nobody_reads_and_others_are_served() {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => refusals += 1,
                 Err(error) => panic!("{error}"),
             }
-            ctx.block_on(time::sleep(&ctx, 0 * MS)).unwrap();
+            ctx.block_on(time::sleep(&ctx, std::time::Duration::ZERO)).unwrap();
             assert!(sent < TOO_MUCH, "the sender was not pushed back");
         }
         let (near, far) = tcp_pair(&ctx);

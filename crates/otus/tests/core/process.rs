@@ -33,10 +33,9 @@ fn filter(call: libc::c_long, action: u32) {
     let program = libc::sock_fprog { len: 4, filter: program.as_mut_ptr() };
     rustix::thread::set_no_new_privs(true).unwrap();
     // SAFETY: the program outlives the call.
-    assert_eq!(
-        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) },
-        0
-    );
+    let result =
+        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) };
+    assert_eq!(result, 0);
 }
 
 fn assert_works(ctx: &IoContext) {

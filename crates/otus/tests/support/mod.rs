@@ -17,7 +17,7 @@ use otus::net::TcpStream;
 use otus::{Backend, Builder, Executor, Handle, IoContext, LocalContext, Operation};
 
 /// Long enough for a loaded machine; a test that passes never waits this long.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) const FOREVER: Duration = Duration::from_secs(3600);
 pub(crate) const MS: Duration = Duration::from_millis(1);
 
