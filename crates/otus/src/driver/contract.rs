@@ -5,7 +5,7 @@
 //! itself. When it is not, the descriptor calls [`Contract::start`], and the back end does one of:
 //!
 //! - nothing, if it will report readiness anyway;
-//! - asks to be told of readiness, and then sets `ready`;
+//! - asks to be told of readiness, and then sets `ready` (for input, perhaps within `start`);
 //! - performs the transfer, and reports it with `State::received` or `State::sent`.
 //!
 //! A back end reports inside `Descriptor::update_into`, which then works out the next step. A

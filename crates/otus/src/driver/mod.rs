@@ -44,6 +44,7 @@ const DRAIN_TIME: Duration = Duration::from_secs(5);
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
     pub(crate) backend: Option<Backend>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub(crate) local: bool,
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(crate) ring_entries: u32,
@@ -71,6 +72,7 @@ struct Registry {
 }
 
 pub(crate) struct Lane {
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     engine: EngineLane,
     pool: Lock<Pool>,
     /// Kept for its capacity.
@@ -92,6 +94,11 @@ impl Driver {
 
     pub(crate) fn backend(&self) -> Backend {
         self.engine.backend()
+    }
+
+    #[allow(dead_code)]
+    pub(crate) fn linger(&self) -> Duration {
+        self.config.linger
     }
 
     /// The optional features of the back end, each with the reason if it is not in use.

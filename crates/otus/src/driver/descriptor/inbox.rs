@@ -89,7 +89,7 @@ impl Inbox {
     }
 
     /// The first end stands: the system reports a reset once, and a clean end after it.
-    pub(super) fn finish(&mut self, error: Option<i32>) {
+    pub(crate) fn finish(&mut self, error: Option<i32>) {
         self.end.get_or_insert(error.unwrap_or(0));
     }
 

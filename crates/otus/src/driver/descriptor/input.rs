@@ -6,6 +6,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use bytes::Bytes;
+use socket2::{SockAddr, Socket};
 
 use super::turns::Turns;
 use super::{CALLS_IN_A_ROW, Channel, Descriptor, Inbox, Item, Kind, Side, State, has_rung};
@@ -104,13 +105,15 @@ impl State {
         for _ in 0..CALLS_IN_A_ROW {
             if !self.input.channel.ready {
                 self.start(descriptor, Side::Input);
-                return false;
+                if !self.input.channel.ready {
+                    return false;
+                }
             }
             match self.kind {
                 Kind::TcpStream => self.try_receive(descriptor),
                 #[cfg(unix)]
                 Kind::LocalStream => self.try_receive(descriptor),
-                Kind::Listener => self.try_accept(descriptor),
+                Kind::Listener => self.accepted(descriptor, sys::accept(self.raw())),
             }
             if self.input.inbox.satisfies(need) {
                 return true;
@@ -148,8 +151,13 @@ impl State {
         }
     }
 
-    fn try_accept(&mut self, descriptor: &Descriptor) {
-        match sys::accept(self.raw()) {
+    /// Reports the result of an accept.
+    pub(in crate::driver) fn accepted(
+        &mut self,
+        descriptor: &Descriptor,
+        result: io::Result<(Socket, SockAddr)>,
+    ) {
+        match result {
             Ok((socket, peer)) => self.input.inbox.push_item(Item::Connection(socket, peer)),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 self.input.channel.ready = false

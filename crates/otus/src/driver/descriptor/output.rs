@@ -7,6 +7,8 @@ use std::io;
 use std::sync::Arc;
 use std::task::Waker;
 
+use socket2::SockAddr;
+
 use super::turns::Turns;
 use super::{CALLS_IN_A_ROW, Channel, Descriptor, Side, State, Transfer, has_rung};
 use crate::base::error::Abort;
@@ -22,8 +24,8 @@ pub(crate) enum Message {
     Some(Payload),
     All(Payload),
     Shutdown,
-    /// The end of a connection attempt that has been started.
-    Connect,
+    /// The end of a connection attempt that `sys::begin_connect` has prepared.
+    Connect(#[cfg_attr(unix, expect(dead_code))] Box<SockAddr>),
     #[allow(dead_code)]
     Custom(Box<dyn Transfer>),
 }
@@ -32,7 +34,7 @@ pub(crate) enum Message {
 pub(in crate::driver) struct Output {
     pub(in crate::driver) channel: Channel,
     /// The first entry that is not done.
-    active: Option<u32>,
+    pub(super) active: Option<u32>,
     pub(super) entries: Turns<Entry>,
 }
 
@@ -112,6 +114,11 @@ impl Output {
         self.active == Some(ticket) && self.channel.flight.is_some()
     }
 
+    fn is_sending(&self, ticket: u32) -> bool {
+        self.is_in_flight(ticket)
+            && self.entries.get(ticket).is_some_and(|entry| entry.message.payload().is_some())
+    }
+
     /// Marks an entry that is not in flight as done.
     #[inline]
     fn finish(&mut self, ticket: u32, error: Option<io::Error>, wakeups: &mut Wakeups) {
@@ -182,9 +189,11 @@ impl State {
         let mut calls = 0;
         while let Some(ticket) = self.output.active {
             let Entry { status, sent, .. } = *self.output.entries.member(ticket);
+            // Windows cannot take a send back, so one that it holds has begun.
+            let has_begun = sent > 0 || cfg!(windows) && self.output.is_sending(ticket);
             let unwanted = match status {
                 Status::Aborting(cause) => Some(cause),
-                Status::Orphaned if sent == 0 || self.has_outstayed(descriptor, wakeups) => {
+                Status::Orphaned if !has_begun || self.has_outstayed(descriptor, wakeups) => {
                     Some(Abort::Cancelled)
                 }
                 _ => None,
@@ -218,7 +227,7 @@ impl State {
             || match &self.output.entries.member(ticket).message {
                 Message::Some(payload) | Message::All(payload) => payload.len() == 0,
                 Message::Shutdown => true,
-                Message::Connect | Message::Custom(_) => false,
+                Message::Connect(_) | Message::Custom(_) => false,
             }
     }
 
@@ -231,7 +240,7 @@ impl State {
                 None => sys::send_vectored(self.raw(), &payload.slices(entry.sent, MOST_PER_CALL)),
             },
             Message::Shutdown => sys::shutdown(self.raw()).map(|()| 0),
-            Message::Connect => sys::connect_result(self.raw()).map(|()| 0),
+            Message::Connect(_) => sys::connect_result(self.raw()).map(|()| 0),
             Message::Custom(_) => {
                 match (&mut self.output.entries.member(ticket).message, &self.raw) {
                     (Message::Custom(transfer), Some(raw)) => transfer.attempt(raw),

@@ -32,6 +32,11 @@ pub(crate) trait Consumer {
     /// Looks at what was taken, outside the lock.
     fn digest(&mut self) {}
 
+    /// Returns what a read that is all or nothing has taken, because it is about to fail.
+    fn retract(&mut self) -> Bytes {
+        Bytes::new()
+    }
+
     fn fail(&mut self, error: io::Error) -> Self::Output;
 
     /// Returns the bytes taken so far, because the future was dropped.
@@ -97,7 +102,8 @@ impl<C: Consumer> Read<C> {
             }
         };
         ambient::spend();
-        self.leave(Bytes::new());
+        let taken = self.consumer.retract();
+        self.leave(taken);
         self.finish();
         Poll::Ready(self.consumer.fail(cause.into()))
     }

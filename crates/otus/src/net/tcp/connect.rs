@@ -47,7 +47,7 @@ impl Connect {
                     .map_or_else(|| sys::socket(Domain::for_address(address), Type::STREAM), Ok)?;
                 sys::begin_connect(&socket, &address.into())?;
                 let stream = TcpStream::new(&core, socket)?;
-                let end = Write::new(&stream.object, Message::Connect);
+                let end = Write::new(&stream.object, Message::Connect(Box::new(address.into())));
                 (stream, end)
             }
             Stage::Connecting { stream, end } => (stream, end),

@@ -34,6 +34,13 @@ pub(crate) trait Home: Send + Sync + 'static {
     /// The scheduler on which the maker of this home has started the work that the task finishes.
     fn scheduler(&self) -> Option<&Arc<Scheduler<Self::Poller>>>;
     fn execute(&self, job: Job);
+
+    /// Whether the task's jobs may need this thread, so that blocking it could deadlock.
+    fn holds_this_thread(&self) -> bool {
+        self.scheduler().is_some_and(|scheduler| {
+            scheduler.is_owned_by_this_thread() || scheduler.running_in_this_thread()
+        })
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -75,6 +82,7 @@ struct Actions {
     /// Moves the result to an `Option<Result<T, TaskError>>`, or discards it if there is none.
     take_result: unsafe fn(Pointer, Option<NonNull<()>>),
     free: unsafe fn(Pointer),
+    holds_this_thread: unsafe fn(Pointer) -> bool,
 }
 
 /// Starts a task. A handler's task gives no join handle.
@@ -123,6 +131,8 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         schedule: Self::schedule,
         take_result: Self::take_result,
         free: Self::free,
+        // SAFETY: as for the functions below.
+        holds_this_thread: |task| unsafe { task.cast::<Self>().as_ref() }.home.holds_this_thread(),
     };
 
     #[inline]
@@ -407,6 +417,12 @@ impl<T> Join<T> {
 
     pub(crate) fn is_finished(&self) -> bool {
         self.header().state.load().is_done()
+    }
+
+    #[allow(dead_code)]
+    pub(crate) fn holds_this_thread(&self) -> bool {
+        // SAFETY: the handle holds a reference.
+        unsafe { (self.header().actions.holds_this_thread)(self.task) }
     }
 
     pub(crate) fn cancel(&self) {
