@@ -1,0 +1,110 @@
+//! Each kind of flight: when it is chosen, the call that starts it, and what its result means.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+
+use windows_sys::Win32::System::IO::OVERLAPPED;
+
+use super::socket::{self, Acceptance};
+use crate::driver::descriptor::{Descriptor, Kind, Message, Side, State};
+use crate::driver::sys;
+use crate::driver::wakeups::Wakeups;
+
+/// The most that one flight sends, and so the most that a cancel can leave uncounted.
+const MOST_PER_SEND: usize = 64 * 1024;
+
+pub(super) enum Request {
+    /// A receive of no bytes, which pins no buffer and loses nothing when it is cancelled.
+    Readable,
+    /// Filled in by `issue`.
+    Accept(Option<Box<Acceptance>>),
+    Connect,
+    Send,
+}
+
+impl Request {
+    pub(super) fn next(state: &State, side: Side) -> Self {
+        match side {
+            Side::Input if state.kind == Kind::Listener => Self::Accept(None),
+            Side::Input => Self::Readable,
+            Side::Output if matches!(state.active_message().0, Message::Connect(_)) => {
+                Self::Connect
+            }
+            Side::Output => Self::Send,
+        }
+    }
+
+    /// Makes the call. A request that goes on gives `ERROR_IO_PENDING`.
+    ///
+    /// # Safety
+    ///
+    /// `self`, `overlapped` and the active message stay where they are until the request has ended.
+    pub(super) unsafe fn issue(
+        &mut self,
+        state: &State,
+        overlapped: *mut OVERLAPPED,
+    ) -> io::Result<usize> {
+        let socket = sys::as_socket(state.raw());
+        // SAFETY: the caller keeps all the memory that these calls go on using.
+        unsafe {
+            match self {
+                Self::Readable => socket::await_input(&socket, overlapped),
+                Self::Accept(slot) => {
+                    slot.insert(Acceptance::new(&socket)?).begin(&socket, overlapped)
+                }
+                Self::Connect | Self::Send => match state.active_message() {
+                    (Message::Connect(address), _) => socket::connect(&socket, address, overlapped),
+                    (Message::Some(payload) | Message::All(payload), sent) => {
+                        socket::send(&socket, &payload.slices(sent, MOST_PER_SEND), overlapped)
+                    }
+                    _ => unreachable!("no other message waits for its channel"),
+                },
+            }
+        }
+    }
+
+    /// Gives the result to a descriptor that is still open.
+    pub(super) fn report(
+        self,
+        result: io::Result<usize>,
+        was_cancelled: bool,
+        descriptor: &Descriptor,
+        state: &mut State,
+        wakeups: &mut Wakeups,
+    ) {
+        match self {
+            Self::Send if was_cancelled => {
+                // Any part of it may have gone out, so no later message could be told from it.
+                state.raw().is_torn.store(true, Relaxed);
+                state.output.channel.ready = true;
+                if state.is_sending_for_nobody() {
+                    sys::reset_on_close(state.raw());
+                }
+            }
+            _ if was_cancelled => {}
+            Self::Readable => match result {
+                Ok(_) => state.input.channel.ready = true,
+                Err(error) => state.received(Err(sys::as_on_unix(error))),
+            },
+            Self::Accept(acceptance) => {
+                let accepted = result.and_then(|_| {
+                    acceptance.expect("the call was made").finish(&sys::as_socket(state.raw()))
+                });
+                // Those that queued behind it need no flight each.
+                state.input.channel.ready = true;
+                state.accepted(descriptor, accepted);
+            }
+            Self::Connect => {
+                let connected =
+                    result.and_then(|_| socket::finish_connect(&sys::as_socket(state.raw())));
+                state.output.channel.ready = true;
+                state.sent(connected.map(|()| 0), wakeups);
+            }
+            Self::Send => {
+                state.output.channel.ready = true;
+                state.sent(result.map_err(sys::as_on_unix), wakeups);
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Calls on Windows sockets that finish at once. The overlapped ones belong to the back end.
+#![allow(unsafe_code)]
+
+mod raw;
+
+use std::io::{self, IoSlice};
+use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr};
+use std::time::Duration;
+
+use bytes::BytesMut;
+use socket2::{Domain, SockAddr, SockRef, Socket, Type};
+use windows_sys::Win32::Foundation::ERROR_BROKEN_PIPE;
+use windows_sys::Win32::Networking::WinSock::{
+    WSAECONNABORTED, WSAECONNRESET, WSAEHOSTUNREACH, WSAENETRESET, WSAENETUNREACH, WSAENOTCONN,
+    WSAENOTSOCK, WSAESHUTDOWN, WSAETIMEDOUT,
+};
+
+pub(crate) use raw::{Owned, Raw};
+
+pub(in crate::driver) const CONNECTION_RESET: i32 = WSAECONNRESET;
+
+/// Only for objects that are made from sockets.
+pub(crate) fn as_socket(raw: &Raw) -> SockRef<'_> {
+    SockRef::from(raw.socket().expect("the descriptor is a socket"))
+}
+
+/// A new socket that is non-blocking and that programs do not inherit.
+pub(crate) fn socket(domain: Domain, kind: Type) -> io::Result<Socket> {
+    adopt(Socket::new(domain, kind, None)?)
+}
+
+/// Prepares a socket that was made elsewhere.
+pub(crate) fn adopt(socket: Socket) -> io::Result<Socket> {
+    socket.set_nonblocking(true)?;
+    Ok(socket)
+}
+
+pub(crate) fn from_socket(socket: Socket) -> Raw {
+    socket.into()
+}
+
+/// Undoes `adopt` and `from_socket`.
+pub(crate) fn into_socket(raw: Raw) -> io::Result<Socket> {
+    let Owned::Socket(socket) = raw.release() else {
+        return Err(io::Error::from_raw_os_error(WSAENOTSOCK));
+    };
+    socket.set_nonblocking(false)?;
+    Ok(socket)
+}
+
+/// Prepares for `Message::Connect`: `ConnectEx` takes only a socket that is bound.
+pub(crate) fn begin_connect(socket: &Socket, address: &SockAddr) -> io::Result<()> {
+    if socket.local_addr().is_ok() {
+        return Ok(());
+    }
+    let any: SocketAddr = if address.is_ipv6() {
+        (Ipv6Addr::UNSPECIFIED, 0).into()
+    } else {
+        (Ipv4Addr::UNSPECIFIED, 0).into()
+    };
+    socket.bind(&any.into())
+}
+
+/// The whole attempt is a flight, so there is never a result to pick up.
+pub(in crate::driver) fn connect_result(_: &Raw) -> io::Result<()> {
+    Err(io::ErrorKind::WouldBlock.into())
+}
+
+pub(in crate::driver) fn accept(raw: &Raw) -> io::Result<(Socket, SockAddr)> {
+    let (socket, peer) = as_socket(raw).accept()?;
+    Ok((adopt(socket)?, peer))
+}
+
+/// Whether a failed accept concerns one connection, not the listener.
+pub(in crate::driver) fn died_in_backlog(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(
+            WSAECONNABORTED
+                | WSAECONNRESET
+                | WSAENETRESET
+                | WSAENOTCONN
+                | WSAETIMEDOUT
+                | WSAENETUNREACH
+                | WSAEHOSTUNREACH
+        )
+    )
+}
+
+/// Gives the failure of a transfer on a connection the kind that it has on Unix.
+pub(in crate::driver) fn as_on_unix(error: io::Error) -> io::Error {
+    match error.raw_os_error() {
+        // The first is how a reset shows when it answers data; the second, a failed keep-alive.
+        Some(WSAECONNABORTED) => io::Error::from_raw_os_error(WSAECONNRESET),
+        Some(WSAENETRESET) => io::Error::from_raw_os_error(WSAETIMEDOUT),
+        Some(WSAESHUTDOWN) => io::Error::from_raw_os_error(ERROR_BROKEN_PIPE as i32),
+        _ => error,
+    }
+}
+
+/// Appends to `block`, within its capacity.
+#[inline]
+pub(in crate::driver) fn receive(raw: &Raw, block: &mut BytesMut) -> io::Result<usize> {
+    let count = as_socket(raw).recv(block.spare_capacity_mut()).map_err(as_on_unix)?;
+    // SAFETY: `recv` has initialised that much of the spare capacity.
+    unsafe { block.set_len(block.len() + count) };
+    Ok(count)
+}
+
+#[inline]
+pub(in crate::driver) fn send(raw: &Raw, bytes: &[u8]) -> io::Result<usize> {
+    for_writing(raw)?.send(bytes).map_err(as_on_unix)
+}
+
+pub(in crate::driver) fn send_vectored(raw: &Raw, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+    for_writing(raw)?.send_vectored(slices).map_err(as_on_unix)
+}
+
+pub(in crate::driver) fn shutdown(raw: &Raw) -> io::Result<()> {
+    let socket = for_writing(raw)?;
+    match socket.shutdown(Shutdown::Write) {
+        // The connection is over already: report how, if it was not cleanly.
+        Err(error) if error.kind() == io::ErrorKind::NotConnected => {
+            socket.take_error()?.map_or(Ok(()), Err)
+        }
+        result => result,
+    }
+    .map_err(as_on_unix)
+}
+
+#[inline]
+fn for_writing(raw: &Raw) -> io::Result<SockRef<'_>> {
+    if raw.is_torn() {
+        let cause = "an earlier write was cancelled, and Windows does not say how much it sent";
+        return Err(io::Error::new(io::ErrorKind::BrokenPipe, cause));
+    }
+    Ok(as_socket(raw))
+}
+
+pub(in crate::driver) fn reset_on_close(raw: &Raw) {
+    if let Some(socket) = raw.socket() {
+        // It fails only if there is no connection left to reset.
+        _ = socket.set_linger(Some(Duration::ZERO));
+    }
+}

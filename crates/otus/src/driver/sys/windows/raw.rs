@@ -1,0 +1,96 @@
+//! An open socket or handle, with what its completion port needs to remember of it.
+#![allow(unsafe_code)]
+
+use std::os::windows::io::{AsRawHandle, AsRawSocket, OwnedHandle};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::{fmt, ptr};
+
+use socket2::Socket;
+use windows_sys::Wdk::Storage::FileSystem::{
+    FILE_COMPLETION_INFORMATION, FileReplaceCompletionInformation, NtSetInformationFile,
+};
+use windows_sys::Win32::Foundation::HANDLE;
+use windows_sys::Win32::System::IO::{IO_STATUS_BLOCK, OVERLAPPED};
+
+/// An open descriptor. Its notes change only under the descriptor's lock.
+pub(crate) struct Raw {
+    owned: Owned,
+    /// A request that succeeds at once queues no packet.
+    pub(in crate::driver) skips_port: AtomicBool,
+    /// Names each side's latest flight to `CancelIoEx`. Never dereferenced.
+    pub(in crate::driver) flights: [AtomicPtr<OVERLAPPED>; 2],
+    /// A send was cancelled, so nobody knows where the stream of bytes stopped.
+    pub(in crate::driver) is_torn: AtomicBool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Owned {
+    Socket(Socket),
+    /// Opened for overlapped I/O.
+    Handle(OwnedHandle),
+}
+
+impl Raw {
+    fn new(owned: Owned) -> Self {
+        Self {
+            owned,
+            skips_port: AtomicBool::new(false),
+            flights: Default::default(),
+            is_torn: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn socket(&self) -> Option<&Socket> {
+        match &self.owned {
+            Owned::Socket(socket) => Some(socket),
+            Owned::Handle(_) => None,
+        }
+    }
+
+    pub(in crate::driver) fn handle(&self) -> HANDLE {
+        match &self.owned {
+            Owned::Socket(socket) => socket.as_raw_socket() as HANDLE,
+            Owned::Handle(handle) => handle.as_raw_handle(),
+        }
+    }
+
+    pub(in crate::driver) fn is_torn(&self) -> bool {
+        self.is_torn.load(Relaxed)
+    }
+
+    /// Unties it from its port, so that another can take it on.
+    pub(crate) fn release(self) -> Owned {
+        let no_port = FILE_COMPLETION_INFORMATION { Port: ptr::null_mut(), Key: ptr::null_mut() };
+        // If this fails it stays tied, which calls that are not overlapped never notice.
+        // SAFETY: the handle is open, and the call is done with both structures when it returns.
+        unsafe {
+            NtSetInformationFile(
+                self.handle(),
+                &mut IO_STATUS_BLOCK::default(),
+                (&raw const no_port).cast(),
+                size_of_val(&no_port) as u32,
+                FileReplaceCompletionInformation,
+            )
+        };
+        self.owned
+    }
+}
+
+impl From<Socket> for Raw {
+    fn from(socket: Socket) -> Self {
+        Self::new(Owned::Socket(socket))
+    }
+}
+
+impl From<OwnedHandle> for Raw {
+    fn from(handle: OwnedHandle) -> Self {
+        Self::new(Owned::Handle(handle))
+    }
+}
+
+impl fmt::Debug for Raw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.owned.fmt(f)
+    }
+}
