@@ -1,11 +1,15 @@
 //! The one place where a back end is chosen and called.
 
+#[cfg(unix)]
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{env, io};
 
 use super::contract::{Contract, NeedsRunner};
 use super::descriptor::{Descriptor, Side, State};
+#[cfg(windows)]
+use super::iocp::Iocp;
 #[cfg(unix)]
 use super::reactor::Reactor;
 #[cfg(target_os = "linux")]
@@ -20,6 +24,8 @@ pub(super) enum Engine {
     Uring(Uring),
     #[cfg(unix)]
     Reactor(Reactor),
+    #[cfg(windows)]
+    Iocp(Iocp),
 }
 
 #[derive(Default)]
@@ -33,8 +39,16 @@ const AUTOMATIC: &[Backend] = if cfg!(target_os = "linux") {
     &[Backend::IoUring, Backend::Epoll]
 } else if cfg!(windows) {
     &[Backend::Iocp]
-} else {
+} else if cfg!(any(
+    target_vendor = "apple",
+    target_os = "freebsd",
+    target_os = "netbsd",
+    target_os = "openbsd",
+    target_os = "dragonfly"
+)) {
     &[Backend::Kqueue, Backend::Poll]
+} else {
+    &[Backend::Poll]
 };
 
 impl Engine {
@@ -49,12 +63,15 @@ impl Engine {
         }
     }
 
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     fn open(backend: Backend, config: &Config) -> io::Result<Self> {
         let engine = match backend {
             #[cfg(target_os = "linux")]
             Backend::IoUring => Uring::new(config).map(Self::Uring),
+            #[cfg(windows)]
+            Backend::Iocp => Iocp::new().map(Self::Iocp),
             #[cfg(unix)]
-            _ if Reactor::supports(backend) => Reactor::new(backend).map(Self::Reactor),
+            _ if let Some(reactor) = Reactor::new(backend) => reactor.map(Self::Reactor),
             _ => Err(io::Error::new(
                 io::ErrorKind::Unsupported,
                 format!("{} does not have it", env::consts::OS),
@@ -69,15 +86,20 @@ impl Engine {
             Self::Uring(_) => Backend::IoUring,
             #[cfg(unix)]
             Self::Reactor(reactor) => reactor.backend(),
+            #[cfg(windows)]
+            Self::Iocp(_) => Backend::Iocp,
         }
     }
 
     pub(super) fn features(&self) -> Vec<(&'static str, Option<String>)> {
-        #[cfg(target_os = "linux")]
-        if let Self::Uring(uring) = self {
-            return uring.features();
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Uring(uring) => uring.features(),
+            #[cfg(unix)]
+            Self::Reactor(_) => Vec::new(),
+            #[cfg(windows)]
+            Self::Iocp(iocp) => iocp.features(),
         }
-        Vec::new()
     }
 
     #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
@@ -87,6 +109,28 @@ impl Engine {
             return Ok(EngineLane { ring: Some(uring.open_ring(config)?) });
         }
         Ok(EngineLane::default())
+    }
+}
+
+/// For a loop that hosts the context.
+#[cfg(unix)]
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+#[allow(dead_code)]
+impl Engine {
+    pub(super) fn host_descriptor(&self, lane: &Lane) -> io::Result<BorrowedFd<'_>> {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Uring(uring) => uring.host_descriptor(lane),
+            Self::Reactor(reactor) => reactor.host_descriptor(),
+        }
+    }
+
+    pub(super) fn set_host_timer(&self, lane: &Lane, timeout: Option<Duration>) -> io::Result<()> {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Uring(uring) => uring.set_host_timer(lane, timeout),
+            Self::Reactor(reactor) => reactor.set_host_timer(timeout),
+        }
     }
 }
 
@@ -108,6 +152,8 @@ macro_rules! forward {
                     Self::Uring(engine) => engine.$name($($argument),*),
                     #[cfg(unix)]
                     Self::Reactor(engine) => engine.$name($($argument),*),
+                    #[cfg(windows)]
+                    Self::Iocp(engine) => engine.$name($($argument),*),
                 }
             }
         )*}

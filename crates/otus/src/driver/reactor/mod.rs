@@ -7,9 +7,20 @@
 //!
 //! An event may reach a later holder of its key. That costs one call, which would block.
 
+#[cfg(any(
+    target_os = "linux",
+    target_vendor = "apple",
+    target_os = "freebsd",
+    target_os = "netbsd",
+    target_os = "openbsd",
+    target_os = "dragonfly"
+))]
 mod edge;
+mod level;
+mod selector;
 
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::Duration;
 
@@ -17,45 +28,56 @@ use super::contract::{Contract, NeedsRunner};
 use super::descriptor::{Descriptor, Kind, Side, State};
 use super::{Backend, Core, Lane};
 use crate::scheduler::Bell;
-use edge::Selector;
+use level::Level;
+use selector::{Event, Selector};
+
+/// Some systems refuse a longer timeout.
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) struct Reactor {
     backend: Backend,
-    selector: Selector,
+    selector: Box<dyn Selector>,
     /// Held by the one thread that is selecting.
     leader: Mutex<Leader>,
 }
 
+#[derive(Default)]
 struct Leader {
-    waiter: edge::Waiter,
     events: Vec<Event>,
     descriptors: Vec<Option<Arc<Descriptor>>>,
 }
 
-struct Event {
-    key: u32,
-    readable: bool,
-    writable: bool,
-    /// An end or an error is waiting behind any data, and no further event will announce it.
-    hung_up: bool,
-}
-
 impl Reactor {
-    pub(super) fn supports(backend: Backend) -> bool {
-        backend == edge::BACKEND
-    }
-
-    pub(super) fn new(backend: Backend) -> io::Result<Self> {
-        let (selector, waiter) = Selector::new()?;
-        Ok(Self {
-            backend,
-            selector,
-            leader: Mutex::new(Leader { waiter, events: Vec::new(), descriptors: Vec::new() }),
-        })
+    /// `None` if this system has no such selector.
+    pub(super) fn new(backend: Backend) -> Option<io::Result<Self>> {
+        let selector = match backend {
+            Backend::Poll => Level::new().map(|level| Box::new(level) as Box<dyn Selector>),
+            #[cfg(any(
+                target_os = "linux",
+                target_vendor = "apple",
+                target_os = "freebsd",
+                target_os = "netbsd",
+                target_os = "openbsd",
+                target_os = "dragonfly"
+            ))]
+            edge::BACKEND => edge::Edge::new().map(|edge| Box::new(edge) as Box<dyn Selector>),
+            _ => return None,
+        };
+        Some(selector.map(|selector| Self { backend, selector, leader: Mutex::default() }))
     }
 
     pub(super) fn backend(&self) -> Backend {
         self.backend
+    }
+
+    /// A descriptor that is readable while a turn would find something.
+    pub(super) fn host_descriptor(&self) -> io::Result<BorrowedFd<'_>> {
+        self.selector.host_descriptor()
+    }
+
+    /// Makes that descriptor readable after `timeout`.
+    pub(super) fn set_host_timer(&self, timeout: Option<Duration>) -> io::Result<()> {
+        self.selector.set_host_timer(timeout)
     }
 }
 
@@ -64,7 +86,7 @@ fn dispatch(mut leader: MutexGuard<'_, Leader>, core: &Core, lane: &Lane) -> boo
         return false;
     }
     lane.delivering(core, move |wakeups| {
-        let Leader { events, descriptors, .. } = &mut *leader;
+        let Leader { events, descriptors } = &mut *leader;
         let registry = core.poller.registry.lock();
         descriptors.extend(
             events.iter().map(|event| registry.descriptors.get(event.key as usize).cloned()),
@@ -73,9 +95,9 @@ fn dispatch(mut leader: MutexGuard<'_, Leader>, core: &Core, lane: &Lane) -> boo
         for (event, descriptor) in events.drain(..).zip(descriptors.drain(..)) {
             let Some(descriptor) = descriptor else { continue };
             descriptor.update_into(wakeups, |state, _| {
-                state.input.channel.ready |= event.readable || event.hung_up;
-                state.output.channel.ready |= event.writable || event.hung_up;
-                state.input.short_read_drains &= !event.hung_up;
+                state.input.channel.ready |= event.readable || event.exceptional;
+                state.output.channel.ready |= event.writable || event.exceptional;
+                state.input.short_read_drains &= !event.exceptional;
             });
         }
     });
@@ -86,17 +108,18 @@ impl Contract for Reactor {
     fn attach(&self, state: &mut State) -> io::Result<()> {
         state.input.channel.ready = true;
         state.output.channel.ready = true;
-        state.input.short_read_drains = state.kind == Kind::TcpStream;
+        state.input.short_read_drains =
+            state.kind == Kind::TcpStream && self.selector.short_read_drains();
         self.selector.add(state.raw(), state.key)
     }
 
     #[inline]
-    fn start(&self, _: &Arc<Descriptor>, _: &mut State, _: Side) -> Result<(), NeedsRunner> {
+    fn start(&self, _: &Arc<Descriptor>, state: &mut State, side: Side) -> Result<(), NeedsRunner> {
+        self.selector.want(state.raw(), state.key, side);
         Ok(())
     }
 
     fn detach(&self, _: &Core, state: &mut State) -> bool {
-        // Closing is not enough: a duplicate would keep the registration alive.
         self.selector.remove(state.raw());
         true
     }
@@ -107,8 +130,7 @@ impl Contract for Reactor {
             Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
             Err(TryLockError::WouldBlock) => return Ok(false),
         };
-        let Leader { waiter, events, .. } = &mut *leader;
-        waiter.select(events, Some(Duration::ZERO))?;
+        self.selector.select(&mut leader.events, Some(Duration::ZERO))?;
         Ok(dispatch(leader, core, lane))
     }
 
@@ -121,9 +143,9 @@ impl Contract for Reactor {
         timeout: Option<Duration>,
     ) -> io::Result<()> {
         let mut leader = self.leader.lock().unwrap_or_else(PoisonError::into_inner);
-        let Leader { waiter, events, .. } = &mut *leader;
-        let selected =
-            waiter.select(events, if bell.arm() { timeout } else { Some(Duration::ZERO) });
+        let selected = self
+            .selector
+            .select(&mut leader.events, if bell.arm() { timeout } else { Some(Duration::ZERO) });
         bell.disarm();
         dispatch(leader, core, lane);
         selected
