@@ -1,0 +1,11 @@
+//! TLS and the adapters. Each part runs when its feature is on.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+#[cfg(feature = "tls")]
+mod authority;
+#[cfg(feature = "tls")]
+mod tls_handshake;
+#[cfg(feature = "tls")]
+mod tls_stream;
