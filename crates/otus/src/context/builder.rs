@@ -2,23 +2,29 @@
 
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use super::crew::Threads;
 use super::owner::Owner;
 use crate::driver::{Backend, Config, Core, Driver};
 use crate::executor::Handle;
 use crate::scheduler::Settings;
-use crate::scheduler::task::TaskError;
+use crate::scheduler::task::{PanicHook, TaskError};
 
-/// Settings for an [`IoContext`](crate::IoContext) or a [`LocalContext`](crate::LocalContext).
+/// Settings for an [`IoContext`](crate::IoContext), a [`LocalContext`](crate::LocalContext), a
+/// [`ThreadPool`](crate::ThreadPool) or a [`ContextSet`](crate::ContextSet).
 #[must_use = "a builder does nothing until it is built"]
 pub struct Builder<C> {
     backend: Option<Backend>,
     ring_entries: usize,
     pool_blocks: usize,
     linger: Duration,
-    settings: Settings,
+    busy_poll: Duration,
+    manual_clock: bool,
+    panic_hook: Option<Arc<dyn Fn(TaskError) + Send + Sync>>,
+    pub(super) threads: Threads,
     context: PhantomData<fn() -> C>,
 }
 
@@ -29,8 +35,25 @@ impl<C> Builder<C> {
             ring_entries: 256,
             pool_blocks: 256,
             linger: Duration::from_secs(30),
-            settings: Settings::default(),
+            busy_poll: Duration::ZERO,
+            manual_clock: false,
+            panic_hook: None,
+            threads: Threads::default(),
             context: PhantomData,
+        }
+    }
+
+    /// The same settings, for the contexts that `C` is made of.
+    pub(super) fn cast<D>(&self) -> Builder<D> {
+        Builder {
+            backend: self.backend,
+            ring_entries: self.ring_entries,
+            pool_blocks: self.pool_blocks,
+            linger: self.linger,
+            busy_poll: self.busy_poll,
+            manual_clock: self.manual_clock,
+            panic_hook: self.panic_hook.clone(),
+            ..Builder::new()
         }
     }
 
@@ -66,20 +89,20 @@ impl<C> Builder<C> {
     /// Has an idle thread look for work this long before it sleeps, which trades a core for
     /// latency. Off by default.
     pub fn busy_poll(mut self, duration: Duration) -> Self {
-        self.settings.busy_poll = duration;
+        self.busy_poll = duration;
         self
     }
 
     /// Stops the context's clock, so that only [`time::advance`](crate::time::advance) makes its
     /// timers and deadlines expire. `run_for` and `run_until` keep to real time.
     pub fn manual_clock(mut self) -> Self {
-        self.settings.manual_clock = true;
+        self.manual_clock = true;
         self
     }
 
     /// Calls `hook` with the panic of any task whose result nobody takes.
     pub fn on_task_panic(mut self, hook: impl Fn(TaskError) + Send + Sync + 'static) -> Self {
-        self.settings.panic_hook = Some(Box::new(hook));
+        self.panic_hook = Some(Arc::new(hook));
         self
     }
 
@@ -91,7 +114,13 @@ impl<C> Builder<C> {
             pool_blocks: checked("pool_blocks", self.pool_blocks)?,
             linger: self.linger,
         })?;
-        Ok(Owner(Handle { core: Core::new(driver, Settings { local, ..self.settings })? }))
+        let settings = Settings {
+            local,
+            manual_clock: self.manual_clock,
+            busy_poll: self.busy_poll,
+            panic_hook: self.panic_hook.map(|hook| Box::new(move |error| hook(error)) as PanicHook),
+        };
+        Ok(Owner(Handle { core: Core::new(driver, settings)? }))
     }
 }
 

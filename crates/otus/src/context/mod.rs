@@ -1,10 +1,19 @@
 //! The contexts: who owns a loop, and how threads enter it.
 
 mod builder;
+mod crew;
 mod local;
 mod owner;
+mod pool;
+mod services;
+mod set;
 mod shared;
+mod system;
 
 pub use builder::Builder;
 pub use local::LocalContext;
+pub use pool::ThreadPool;
+pub use services::Service;
+pub use set::ContextSet;
 pub use shared::IoContext;
+pub use system::{set_system, system};

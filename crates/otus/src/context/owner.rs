@@ -1,5 +1,6 @@
 //! What both kinds of context share: the `run` family, and teardown.
 
+use super::services::Registry;
 use crate::driver::Driver;
 use crate::executor::Handle;
 
@@ -12,7 +13,7 @@ impl Drop for Owner {
         let core = &self.0.core;
         core.stop();
         Driver::shut_down(core);
-        core.shut_down();
+        Registry::of(&self.0).close(|| core.shut_down());
     }
 }
 

@@ -11,6 +11,21 @@ use crate::scheduler::task::{self, Options};
 
 /// The handle of a [`LocalContext`](crate::LocalContext) on its own thread, which also takes work
 /// that is not `Send`. It derefs to the [`Handle`] that other threads can use.
+///
+/// It cannot leave that thread, and nor can a result that is not `Send`:
+///
+/// ```compile_fail,E0277
+/// fn send(local: otus::LocalHandle) {
+///     std::thread::spawn(move || drop(local));
+/// }
+/// ```
+///
+/// ```compile_fail,E0277
+/// fn send(local: otus::LocalHandle) {
+///     let task = local.spawn_local(async { std::rc::Rc::new(0) });
+///     std::thread::spawn(move || drop(task));
+/// }
+/// ```
 #[derive(Clone, Debug)]
 pub struct LocalHandle {
     handle: Handle,

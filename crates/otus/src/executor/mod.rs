@@ -1,15 +1,22 @@
 //! Where handlers and tasks run.
 
+mod any;
+mod guarded;
 mod handle;
 mod local;
 mod operation;
+pub(crate) mod presence;
+mod strand;
 mod task;
 mod traits;
 mod work;
 
+pub use any::AnyExecutor;
+pub use guarded::Guarded;
 pub use handle::Handle;
 pub use local::LocalHandle;
 pub use operation::Operation;
+pub use strand::Strand;
 pub use task::Task;
 pub use traits::Executor;
 pub use work::WorkGuard;

@@ -1,10 +1,11 @@
 //! The handle of a spawned future.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::{fmt, io};
 
 use super::Operation;
+use crate::scheduler::park_on;
 use crate::scheduler::task::{Join, TaskError};
 
 /// A spawned future. Await it for the result; dropping it lets the task run on by itself.
@@ -24,6 +25,11 @@ impl<T> Task<T> {
     /// finishes first, its result is then an error for which [`TaskError::is_cancelled`] is true.
     pub fn cancel(&self) {
         self.0.cancel();
+    }
+
+    /// Blocks this thread until other threads have finished the task.
+    pub fn wait(self) -> io::Result<Result<T, TaskError>> {
+        Ok(park_on(self))
     }
 
     /// Whether the result is ready.

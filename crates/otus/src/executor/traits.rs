@@ -15,6 +15,25 @@ pub(super) const HANDLER: Options = Options { is_handler: true, is_local: false 
 /// Two methods make an executor; the others are built on them. On Otus's own executors, only
 /// [`dispatch`](Self::dispatch) ever runs its handler inside the call. A handler's panic unwinds out
 /// of the `run` that called it, which can be called again.
+///
+/// A job may run on any thread, so it cannot take a value that is not `Send`. A
+/// [`LocalHandle`](crate::LocalHandle) can.
+///
+/// ```compile_fail,E0277
+/// fn post(executor: impl otus::Executor, shared: std::rc::Rc<u32>) {
+///     executor.post(move || drop(shared));
+/// }
+/// ```
+///
+/// ```compile_fail
+/// fn spawn(executor: impl otus::Executor) {
+///     executor.spawn(async {
+///         let shared = std::rc::Rc::new(0);
+///         std::future::ready(()).await;
+///         drop(shared);
+///     });
+/// }
+/// ```
 pub trait Executor: Clone + Send + Sync + 'static {
     /// Arranges for `job` to be run.
     fn execute(&self, job: Job);
@@ -53,6 +72,12 @@ pub trait Executor: Clone + Send + Sync + 'static {
         F: Future<Output: Send + 'static> + Send + 'static,
     {
         Task::new(task::spawn(Through::new(self), future, Options::default()))
+    }
+
+    /// Queues `handler`, and gives its result or its panic in a [`Task`]. On a
+    /// [`ThreadPool`](crate::ThreadPool), this is how a task has blocking work done for it.
+    fn call<R: Send + 'static>(&self, handler: impl FnOnce() -> R + Send + 'static) -> Task<R> {
+        self.spawn(async move { handler() })
     }
 
     /// Starts `operation` now, and runs `handler` on this executor with its result.

@@ -15,6 +15,10 @@ impl WorkGuard {
         Self(core.clone())
     }
 
+    pub(super) fn core(&self) -> &Arc<Core> {
+        &self.0
+    }
+
     /// Leaves it to the caller to finish the guard's work.
     pub(super) fn into_core(self) -> Arc<Core> {
         self.0.work_started();

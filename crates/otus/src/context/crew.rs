@@ -1,0 +1,201 @@
+//! The threads of a pool or of a set of contexts.
+//!
+//! Each thread owns its context, or a share of it, until it has left the loop. So a crew may be
+//! dropped from one of its own handlers: the context then goes with its last thread.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread::{self, JoinHandle, ThreadId};
+use std::{io, mem};
+
+use crate::base::error::while_doing;
+use crate::executor::{Executor, Handle, WorkGuard};
+
+/// The settings of the threads.
+#[derive(Clone, Default)]
+pub(super) struct Threads {
+    pub(super) count: Option<usize>,
+    pub(super) name: Option<String>,
+    pub(super) pinned: bool,
+    pub(super) on_start: Option<Arc<dyn Fn(usize) + Send + Sync>>,
+}
+
+impl Threads {
+    fn count(&self) -> io::Result<usize> {
+        match self.count {
+            Some(0) => Err(invalid("threads is 0, but must be at least 1")),
+            Some(count) => Ok(count),
+            None => Ok(thread::available_parallelism().map_or(1, usize::from)),
+        }
+    }
+
+    fn builder(&self, index: usize) -> io::Result<thread::Builder> {
+        match self.name.as_deref().unwrap_or("otus") {
+            name if name.contains('\0') => Err(invalid("the thread name contains a zero byte")),
+            name => Ok(thread::Builder::new().name(format!("{name}-{index}"))),
+        }
+    }
+
+    /// Called on the new thread.
+    fn prepare(&self, index: usize) -> io::Result<()> {
+        if self.pinned {
+            let cores = core_affinity::get_core_ids().unwrap_or_default();
+            let core = index.checked_rem(cores.len()).map(|position| cores[position]);
+            if !core.is_some_and(core_affinity::set_for_current) {
+                let cause = "the system would not pin a thread to a core";
+                return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
+            }
+        }
+        self.on_start.iter().for_each(|hook| hook(index));
+        Ok(())
+    }
+}
+
+fn invalid(cause: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, cause)
+}
+
+#[derive(Debug)]
+pub(super) struct Crew {
+    /// The context of each thread.
+    pub(super) handles: Vec<Handle>,
+    ids: Vec<ThreadId>,
+    guards: Mutex<Vec<WorkGuard>>,
+    threads: Mutex<Vec<JoinHandle<io::Result<()>>>>,
+    /// Disconnects when every thread has let go of its context.
+    departures: Mutex<mpsc::Receiver<()>>,
+}
+
+impl Crew {
+    /// Returns once each thread has called `open` and is about to call `run`.
+    pub(super) fn start<C: 'static>(
+        settings: &Threads,
+        open: impl Fn() -> io::Result<(C, Handle)> + Clone + Send + 'static,
+        run: fn(&C) -> io::Result<usize>,
+    ) -> io::Result<Self> {
+        let (present, departures) = mpsc::channel();
+        let mut crew = Self {
+            handles: Vec::new(),
+            ids: Vec::new(),
+            guards: Mutex::default(),
+            threads: Mutex::default(),
+            departures: Mutex::new(departures),
+        };
+        // Declared after the crew, so that after a failure they are dropped before it waits.
+        let (present, mut arrivals) = (present, Vec::new());
+        for index in 0..settings.count()? {
+            let (arrived, arrival) = mpsc::channel();
+            let (builder, settings) = (settings.builder(index)?, settings.clone());
+            let (open, present) = (open.clone(), present.clone());
+            let body = move || {
+                let (_present, open) = (present, open);
+                match settings.prepare(index).and_then(|()| open()) {
+                    Ok((context, handle)) => {
+                        _ = arrived.send(Ok((handle.clone(), handle.work_guard())));
+                        serve(|| run(&context).inspect_err(|_| handle.stop()))
+                    }
+                    Err(error) => arrived.send(Err(error)).or(Ok(())),
+                }
+            };
+            let thread = builder.spawn(body).map_err(|e| while_doing("starting a thread", e))?;
+            crew.ids.push(thread.thread().id());
+            lock(&crew.threads).push(thread);
+            arrivals.push(arrival);
+        }
+        for arrival in arrivals {
+            let panicked = |_| io::Error::other("the hook at the start of a thread panicked");
+            let (handle, guard) = arrival.recv().map_err(panicked)??;
+            crew.handles.push(handle);
+            lock(&crew.guards).push(guard);
+        }
+        Ok(crew)
+    }
+
+    fn includes_this_thread(&self) -> bool {
+        self.ids.contains(&thread::current().id())
+            || self.handles.iter().any(Handle::running_in_this_thread)
+    }
+
+    pub(super) fn stop(&self) {
+        self.handles.iter().for_each(Handle::stop);
+    }
+
+    pub(super) fn join(&self) -> io::Result<()> {
+        if self.includes_this_thread() {
+            let cause = "`join` was called by one of the threads that it would wait for";
+            return Err(io::Error::new(io::ErrorKind::Deadlock, cause));
+        }
+        lock(&self.guards).clear();
+        // Held throughout, so that a second caller waits too.
+        let mut threads = lock(&self.threads);
+        let endings: Vec<_> = threads.drain(..).map(JoinHandle::join).collect();
+        drop(threads);
+        let endings: thread::Result<Vec<_>> = endings.into_iter().collect();
+        endings.unwrap_or_else(|payload| panic::resume_unwind(payload)).into_iter().collect()
+    }
+}
+
+/// Runs the loop to its end whatever its handlers do, and then resumes the first panic.
+fn serve(run: impl Fn() -> io::Result<usize>) -> io::Result<()> {
+    let mut first_panic = None;
+    loop {
+        match (panic::catch_unwind(AssertUnwindSafe(&run)), first_panic.take()) {
+            (Err(payload), earlier) => first_panic = earlier.or(Some(payload)),
+            (Ok(_), Some(payload)) => panic::resume_unwind(payload),
+            (Ok(result), None) => return result.map(drop),
+        }
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.stop();
+        lock(&self.guards).clear();
+        if self.includes_this_thread() {
+            return;
+        }
+        _ = lock(&self.departures).recv();
+        // On Windows no thread can exit while this one is in a thread-local's destructor.
+        if !cfg!(windows) {
+            mem::take(&mut *lock(&self.threads)).into_iter().for_each(|thread| _ = thread.join());
+        }
+    }
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Gives the builder of something with a crew its settings.
+macro_rules! thread_settings {
+    ($owner:ty) => {
+        impl Builder<$owner> {
+            /// How many threads to start, at least one; by default, one for each core.
+            pub fn threads(mut self, count: usize) -> Self {
+                self.threads.count = Some(count);
+                self
+            }
+
+            /// Names the threads `name-0`, `name-1` and so on; `otus` by default.
+            pub fn thread_name(mut self, name: impl Into<String>) -> Self {
+                self.threads.name = Some(name.into());
+                self
+            }
+
+            /// Keeps each thread on one of the cores that the building thread may use, taking them
+            /// in turn. Building fails if the system refuses.
+            pub fn pinned(mut self) -> Self {
+                self.threads.pinned = true;
+                self
+            }
+
+            /// Calls `hook` on each thread with its index, before `build` returns. Building fails
+            /// if the hook panics.
+            pub fn on_thread_start(mut self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
+                self.threads.on_start = Some(std::sync::Arc::new(hook));
+                self
+            }
+        }
+    };
+}
+pub(super) use thread_settings;

@@ -1,0 +1,152 @@
+//! The service registry: one instance of a type for each context.
+
+use std::any::{self, Any, TypeId};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread::{self, ThreadId};
+use std::{io, mem};
+
+use super::crew::lock;
+use crate::base::error::Abort;
+use crate::executor::Handle;
+
+/// State of which a context has one instance, such as a cache or a connection pool.
+///
+/// ```
+/// use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+///
+/// #[derive(Default)]
+/// struct Requests(AtomicU64);
+/// impl otus::Service for Requests {}
+///
+/// let ctx = otus::IoContext::new()?;
+/// ctx.service(|_| Ok(Requests::default()))?.0.fetch_add(1, Relaxed);
+/// assert_eq!(ctx.service(|_| Ok(Requests::default()))?.0.load(Relaxed), 1);
+/// # std::io::Result::Ok(())
+/// ```
+pub trait Service: Any + Send + Sync {
+    /// Called once as the context is dropped, latest service first: after its objects are closed,
+    /// and before its tasks and handlers are dropped. Every service can still be looked up.
+    fn shut_down(&self) {}
+}
+
+#[derive(Default)]
+pub(super) struct Registry {
+    state: Mutex<State>,
+    creation_ended: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// In the order in which their creation ended.
+    services: Vec<Arc<dyn Service>>,
+    being_created: Vec<(TypeId, ThreadId)>,
+    closed: bool,
+}
+
+impl State {
+    fn find<S: Service>(&self) -> Option<Arc<S>> {
+        let found = self.services.iter().find(|service| (&***service as &dyn Any).is::<S>())?;
+        (found.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+}
+
+impl Handle {
+    /// The context's `S`, which `create` makes if there is none yet. It may use other services.
+    /// Other callers wait for it, and if it fails, the next of them tries.
+    ///
+    /// Fails with [`Deadlock`](io::ErrorKind::Deadlock) if creating `S` needs `S`.
+    pub fn service<S: Service>(
+        &self,
+        create: impl FnOnce(&Handle) -> io::Result<S>,
+    ) -> io::Result<Arc<S>> {
+        let registry = Registry::of(self);
+        let mut state = lock(&registry.state);
+        loop {
+            if let Some(service) = state.find() {
+                return Ok(service);
+            } else if state.closed {
+                return Err(Abort::ContextDropped.into());
+            }
+            match state.being_created.iter().find(|(id, _)| *id == TypeId::of::<S>()) {
+                None => break,
+                Some((_, creator)) if *creator == thread::current().id() => {
+                    let cause = format!("the service {} needs itself", any::type_name::<S>());
+                    return Err(io::Error::new(io::ErrorKind::Deadlock, cause));
+                }
+                Some(_) => {}
+            }
+            state = registry.creation_ended.wait(state).unwrap_or_else(PoisonError::into_inner);
+        }
+        state.being_created.push((TypeId::of::<S>(), thread::current().id()));
+        drop(state);
+        let _creation = Creation(registry, TypeId::of::<S>());
+        registry.insert(Arc::new(create(self)?))
+    }
+
+    /// Makes `service` the context's `S`. Fails with
+    /// [`AlreadyExists`](io::ErrorKind::AlreadyExists) if it has one.
+    pub fn add_service<S: Service>(&self, service: S) -> io::Result<Arc<S>> {
+        let mut offered = Some(service);
+        let kept = self.service(|_| Ok(offered.take().expect("a service is created once")))?;
+        if offered.is_some() {
+            let cause = format!("the context already has the service {}", any::type_name::<S>());
+            return Err(io::Error::new(io::ErrorKind::AlreadyExists, cause));
+        }
+        Ok(kept)
+    }
+
+    /// Whether the context has an `S`.
+    pub fn has_service<S: Service>(&self) -> bool {
+        lock(&Registry::of(self).state).find::<S>().is_some()
+    }
+}
+
+/// Lets the other callers go on, however a creation ends.
+struct Creation<'a>(&'a Registry, TypeId);
+
+impl Drop for Creation<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.state).being_created.retain(|(id, _)| *id != self.1);
+        self.0.creation_ended.notify_all();
+    }
+}
+
+impl Registry {
+    pub(super) fn of(handle: &Handle) -> &Self {
+        let slot = handle.core.services.get_or_init(|| Box::new(Self::default()));
+        slot.downcast_ref().expect("only the registry uses this slot")
+    }
+
+    fn insert<S: Service>(&self, service: Arc<S>) -> io::Result<Arc<S>> {
+        let mut state = lock(&self.state);
+        if state.closed {
+            drop(state);
+            service.shut_down();
+            return Err(Abort::ContextDropped.into());
+        }
+        state.services.push(service.clone());
+        Ok(service)
+    }
+
+    /// Shuts the services down, calls `drop_handlers`, and lets go of the services. A service's
+    /// panic skips none of that.
+    pub(super) fn close(&self, drop_handlers: impl FnOnce()) {
+        let mut state = lock(&self.state);
+        state.closed = true;
+        let services = state.services.clone();
+        drop(state);
+        let mut outcome = Ok(());
+        for service in services.into_iter().rev() {
+            outcome = outcome.and(panic::catch_unwind(AssertUnwindSafe(|| service.shut_down())));
+        }
+        drop_handlers();
+        let services = mem::take(&mut lock(&self.state).services);
+        services.into_iter().rev().for_each(drop);
+        if let Err(payload) = outcome
+            && !thread::panicking()
+        {
+            panic::resume_unwind(payload);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! One context for each core.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{io, panic};
+
+use super::crew::{Crew, thread_settings};
+use super::{Builder, LocalContext};
+use crate::executor::{Executor, Handle, LocalHandle, Task};
+use crate::scheduler::task::TaskError;
+
+/// Threads that each own a [`LocalContext`], by default one for each core. They share no queue and
+/// no ring, and none takes over from another that is held up.
+///
+/// Panics and dropping are as for a [`ThreadPool`](crate::ThreadPool).
+///
+/// ```
+/// let set = otus::ContextSet::builder().threads(2).build()?;
+/// let tasks = set.spawn_on_each(|index, _local| async move { *std::rc::Rc::new(index) });
+/// for (index, task) in tasks.into_iter().enumerate() {
+///     assert_eq!(task.wait()??, index);
+/// }
+/// # std::io::Result::Ok(())
+/// ```
+#[derive(Debug)]
+pub struct ContextSet {
+    crew: Crew,
+    next: AtomicUsize,
+}
+
+impl ContextSet {
+    /// A set with the default settings.
+    pub fn new() -> io::Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts from the default settings.
+    pub fn builder() -> Builder<Self> {
+        Builder::new()
+    }
+
+    /// The contexts, in the order of their threads.
+    pub fn handles(&self) -> &[Handle] {
+        &self.crew.handles
+    }
+
+    /// Each context in turn, for spreading connections over them.
+    pub fn next_handle(&self) -> &Handle {
+        &self.handles()[self.next.fetch_add(1, Relaxed) % self.handles().len()]
+    }
+
+    /// Calls `start` on each thread with its index and context, and runs the future that it gives
+    /// there. That future need not be `Send`.
+    pub fn spawn_on_each<F>(
+        &self,
+        start: impl FnOnce(usize, LocalHandle) -> F + Clone + Send + 'static,
+    ) -> Vec<Task<F::Output>>
+    where
+        F: Future<Output: Send> + 'static,
+    {
+        let spawn = |(index, handle): (usize, &Handle)| {
+            let (start, own) = (start.clone(), handle.clone());
+            handle.spawn(async move {
+                let mut task = {
+                    let local = LocalHandle::new(own);
+                    CancelOnDrop(local.spawn_local(start(index, local.clone())))
+                };
+                match (&mut task.0).await.map_err(TaskError::into_panic) {
+                    Ok(output) => output,
+                    Err(Some(payload)) => panic::resume_unwind(payload),
+                    // The context is being dropped, and this task with it.
+                    Err(None) => std::future::pending().await,
+                }
+            })
+        };
+        self.handles().iter().enumerate().map(spawn).collect()
+    }
+
+    /// [Stops](Handle::stop) every context, which ends its thread and drops it.
+    pub fn stop(&self) {
+        self.crew.stop();
+    }
+
+    /// Like [`ThreadPool::join`](crate::ThreadPool::join). Each context is dropped as soon as it
+    /// has no work of its own, so hold a [`WorkGuard`](crate::WorkGuard) on one that others will
+    /// still post to.
+    pub fn join(&self) -> io::Result<()> {
+        self.crew.join()
+    }
+}
+
+struct CancelOnDrop<T>(Task<T>);
+
+impl<T> Drop for CancelOnDrop<T> {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+thread_settings!(ContextSet);
+
+impl Builder<ContextSet> {
+    /// Starts the threads, each of which makes its context with these settings.
+    pub fn build(self) -> io::Result<ContextSet> {
+        let threads = self.threads.clone();
+        let settings = std::sync::Arc::new(self);
+        let open = move || {
+            let context = settings.cast::<LocalContext>().build()?;
+            let handle = context.handle();
+            Ok((context, handle))
+        };
+        let crew = Crew::start(&threads, open, LocalContext::run)?;
+        Ok(ContextSet { crew, next: AtomicUsize::new(0) })
+    }
+}

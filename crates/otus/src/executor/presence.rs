@@ -1,0 +1,57 @@
+//! Which strands this thread is inside.
+//!
+//! Each mark is a frame on the stack, linked into a thread-local list until it returns.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::{iter, ptr};
+
+use crate::base::primitives::thread_cell;
+use crate::driver::Core;
+
+/// What a frame is doing. A strand is named by its address, and outlives the frame.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mark {
+    Running(usize),
+    /// Inside the executor's `execute`, with the strand's next batch.
+    HandingOn(usize),
+    /// Anything else that a coroutine must not be suspended in.
+    Unbroken,
+}
+
+struct Frame {
+    mark: Mark,
+    entry: usize,
+    outer: *const Frame,
+}
+
+thread_cell!(INNERMOST: *const Frame = ptr::null());
+
+/// Runs `body` under one more mark.
+#[inline]
+pub(crate) fn marked<R>(mark: Mark, body: impl FnOnce() -> R) -> R {
+    struct Unlink(*const Frame);
+    impl Drop for Unlink {
+        #[inline]
+        fn drop(&mut self) {
+            INNERMOST.with(|innermost| innermost.set(self.0));
+        }
+    }
+
+    let frame = Frame { mark, entry: Core::innermost_entry(), outer: INNERMOST.with(Cell::get) };
+    let _unlink = Unlink(frame.outer);
+    INNERMOST.with(|innermost| innermost.set(&raw const frame));
+    body()
+}
+
+/// Whether the caller is under `mark`. A loop entered since then hides it, because that loop's jobs
+/// are no part of the handler that entered it.
+#[inline]
+pub(super) fn is_under(mark: Mark) -> bool {
+    // SAFETY: a frame is linked only while `marked` is on this thread's stack, below the caller.
+    let follow = |frame: *const Frame| unsafe { frame.as_ref() };
+    let entry = Core::innermost_entry();
+    iter::successors(follow(INNERMOST.with(Cell::get)), |frame| follow(frame.outer))
+        .take_while(|frame| frame.entry == entry)
+        .any(|frame| frame.mark == mark)
+}

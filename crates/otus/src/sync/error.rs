@@ -1,0 +1,52 @@
+//! The failure of a send.
+
+use std::ops::Deref;
+use std::{error, fmt, io};
+
+/// An [`io::Error`], with the message that was not sent. `?` turns it into the former.
+///
+/// Its kind is [`BrokenPipe`](io::ErrorKind::BrokenPipe) for a closed channel and
+/// [`WouldBlock`](io::ErrorKind::WouldBlock) for a full one; or it comes from a cancel scope.
+pub struct SendError<T> {
+    pub(super) error: io::Error,
+    pub(super) message: T,
+}
+
+impl<T> SendError<T> {
+    pub(super) fn closed(message: T) -> Self {
+        Self { error: io::Error::new(io::ErrorKind::BrokenPipe, "the channel is closed"), message }
+    }
+
+    /// Takes the message back.
+    pub fn into_message(self) -> T {
+        self.message
+    }
+}
+
+impl<T> Deref for SendError<T> {
+    type Target = io::Error;
+
+    fn deref(&self) -> &io::Error {
+        &self.error
+    }
+}
+
+impl<T> From<SendError<T>> for io::Error {
+    fn from(failure: SendError<T>) -> Self {
+        failure.error
+    }
+}
+
+impl<T> fmt::Debug for SendError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SendError").field("error", &self.error).finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Display for SendError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl<T> error::Error for SendError<T> {}
