@@ -1,12 +1,22 @@
 //! Byte streams: the traits that they share, and their operations.
 
+mod append;
+mod buffered;
 mod closed;
+mod composed;
+mod copy;
+mod delimiter;
 mod read;
 pub(crate) mod stream;
 mod traits;
+mod until;
 mod write;
 
+pub use buffered::Buffered;
 pub use closed::Closed;
-pub use read::{ReadExact, ReadSome, Recv};
+pub use composed::{ComposedRead, ComposedReadUntil, ReadStreamExt};
+pub use copy::{CopyBothWays, CopyError, CopyOneWay, copy, copy_both_ways};
+pub use delimiter::Delimiter;
+pub use read::{ReadAtLeast, ReadExact, ReadSome, ReadToEnd, ReadUntil, ReadUpTo, Recv};
 pub use traits::{ReadStream, Stream, WriteStream};
 pub use write::{Shutdown, WriteAll, WriteSome};

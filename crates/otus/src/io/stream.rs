@@ -69,6 +69,53 @@ macro_rules! read_methods {
             ) -> $crate::io::ReadExact<B> {
                 $crate::io::ReadExact::new(&self.object, buffer, count)
             }
+
+            /// Like [`read_exact`](Self::read_exact), but also appends what else has arrived: up to
+            /// the buffer's capacity, or up to 64 KiB more if it has no room for `count`.
+            pub fn read_at_least<B: $crate::buf::ReadBuf>(
+                &self,
+                buffer: B,
+                count: usize,
+            ) -> $crate::io::ReadAtLeast<B> {
+                $crate::io::ReadAtLeast::new(&self.object, buffer, count)
+            }
+
+            /// Like [`read_exact`](Self::read_exact), but an end before `limit` is no error.
+            pub fn read_up_to<B: $crate::buf::ReadBuf>(
+                &self,
+                buffer: B,
+                limit: usize,
+            ) -> $crate::io::ReadUpTo<B> {
+                $crate::io::ReadUpTo::new(&self.object, buffer, limit)
+            }
+
+            /// Appends the rest of the stream. If that is more than `limit` bytes, it appends
+            /// `limit` and fails with [`FileTooLarge`](std::io::ErrorKind::FileTooLarge).
+            ///
+            /// A cancel and a drop do what they do to [`read_exact`](Self::read_exact).
+            pub fn read_to_end<B: $crate::buf::ReadBuf>(
+                &self,
+                buffer: B,
+                limit: usize,
+            ) -> $crate::io::ReadToEnd<B> {
+                $crate::io::ReadToEnd::new(&self.object, buffer, limit)
+            }
+
+            /// Appends the bytes up to and including `delimiter`, and gives their count. What
+            /// follows is left for the next read.
+            ///
+            /// It fails with [`NotFound`](std::io::ErrorKind::NotFound) if the delimiter does not
+            /// end within `limit` bytes. If the stream ends first, it appends what there was and
+            /// fails with [`UnexpectedEof`](std::io::ErrorKind::UnexpectedEof). After any other
+            /// error, a cancel or a drop, nothing has been appended and the next read gets it all.
+            pub fn read_until<B: $crate::buf::ReadBuf>(
+                &self,
+                buffer: B,
+                delimiter: impl $crate::io::Delimiter,
+                limit: usize,
+            ) -> $crate::io::ReadUntil<B> {
+                $crate::io::ReadUntil::new(&self.object, buffer, delimiter, limit)
+            }
         }
 
         impl $crate::io::ReadStream for $type {

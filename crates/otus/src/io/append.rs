@@ -1,0 +1,85 @@
+//! The reads that end by a count.
+
+use std::{io, mem};
+
+use bytes::Bytes;
+
+use crate::buf::{BLOCK, BufError, BufResult, ReadBuf};
+use crate::driver::{Consumer, Inbox};
+
+#[derive(Clone, Copy)]
+pub(super) enum Amount {
+    Some,
+    Exactly(usize),
+    AtLeast(usize),
+    UpTo(usize),
+    ToEnd(usize),
+}
+
+pub(super) struct Append<B> {
+    buffer: B,
+    amount: Amount,
+    taken: usize,
+    /// It waits for this many, and takes up to `most`.
+    least: usize,
+    most: usize,
+}
+
+impl<B: ReadBuf> Append<B> {
+    pub(super) fn new(buffer: B, amount: Amount) -> Self {
+        let room =
+            |least: usize, grown| if buffer.spare() >= least { buffer.spare() } else { grown };
+        let (least, most) = match amount {
+            Amount::Some => (1, room(1, BLOCK)),
+            Amount::AtLeast(count @ 1..) => (count, room(count, count.saturating_add(BLOCK))),
+            Amount::AtLeast(count) | Amount::Exactly(count) | Amount::UpTo(count) => (count, count),
+            // Only a further byte, or the end, tells whether the limit was kept.
+            Amount::ToEnd(limit) => (limit.saturating_add(1), limit),
+        };
+        Self { buffer, amount, taken: 0, least, most }
+    }
+}
+
+impl<B: ReadBuf> Consumer for Append<B> {
+    type Output = BufResult<usize, B>;
+
+    fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
+        while self.taken < self.most
+            && let Some(bytes) = inbox.pop(self.most - self.taken)
+        {
+            self.buffer.append_bytes(&bytes);
+            self.taken += bytes.len();
+        }
+        if self.need() > 0 {
+            if let Some(excess) = inbox.pop(usize::MAX) {
+                inbox.unread(excess);
+                let message = format!("the stream is longer than the limit of {} bytes", self.most);
+                return Some(self.fail(io::Error::new(io::ErrorKind::FileTooLarge, message)));
+            }
+            match (inbox.end()?, self.amount) {
+                (Err(error), _) => return Some(self.fail(error)),
+                (Ok(()), Amount::Exactly(_) | Amount::AtLeast(_)) => {
+                    return Some(self.fail(io::ErrorKind::UnexpectedEof.into()));
+                }
+                (Ok(()), _) => {}
+            }
+        }
+        Some(Ok((self.taken, mem::take(&mut self.buffer))))
+    }
+
+    fn need(&self) -> usize {
+        self.least.saturating_sub(self.taken)
+    }
+
+    fn fail(&mut self, error: io::Error) -> Self::Output {
+        Err(BufError::new(error, self.taken, mem::take(&mut self.buffer)))
+    }
+
+    fn give_back(&mut self) -> Bytes {
+        if self.taken == 0 {
+            Bytes::new()
+        } else {
+            mem::take(&mut self.buffer).into_last(self.taken)
+        }
+    }
+}
