@@ -1,16 +1,19 @@
 //! ACE's message block: a message in reference-counted pieces.
+#![allow(unsafe_code)]
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::buf::UninitSlice;
+use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 /// A message in pieces, which is written with one vectored call.
 ///
 /// The read cursor is at the front and moves through [`Buf`]. The write cursor is at the back:
 /// [`push_back`](Self::push_back) links a piece without copying it, and
-/// [`extend_from_slice`](Self::extend_from_slice) or [`io::Write`] copies bytes in. A clone shares
-/// the linked pieces and has cursors of its own.
+/// [`extend_from_slice`](Self::extend_from_slice), [`BufMut`] or [`io::Write`] copies bytes in. A
+/// clone shares the linked pieces and has cursors of its own. Chains with the same bytes are equal,
+/// however they are split.
 ///
 /// ```
 /// use bytes::Buf;
@@ -68,6 +71,39 @@ impl Chain {
         self.tail.extend_from_slice(bytes);
     }
 
+    /// Links all of `other` at the end.
+    pub fn append(&mut self, other: Self) {
+        self.extend(other.linked);
+        self.push_back(other.tail);
+    }
+
+    /// Removes and returns the first `count` bytes, or all of them if there are fewer, without a
+    /// copy.
+    pub fn split_to(&mut self, count: usize) -> Self {
+        let mut front = Self::new();
+        while front.len() < count && !self.is_empty() {
+            front.push_back(self.pop_front(count - front.len()));
+        }
+        front
+    }
+
+    /// All the bytes in one piece. They are copied only if there are several.
+    pub fn into_bytes(mut self) -> Bytes {
+        self.copy_to_bytes(self.len())
+    }
+
+    /// Removes up to `most` bytes of the first piece.
+    fn pop_front(&mut self, most: usize) -> Bytes {
+        let count = most.min(self.chunk().len());
+        let Some(piece) = self.linked.front_mut() else {
+            return self.tail.split_to(count).freeze();
+        };
+        let bytes = piece.split_to(count);
+        self.linked_len -= count;
+        self.linked.pop_front_if(|piece| piece.is_empty());
+        bytes
+    }
+
     /// The pieces in order, none of them empty.
     pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
         let tail = Some(&self.tail[..]).filter(|tail| !tail.is_empty());
@@ -104,7 +140,45 @@ impl Buf for Chain {
         }
         self.tail.advance(count);
     }
+
+    fn copy_to_bytes(&mut self, count: usize) -> Bytes {
+        if count <= self.chunk().len() {
+            return self.pop_front(count);
+        }
+        assert!(count <= self.len(), "the chain has {} bytes, not {count}", self.len());
+        let mut joined = BytesMut::with_capacity(count);
+        joined.put(self.take(count));
+        joined.freeze()
+    }
 }
+
+// SAFETY: every method is the tail's own.
+unsafe impl BufMut for Chain {
+    fn remaining_mut(&self) -> usize {
+        self.tail.remaining_mut()
+    }
+
+    unsafe fn advance_mut(&mut self, count: usize) {
+        // SAFETY: the caller has initialised that much of `chunk_mut`, which is the tail's.
+        unsafe { self.tail.advance_mut(count) }
+    }
+
+    fn chunk_mut(&mut self) -> &mut UninitSlice {
+        self.tail.chunk_mut()
+    }
+
+    fn put_slice(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
+    }
+}
+
+impl PartialEq for Chain {
+    fn eq(&self, other: &Self) -> bool {
+        self.len() == other.len() && self.pieces().flatten().eq(other.pieces().flatten())
+    }
+}
+
+impl Eq for Chain {}
 
 impl io::Write for Chain {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
