@@ -8,9 +8,13 @@ mod interval;
 mod sleep;
 mod timeout;
 mod timer;
+mod wall_clock;
+mod wall_timer;
 
 pub use clock::{advance, now};
 pub use interval::{Interval, Tick};
 pub use sleep::{Sleep, sleep, sleep_until};
 pub use timeout::{Elapsed, Timeout, timeout};
 pub use timer::{Timer, Wait};
+pub use wall_clock::WallClock;
+pub use wall_timer::{WallTimer, WallWait};

@@ -10,7 +10,7 @@ use crate::base::lock::Lock;
 use crate::base::named::operation;
 use crate::driver::Core;
 use crate::executor::Handle;
-use crate::scheduler::AlarmKey;
+use crate::scheduler::{AlarmKey, NEVER};
 
 /// An expiry time that any number of operations can wait for. Clones are the same timer.
 ///
@@ -40,6 +40,12 @@ impl Timer {
     /// A timer that expires at `deadline`.
     pub fn at(handle: &Handle, deadline: Instant) -> Self {
         Self::new(handle, handle.core.clock.at(deadline))
+    }
+
+    /// A timer whose waits end only by a cancel, a scope or the context's drop. An operation that
+    /// holds one counts as work, and learns of all three.
+    pub(crate) fn never(handle: &Handle) -> Self {
+        Self::new(handle, NEVER)
     }
 
     fn new(handle: &Handle, expiry: u64) -> Self {
@@ -110,7 +116,7 @@ impl fmt::Debug for Timer {
 pub struct Wait {
     timer: Timer,
     serial: u64,
-    sleep: Sleep,
+    pub(super) sleep: Sleep,
 }
 
 operation!(Wait => io::Result<()>, |this, cx| this.sleep.wait(cx));
