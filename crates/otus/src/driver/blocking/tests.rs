@@ -146,6 +146,6 @@ fn the_threads_block_every_signal_and_their_creator_keeps_its_mask() {
     let mut inside =
         ctx.wait_for(Call::new(&ctx.core, &FRESH, None, Box::new(|_| unblocked()))).unwrap();
     inside.retain(|&signal| signal != libc::SIGKILL && signal != libc::SIGSTOP);
-    assert_eq!(inside, []);
+    assert_eq!(inside, [0; 0]);
     assert_eq!(unblocked(), before);
 }
