@@ -1,0 +1,15 @@
+//! Composed operations, chains, names and wall-clock timers.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod buffered;
+mod chain;
+mod connect;
+mod copy;
+mod mock;
+mod queued_reads;
+mod reads;
+mod resolver;
+mod splits;
+mod wall;
