@@ -21,6 +21,9 @@ impl FaultCode {
     pub const TOO_LARGE: Self = Self(4);
     /// The server failed to produce a reply. The handler may have run.
     pub const INTERNAL: Self = Self(5);
+    /// The server is closing the connection. The handler did not run, so it is safe to call again
+    /// on another.
+    pub const CLOSING: Self = Self(6);
 
     /// The number on the wire.
     pub const fn get(self) -> u32 {
@@ -36,6 +39,7 @@ impl fmt::Display for FaultCode {
             Self::BAD_BODY => "undecodable body",
             Self::TOO_LARGE => "body too large",
             Self::INTERNAL => "internal error",
+            Self::CLOSING => "connection closing",
             Self(other) => return write!(f, "error code {other}"),
         })
     }

@@ -1,1 +1,34 @@
-//! Acceptors, connectors and service handlers.
+//! The shape of a server: an [`Acceptor`] gives each connection a task, and keeps count of them.
+//!
+//! ```no_run
+//! use otus::io::{ReadStream, WriteStream};
+//! use otus::{IoContext, net::TcpListener, server::Acceptor};
+//! use std::time::Duration;
+//!
+//! let ctx = IoContext::new()?;
+//! let listener = TcpListener::bind(&ctx, ([127, 0, 0, 1], 7000).into())?;
+//! let acceptor = Acceptor::new(listener).idle_timeout(Duration::from_secs(60));
+//! ctx.block_on(acceptor.serve(|stream, _connection| async move {
+//!     while let Some(chunk) = stream.recv().await? {
+//!         stream.write_all(chunk).await?;
+//!     }
+//!     Ok(())
+//! }))??;
+//! # std::io::Result::Ok(())
+//! ```
+
+mod accepted;
+mod acceptor;
+mod activity;
+mod backoff;
+mod connection;
+mod control;
+mod listener;
+mod unwind;
+
+pub use accepted::{Accepted, Tracked};
+pub use acceptor::Acceptor;
+pub use activity::Busy;
+pub use connection::Connection;
+pub use control::Control;
+pub use listener::Listener;

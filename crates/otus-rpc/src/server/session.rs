@@ -1,0 +1,95 @@
+//! A connection as its handlers see it.
+
+use super::workers::Workers;
+use async_lock::OnceCell;
+use otus::Handle;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, io};
+
+/// One connection's state, a `T` that it derefs to, and its controls. Clones are the same session.
+///
+/// A connection's handlers can overlap, so what they change needs a lock or an atomic.
+pub struct Session<T>(Arc<Shared<T>>);
+
+struct Shared<T> {
+    state: T,
+    handle: Handle,
+    workers: Workers,
+    body_limit: AtomicU32,
+    closing: OnceCell<()>,
+}
+
+impl<T> Session<T> {
+    pub(super) fn new(state: T, handle: Handle, workers: Workers, body_limit: u32) -> Self {
+        let (body_limit, closing) = (body_limit.into(), OnceCell::new());
+        Self(Arc::new(Shared { state, handle, workers, body_limit, closing }))
+    }
+
+    /// The server's context, for timers and I/O.
+    pub fn handle(&self) -> &Handle {
+        &self.0.handle
+    }
+
+    /// The longest body that this connection's calls may have.
+    pub fn body_limit(&self) -> u32 {
+        self.0.body_limit.load(Relaxed)
+    }
+
+    /// Changes the limit, as after a login. It holds for any call that is sent after the reply to
+    /// this one has been read.
+    pub fn set_body_limit(&self, bytes: u32) {
+        self.0.body_limit.store(bytes, Relaxed);
+    }
+
+    /// Refuses further calls, and ends the connection once those in flight are answered.
+    pub fn close(&self) {
+        _ = self.0.closing.set_blocking(());
+    }
+
+    /// Whether the connection takes no more calls: the server is shutting down, the client has
+    /// left, or a handler called [`close`](Self::close).
+    pub fn is_closing(&self) -> bool {
+        self.0.closing.is_initialized()
+    }
+
+    /// Waits until [`is_closing`](Self::is_closing), which is when a long poll should answer. Cancel
+    /// scopes do not end this wait, and dropping it changes nothing.
+    pub async fn closing(&self) {
+        self.0.closing.wait().await;
+    }
+
+    /// Runs `work` on the server's [workers](super::Server::workers), once their queue has room. It
+    /// fails if `work` panics or the workers are gone.
+    ///
+    /// A drop withdraws work that is waiting for room, and leaves the rest to run. Cancel scopes do
+    /// not reach it.
+    pub async fn on_worker<R: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> R + Send + 'static,
+    ) -> io::Result<R> {
+        self.0.workers.run(work).await
+    }
+}
+
+impl<T> Deref for Session<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0.state
+    }
+}
+
+impl<T> Clone for Session<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Session<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("state", &self.0.state).finish_non_exhaustive()
+    }
+}

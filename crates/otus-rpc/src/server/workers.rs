@@ -1,0 +1,69 @@
+//! The executor for work that blocks, behind a bounded queue.
+
+use async_lock::Semaphore;
+use otus::{Executor, IoContext, Job, TaskError};
+use std::num::NonZero;
+use std::sync::{Arc, OnceLock};
+use std::{io, thread};
+
+const DEFAULT_MAX_JOBS: usize = 256;
+
+#[derive(Clone)]
+pub(super) struct Workers {
+    executor: Option<AnyExecutor>,
+    places: Arc<Semaphore>,
+}
+
+impl Default for Workers {
+    fn default() -> Self {
+        Self { executor: None, places: Arc::new(Semaphore::new(DEFAULT_MAX_JOBS)) }
+    }
+}
+
+impl Workers {
+    pub(super) fn new(executor: impl Executor, max_jobs: usize) -> Self {
+        let places = Arc::new(Semaphore::new(max_jobs.max(1)));
+        Self { executor: Some(AnyExecutor(Arc::new(move |job| executor.execute(job)))), places }
+    }
+
+    pub(super) async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> io::Result<T> {
+        let place = self.places.acquire_arc().await;
+        let job = async move {
+            let _place = place;
+            work()
+        };
+        let task = match &self.executor {
+            Some(executor) => executor.spawn(job),
+            None => shared_pool()?.spawn(job),
+        };
+        task.await.map_err(TaskError::into)
+    }
+}
+
+/// Not `otus::system()`, whose I/O would wait while every thread was blocked.
+fn shared_pool() -> io::Result<&'static IoContext> {
+    static POOL: OnceLock<IoContext> = OnceLock::new();
+    if POOL.get().is_none() && POOL.set(IoContext::new()?).is_ok() {
+        std::mem::forget(POOL.wait().work_guard());
+        for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
+            thread::Builder::new().spawn(|| POOL.wait().run())?;
+        }
+    }
+    Ok(POOL.wait())
+}
+
+#[derive(Clone)]
+struct AnyExecutor(Arc<dyn Fn(Job) + Send + Sync>);
+
+impl Executor for AnyExecutor {
+    fn execute(&self, job: Job) {
+        (self.0)(job);
+    }
+
+    fn running_in_this_thread(&self) -> bool {
+        false
+    }
+}

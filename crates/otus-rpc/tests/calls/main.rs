@@ -1,0 +1,12 @@
+//! Servers and clients, against each other and against raw sockets.
+
+#[path = "../../../otus/tests/support/mod.rs"]
+mod support;
+
+mod bad_input;
+mod client;
+mod closing;
+mod handlers;
+mod lab;
+mod pressure;
+mod raw;

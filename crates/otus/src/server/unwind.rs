@@ -1,0 +1,34 @@
+//! Ways to end a future early.
+
+use std::future::poll_fn;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
+use std::task::Poll;
+
+use crate::scheduler::task::TaskError;
+
+/// Turns a panic into an error that holds a [`TaskError`].
+pub(super) fn catching<T>(body: impl FnOnce() -> T) -> io::Result<T> {
+    catch_unwind(AssertUnwindSafe(body)).map_err(|payload| TaskError::panicked(payload).into())
+}
+
+/// Like [`catching`], for each poll of `future`.
+pub(super) fn catching_polls<T>(
+    mut future: Pin<&mut impl Future<Output = io::Result<T>>>,
+) -> impl Future<Output = io::Result<T>> {
+    poll_fn(move |cx| catching(|| future.as_mut().poll(cx))?)
+}
+
+/// The output of whichever ends first, which is `preferred` in a tie.
+pub(super) async fn first<T>(
+    preferred: impl Future<Output = T>,
+    other: impl Future<Output = T>,
+) -> T {
+    let (mut preferred, mut other) = (pin!(preferred), pin!(other));
+    poll_fn(|cx| match preferred.as_mut().poll(cx) {
+        Poll::Pending => other.as_mut().poll(cx),
+        ready => ready,
+    })
+    .await
+}
