@@ -1,0 +1,115 @@
+//! Otus. Echo variants: `local`, `shared`, `epoll` (local) and `busy` (local, with busy-polling).
+
+use std::time::Duration;
+use std::{io, thread};
+
+use bench_core::*;
+use otus::net::{TcpListener, TcpStream};
+use otus::{Backend, Executor, Handle, IoContext, LocalContext, Strand, time};
+
+fn main() {
+    bench_core::main(serve, micro);
+}
+
+fn serve(settings: Echo) {
+    let builder = LocalContext::builder();
+    let builder = match settings.variant.as_str() {
+        "local" => builder,
+        "epoll" => builder.backend(Backend::Epoll),
+        "busy" => builder.busy_poll(Duration::from_millis(1)),
+        _ => {
+            let ctx = IoContext::new().unwrap();
+            start(&ctx, &settings);
+            return thread::scope(|threads| {
+                (1..settings.threads).for_each(|_| drop(threads.spawn(|| ctx.run())));
+                ctx.run().unwrap();
+            });
+        }
+    };
+    let ctx = builder.build().unwrap();
+    start(&ctx, &settings);
+    ctx.run().unwrap();
+}
+
+fn start(handle: &Handle, settings: &Echo) {
+    let listener = TcpListener::from_std(handle, settings.listener()).unwrap();
+    let (spawner, micros) = (handle.clone(), settings.work.as_micros() as u32);
+    handle.spawn(async move {
+        loop {
+            if let Ok((stream, _)) = listener.accept().await {
+                spawner.spawn(echo(stream, micros));
+            }
+        }
+    });
+}
+
+async fn echo(stream: TcpStream, work_micros: u32) -> io::Result<()> {
+    while let Some(chunk) = stream.recv().await? {
+        compute(Duration::from_micros(work_micros.into()));
+        stream.write_all(chunk).await?;
+    }
+    Ok(())
+}
+
+fn repost(handle: &'static Handle, left: usize) {
+    if left > 0 {
+        handle.post(move || repost(handle, left - 1));
+    }
+}
+
+fn produce(handle: Handle, strand: Strand, left: usize) {
+    (0..left.min(BURST)).for_each(|number| strand.post(move || _ = std::hint::black_box(number)));
+    if left > BURST {
+        handle.clone().post(move || produce(handle, strand, left - BURST));
+    }
+}
+
+fn micro(name: &str, count: usize) -> Option<f64> {
+    let local = || LocalContext::new().unwrap();
+    let shared = || IoContext::new().unwrap();
+    let leak = |handle: Handle| &*Box::leak(Box::new(handle));
+    match name {
+        "chain" => timed(count, || {
+            let ctx = local();
+            repost(leak(ctx.handle()), count);
+            assert_eq!(ctx.run().unwrap(), count);
+        }),
+        "chain_shared" => timed(count, || {
+            let ctx = shared();
+            repost(leak(ctx.handle()), count);
+            assert_eq!(ctx.run().unwrap(), count);
+        }),
+        "requeue" => timed(count, || {
+            let ctx = local();
+            ctx.block_on(ctx.spawn(requeue(count))).unwrap().unwrap();
+        }),
+        "spawn" => timed(count, || {
+            let ctx = local();
+            ctx.block_on(spawn_all(count, || drop(ctx.spawn(child())))).unwrap();
+        }),
+        "spawn_shared" => timed(count, || {
+            let ctx = shared();
+            ctx.block_on(spawn_all(count, || drop(ctx.spawn(child())))).unwrap();
+        }),
+        "strand_1" => timed(count, || {
+            let ctx = shared();
+            let strand = Strand::new(ctx.handle());
+            for (handle, strand) in [(ctx.handle(), strand.clone()), (ctx.handle(), strand)] {
+                ctx.post(move || produce(handle, strand, count / 2));
+            }
+            thread::scope(|threads| {
+                threads.spawn(|| (pin(1), ctx.run().unwrap()));
+                ctx.run().unwrap();
+            });
+        }),
+        "timers" => timed(count, || {
+            let ctx = local();
+            ctx.block_on(arm_and_cancel(count, |at| time::sleep_until(&ctx, at))).unwrap();
+        }),
+        "lateness" => {
+            let ctx = local();
+            ctx.block_on(lateness(|nap| time::sleep(&ctx, nap))).unwrap()
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,117 @@
+"""The table: what is measured, and on whom. Less is better in every figure."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    program: str
+    variant: str = "-"
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Echo:
+    """The server and its client share as many cores as the server has threads, unless `split`."""
+
+    server: Server
+    pattern: str
+    connections: int
+    size: int
+    figure: str
+    seconds: float
+    work_micros: int
+    split: bool
+
+
+@dataclass(frozen=True)
+class Micro:
+    program: str
+    name: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Row:
+    key: str
+    title: str
+    unit: str
+    # The first is the one that the others are compared with.
+    runs: dict[str, Echo | Micro]
+
+
+LOCAL = Server("Otus", "peer-otus", "local")
+SHARED = Server("Otus IoContext", "peer-otus", "shared")
+EPOLL = Server("Otus epoll", "peer-otus", "epoll")
+BUSY = Server("Otus busy-poll", "peer-otus", "busy")
+TOKIO = Server("tokio", "peer-tokio", "buffered")
+LEAN = Server("tokio, no buffer", "peer-tokio", "lean")
+MONOIO = Server("monoio", "peer-monoio")
+COMPIO = Server("compio", "peer-compio", "single")
+MULTISHOT = Server("compio multishot", "peer-compio", "multishot")
+ASIO = Server("Asio epoll", "asio-epoll")
+ASIO_URING = Server("Asio io_uring", "asio-uring")
+FLOOR = Server("C floor", "floor")
+EVERYONE = [LOCAL, SHARED, MONOIO, MULTISHOT, COMPIO, ASIO_URING, TOKIO, FLOOR]
+TWO_THREADS = [
+    Server("Otus", "peer-otus", "shared", 2),
+    Server("Otus, one thread", "peer-otus", "shared"),
+    Server("tokio", "peer-tokio", "buffered", 2),
+    Server("Asio epoll", "asio-epoll", "-", 2),
+]
+UNITS = {"cost": "CPU cost", "cpu_us": "µs CPU per message", "period_us": "µs per message", "bytes": "bytes"}
+PROGRAMS = {"Otus": "peer-otus", "tokio": "peer-tokio", "monoio": "peer-monoio", "compio": "peer-compio", "Asio": "asio-epoll"}
+MILLION = 1_000_000
+
+
+def echo(key: str, title: str, servers: list[Server], connections: int, size: int, pattern: str = "even",
+         figure: str = "cost", seconds: float = 0.3, work_micros: int = 0, split: bool = False) -> Row:
+    runs: dict[str, Echo | Micro] = {
+        server.name: Echo(server, pattern, connections, size, figure, seconds, work_micros, split) for server in servers
+    }
+    return Row(key, title, UNITS[figure], runs)
+
+
+def micro(key: str, title: str, peers: list[str], **more_of_otus: str) -> Row:
+    runs: dict[str, Echo | Micro] = {"Otus": Micro("peer-otus", key, MILLION)}
+    runs |= {f"Otus {label}": Micro("peer-otus", name, MILLION) for label, name in more_of_otus.items()}
+    runs |= {peer: Micro(PROGRAMS[peer], key, MILLION) for peer in peers}
+    return Row(key, title, "ns", runs)
+
+
+def growth_with_connections(key: str, title: str, pattern: str, size: int, figure: str) -> Row:
+    runs: dict[str, Echo | Micro] = {
+        f"{server.name} {count:,}": Echo(server, pattern, count, size, figure, 1.0, 0, False)
+        for server in (LOCAL, FLOOR if pattern == "even" else LEAN)
+        for count in (1000, 10_000)
+    }
+    return Row(key, title, UNITS[figure], runs)
+
+
+def growth(name: str, title: str) -> Row:
+    return Row(f"growth_{name}", title, "ns", {f"{count:,}": Micro("peer-otus", name, count) for count in (100_000, MILLION)})
+
+
+ROWS = [
+    echo("small", "Echo, 256 × 64 B", EVERYONE, 256, 64),
+    echo("medium", "Echo, 256 × 1 KiB", EVERYONE, 256, 1024),
+    echo("epoll", "Echo on epoll, 256 × 64 B", [EPOLL, TOKIO, ASIO], 256, 64),
+    echo("large", "Echo, 16 × 64 KiB", [LOCAL, MONOIO, MULTISHOT, TOKIO, FLOOR], 16, 65536),
+    echo("one", "One connection", [LOCAL, SHARED, TOKIO, MONOIO, FLOOR], 1, 64),
+    echo("busy", "One connection, client on another core", [BUSY, LOCAL, TOKIO], 1, 64, figure="period_us", split=True),
+    echo("many", "5,000 connections", [LOCAL, MONOIO, TOKIO], 5000, 64, seconds=1.0),
+    echo("churn", "A connection per request", [LOCAL, TOKIO, MONOIO], 32, 64, "churn"),
+    echo("memory", "Memory per idle connection", [LOCAL, LEAN, TOKIO, MONOIO], 9000, 4096, "idle", "bytes"),
+    echo("threads", "Two threads, 20 µs handlers", TWO_THREADS, 128, 64, figure="period_us", seconds=0.5, work_micros=20),
+    echo("skewed", "The same, skewed", TWO_THREADS, 128, 64, "skewed", "period_us", 0.5, 20),
+    micro("chain", "A handler reposting itself", ["tokio", "monoio", "compio", "Asio"], IoContext="chain_shared"),
+    micro("spawn", "Spawn and run a task", ["tokio", "monoio", "compio"], IoContext="spawn_shared"),
+    micro("strand_1", "Post to a strand, two threads", ["Asio"]),
+    micro("timers", "Arm and cancel a timer", ["tokio", "monoio", "compio", "Asio"]),
+    micro("lateness", "Lateness of a 200 µs sleep", ["tokio", "monoio", "compio", "Asio"]),
+    growth_with_connections("growth_time", "Growth: time per message", "even", 64, "cpu_us"),
+    growth_with_connections("growth_memory", "Growth: memory per connection", "idle", 4096, "bytes"),
+    growth("timers", "Growth: time per timer"),
+    growth("spawn", "Growth: time per task"),
+]
