@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use otus::net::{TcpListener, TcpStream};
+use otus::signal::SignalSet;
 use otus::{Builder, Executor, Handle, IoContext, LocalContext, is_cancelled};
 
 use crate::arguments::Echo;
@@ -31,6 +32,7 @@ fn run_shared(arguments: &Echo) -> Result<()> {
         for _ in 1..arguments.threads {
             thread::Builder::new().spawn_scoped(threads, || complain_if_failed(ctx.run()))?;
         }
+        close_on_interrupt(&listener)?;
         announce(&listener, arguments)?;
         Ok(ctx.block_on(serve(listener, &[ctx.handle()]))?)
     })
@@ -56,6 +58,7 @@ fn run_local(arguments: &Echo) -> Result<()> {
             })?;
             contexts.0.push(started.recv()??);
         }
+        close_on_interrupt(&listener)?;
         announce(&listener, arguments)?;
         Ok(ctx.block_on(serve(listener, &contexts.0))?)
     })
@@ -72,6 +75,13 @@ impl Drop for StopOnDrop {
 
 pub(crate) fn listen(handle: &Handle, address: SocketAddr) -> Result<TcpListener> {
     TcpListener::bind(handle, address).with_context(|| format!("cannot listen on {address}"))
+}
+
+/// Closing the listener ends `serve`, and so the program.
+fn close_on_interrupt(listener: &TcpListener) -> io::Result<()> {
+    let (handle, listener) = (listener.handle(), listener.clone());
+    handle.submit(SignalSet::termination(&handle)?.wait(), move |_| listener.close());
+    Ok(())
 }
 
 fn announce(listener: &TcpListener, arguments: &Echo) -> io::Result<()> {
