@@ -18,6 +18,8 @@ pub(crate) mod sys;
 mod uring;
 mod wakeups;
 
+#[cfg(unix)]
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, mem};
@@ -106,6 +108,15 @@ impl Driver {
         self.engine.features()
     }
 
+    /// What a host loop watches, from now on, to learn when the context must be polled.
+    #[cfg(unix)]
+    #[allow(dead_code)]
+    pub(crate) fn host_descriptor(core: &Arc<Core>) -> io::Result<BorrowedFd<'_>> {
+        let descriptor = core.poller.engine.host_descriptor(core.lane(0))?;
+        core.start_hosting()?;
+        Ok(descriptor)
+    }
+
     /// Closes every descriptor and waits for the system to let go of their buffers.
     pub(crate) fn shut_down(core: &Arc<Core>) {
         let driver = &core.poller;
@@ -178,6 +189,11 @@ impl Poller for Driver {
 
     fn interrupt(&self, lane: &Lane) {
         self.engine.interrupt(lane);
+    }
+
+    #[cfg(unix)]
+    fn set_host_timer(&self, lane: &Lane, timeout: Option<Duration>) -> io::Result<()> {
+        self.engine.set_host_timer(lane, timeout)
     }
 
     fn attend(core: &Core) {
