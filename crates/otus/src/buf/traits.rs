@@ -9,7 +9,10 @@ use super::{Chain, Chunk, Payload};
 pub trait WriteBuf: sealed::Write + Unpin + Send + Sync + 'static {}
 
 /// A buffer that a read appends to: `Vec<u8>` or `BytesMut`. This trait is sealed.
-pub trait ReadBuf: sealed::Read + AsRef<[u8]> + Unpin + Send + Sync + 'static {}
+pub trait ReadBuf:
+    sealed::Read + sealed::Write + AsRef<[u8]> + Unpin + Send + Sync + 'static
+{
+}
 
 mod sealed {
     use super::{Bytes, Payload};

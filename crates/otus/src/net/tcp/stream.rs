@@ -17,7 +17,7 @@ use crate::net::options::{inet, tcp_options};
 /// A TCP connection. Clones are the same connection, so one task can read while another writes.
 #[derive(Clone, Debug)]
 pub struct TcpStream {
-    pub(super) object: Object,
+    pub(crate) object: Object,
 }
 
 impl TcpStream {

@@ -17,7 +17,7 @@ use crate::net::options::buffer_options;
 /// A connection between Unix sockets. Clones are the same connection.
 #[derive(Clone, Debug)]
 pub struct UnixStream {
-    pub(super) object: Object,
+    pub(crate) object: Object,
 }
 
 impl UnixStream {
