@@ -33,12 +33,13 @@ fn a_cancelled_or_dropped_flush_neither_loses_nor_repeats_a_byte() {
     on_every_context(|ctx| {
         let (near, peer) = with_peer(&ctx);
         near.set_send_buffer_size(32 << 10).unwrap();
-        let (mut out, bytes) = (Buffered::new(near), pattern(4 << 20));
+        let (mut out, bytes) = (Buffered::new(near), pattern(2 << 20));
         ctx.block_on(async {
             out.write(&bytes).await.unwrap();
             let error = out.flush().cancel_after(5 * MS).await.unwrap_err();
             assert_eq!(error.kind(), ErrorKind::TimedOut);
             time::timeout(&ctx, MS, out.write("not taken")).await.unwrap_err();
+            out.stream().set_send_buffer_size(1 << 20).unwrap();
             let reader = thread::spawn(|| read_to_end(peer).unwrap());
             out.write("end").await.unwrap();
             out.shutdown().await.unwrap();

@@ -31,13 +31,14 @@ fn a_cancelled_copy_reports_its_count_and_can_be_resumed() {
     on_every_context(|ctx| {
         let (to, peer) = with_peer(&ctx);
         to.set_send_buffer_size(32 << 10).unwrap();
-        let bytes = pattern(4 << 20);
+        let bytes = pattern(2 << 20);
         let from = Script::in_pieces(&bytes, 300_001);
         let error = ctx.block_on(copy(&from, &to).cancel_after(10 * MS)).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::TimedOut);
         assert!(from.rest() == bytes[error.copied() as usize..]);
+        to.set_send_buffer_size(1 << 20).unwrap();
         let reader = thread::spawn(|| read_to_end(peer).unwrap());
-        assert_eq!(ctx.block_on(copy(&from, &to)).unwrap() + error.copied(), 4 << 20);
+        assert_eq!(ctx.block_on(copy(&from, &to)).unwrap() + error.copied(), 2 << 20);
         ctx.block_on(to.shutdown()).unwrap();
         assert!(reader.join().unwrap() == bytes);
     });

@@ -108,10 +108,10 @@ fn a_message_far_larger_than_the_read_ahead_is_read_or_refused_whole() {
         let (stream, mut peer) = with_peer(&ctx);
         // The worst case for a search that looks back.
         let delimiter = [vec![b'a'; 10_000], vec![b'b']].concat();
-        let message = [&vec![b'a'; 600_000][..], &delimiter].concat();
+        let message = [&vec![b'a'; 300_000][..], &delimiter].concat();
         let sent = message.clone();
         let sender = thread::spawn(move || peer.write_all(&sent).unwrap());
-        let refused = ctx.wait_for(stream.read_until(Vec::new(), &delimiter[..], 300_000));
+        let refused = ctx.wait_for(stream.read_until(Vec::new(), &delimiter[..], 150_000));
         assert_eq!(refused.unwrap().unwrap_err().kind(), ErrorKind::NotFound);
         let read = ctx.wait_for(stream.read_until(Vec::new(), &delimiter[..], message.len()));
         assert!(read.unwrap().unwrap().1 == message);

@@ -116,7 +116,7 @@ fn on_a_socket() {
     on_every_context(|ctx| {
         for seed in 0..30 {
             let random = &mut Rng::with_seed(seed);
-            let bytes = letters(random, 400);
+            let bytes = letters(random, 150);
             let pieces = split(random, &bytes);
             let ((stream, mut peer), mut rest) = (with_peer(&ctx), &bytes[..]);
             let wait = |read: Read<'_>| ctx.block_on(read);

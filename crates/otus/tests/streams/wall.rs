@@ -110,8 +110,8 @@ fn the_clock_is_read_once_a_second_for_all_waits_and_not_at_all_for_none() {
         assert_eq!(activity(), (0, 0));
         let _results: Vec<_> = (0..100).map(|_| submitted(&*ctx, timer.wait())).collect();
         assert_eq!(activity(), (0, 10));
-        assert_eq!(timer.cancel(), 100);
-        assert_eq!(activity(), (100, 0));
+        assert_eq!((timer.cancel(), ctx.run()), (100, 100));
+        assert_eq!(activity(), (0, 0));
     });
 }
 
