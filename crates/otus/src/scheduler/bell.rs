@@ -1,6 +1,7 @@
 //! The two ways that a runner sleeps.
 
-use std::sync::PoisonError;
+use std::sync::{Arc, PoisonError};
+use std::task::Wake;
 use std::time::Duration;
 
 use crate::base::primitives::atomic::AtomicU8;
@@ -64,5 +65,11 @@ impl Parker {
     pub(super) fn unpark(&self) {
         *self.woken.lock().unwrap_or_else(PoisonError::into_inner) = true;
         self.signal.notify_one();
+    }
+}
+
+impl Wake for Parker {
+    fn wake(self: Arc<Self>) {
+        self.unpark();
     }
 }

@@ -19,6 +19,8 @@ use crate::base::primitives::atomic::Ordering::{Acquire, Relaxed, Release};
 
 #[derive(Default)]
 pub(super) struct Idle {
+    /// Jobs that runners have left behind, which go before the `injected` ones.
+    handed_over: VecDeque<Job>,
     injected: VecDeque<Job>,
     closed: bool,
     claimed: usize,
@@ -43,6 +45,16 @@ pub(super) struct Sleeper {
 }
 
 impl Idle {
+    fn has_jobs(&self) -> bool {
+        !self.handed_over.is_empty() || !self.injected.is_empty()
+    }
+
+    /// Puts the jobs from outside ahead of any that are handed over from now on.
+    fn merge_jobs(&mut self) -> &mut VecDeque<Job> {
+        append(&mut self.handed_over, &mut self.injected);
+        &mut self.handed_over
+    }
+
     fn sleepers(&self) -> usize {
         self.others.len() + usize::from(self.watcher.is_some())
     }
@@ -133,13 +145,13 @@ impl<P: Poller> Scheduler<P> {
     pub(super) fn take_injected(&self, close: bool) -> VecDeque<Job> {
         let mut idle = self.idle.lock();
         idle.closed |= close;
-        mem::take(&mut idle.injected)
+        mem::take(idle.merge_jobs())
     }
 
     /// Makes the host the watcher, and returns the real time by which it must poll.
     pub(super) fn seat_host(&self) -> u64 {
         let mut idle = self.idle.lock();
-        let has_news = !idle.injected.is_empty() || self.turn_requested.load(Acquire);
+        let has_news = idle.has_jobs() || self.turn_requested.load(Acquire);
         let until = if has_news { 0 } else { self.clock.wake_time(self.timers.next()) };
         idle.watcher =
             Some(Sleeper { lane: 0, takes_jobs: true, in_driver: true, ticks: false, until });
@@ -152,6 +164,7 @@ impl<P: Poller> Scheduler<P> {
             if let Some((_, lane)) = self.lanes.iter().find(|(_, lane)| !lane.is_claimed()) {
                 lane.claimed.store(true, Release);
                 idle.claimed += 1;
+                idle.merge_jobs();
                 if self.hosted.load(Relaxed) {
                     idle.watcher = None;
                     lane.bell.disarm();
@@ -167,7 +180,7 @@ impl<P: Poller> Scheduler<P> {
 
 /// Moves all of `from` to the end of `to`.
 fn append(to: &mut VecDeque<Job>, from: &mut VecDeque<Job>) {
-    if to.is_empty() { mem::swap(to, from) } else { to.append(from) }
+    if to.is_empty() && !from.is_empty() { mem::swap(to, from) } else { to.append(from) }
 }
 
 impl<P: Poller> Runner<'_, P> {
@@ -178,7 +191,10 @@ impl<P: Poller> Runner<'_, P> {
         let any = self.takes_jobs.get() && scheduler.has_injected.load(Acquire);
         if any {
             let mut idle = scheduler.idle.lock();
-            self.with_jobs(|jobs| append(jobs, &mut idle.injected));
+            self.with_jobs(|jobs| {
+                append(jobs, &mut idle.handed_over);
+                append(jobs, &mut idle.injected);
+            });
             scheduler.has_injected.store(false, Relaxed);
         }
         any
@@ -191,13 +207,22 @@ impl<P: Poller> Runner<'_, P> {
         }
         let mut refused = VecDeque::new();
         self.scheduler.rouse(|idle| {
-            self.with_jobs(|jobs| {
-                append(jobs, &mut idle.injected);
-                mem::swap(jobs, if idle.closed { &mut refused } else { &mut idle.injected });
-            });
+            let heir = if idle.closed { &mut refused } else { &mut idle.handed_over };
+            self.with_jobs(|jobs| append(heir, jobs));
             self.scheduler.has_injected.store(true, Release);
             idle.take(|sleeper| sleeper.takes_jobs)
         });
+    }
+
+    /// Puts what was handed over, and is still there, back at the front of this lane.
+    pub(super) fn take_back_jobs(&self) {
+        if self.takes_jobs.get() && self.scheduler.has_injected.load(Acquire) {
+            let handed_over = &mut self.scheduler.idle.lock().handed_over;
+            self.with_jobs(|jobs| {
+                append(handed_over, jobs);
+                mem::swap(jobs, handed_over);
+            });
+        }
     }
 
     /// Called before user code runs.
@@ -252,10 +277,7 @@ impl<P: Poller> Runner<'_, P> {
         let scheduler = self.scheduler;
         let takes_jobs = self.takes_jobs.get();
         let mut idle = scheduler.idle.lock();
-        if is_over()
-            || takes_jobs && !idle.injected.is_empty()
-            || scheduler.turn_requested.load(Acquire)
-        {
+        if is_over() || takes_jobs && idle.has_jobs() || scheduler.turn_requested.load(Acquire) {
             return None;
         }
         idle.busy -= usize::from(self.busy.replace(false));

@@ -4,9 +4,9 @@ use std::io;
 use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
 use std::time::Instant;
 
+use super::bell::Parker;
 use super::runner::Runner;
 use super::{NEVER, OUT_OF_WORK, Poller, RUNNING, Scheduler};
 use crate::base::ambient;
@@ -46,7 +46,7 @@ impl<P: Poller> Scheduler<P> {
                     continue;
                 }
                 runner.settle();
-                if !self.has_work() {
+                if self.stop_if_out_of_work() {
                     break;
                 } else if limits.may_sleep {
                     runner.find_work(deadline, is_over)?;
@@ -55,24 +55,23 @@ impl<P: Poller> Scheduler<P> {
                 }
             }
             runner.settle();
-            if !self.has_work() && self.change_stop(RUNNING, OUT_OF_WORK) {
-                self.wake_all();
-            }
+            self.stop_if_out_of_work();
             Ok(ran)
         })
     }
 
+    fn stop_if_out_of_work(&self) -> bool {
+        let is_out = !self.has_work();
+        if is_out && self.change_stop(RUNNING, OUT_OF_WORK) {
+            self.wake_all();
+        }
+        is_out
+    }
+
     /// Runs jobs until `future` ends, whether or not the scheduler is stopped.
     pub(crate) fn block_on<F: Future>(self: &Arc<Self>, future: F) -> io::Result<F::Output> {
-        struct Working<'a, P: Poller>(&'a Scheduler<P>);
-        impl<P: Poller> Drop for Working<'_, P> {
-            fn drop(&mut self) {
-                self.0.work_finished(1);
-            }
-        }
-
         self.work_started();
-        let _working = Working(self);
+        let _working = self.finishing(1);
         self.change_stop(OUT_OF_WORK, RUNNING);
         self.enter(true, |runner| runner.drive(future))
     }
@@ -80,11 +79,13 @@ impl<P: Poller> Scheduler<P> {
     /// Blocks on `future`, serving I/O and timers meanwhile but running no job. A thread that a
     /// local scheduler does not admit leaves that to the owner.
     pub(crate) fn wait_for<F: Future>(self: &Arc<Self>, future: F) -> io::Result<F::Output> {
-        if self.admits_this_thread() {
-            self.enter(false, |runner| runner.drive(future))
-        } else {
-            Ok(park_on(future))
+        if !self.admits_this_thread() {
+            return Ok(park_on(future));
         }
+        let output = self.enter(false, |runner| runner.drive(future));
+        // Or what the calling handler posts next would overtake what it has posted already.
+        self.with_runner(|outer| outer.map(Runner::take_back_jobs));
+        output
     }
 
     /// Serves I/O until `is_done`, which nobody need announce, or until the real time `deadline`.
@@ -113,6 +114,7 @@ impl<P: Poller> Runner<'_, P> {
         let mut future = pin!(future);
         // The jobs that go before the future's next poll, as if it stood in the queue.
         let mut ahead = 0;
+        self.adopt_injected();
         loop {
             if ahead == 0 && signal.woken.load(Acquire) && signal.woken.swap(false, AcqRel) {
                 self.become_busy();
@@ -132,6 +134,10 @@ impl<P: Poller> Runner<'_, P> {
             ahead = 0;
             if !signal.woken.load(Acquire) {
                 self.find_work(NEVER, || signal.woken.load(Acquire))?;
+            } else if !self.takes_jobs.get() {
+                // The future may never let this runner sleep, which is when it does these.
+                self.hand_over_jobs();
+                self.settle();
             }
         }
     }
@@ -161,19 +167,14 @@ impl<P: Poller> Wake for LaneSignal<P> {
 
 /// Blocks on a future that other threads drive.
 pub(crate) fn park_on<F: Future>(future: F) -> F::Output {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-
-    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    // Not the thread's own parking token, which the future's code may use up.
+    let parker = Arc::new(Parker::default());
+    let waker = Waker::from(parker.clone());
     let mut future = pin!(future);
     loop {
         match ambient::isolated(|| future.as_mut().poll(&mut Context::from_waker(&waker))) {
             Poll::Ready(output) => return output,
-            Poll::Pending => thread::park(),
+            Poll::Pending => parker.park(None),
         }
     }
 }

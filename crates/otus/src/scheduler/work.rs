@@ -28,6 +28,21 @@ impl<P: Poller> Scheduler<P> {
         });
     }
 
+    /// Calls [`Self::work_finished`] when the result is dropped, even by a waker's panic.
+    #[inline]
+    pub(crate) fn finishing(&self, count: usize) -> impl Sized {
+        struct Finishing<'a, P: Poller>(&'a Scheduler<P>, usize);
+        impl<P: Poller> Drop for Finishing<'_, P> {
+            #[inline]
+            fn drop(&mut self) {
+                if self.1 > 0 {
+                    self.0.work_finished(self.1);
+                }
+            }
+        }
+        Finishing(self, count)
+    }
+
     fn release_work(&self, count: usize) {
         if count > 0 && self.work.fetch_sub(count, AcqRel) == count {
             self.wake_all();

@@ -1,0 +1,81 @@
+//! What one entry leaves behind reaches the next runner, whole and in order.
+
+use std::future::poll_fn;
+use std::sync::mpsc;
+use std::task::Poll;
+use std::thread;
+use std::time::Duration;
+
+use otus::{Executor, time};
+
+use crate::support::*;
+use crate::tools::*;
+
+#[test]
+fn a_blocking_call_that_never_sleeps_holds_no_job_back() {
+    on_every_backend(|backend| {
+        let (ctx, ran) = (shared(backend), Counter::default());
+        let work = ctx.work_guard();
+        thread::scope(|threads| {
+            let runner = threads.spawn(|| ctx.run().unwrap());
+            let spin = async {
+                ctx.post(ran.bumper());
+                drop(work);
+                until(|| runner.is_finished()).await;
+            };
+            ctx.wait_for(spin).unwrap();
+        });
+        assert_eq!(ran.get(), 1);
+    });
+}
+
+#[test]
+fn posts_keep_their_order_around_blocking_calls() {
+    on_every_context(|ctx| {
+        let (handle, (sender, order)) = (ctx.handle(), mpsc::channel());
+        ctx.post(move || {
+            let post = |number| {
+                let sender = sender.clone();
+                handle.post(move || sender.send(number).unwrap());
+            };
+            for number in [0, 2, 4] {
+                post(number);
+                handle.wait_for(time::sleep(&handle, MS)).unwrap().unwrap();
+                post(number + 1);
+            }
+        });
+        ctx.run();
+        assert_eq!(order.iter().collect::<Vec<_>>(), [0, 1, 2, 3, 4, 5]);
+    });
+}
+
+#[test]
+fn a_future_that_parks_its_thread_does_not_swallow_its_own_wake() {
+    on_every_context(|ctx| {
+        let (handle, mut polls) = (ctx.handle(), 0);
+        let future = poll_fn(move |cx| {
+            polls += 1;
+            cx.waker().wake_by_ref();
+            thread::park_timeout(Duration::ZERO);
+            if polls < 3 { Poll::Pending } else { Poll::Ready(polls) }
+        });
+        assert_eq!(thread::spawn(move || handle.wait_for(future).unwrap()).join().unwrap(), 3);
+    });
+}
+
+#[test]
+fn posts_keep_their_order_around_an_entry() {
+    on_every_context(|ctx| {
+        let (sender, order) = mpsc::channel();
+        let post = |number| {
+            let sender = sender.clone();
+            ctx.post(move || sender.send(number).unwrap());
+        };
+        post(0);
+        ctx.wait_for(async { post(1) }).unwrap();
+        post(2);
+        ctx.block_on(async { post(3) });
+        ctx.run();
+        assert_eq!(order.try_iter().collect::<Vec<_>>(), [0, 1, 2, 3]);
+    });
+}
