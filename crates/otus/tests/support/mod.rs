@@ -291,3 +291,18 @@ pub(crate) fn open_descriptors() -> usize {
 pub(crate) fn rounds(quick: usize, long: usize) -> usize {
     if env::var_os("OTUS_TEST_LONG").is_some() { long } else { quick }
 }
+
+/// Whether this is Wine rather than Windows.
+#[allow(unsafe_code)]
+pub(crate) fn is_wine() -> bool {
+    #[cfg(windows)]
+    {
+        use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress};
+        use windows_sys::{s, w};
+        // SAFETY: both names end in a null, and ntdll is always loaded.
+        unsafe { GetProcAddress(GetModuleHandleW(w!("ntdll.dll")), s!("wine_get_version")) }
+            .is_some()
+    }
+    #[cfg(not(windows))]
+    false
+}

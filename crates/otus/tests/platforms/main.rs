@@ -1,0 +1,10 @@
+//! What differs from one system or selector to the next, and must not show.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod endings;
+#[cfg(unix)]
+mod selectors;
+mod sockets;
+mod teardown;

@@ -1,0 +1,100 @@
+//! Sockets that come from elsewhere, or go there.
+
+use std::io::{Read, Write};
+use std::sync::mpsc;
+use std::thread;
+
+use otus::Executor;
+use otus::net::{TcpListener, TcpSocket, TcpStream};
+
+use crate::support::*;
+
+#[test]
+fn writes_that_succeed_at_once_on_an_adopted_socket_complete_once_each() {
+    const WRITES: usize = 10_000;
+    on_every_backend(|backend| {
+        let ctx = shared(backend);
+        let (stream, peer) = with_peer(&ctx);
+        let reader = thread::spawn(|| read_to_end(peer).unwrap());
+        let (sender, completed) = mpsc::channel();
+        for number in 0..WRITES {
+            let sender = sender.clone();
+            ctx.submit(stream.write_all(vec![number as u8]), move |written| {
+                sender.send((number, written.unwrap().0)).unwrap();
+            });
+        }
+        assert_eq!(ctx.run().unwrap(), WRITES);
+        drop(stream);
+        assert!(completed.try_iter().eq((0..WRITES).map(|number| (number, 1))));
+        assert!(reader.join().unwrap().into_iter().eq((0..WRITES).map(|number| number as u8)));
+    });
+}
+
+#[test]
+fn bytes_that_came_between_two_reads_are_not_missed() {
+    on_every_context(|ctx| {
+        let (stream, mut peer) = with_peer(&ctx);
+        for byte in 0..200 {
+            peer.write_all(&[byte]).unwrap();
+            assert_eq!(ctx.block_on(stream.recv()).unwrap().unwrap()[..], [byte]);
+        }
+    });
+}
+
+#[test]
+fn a_stream_handed_back_during_a_read_blocks_and_outlives_its_context() {
+    on_every_context(|ctx| {
+        let (stream, mut peer) = with_peer(&ctx);
+        let _read = started(stream.recv());
+        ctx.poll();
+        let (mut stream, _) = ctx.block_on(stream.into_std()).unwrap();
+        drop(ctx);
+        let echo = thread::spawn(move || {
+            let mut word = [0; 4];
+            peer.read_exact(&mut word).unwrap();
+            peer.write_all(&word).unwrap();
+        });
+        stream.write_all(b"back").unwrap();
+        assert_eq!(read_to_end(stream).unwrap(), b"back");
+        echo.join().unwrap();
+    });
+}
+
+#[test]
+fn a_stream_handed_back_can_join_another_context() {
+    if is_wine() {
+        return skip("Wine 8 cannot untie a socket from its completion port");
+    }
+    on_every_context(|ctx| {
+        let (stream, mut peer) = with_peer(&ctx);
+        let (stream, _) = ctx.block_on(stream.into_std()).unwrap();
+        let other = ctx.sibling();
+        let read = started(TcpStream::from_std(&other, stream).unwrap().recv());
+        peer.write_all(b"x").unwrap();
+        assert_eq!(&other.block_on(read).unwrap().unwrap()[..], b"x");
+    });
+}
+
+#[test]
+fn a_socket_that_is_bound_connects_from_its_address() {
+    on_every_context(|ctx| {
+        let listener = TcpListener::bind(&ctx, loopback()).unwrap();
+        let socket = TcpSocket::for_address(loopback()).unwrap();
+        socket.bind(loopback()).unwrap();
+        let source = socket.local_addr().unwrap();
+        let _client = ctx.block_on(socket.connect(&ctx, listener.local_addr().unwrap())).unwrap();
+        assert_eq!(ctx.block_on(listener.accept()).unwrap().1, source);
+    });
+}
+
+#[test]
+fn an_accept_that_had_to_wait_gives_a_stream_that_does_not_block() {
+    on_every_context(|ctx| {
+        let listener = TcpListener::bind(&ctx, loopback()).unwrap();
+        let accept = started(listener.accept());
+        let mut peer = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let read = started(ctx.block_on(accept).unwrap().0.recv());
+        peer.write_all(b"x").unwrap();
+        assert_eq!(&ctx.block_on(read).unwrap().unwrap()[..], b"x");
+    });
+}
