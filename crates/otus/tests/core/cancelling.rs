@@ -78,7 +78,16 @@ fn a_cancelled_write_reports_exactly_what_the_peer_gets() {
             assert!(is_cancelled(&error));
             drop(stream);
             let sent = error.transferred();
-            assert!(sent > 0 && read_to_end(peer).unwrap() == error.into_buffer()[..sent]);
+            assert!(sent > 0);
+            if cfg!(windows) {
+                // The send that was cancelled adds up to 64 KiB, or aborts the connection.
+                let mut received = Vec::new();
+                let is_whole = io::Read::read_to_end(&mut &peer, &mut received).is_ok();
+                assert!(!is_whole || (sent..=sent + 64 * 1024).contains(&received.len()));
+                assert!(error.into_buffer().starts_with(&received));
+            } else {
+                assert!(read_to_end(peer).unwrap() == error.into_buffer()[..sent]);
+            }
         }
     });
 }

@@ -149,6 +149,9 @@ fn the_error_of_a_dropped_write_goes_to_the_next() {
 
 #[test]
 fn a_dropped_write_that_is_cut_short_resets_the_connection() {
+    if is_wine() {
+        return skip("Wine 8 shows a reset behind unread bytes as a clean end, on any socket");
+    }
     on_every_context_with(Settings { linger: Some(FOREVER), ..MANUAL_CLOCK }, |ctx| {
         for by_linger in [true, false] {
             let (stream, peer) = narrow(&ctx);
@@ -162,7 +165,7 @@ fn a_dropped_write_that_is_cut_short_resets_the_connection() {
                 }
                 ctx.poll();
             }
-            assert_eq!(read_to_end(peer).unwrap_err().kind(), ErrorKind::ConnectionReset);
+            assert_eq!(read_to_end(peer).map(drop).unwrap_err().kind(), ErrorKind::ConnectionReset);
         }
     });
 }
