@@ -115,7 +115,6 @@ impl Engine {
 /// For a loop that hosts the context.
 #[cfg(unix)]
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-#[allow(dead_code)]
 impl Engine {
     pub(super) fn host_descriptor(&self, lane: &Lane) -> io::Result<BorrowedFd<'_>> {
         match self {
