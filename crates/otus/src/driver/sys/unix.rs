@@ -80,8 +80,10 @@ pub(in crate::driver) fn accept(raw: &Raw) -> io::Result<(Socket, SockAddr)> {
     let (socket, peer) = as_socket(raw)
         .accept4((net::SocketFlags::CLOEXEC | net::SocketFlags::NONBLOCK).bits() as i32)?;
     #[cfg(not(target_os = "linux"))]
-    let (socket, peer) =
-        as_socket(raw).accept().and_then(|(socket, peer)| Ok((adopt(socket)?, peer)))?;
+    let (socket, peer) = as_socket(raw).accept()?;
+    // Not `adopt`: `SO_NOSIGPIPE` is inherited, and Apple refuses it once the peer has gone.
+    #[cfg(not(target_os = "linux"))]
+    socket.set_nonblocking(true)?;
     // Linux hands over a connection that was reset in the backlog; it has no peer any more.
     if !peer.is_unix() && net::getpeername(&socket).is_err() {
         return Err(Errno::CONNABORTED.into());
