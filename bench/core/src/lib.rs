@@ -22,7 +22,8 @@ pub struct Echo {
 
 impl Echo {
     pub fn listener(&self) -> TcpListener {
-        let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+        let socket =
+            socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
         socket.set_reuse_address(true).unwrap();
         // Connections inherit it.
         socket.set_tcp_nodelay(true).unwrap();
@@ -34,7 +35,8 @@ impl Echo {
 
 pub fn main(echo: fn(Echo), micro: fn(&str, usize) -> Option<f64>) {
     let words: Vec<String> = std::env::args().skip(1).collect();
-    let number = |index: usize| words.get(index).map(|word| word.parse::<usize>().expect("a number"));
+    let number =
+        |index: usize| words.get(index).map(|word| word.parse::<usize>().expect("a number"));
     if words[0] == "echo" {
         return echo(Echo {
             address: ([127, 0, 0, 1], number(1).unwrap() as u16).into(),
@@ -108,7 +110,8 @@ pub async fn arm_and_cancel<F: Future>(count: usize, sleep_until: impl Fn(Instan
     let soonest = Instant::now() + Duration::from_secs(60);
     poll_fn(|cx| {
         let arm = |number: u64| {
-            let mut timer = Box::pin(sleep_until(soonest + Duration::from_millis(number * 104_729 % 60_000)));
+            let mut timer =
+                Box::pin(sleep_until(soonest + Duration::from_millis(number * 104_729 % 60_000)));
             assert!(timer.as_mut().poll(cx).is_pending());
             timer
         };

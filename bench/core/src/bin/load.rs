@@ -54,7 +54,10 @@ impl Load {
     fn watch(&self, stream: net::TcpStream, index: usize) -> TcpStream {
         stream.set_nonblocking(true).unwrap();
         let mut stream = TcpStream::from_std(stream);
-        self.poll.registry().register(&mut stream, Token(index), Interest::READABLE | Interest::WRITABLE).unwrap();
+        self.poll
+            .registry()
+            .register(&mut stream, Token(index), Interest::READABLE | Interest::WRITABLE)
+            .unwrap();
         stream
     }
 
@@ -72,7 +75,11 @@ impl Load {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return,
             count => count.unwrap(),
         };
-        assert!(count > 0 && self.scratch[..count] == self.bytes[client.start + client.received..][..count], "wrong reply");
+        assert!(
+            count > 0
+                && self.scratch[..count] == self.bytes[client.start + client.received..][..count],
+            "wrong reply"
+        );
         client.received += count;
         if client.received == self.size {
             (client.sent, client.received, client.start) = (0, 0, (client.start + 1) % STARTS);
@@ -105,7 +112,11 @@ impl Load {
 fn cpu_seconds(pid: &str) -> f64 {
     let nanos = |stat: String| stat.split(' ').next().unwrap().parse::<f64>().unwrap();
     let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
-    threads.flat_map(|thread| fs::read_to_string(thread.path().join("schedstat"))).map(nanos).sum::<f64>() / 1e9
+    threads
+        .flat_map(|thread| fs::read_to_string(thread.path().join("schedstat")))
+        .map(nanos)
+        .sum::<f64>()
+        / 1e9
 }
 
 fn resident_bytes(pid: &str) -> f64 {
@@ -115,7 +126,8 @@ fn resident_bytes(pid: &str) -> f64 {
 }
 
 fn main() {
-    let [port, pid, pattern, count, size, seconds] = &env::args().skip(1).collect::<Vec<_>>()[..] else {
+    let [port, pid, pattern, count, size, seconds] = &env::args().skip(1).collect::<Vec<_>>()[..]
+    else {
         panic!("usage: load PORT SERVER_PID PATTERN CONNECTIONS SIZE SECONDS");
     };
     let (count, size): (usize, usize) = (count.parse().unwrap(), size.parse().unwrap());
@@ -136,17 +148,22 @@ fn main() {
     }
 
     let stride = if pattern == "skewed" { 4 } else { 1 };
-let (active, _silent): (Vec<_>, Vec<_>) = streams.into_iter().enumerate().partition(|(place, _)| place % stride == 0);
+    let (active, _silent): (Vec<_>, Vec<_>) =
+        streams.into_iter().enumerate().partition(|(place, _)| place % stride == 0);
     let client = |(index, (_, stream))| {
         let stream = load.watch(stream, index);
         Client { stream, start: index % STARTS, sent: 0, received: 0, replies: 0 }
     };
     let mut clients: Vec<_> = active.into_iter().enumerate().map(client).collect();
-    
+
     load.run_for(&mut clients, WARM_UP);
     let before = (Instant::now(), cpu_seconds(pid), cpu_seconds("self"));
     load.run_for(&mut clients, Duration::from_secs_f64(seconds.parse().unwrap()));
-    let (elapsed, server, own) = (before.0.elapsed().as_secs_f64(), cpu_seconds(pid) - before.1, cpu_seconds("self") - before.2);
+    let (elapsed, server, own) = (
+        before.0.elapsed().as_secs_f64(),
+        cpu_seconds(pid) - before.1,
+        cpu_seconds("self") - before.2,
+    );
     let replies = clients.iter().map(|client| client.replies).sum::<u64>() as f64;
     let starved = clients.iter().filter(|client| client.replies == 0).count();
     println!(

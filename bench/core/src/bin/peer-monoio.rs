@@ -47,7 +47,9 @@ fn micro(name: &str, count: usize) -> Option<f64> {
     match name {
         "chain" => timed(count, || as_task(requeue(count))),
         "spawn" => timed(count, || as_task(spawn_all(count, || drop(monoio::spawn(child()))))),
-        "timers" => timed(count, || as_task(arm_and_cancel(count, |at| time::sleep_until(at.into())))),
+        "timers" => {
+            timed(count, || as_task(arm_and_cancel(count, |at| time::sleep_until(at.into()))))
+        }
         "lateness" => as_task(lateness(time::sleep)),
         _ => None,
     }

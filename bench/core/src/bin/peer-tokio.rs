@@ -14,8 +14,12 @@ fn main() {
     bench_core::main(serve, micro);
 }
 
-fn as_task<T: Send + 'static>(threads: usize, future: impl Future<Output = T> + Send + 'static) -> T {
-    let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+fn as_task<T: Send + 'static>(
+    threads: usize,
+    future: impl Future<Output = T> + Send + 'static,
+) -> T {
+    let mut builder =
+        if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     let runtime = builder.worker_threads(threads).enable_all().build().unwrap();
     runtime.block_on(runtime.spawn(future)).unwrap()
 }
@@ -24,10 +28,15 @@ fn serve(settings: Echo) {
     as_task(settings.threads, async move {
         let listener = settings.listener();
         listener.set_nonblocking(true).unwrap();
-        let (listener, lean) = (TcpListener::from_std(listener).unwrap(), settings.variant == "lean");
+        let (listener, lean) =
+            (TcpListener::from_std(listener).unwrap(), settings.variant == "lean");
         loop {
             let Ok((stream, _)) = listener.accept().await else { continue };
-            if lean { tokio::spawn(echo_lean(stream)) } else { tokio::spawn(echo(stream, settings.work)) };
+            if lean {
+                tokio::spawn(echo_lean(stream))
+            } else {
+                tokio::spawn(echo(stream, settings.work))
+            };
         }
     })
 }
