@@ -12,6 +12,28 @@ use crate::support::*;
 use crate::tools::*;
 
 #[test]
+fn a_write_queued_by_a_thread_that_left_goes_out() {
+    on_every_backend(|backend| {
+        let ctx = shared(backend);
+        let (stream, _peer) = with_peer(&ctx);
+        let start = || {
+            ["first", "second"].map(|text| {
+                let mut write = stream.write_all(text);
+                poll_once(&mut write).is_pending().then_some(write)
+            })
+        };
+        let visit = || ctx.block_on(async { start() }).unwrap();
+        let finish = async {
+            let [_first, second] = thread::scope(|threads| threads.spawn(visit).join().unwrap());
+            if let Some(second) = second {
+                second.await.unwrap();
+            }
+        };
+        ctx.block_on(finish).unwrap();
+    });
+}
+
+#[test]
 fn a_blocking_call_that_never_sleeps_holds_no_job_back() {
     on_every_backend(|backend| {
         let (ctx, ran) = (shared(backend), Counter::default());

@@ -175,18 +175,14 @@ impl Contract for Uring {
         let completions = lane.ring().completions();
         let unclaimed =
             core.unclaimed_lanes().map(Lane::ring).filter(|ring| watcher && ring.has_flights());
-        let mut rings: SmallVec<[_; 4]> =
-            unclaimed.map(|ring| PollFd::new(ring, PollFlags::IN)).collect();
+        let mut rings: SmallVec<[_; 4]> = unclaimed.collect();
         let waited = if !bell.arm() {
             completions.submit()
         } else if rings.is_empty() {
             completions.submit_and_wait(timeout)
         } else {
-            rings.push(PollFd::new(lane.ring(), PollFlags::IN));
-            completions
-                .submit()
-                .and_then(|()| wait_for_any(&mut rings, timeout))
-                .and_then(|()| completions.submit())
+            rings.push(lane.ring());
+            wait_for_any(&rings, timeout).and_then(|()| completions.submit())
         };
         bell.disarm();
         reap(completions, core, lane);
@@ -198,9 +194,17 @@ impl Contract for Uring {
     }
 }
 
-fn wait_for_any(rings: &mut [PollFd<'_>], timeout: Option<Duration>) -> io::Result<()> {
+fn wait_for_any(rings: &[&Ring], mut timeout: Option<Duration>) -> io::Result<()> {
+    let mut watched = SmallVec::<[_; 4]>::new();
+    for &ring in rings {
+        // A runner may leave with entries that the kernel has not seen.
+        if !ring.flush() {
+            timeout = ring::until_retry(timeout);
+        }
+        watched.push(PollFd::new(ring, PollFlags::IN));
+    }
     let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
-    match rustix::event::poll(rings, timeout.as_ref()) {
+    match rustix::event::poll(&mut watched, timeout.as_ref()) {
         Ok(_) | Err(Errno::INTR) => Ok(()),
         Err(error) => Err(error.into()),
     }

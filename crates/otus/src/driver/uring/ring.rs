@@ -221,6 +221,11 @@ impl AsFd for Ring {
     }
 }
 
+/// Shortens the wait of a runner whose entries the kernel has refused.
+pub(super) fn until_retry(timeout: Option<Duration>) -> Option<Duration> {
+    Some(timeout.map_or(RETRY, |timeout| timeout.min(RETRY)))
+}
+
 /// Shrinks the ring until it fits the limit on locked memory.
 fn set_up(config: &Config) -> io::Result<IoUring> {
     let mut entries = config.ring_entries;
@@ -270,11 +275,7 @@ impl Completions<'_> {
 
     pub(super) fn submit_and_wait(&self, timeout: Option<Duration>) -> io::Result<()> {
         let (count, _, backlogged) = self.ring.queued();
-        let timeout = if backlogged {
-            Some(timeout.map_or(RETRY, |timeout| timeout.min(RETRY)))
-        } else {
-            timeout
-        };
+        let timeout = if backlogged { until_retry(timeout) } else { timeout };
         self.ring.enter(count, 1, timeout).map(drop)
     }
 
