@@ -7,3 +7,4 @@ pub(crate) mod lock;
 pub(crate) mod named;
 pub(crate) mod primitives;
 pub(crate) mod token;
+pub(crate) mod unwind;

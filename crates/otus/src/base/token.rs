@@ -9,6 +9,7 @@ use std::{fmt, mem};
 use slab::Slab;
 
 use super::lock::Lock;
+use super::unwind::for_all;
 
 /// Cancels the operations inside every future that was wrapped by
 /// [`with_cancel`](crate::FutureExt::with_cancel). Clones are the same token.
@@ -35,7 +36,7 @@ impl CancelToken {
         let wakers: Vec<Waker> =
             listeners.iter_mut().filter_map(|(_, waker)| waker.take()).collect();
         drop(listeners);
-        wakers.into_iter().for_each(Waker::wake);
+        for_all(wakers, Waker::wake);
     }
 
     /// Whether [`cancel`](Self::cancel) has been called since the last [`reset`](Self::reset).

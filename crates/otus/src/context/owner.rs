@@ -1,6 +1,7 @@
 //! What both kinds of context share: the `run` family, and teardown.
 
 use super::services::Registry;
+use crate::base::unwind::take_all;
 use crate::driver::Driver;
 use crate::executor::Handle;
 
@@ -12,8 +13,9 @@ impl Drop for Owner {
     fn drop(&mut self) {
         let core = &self.0.core;
         core.stop();
-        Driver::shut_down(core);
-        Registry::of(&self.0).close(|| core.shut_down());
+        take_all([&|| Driver::shut_down(core), &|| {
+            Registry::of(&self.0).close(|| core.shut_down())
+        }]);
     }
 }
 

@@ -30,6 +30,7 @@ pub use backend::{Backend, ParseBackendError};
 pub(crate) use descriptor::*;
 
 use crate::base::lock::Lock;
+use crate::base::unwind::for_all;
 use crate::buf::Pool;
 use crate::scheduler::{Bell, Clock, Poller, Scheduler};
 use engine::{Engine, EngineLane};
@@ -125,7 +126,7 @@ impl Driver {
         let open: Vec<_> =
             registry.descriptors.iter().map(|(_, descriptor)| descriptor.clone()).collect();
         drop(registry);
-        open.into_iter().for_each(|descriptor| descriptor.close());
+        for_all(open, |descriptor| descriptor.close());
         // If this fails, the requests keep their descriptors, and so their buffers, for good.
         _ = core.drain(Clock::add(core.clock.real_now(), DRAIN_TIME), || {
             driver.registry.lock().descriptors.is_empty()
@@ -198,6 +199,6 @@ impl Poller for Driver {
 
     fn attend(core: &Core) {
         let mail = mem::take(&mut *core.poller.mailbox.lock());
-        mail.into_iter().for_each(|descriptor| descriptor.resume());
+        for_all(mail, |descriptor| descriptor.resume());
     }
 }

@@ -1,10 +1,11 @@
 //! What was decided under a lock but may run user code, and so waits until the lock is released.
 
 use std::any::Any;
-use std::mem;
 use std::task::Waker;
+use std::{iter, mem};
 
 use super::Core;
+use crate::base::unwind::for_all;
 
 #[derive(Default)]
 pub(super) struct Wakeups {
@@ -45,17 +46,14 @@ impl Wakeups {
 
     #[inline]
     pub(super) fn deliver(&mut self, core: &Core) {
-        if let Some(first) = self.first.take() {
-            first.wake();
-            if !self.rest.is_empty() {
-                self.rest.drain(..).for_each(Waker::wake);
-            }
+        let _finished = core.finishing(mem::take(&mut self.finished_work));
+        match self.first.take() {
+            Some(only) if self.rest.is_empty() => only.wake(),
+            Some(first) => for_all(iter::once(first).chain(self.rest.drain(..)), Waker::wake),
+            None => {}
         }
         if !self.garbage.is_empty() {
             self.garbage.clear();
-        }
-        if self.finished_work > 0 {
-            core.work_finished(mem::take(&mut self.finished_work));
         }
     }
 }

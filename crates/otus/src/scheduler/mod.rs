@@ -40,6 +40,7 @@ use crate::base::job::Job;
 use crate::base::primitives::Lock;
 use crate::base::primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::primitives::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use crate::base::unwind::{for_all, take_all};
 use idle::Idle;
 use lane::Lane;
 use task::{PanicHook, Tasks};
@@ -190,10 +191,13 @@ impl<P: Poller> Scheduler<P> {
 
     /// Fails the timers, drops the tasks and the queued jobs, and refuses new ones.
     pub(crate) fn shut_down(&self) {
-        self.close_timers();
-        // While the queue is open, a future's drop that wakes another task does not recurse.
-        self.tasks.close();
-        drop(self.take_injected(false));
-        drop(self.take_injected(true));
+        // Local work that a panic left behind could later be dropped by any thread.
+        take_all([
+            &|| self.close_timers(),
+            // While the queue is open, a future's drop that wakes another task does not recurse.
+            &|| self.tasks.close(),
+            &|| for_all(self.take_injected(false), drop),
+            &|| for_all(self.take_injected(true), drop),
+        ]);
     }
 }

@@ -11,6 +11,7 @@ use crate::base::error::Abort;
 use crate::base::primitives::Lock;
 use crate::base::primitives::atomic::AtomicU64;
 use crate::base::primitives::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::base::unwind::for_all;
 
 /// Timers fired per hold of the lock, and holds per tick.
 const BURST: usize = 32;
@@ -91,7 +92,7 @@ impl<P: Poller> Scheduler<P> {
             self.timers.next.store(queue.wheel.next(), Release);
             drop(queue);
             fired |= !due.is_empty();
-            due.into_iter().for_each(|owed| self.pay(owed));
+            self.pay(due);
         }
         fired
     }
@@ -101,11 +102,13 @@ impl<P: Poller> Scheduler<P> {
         self.timers.queue.lock().end(key.0, Err(Abort::Cancelled))
     }
 
-    pub(crate) fn pay(&self, owed: Owed) {
-        if let Some(waker) = owed.waker {
-            waker.wake();
-            self.work_finished(owed.is_work.into());
-        }
+    pub(crate) fn pay(&self, debts: impl IntoIterator<Item = Owed>) {
+        for_all(debts, |owed| {
+            if let Some(waker) = owed.waker {
+                let _finished = self.finishing(owed.is_work.into());
+                waker.wake();
+            }
+        });
     }
 
     pub(super) fn close_timers(&self) {
@@ -115,7 +118,7 @@ impl<P: Poller> Scheduler<P> {
         let ended: Vec<Owed> =
             keys.filter_map(|key| queue.end(key, Err(Abort::ContextDropped))).collect();
         drop(queue);
-        ended.into_iter().for_each(|owed| self.pay(owed));
+        self.pay(ended);
     }
 }
 

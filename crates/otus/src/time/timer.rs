@@ -100,7 +100,7 @@ impl Timer {
             waits.filter_map(|(_, key)| core.cancel_alarm(key)).take(most).collect();
         drop(state);
         let count = cancelled.len();
-        cancelled.into_iter().for_each(|owed| core.pay(owed));
+        core.pay(cancelled);
         count
     }
 }

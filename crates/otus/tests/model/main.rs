@@ -7,3 +7,4 @@ mod support;
 mod tools;
 
 mod handover;
+mod panics;

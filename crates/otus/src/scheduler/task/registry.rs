@@ -6,6 +6,7 @@ use slab::Slab;
 use super::TaskError;
 use super::cell::Reference;
 use crate::base::primitives::Lock;
+use crate::base::unwind::for_all;
 
 pub(crate) type PanicHook = Box<dyn Fn(TaskError) + Send + Sync>;
 
@@ -33,6 +34,6 @@ impl Tasks {
 
     pub(in crate::scheduler) fn close(&self) {
         let waiting = self.waiting.lock().take();
-        waiting.into_iter().flatten().for_each(|(_, task)| task.abort());
+        for_all(waiting.into_iter().flatten(), |(_, task)| task.abort());
     }
 }

@@ -1,0 +1,105 @@
+//! A panic in one waker or destructor costs nobody else anything.
+
+use std::future::poll_fn;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::pin::Pin;
+use std::sync::{Arc, mpsc};
+use std::task::{Context, Poll, Wake, Waker};
+
+use otus::{CancelToken, FutureExt, LocalContext, time};
+
+use crate::support::*;
+use crate::tools::*;
+
+struct Bomb;
+
+impl Wake for Bomb {
+    fn wake(self: Arc<Self>) {
+        // Unwinds without the hook's message.
+        resume_unwind(Box::new("a waker's panic"));
+    }
+}
+
+fn mined<F: Future + Unpin>(mut future: F) -> F {
+    let waker = Waker::from(Arc::new(Bomb));
+    assert!(Pin::new(&mut future).poll(&mut Context::from_waker(&waker)).is_pending());
+    future
+}
+
+fn assert_panics<T>(body: impl FnOnce() -> T) {
+    assert!(catch_unwind(AssertUnwindSafe(body)).is_err());
+}
+
+#[test]
+fn a_timer_fires_although_the_waker_before_it_panics() {
+    on_every_context_with(MANUAL_CLOCK, |ctx| {
+        let _first = mined(time::sleep(&ctx, MS));
+        let second = submitted(&*ctx, time::sleep(&ctx, 2 * MS));
+        time::advance(&ctx, FOREVER).unwrap();
+        assert_panics(|| ctx.run());
+        ctx.run();
+        second.try_recv().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn a_read_completes_although_another_waker_panics() {
+    on_every_context(|ctx| {
+        let [(first, first_peer), (second, second_peer)] = [(); 2].map(|()| with_peer(&ctx));
+        let _first = mined(first.recv());
+        let second = submitted(&*ctx, second.recv());
+        ctx.poll();
+        [first_peer, second_peer].iter_mut().for_each(|peer| peer.write_all(b"!").unwrap());
+        assert_panics(|| ctx.run());
+        ctx.run();
+        second.try_recv().unwrap().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn a_cancel_reaches_everyone_although_the_first_waker_panics() {
+    on_every_context(|ctx| {
+        let (token, timer) = (CancelToken::new(), time::Timer::after(&ctx, FOREVER));
+        let scoped = || time::sleep(&ctx, FOREVER).with_cancel(&token);
+        let first = (mined(Box::pin(scoped())), mined(timer.wait()));
+        let seconds = [submitted(&*ctx, scoped()), submitted(&*ctx, timer.wait())];
+        assert_panics(|| token.cancel());
+        assert_panics(|| timer.cancel());
+        drop(first);
+        ctx.run();
+        for second in seconds {
+            assert!(otus::is_cancelled(&second.try_recv().unwrap().unwrap_err()));
+        }
+    });
+}
+
+#[test]
+fn teardown_drops_all_local_work_although_a_destructor_panics() {
+    struct PanicsOnDrop;
+    impl Drop for PanicsOnDrop {
+        fn drop(&mut self) {
+            resume_unwind(Box::new("a destructor's panic"));
+        }
+    }
+
+    on_every_backend(|backend| {
+        let ctx = LocalContext::builder().backend(backend).build().unwrap();
+        let (local, dropped, (sender, wakers)) =
+            (ctx.local_handle(), Counter::default(), mpsc::channel());
+        let (held, mine) = (dropped.on_drop(), PanicsOnDrop);
+        let task = ctx.spawn_local(poll_fn(move |cx| {
+            let _held = &held;
+            sender.send(cx.waker().clone()).unwrap();
+            Poll::<()>::Pending
+        }));
+        ctx.submit_local(task, move |_| drop(mine));
+        ctx.poll().unwrap();
+        assert_panics(|| drop(ctx));
+        // Whatever is left now would be dropped by any thread that has a waker or a handle.
+        let late = dropped.on_drop();
+        local.post_local(move || drop(late));
+        assert_eq!(dropped.get(), 2);
+        drop(wakers);
+    });
+}
