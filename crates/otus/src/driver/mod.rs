@@ -63,6 +63,7 @@ pub(crate) struct Driver {
     registry: Lock<Registry>,
     /// Descriptors that a runner must look at, because the thread that changed them could not go on.
     mailbox: Lock<Vec<Arc<Descriptor>>>,
+    files: file::Files,
     /// For threads that have no lane.
     spare_pool: Lock<Pool>,
 }
@@ -90,6 +91,7 @@ impl Driver {
             fallback,
             registry: Lock::default(),
             mailbox: Lock::default(),
+            files: file::Files::default(),
             spare_pool: Lock::new(config.pool()),
             config,
         })
@@ -118,7 +120,7 @@ impl Driver {
         Ok(descriptor)
     }
 
-    /// Closes every descriptor and waits for the system to let go of their buffers.
+    /// Closes every descriptor and file, and waits for the system to let go of their buffers.
     pub(crate) fn shut_down(core: &Arc<Core>) {
         let driver = &core.poller;
         let mut registry = driver.registry.lock();
@@ -127,9 +129,10 @@ impl Driver {
             registry.descriptors.iter().map(|(_, descriptor)| descriptor.clone()).collect();
         drop(registry);
         for_all(open, |descriptor| descriptor.close());
+        driver.files.close_all();
         // If this fails, the requests keep their descriptors, and so their buffers, for good.
         _ = core.drain(Clock::add(core.clock.real_now(), DRAIN_TIME), || {
-            driver.registry.lock().descriptors.is_empty()
+            driver.registry.lock().descriptors.is_empty() && driver.files.are_released()
         });
         Self::attend(core);
     }
@@ -200,5 +203,6 @@ impl Poller for Driver {
     fn attend(core: &Core) {
         let mail = mem::take(&mut *core.poller.mailbox.lock());
         for_all(mail, |descriptor| descriptor.resume());
+        core.poller.files.attend();
     }
 }

@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 use std::io::{Read, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::os::unix::thread::JoinHandleExt;
+use std::os::unix::thread::{JoinHandleExt, RawPthread};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::mpsc;
@@ -32,14 +32,14 @@ fn set_handler(signal: Signal, handler: libc::sighandler_t) {
 }
 
 /// The thread must not have been joined.
-fn send_to_thread(thread: libc::pthread_t, signal: Signal) {
+fn send_to_thread(thread: RawPthread, signal: Signal) {
     // SAFETY: as the caller promises.
-    assert_eq!(unsafe { libc::pthread_kill(thread, signal.as_raw()) }, 0);
+    assert_eq!(unsafe { libc::pthread_kill(thread as _, signal.as_raw()) }, 0);
 }
 
-fn this_thread() -> libc::pthread_t {
+fn this_thread() -> RawPthread {
     // SAFETY: it cannot fail.
-    unsafe { libc::pthread_self() }
+    unsafe { libc::pthread_self() as _ }
 }
 
 #[test]
@@ -89,12 +89,11 @@ fn a_signal_to_any_thread_wakes_a_sleeping_context() {
             let (_alive, end) = mpsc::channel::<()>();
             let older = thread::spawn(move || end.recv());
             let set = SignalSet::new(&ctx, [Signal::USER1]).unwrap();
-            for target in [Some(older.as_pthread_t() as _), Some(this_thread()), None] {
-                let target = target.map(|thread: libc::pthread_t| thread as usize);
+            for target in [Some(older.as_pthread_t()), Some(this_thread()), None] {
                 let sender = thread::spawn(move || {
                     // Makes it likely that the context is asleep; the test holds either way.
                     thread::sleep(5 * MS);
-                    send_to_thread(target.map_or_else(this_thread, |it| it as _), Signal::USER1);
+                    send_to_thread(target.unwrap_or_else(this_thread), Signal::USER1);
                 });
                 assert_eq!(ctx.block_on(set.wait()).unwrap(), Signal::USER1);
                 sender.join().unwrap();
@@ -110,8 +109,7 @@ fn a_hail_of_signals_disturbs_neither_timers_nor_transfers() {
             let set = SignalSet::new(&ctx, []).unwrap();
             set.add_with(Signal::USER1, otus::signal::Flags::new().restart(false)).unwrap();
             let ((near, far), bytes) = (tcp_pair(&ctx), pattern(1 << 20));
-            let (runner, is_over, start) =
-                (this_thread() as usize, AtomicBool::new(false), Instant::now());
+            let (runner, is_over, start) = (this_thread(), AtomicBool::new(false), Instant::now());
             let slept = submitted(&*ctx, time::sleep(&ctx, 50 * MS));
             let written = submitted(&*ctx, near.write_all(bytes.clone()));
             let read = submitted(&*ctx, far.read_exact(Vec::new(), bytes.len()));
@@ -119,7 +117,7 @@ fn a_hail_of_signals_disturbs_neither_timers_nor_transfers() {
                 threads.spawn(|| {
                     // Outlasts the timer by far, so that one which starts afresh would show.
                     while !is_over.load(SeqCst) {
-                        send_to_thread(runner as _, Signal::USER1);
+                        send_to_thread(runner, Signal::USER1);
                         thread::sleep(MS);
                     }
                 });

@@ -8,6 +8,7 @@
 //! blocking. A busy thread that takes the packet meant to wake the watcher posts it again.
 #![allow(unsafe_code)]
 
+pub(super) mod file;
 mod flight;
 mod port;
 mod request;
@@ -69,7 +70,12 @@ fn dispatch(entries: &[OVERLAPPED_ENTRY], core: &Core, lane: &Lane) -> bool {
     lane.delivering(core, |wakeups| {
         for entry in entries.iter().filter(|entry| !is_wake(entry)) {
             // SAFETY: both callers pass each batch from the port here once.
-            unsafe { flight::land(entry, wakeups) };
+            unsafe {
+                match entry.lpCompletionKey {
+                    file::KEY => file::land(entry, wakeups),
+                    _ => flight::land(entry, wakeups),
+                }
+            }
         }
     });
     true

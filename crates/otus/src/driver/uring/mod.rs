@@ -6,6 +6,7 @@
 
 mod buffers;
 mod features;
+pub(super) mod file;
 mod host;
 mod ring;
 mod token;
@@ -215,9 +216,11 @@ fn reap(mut completions: ring::Completions<'_>, core: &Core, lane: &Lane) -> boo
         return false;
     }
     lane.delivering(core, move |wakeups| {
-        completions.drain(|descriptor, request, entry, buffers| {
+        let files = completions.drain(|descriptor, request, entry, buffers| {
             complete(descriptor, request, entry, buffers, wakeups)
-        })
+        });
+        drop(completions);
+        files.into_iter().for_each(|landing| landing.report(wakeups));
     });
     true
 }

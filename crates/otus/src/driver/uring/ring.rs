@@ -5,12 +5,12 @@
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+use std::{io, ptr};
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
@@ -19,7 +19,8 @@ use rustix::io::Errno;
 
 use super::buffers::Buffers;
 use super::features::Features;
-use super::token::{Request, Token};
+use super::file::{Landing, Parcel};
+use super::token::{FILE, Request, Token};
 use crate::base::error::while_doing;
 use crate::base::lock::{Guard, Lock};
 use crate::driver::Config;
@@ -102,9 +103,21 @@ impl Ring {
     /// Queues a request whose memory its token's descriptor keeps in place until it completes.
     #[inline]
     pub(super) fn launch(&self, entry: squeue::Entry, token: Token) {
+        self.launch_as(entry, token.into_value());
+    }
+
+    /// Queues a request whose memory is in `parcel`. Returns the value that cancels it.
+    pub(super) fn launch_file(&self, entry: squeue::Entry, parcel: Box<Parcel>) -> u64 {
+        let value = Box::into_raw(parcel).expose_provenance() as u64 | FILE;
+        self.launch_as(entry, value);
+        value
+    }
+
+    #[inline]
+    fn launch_as(&self, entry: squeue::Entry, value: u64) {
         let mut backlog = self.backlog.lock();
         self.launched.store(self.launched.load(Relaxed).wrapping_add(1), Relaxed);
-        self.push(&mut backlog, entry.user_data(token.into_value()));
+        self.push(&mut backlog, entry.user_data(value));
     }
 
     pub(super) fn cancel(&self, token: u64) {
@@ -284,13 +297,14 @@ impl Completions<'_> {
         unsafe { self.ring.uring.completion_shared() }.is_empty()
     }
 
-    /// Delivers the completions that are in the queue now.
+    /// Delivers the completions that are in the queue now. Those of files are returned instead,
+    /// since they may lead to calls too slow to make under the lock.
     #[inline]
     pub(super) fn drain(
         &mut self,
         mut deliver: impl FnMut(&Arc<Descriptor>, Request, &cqueue::Entry, &mut Option<Buffers>),
-    ) {
-        let ring = self.ring;
+    ) -> Vec<Landing> {
+        let (ring, mut landings) = (self.ring, Vec::new());
         let mut landed = ring.landed.load(Relaxed);
         // SAFETY: the guard gives this thread the completion queue.
         for entry in unsafe { ring.uring.completion_shared() } {
@@ -298,6 +312,12 @@ impl Completions<'_> {
             match entry.user_data() {
                 DOORBELL if is_last => ring.watch_doorbell(),
                 IGNORED | DOORBELL => {}
+                value if value & FILE != 0 => {
+                    landed = landed.wrapping_add(1);
+                    let parcel = ptr::with_exposed_provenance_mut((value & !FILE) as usize);
+                    // SAFETY: the value came from `launch_file`, and has this one completion.
+                    landings.push(unsafe { Landing::new(Box::from_raw(parcel), entry.result()) });
+                }
                 token => {
                     landed = landed.wrapping_add(is_last.into());
                     // SAFETY: every other value came from `launch`, and has one last completion.
@@ -311,5 +331,6 @@ impl Completions<'_> {
         }
         ring.landed.store(landed, Relaxed);
         self.buffers.iter_mut().for_each(Buffers::publish);
+        landings
     }
 }

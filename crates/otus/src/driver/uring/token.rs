@@ -13,7 +13,9 @@ use std::sync::Arc;
 use crate::driver::descriptor::{Descriptor, Side};
 
 const TAG: u64 = align_of::<Descriptor>() as u64 - 1;
-const _: () = assert!(TAG >= Request::Writable as u64);
+/// Set in the `user_data` of a file's request, which is not a token.
+pub(super) const FILE: u64 = 4;
+const _: () = assert!(TAG >= FILE && FILE > Request::Writable as u64);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Request {

@@ -1,0 +1,204 @@
+//! An open file.
+
+use std::io::{self, SeekFrom};
+use std::path::Path;
+
+use super::{
+    Closed, Flush, GetMetadata, Open, OpenOptions, Read, Recv, Seek, SetLen, SyncToDisk, Write,
+};
+use crate::buf::{Chunk, ReadBuf, WriteBuf};
+use crate::driver::file::{Action, Object, Raw};
+use crate::executor::Handle;
+use crate::io::{ReadStream, WriteStream};
+
+/// An open file. Clones are the same file, with the same position.
+///
+/// *Positioned* operations, whose names end in `_at`, run side by side and leave the position
+/// alone. All others take turns, in the order of their first polls. A streamed read or a seek keeps
+/// its turn until its result is taken or it is dropped.
+///
+/// Nothing is buffered: a write that succeeds has reached the system. A cancel stops an operation
+/// between calls, but may have to wait for one that the system has begun.
+#[derive(Clone, Debug)]
+pub struct File {
+    pub(super) object: Object,
+}
+
+impl File {
+    /// Opens a file for reading, as [`OpenOptions::open`] does.
+    pub fn open(handle: &Handle, path: impl AsRef<Path>) -> Open {
+        Self::options().read(true).open(handle, path)
+    }
+
+    /// Creates or empties a file for writing, as [`OpenOptions::open`] does.
+    pub fn create(handle: &Handle, path: impl AsRef<Path>) -> Open {
+        Self::options().write(true).create(true).truncate(true).open(handle, path)
+    }
+
+    /// The same as [`OpenOptions::new`].
+    pub fn options() -> OpenOptions {
+        OpenOptions::new()
+    }
+
+    /// Takes over a file, at its present position. On Windows it must not be overlapped, and its
+    /// calls are made on the internal pool.
+    pub fn from_std(handle: &Handle, file: std::fs::File) -> io::Result<Self> {
+        let (raw, position) = Raw::adopt(file)?;
+        Ok(Self { object: Object::new(&handle.core, raw, position)? })
+    }
+
+    /// A duplicate of the descriptor, for calls that have no method here, such as locks. Its
+    /// position is not this file's.
+    #[cfg(unix)]
+    pub fn try_clone_to_std(&self) -> io::Result<std::fs::File> {
+        self.object.raw()?.file.try_clone()
+    }
+
+    /// Appends bytes from `offset` on to `buffer`, up to its capacity, or growing it if it is full.
+    /// Gives the count, which may be short but is 0 only at the end.
+    ///
+    /// A cancel that comes in time returns the buffer unchanged. A drop has no effect on the file.
+    pub fn read_some_at<B: ReadBuf>(&self, buffer: B, offset: u64) -> Read<B> {
+        Read::new(&self.object, buffer, None, Some(offset))
+    }
+
+    /// Appends exactly `count` bytes from `offset` on to `buffer`, which grows as they are read, or
+    /// fails with [`UnexpectedEof`](io::ErrorKind::UnexpectedEof).
+    ///
+    /// On a cancel or any other error, the buffer has the bytes read so far. A drop has no effect
+    /// on the file.
+    pub fn read_exact_at<B: ReadBuf>(&self, buffer: B, count: usize, offset: u64) -> Read<B> {
+        Read::new(&self.object, buffer, Some(count), Some(offset))
+    }
+
+    /// Writes at `offset` as much of `buffer` as the system takes in one call, and gives the count.
+    ///
+    /// A cancel that comes in time reports that nothing moved. After a drop, a part may have been
+    /// written.
+    pub fn write_some_at<B: WriteBuf>(&self, buffer: B, offset: u64) -> Write<B> {
+        Write::new(&self.object, buffer, false, Some(offset))
+    }
+
+    /// Writes all of `buffer` at `offset`. A cancel, an error and a drop are as for
+    /// [`write_all`](Self::write_all).
+    pub fn write_all_at<B: WriteBuf>(&self, buffer: B, offset: u64) -> Write<B> {
+        Write::new(&self.object, buffer, true, Some(offset))
+    }
+
+    /// Gives the next bytes, up to 64 KiB, or `None` at the end. A cancel or a drop loses nothing.
+    pub fn recv(&self) -> Recv {
+        Recv(self.read_some(Vec::new()))
+    }
+
+    /// Like [`read_some_at`](Self::read_some_at) at the position, which it moves. After a cancel or
+    /// a drop, the next read gets the bytes.
+    pub fn read_some<B: ReadBuf>(&self, buffer: B) -> Read<B> {
+        Read::new(&self.object, buffer, None, None)
+    }
+
+    /// Like [`read_exact_at`](Self::read_exact_at) at the position, which it moves past the bytes
+    /// that it hands back, on a cancel too. After a drop, the next read gets them.
+    pub fn read_exact<B: ReadBuf>(&self, buffer: B, count: usize) -> Read<B> {
+        Read::new(&self.object, buffer, Some(count), None)
+    }
+
+    /// Like [`write_some_at`](Self::write_some_at) at the position, which it moves.
+    pub fn write_some<B: WriteBuf>(&self, buffer: B) -> Write<B> {
+        Write::new(&self.object, buffer, false, None)
+    }
+
+    /// Writes all of `buffer` at the position, which it moves, and gives the length.
+    ///
+    /// A cancel or an error, such as a full disk, reports how many bytes were written. A dropped
+    /// write is withdrawn if it has written nothing, and is otherwise finished; its error goes to
+    /// the next write, flush or sync.
+    pub fn write_all<B: WriteBuf>(&self, buffer: B) -> Write<B> {
+        Write::new(&self.object, buffer, true, None)
+    }
+
+    /// Moves the position, and gives the new one. A cancel or a drop leaves it where it was.
+    pub fn seek(&self, from: SeekFrom) -> Seek {
+        Seek::new(&self.object, Action::Seek(from))
+    }
+
+    /// Waits for the streamed writes that were started earlier, and reports the error of a dropped
+    /// write. A cancel or a drop affects none of them.
+    pub fn flush(&self) -> Flush {
+        Flush::new(&self.object, Action::Flush)
+    }
+
+    /// Does what [`flush`](Self::flush) does, and then waits until the data and metadata are on the
+    /// disk. If it is dropped, its error goes to the next write, flush or sync.
+    pub fn sync_all(&self) -> SyncToDisk {
+        SyncToDisk::new(&self.object, Action::Sync { data_only: false })
+    }
+
+    /// Like [`sync_all`](Self::sync_all), without the metadata that a later read does not need.
+    pub fn sync_data(&self) -> SyncToDisk {
+        SyncToDisk::new(&self.object, Action::Sync { data_only: true })
+    }
+
+    /// Cuts the file short or extends it with zeros. The position stays.
+    ///
+    /// A cancel that comes too late reports success. After a drop, it may have been done.
+    pub fn set_len(&self, len: u64) -> SetLen {
+        SetLen::new(&self.object, Action::SetLen(len))
+    }
+
+    /// The file's size, type, times and permissions. A cancel or a drop has no effect on it.
+    pub fn metadata(&self) -> GetMetadata {
+        GetMetadata::new(&self.object, Action::Metadata(None))
+    }
+
+    /// The context that this file belongs to.
+    pub fn handle(&self) -> Handle {
+        Handle { core: self.object.core().clone() }
+    }
+
+    /// Cancels every operation made before this call, polled yet or not. Each completes once, with
+    /// its buffer and the count that moved, or with its result if it succeeded. The file stays
+    /// usable.
+    pub fn cancel(&self) {
+        self.object.cancel();
+    }
+
+    /// Cancels as [`cancel`](Self::cancel) does, fails all later operations, and closes the
+    /// descriptor for every clone, once a dropped write has been finished. Without this call, it is
+    /// closed when the last clone and operation are gone.
+    pub fn close(&self) {
+        self.object.close();
+    }
+
+    /// Waits until the descriptor has been released. This operation alone does not keep the file
+    /// open, and only a cancel scope can cancel it.
+    pub fn closed(&self) -> Closed {
+        Closed::new(&self.object, Action::Mourn)
+    }
+}
+
+/// Bytes that are put back count as not yet read, until a write or a seek discards them.
+impl ReadStream for File {
+    type Recv = Recv;
+
+    fn recv(&self) -> Recv {
+        self.recv()
+    }
+
+    fn unread(&self, chunk: Chunk) {
+        self.object.unread(chunk.into());
+    }
+}
+
+/// A file has no writing side to end, so `shutdown` is [`flush`](File::flush).
+impl WriteStream for File {
+    type WriteAll<B: WriteBuf> = Write<B>;
+    type Shutdown = Flush;
+
+    fn write_all<B: WriteBuf>(&self, buffer: B) -> Write<B> {
+        self.write_all(buffer)
+    }
+
+    fn shutdown(&self) -> Flush {
+        self.flush()
+    }
+}

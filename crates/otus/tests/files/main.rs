@@ -1,0 +1,10 @@
+//! Files, on every back end.
+
+mod cancelling;
+mod lifetimes;
+mod opening;
+mod positioned;
+mod scratch;
+mod streamed;
+#[path = "../support/mod.rs"]
+mod support;
