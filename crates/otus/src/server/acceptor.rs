@@ -8,6 +8,7 @@ use std::{fmt, io};
 use super::activity::Activity;
 use super::backoff::Backoff;
 use super::connection::Cut;
+use super::handler::{ServiceHandler, drive};
 use super::unwind::{catching, catching_polls, first};
 use super::{Accepted, Connection, Control, Listener};
 use crate::base::error::is_cancelled;
@@ -106,8 +107,25 @@ impl<L: Listener> Acceptor<L> {
         .await
     }
 
+    /// Like [`serve`](Self::serve), with a handler from `factory` for each connection. To disconnect
+    /// a client, the acceptor cancels its handler's operations.
+    pub async fn serve_handlers<H: ServiceHandler>(
+        self,
+        factory: impl Fn(&Connection<L::Peer>) -> H + Send + Sync + 'static,
+    ) -> io::Result<()> {
+        let (factory, handle) = (Arc::new(factory), self.listener.handle());
+        self.run(move |stream, connection| {
+            let (factory, handle) = (factory.clone(), handle.clone());
+            async move {
+                let (draining, interrupted) = (connection.draining(), connection.interrupted());
+                drive(handle, stream, factory(&connection), draining, interrupted).await
+            }
+        })
+        .await
+    }
+
     /// The futures of `start` must end once their connections are interrupted.
-    pub(super) async fn run<Served>(
+    async fn run<Served>(
         self,
         start: impl Fn(Accepted<L::Stream>, Connection<L::Peer>) -> Served,
     ) -> io::Result<()>

@@ -22,6 +22,10 @@ impl Backoff {
         pause
     }
 
+    pub(super) fn longest(&self) -> Duration {
+        self.longest
+    }
+
     pub(super) fn reset(&mut self) {
         self.next = self.first;
     }

@@ -56,3 +56,25 @@ impl Listener for TcpListener {
         stream.close();
     }
 }
+
+#[cfg(unix)]
+impl Listener for crate::net::UnixListener {
+    type Stream = crate::net::UnixStream;
+    type Peer = std::os::unix::net::SocketAddr;
+
+    fn handle(&self) -> Handle {
+        self.handle()
+    }
+
+    async fn accept(&self) -> io::Result<(Self::Stream, Self::Peer)> {
+        self.accept().await
+    }
+
+    fn close(&self) {
+        self.close();
+    }
+
+    fn disconnect(stream: &Self::Stream) {
+        stream.close();
+    }
+}

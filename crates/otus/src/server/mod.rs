@@ -1,4 +1,5 @@
-//! The shape of a server: an [`Acceptor`] gives each connection a task, and keeps count of them.
+//! The shape of a server: an [`Acceptor`] gives each connection a task, and keeps count of them. A
+//! [`Connector`] keeps an outgoing one up. Both serve it with an `async fn` or a [`ServiceHandler`].
 //!
 //! ```no_run
 //! use otus::io::{ReadStream, WriteStream};
@@ -22,7 +23,9 @@ mod acceptor;
 mod activity;
 mod backoff;
 mod connection;
+mod connector;
 mod control;
+mod handler;
 mod listener;
 mod unwind;
 
@@ -30,5 +33,7 @@ pub use accepted::{Accepted, Tracked};
 pub use acceptor::Acceptor;
 pub use activity::Busy;
 pub use connection::Connection;
+pub use connector::Connector;
 pub use control::Control;
+pub use handler::{Completion, Link, ServiceHandler, TimerId};
 pub use listener::Listener;

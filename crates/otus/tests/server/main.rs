@@ -1,0 +1,9 @@
+//! Acceptors, connectors and service handlers.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod acceptor;
+mod connector;
+mod handlers;
+mod rig;
