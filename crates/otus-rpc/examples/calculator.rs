@@ -81,7 +81,7 @@ impl Calculator for Arithmetic {
     }
 }
 
-fn serve(address: &str) -> io::Result<()> {
+pub(crate) fn serve(address: &str) -> io::Result<()> {
     let address: SocketAddr = address.to_socket_addrs()?.next().ok_or(io::ErrorKind::NotFound)?;
     let ctx = IoContext::new()?;
     let listener = TcpListener::bind(&ctx, address)?;

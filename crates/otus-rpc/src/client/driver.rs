@@ -46,7 +46,7 @@ impl<S: Stream> Driver<'_, S> {
     fn take_replies(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
         // Between its calls nobody runs a blocking client, which is not the server's slowness.
         if self.inbound.is_mid_frame() && !self.table.has_calls_in_flight() {
-            self.inbound.restart_deadline();
+            self.inbound.forgive_lateness();
         }
         for _ in 0..FRAMES_PER_TURN {
             match self.inbound.poll_frame(cx, self.body_limit)? {

@@ -66,9 +66,9 @@ impl<S: ReadStream> Inbound<S> {
         self.decoder.is_mid_frame()
     }
 
-    /// Gives the frame that is arriving its whole time again.
-    pub(crate) fn restart_deadline(&mut self) {
-        self.deadline = None;
+    /// Gives the frame that is arriving its whole time again, if that has run out.
+    pub(crate) fn forgive_lateness(&mut self) {
+        self.deadline.take_if(|sleep| sleep.deadline() <= time::now(&self.handle));
     }
 
     /// The next frame, with a body of at most `limit` bytes, or `None` at the end.

@@ -1,7 +1,7 @@
 //! The executor for work that blocks, behind a bounded queue.
 
 use async_lock::Semaphore;
-use otus::{Executor, IoContext, Job, TaskError};
+use otus::{AnyExecutor, Executor, TaskError, ThreadPool};
 use std::num::NonZero;
 use std::sync::{Arc, OnceLock};
 use std::{io, thread};
@@ -23,7 +23,7 @@ impl Default for Workers {
 impl Workers {
     pub(super) fn new(executor: impl Executor, max_jobs: usize) -> Self {
         let places = Arc::new(Semaphore::new(max_jobs.max(1)));
-        Self { executor: Some(AnyExecutor(Arc::new(move |job| executor.execute(job)))), places }
+        Self { executor: Some(AnyExecutor::new(executor)), places }
     }
 
     pub(super) async fn run<T: Send + 'static>(
@@ -44,26 +44,11 @@ impl Workers {
 }
 
 /// Not `otus::system()`, whose I/O would wait while every thread was blocked.
-fn shared_pool() -> io::Result<&'static IoContext> {
-    static POOL: OnceLock<IoContext> = OnceLock::new();
-    if POOL.get().is_none() && POOL.set(IoContext::new()?).is_ok() {
-        std::mem::forget(POOL.wait().work_guard());
-        for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
-            thread::Builder::new().spawn(|| POOL.wait().run())?;
-        }
+fn shared_pool() -> io::Result<&'static ThreadPool> {
+    static POOL: OnceLock<ThreadPool> = OnceLock::new();
+    if let Some(pool) = POOL.get() {
+        return Ok(pool);
     }
-    Ok(POOL.wait())
-}
-
-#[derive(Clone)]
-struct AnyExecutor(Arc<dyn Fn(Job) + Send + Sync>);
-
-impl Executor for AnyExecutor {
-    fn execute(&self, job: Job) {
-        (self.0)(job);
-    }
-
-    fn running_in_this_thread(&self) -> bool {
-        false
-    }
+    let pool = ThreadPool::new(thread::available_parallelism().map_or(1, NonZero::get))?;
+    Ok(POOL.get_or_init(|| pool))
 }

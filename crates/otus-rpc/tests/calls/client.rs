@@ -2,11 +2,14 @@
 
 use crate::lab::{BlockingClient, Client, LabError, Rig};
 use crate::raw::{Raw, frame};
-use crate::support::{MS, on_every_context, started, submitted, tcp_pair};
-use otus::{CancelToken, Executor, FutureExt, Handle};
+use crate::support::{
+    MANUAL_CLOCK, MS, on_every_context, on_every_context_with, started, submitted, tcp_pair,
+};
+use otus::{CancelToken, Executor, FutureExt, Handle, time};
 use otus_rpc::__wire::Header;
 use otus_rpc::{CallError, Channel};
 use std::thread;
+use std::time::Duration;
 
 fn with_raw_server(handle: &Handle) -> (Client, Raw) {
     let (near, far) = tcp_pair(handle);
@@ -81,12 +84,11 @@ fn call_or_reply_that_does_not_fit_fails_alone() {
             let (client, mut server) = with_raw_server(&ctx);
             let too_long = client.length(&"x".repeat(100)).await;
             assert!(matches!(too_long, Err(CallError::BadArguments(why)) if why.contains("limit")));
-            for message_id in [1, 4] {
+            for (message_id, body, cause) in [(1, 3u64, ""), (4, 3, "it is for message 4")] {
                 let call = started(client.add(1, 2));
                 let header = server.next().await.unwrap().header.reply();
-                let body = if message_id == 1 { (3u32, vec![0u8]) } else { (3u32, vec![]) };
                 server.send(frame(Header { message_id, ..header }, &body)).await;
-                assert!(matches!(call.await, Err(CallError::BadReply(_))));
+                assert!(matches!(call.await, Err(CallError::BadReply(why)) if why.contains(cause)));
             }
             assert!(!client.channel().is_closed());
         });
@@ -111,6 +113,27 @@ fn corrupt_reply_fails_every_pending_call_with_its_cause() {
                     assert!(error.to_string().contains(cause), "{error}");
                 }
             }
+        });
+    });
+}
+
+#[test]
+fn trickling_reply_ends_the_connection_even_if_each_call_times_out_sooner() {
+    on_every_context_with(MANUAL_CLOCK, |ctx| {
+        ctx.block_on(async {
+            let (rig, (client, server)) = (Rig::new(&ctx), with_raw_server(&ctx));
+            let mut errors = Vec::new();
+            for byte in b"OT".chunks(1) {
+                let call = ctx.spawn(client.with_timeout(Duration::from_secs(40)).add(1, 2));
+                server.send(byte).await;
+                for seconds in [20, 20] {
+                    rig.settle(&ctx).await;
+                    time::advance(&ctx, Duration::from_secs(seconds)).unwrap();
+                }
+                errors.push(call.await.unwrap().unwrap_err().to_string());
+            }
+            let lost = "the connection was lost: a frame was still incomplete after 60s";
+            assert_eq!(errors, ["the call timed out", lost]);
         });
     });
 }

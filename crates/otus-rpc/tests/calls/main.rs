@@ -6,7 +6,11 @@ mod support;
 mod bad_input;
 mod client;
 mod closing;
+#[cfg(unix)]
+mod example;
 mod handlers;
 mod lab;
 mod pressure;
 mod raw;
+#[cfg(unix)]
+mod transports;
