@@ -18,6 +18,7 @@ impl Consumer for TakeConnection {
         inbox.pop_item().map(|item| match item {
             Item::Connection(socket, peer) => Ok((socket, peer)),
             Item::Failure(error) => Err(error),
+            _ => unreachable!("a listener delivers connections"),
         })
     }
 

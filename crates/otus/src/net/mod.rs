@@ -1,9 +1,13 @@
 //! Sockets.
 
 mod accept;
+#[cfg(unix)]
+pub mod datagram;
 mod names;
 mod options;
 mod tcp;
+#[cfg(unix)]
+mod udp;
 #[cfg(unix)]
 pub mod unix;
 
@@ -11,5 +15,7 @@ pub mod unix;
 pub use names::*;
 pub use tcp::{Accept, Connect, IntoStdListener, IntoStdStream, TcpListener, TcpSocket, TcpStream};
 #[cfg(unix)]
+pub use udp::UdpSocket;
+#[cfg(unix)]
 #[doc(inline)]
-pub use unix::{UnixListener, UnixStream};
+pub use unix::{UnixDatagram, UnixListener, UnixStream};

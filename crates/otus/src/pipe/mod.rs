@@ -1,1 +1,26 @@
-//! Pipes.
+//! Pipes, the standard streams, and descriptors or handles that were opened elsewhere.
+//!
+//! ```no_run
+//! use otus::{IoContext, pipe::PipeReader};
+//! use std::process::{Command, Stdio};
+//!
+//! let ctx = IoContext::new()?;
+//! let mut child = Command::new("date").stdout(Stdio::piped()).spawn()?;
+//! let output = PipeReader::adopt(&ctx, child.stdout.take().unwrap())?;
+//! while let Some(chunk) = ctx.block_on(output.recv())?? {
+//!     print!("{}", String::from_utf8_lossy(&chunk));
+//! }
+//! child.wait()?;
+//! # std::io::Result::Ok(())
+//! ```
+#![cfg(unix)]
+
+mod streams;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+mod watcher;
+
+pub use streams::{Device, IntoStd, PipeReader, PipeWriter, pair, stderr, stdin, stdout};
+pub use system::Owned;
+pub use watcher::*;

@@ -1,1 +1,19 @@
 //! Serial ports.
+//!
+//! ```no_run
+//! use otus::IoContext;
+//! use otus::serial::{Parity, SerialPort, Settings};
+//!
+//! let ctx = IoContext::new()?;
+//! let port = SerialPort::open(&ctx, "/dev/ttyUSB0", Settings::new(9600).with_parity(Parity::Even))?;
+//! ctx.block_on(port.write_all("AT\r"))??;
+//! let answer = ctx.block_on(port.recv())??;
+//! # std::io::Result::Ok(())
+//! ```
+#![cfg(unix)]
+
+mod port;
+mod settings;
+
+pub use port::{Control, SerialPort};
+pub use settings::{CharacterSize, FlowControl, Parity, Settings, StopBits};

@@ -70,7 +70,9 @@ impl State {
             self.phase = Phase::Released;
             core.poller.registry.lock().descriptors.remove(self.key as usize);
             if let Some(rare) = &mut self.rare {
-                rare.pause = None;
+                (rare.pause, rare.retry) = (None, None);
+                #[cfg(unix)]
+                wakeups.discard(mem::take(&mut rare.parcels));
                 for waker in rare.mourners.iter_mut().filter_map(|(_, waker)| waker.take()) {
                     wakeups.wake(waker);
                     wakeups.finish_work();

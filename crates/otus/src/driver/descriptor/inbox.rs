@@ -33,6 +33,11 @@ struct Backlog {
 /// What arrives whole, on descriptors that are not byte streams.
 pub(crate) enum Item {
     Connection(Socket, SockAddr),
+    #[cfg_attr(windows, allow(dead_code))]
+    Datagram(Bytes, SockAddr),
+    /// A watched descriptor was seen to be readable.
+    #[cfg_attr(windows, allow(dead_code))]
+    Ready,
     /// Goes to one reader; the descriptor carries on.
     Failure(io::Error),
 }
@@ -82,6 +87,15 @@ impl Inbox {
 
     pub(in crate::driver) fn push_item(&mut self, item: Item) {
         self.backlog.get_or_insert_default().items.push_back(item);
+    }
+
+    /// Leaves the next item where it is unless it is wanted.
+    #[cfg_attr(windows, allow(dead_code))]
+    pub(crate) fn pop_item_if(
+        &mut self,
+        is_wanted: impl FnOnce(&mut Item) -> bool,
+    ) -> Option<Item> {
+        self.backlog.as_mut()?.items.pop_front_if(is_wanted)
     }
 
     pub(crate) fn pop_item(&mut self) -> Option<Item> {

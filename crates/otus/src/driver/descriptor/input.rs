@@ -110,10 +110,24 @@ impl State {
                 }
             }
             match self.kind {
-                Kind::TcpStream => self.try_receive(descriptor),
-                #[cfg(unix)]
-                Kind::LocalStream => self.try_receive(descriptor),
+                Kind::TcpStream | Kind::LocalStream => self.try_receive(descriptor),
                 Kind::Listener => self.accepted(descriptor, sys::accept(self.raw())),
+                #[cfg(unix)]
+                Kind::Udp => self.try_receive_udp(descriptor),
+                #[cfg(unix)]
+                Kind::LocalDatagram => self.try_receive_local_datagram(descriptor),
+                #[cfg(unix)]
+                Kind::Courier => self.try_receive_with_descriptors(descriptor),
+                #[cfg(unix)]
+                Kind::Watched => self.check_readiness(),
+                #[cfg(unix)]
+                Kind::Pipe | Kind::Device | Kind::Shared | Kind::Unwatched => {
+                    if !self.try_read(descriptor) {
+                        return false;
+                    }
+                }
+                #[cfg(windows)]
+                _ => unreachable!("a handle is never ready: each of its calls is a flight"),
             }
             if self.input.inbox.satisfies(need) {
                 return true;

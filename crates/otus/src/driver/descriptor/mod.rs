@@ -9,8 +9,15 @@
 //! moves into the queue, which keeps it for as long as the system may use it.
 
 mod closing;
+#[cfg(unix)]
+mod courier;
+#[cfg(unix)]
+mod datagrams;
+#[cfg(unix)]
+mod devices;
 mod inbox;
 mod input;
+mod kind;
 #[cfg(windows)]
 mod native;
 mod object;
@@ -25,11 +32,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Wake, Waker};
+use std::time::Duration;
 
 use slab::Slab;
 
 pub(crate) use closing::{Ending, Release};
 pub(crate) use inbox::{Inbox, Item};
+pub(crate) use kind::Kind;
 pub(crate) use object::Object;
 pub(crate) use output::Message;
 pub(crate) use read::{Consumer, Read};
@@ -48,15 +57,8 @@ use output::Output;
 /// Calls made on one descriptor in a row, before others get their turn.
 const CALLS_IN_A_ROW: usize = 16;
 
-/// What a descriptor delivers, and so which calls it takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    TcpStream,
-    /// Any other stream socket.
-    #[cfg(unix)]
-    LocalStream,
-    Listener,
-}
+/// Between calls that would block, when no event will say that they no longer do.
+const RETRY_PAUSE: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Side {
@@ -108,12 +110,16 @@ pub(super) struct State {
 struct Rare {
     /// Holds back the next input call after a failure.
     pause: Option<Alarm>,
+    /// Holds back the next output call, which no event will ask for.
+    retry: Option<Alarm>,
     /// Limits the life of a dropped write.
     linger: Option<Alarm>,
     /// The failure of a dropped write, owed to the next one.
     orphaned_error: Option<io::Error>,
     /// Those who wait for the release.
     mourners: Slab<Option<Waker>>,
+    #[cfg(unix)]
+    parcels: courier::Parcels,
 }
 
 impl Descriptor {

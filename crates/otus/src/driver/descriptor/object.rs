@@ -48,6 +48,8 @@ impl Object {
         state.key = registry.descriptors.insert(descriptor.clone()) as u32;
         drop(registry);
         let attached = core.poller.engine.attach(&mut state);
+        #[cfg(unix)]
+        let attached = attached.or_else(|refusal| state.forgo_events(refusal));
         drop(state);
         let object = Self(ManuallyDrop::new(descriptor));
         attached.map(|()| object)
@@ -70,6 +72,11 @@ impl Object {
 
     pub(super) fn is_open(&self) -> bool {
         self.0.state.lock().phase == Phase::Open
+    }
+
+    #[cfg(unix)]
+    pub(crate) fn kind(&self) -> Kind {
+        self.0.state.lock().kind
     }
 
     pub(crate) fn cancel(&self) {

@@ -10,14 +10,16 @@ use std::task::Waker;
 use socket2::SockAddr;
 
 use super::turns::Turns;
-use super::{CALLS_IN_A_ROW, Channel, Descriptor, Side, State, Transfer, has_rung};
+use super::{
+    CALLS_IN_A_ROW, Channel, Descriptor, Kind, RETRY_PAUSE, Side, State, Transfer, has_rung,
+};
 use crate::base::error::Abort;
 use crate::buf::Payload;
 use crate::driver::wakeups::Wakeups;
 use crate::driver::{Alarm, sys};
 
 /// The most that one call is given, so that it cannot hold a thread for long.
-const MOST_PER_CALL: usize = 1024 * 1024;
+pub(super) const MOST_PER_CALL: usize = 1024 * 1024;
 
 pub(crate) enum Message {
     /// As many bytes as one call takes.
@@ -26,7 +28,7 @@ pub(crate) enum Message {
     Shutdown,
     /// The end of a connection attempt that `sys::begin_connect` has prepared.
     Connect(#[cfg_attr(unix, expect(dead_code))] Box<SockAddr>),
-    #[allow(dead_code)]
+    #[cfg_attr(windows, allow(dead_code))]
     Custom(Box<dyn Transfer>),
 }
 
@@ -214,12 +216,48 @@ impl State {
                 return self.start(descriptor, Side::Output);
             } else if calls == CALLS_IN_A_ROW {
                 return self.leave_to_runner(descriptor);
+            } else if self.rare.is_some() && self.awaits_retry(descriptor) {
+                return;
             } else {
                 calls += 1;
-                let result = self.try_send(ticket);
-                self.sent(result, wakeups);
+                match self.try_send(ticket) {
+                    Err(error)
+                        if error.kind() == io::ErrorKind::WouldBlock
+                            && !self.is_announced(ticket) =>
+                    {
+                        let core = &descriptor.core;
+                        self.rare().retry =
+                            Some(Alarm::background(core, core.clock.after(RETRY_PAUSE)));
+                    }
+                    Ok(_)
+                        if self.kind == Kind::Pipe
+                            && matches!(
+                                self.output.entries.member(ticket).message,
+                                Message::Shutdown
+                            ) =>
+                    {
+                        self.conclude(ticket, None, wakeups);
+                        self.begin_closing(descriptor, wakeups);
+                    }
+                    result => self.sent(result, wakeups),
+                }
             }
         }
+    }
+
+    /// Whether an event will say when a message that would block can get on.
+    fn is_announced(&mut self, ticket: u32) -> bool {
+        match &self.output.entries.member(ticket).message {
+            Message::Custom(transfer) => transfer.is_announced(),
+            _ => self.kind != Kind::Unwatched,
+        }
+    }
+
+    #[cold]
+    fn awaits_retry(&mut self, descriptor: &Arc<Descriptor>) -> bool {
+        let retry = &mut self.rare().retry;
+        retry.take_if(|retry| has_rung(retry, descriptor));
+        retry.is_some()
     }
 
     fn may_try(&mut self, ticket: u32) -> bool {
@@ -235,10 +273,15 @@ impl State {
         let entry = self.output.entries.get(ticket).expect("the active entry is queued");
         match &entry.message {
             Message::Some(payload) | Message::All(payload) => match self.output.unsent() {
+                #[cfg(unix)]
+                _ if !self.kind.is_stream_socket() && payload.len() > 0 => {
+                    self.try_write(payload, entry.sent)
+                }
                 Some(bytes) => sys::send(self.raw(), bytes),
                 None if payload.len() == 0 => Ok(0),
                 None => sys::send_vectored(self.raw(), &payload.slices(entry.sent, MOST_PER_CALL)),
             },
+            Message::Shutdown if !self.kind.is_stream_socket() => Ok(0),
             Message::Shutdown => sys::shutdown(self.raw()).map(|()| 0),
             Message::Connect(_) => sys::connect_result(self.raw()).map(|()| 0),
             Message::Custom(_) => {

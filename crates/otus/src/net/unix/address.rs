@@ -9,6 +9,15 @@ use std::path::Path;
 use socket2::SockAddr;
 
 use crate::base::error::while_doing;
+use crate::net::datagram::{Address, sealed};
+
+impl Address for SocketAddr {}
+
+impl sealed::Address for SocketAddr {
+    fn from_system(address: sealed::System) -> io::Result<Self> {
+        Ok(from_system(&address.0))
+    }
+}
 
 /// Refuses a path that is empty, too long for a socket, or has a zero byte in it.
 pub(super) fn of_path(path: &Path) -> io::Result<SocketAddr> {

@@ -1,6 +1,11 @@
 //! Calls on Unix sockets.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "linux")]
+pub(super) mod batches;
+pub(crate) mod device;
+pub(crate) mod local;
+
 use std::io::{self, IoSlice};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;

@@ -1,0 +1,64 @@
+//! Reading and writing Unix descriptors that are not sockets.
+
+use std::io;
+use std::sync::Arc;
+
+use super::output::MOST_PER_CALL;
+use super::{Descriptor, Item, Kind, RETRY_PAUSE, State, has_rung};
+use crate::buf::{BLOCK, Payload};
+use crate::driver::sys::device;
+use crate::driver::{Alarm, with_pool};
+
+impl State {
+    /// Carries on, if it can, with a descriptor that the back end has refused to watch.
+    pub(super) fn forgo_events(&mut self, refusal: io::Error) -> io::Result<()> {
+        match self.kind {
+            _ if !device::has_no_events(&refusal) => return Err(refusal),
+            Kind::Device | Kind::Shared => self.kind = Kind::Unwatched,
+            // What has no events polls as ready, so nobody will wait.
+            Kind::Unwatched | Kind::Watched => {}
+            _ => return Err(refusal),
+        }
+        (self.input.channel.ready, self.output.channel.ready) = (true, true);
+        Ok(())
+    }
+
+    /// Returns false if the next call must wait for the pause, which will update the descriptor.
+    pub(super) fn try_read(&mut self, descriptor: &Arc<Descriptor>) -> bool {
+        let core = &descriptor.core;
+        let received = with_pool(core, |pool| {
+            if matches!(self.kind, Kind::Shared | Kind::Unwatched) {
+                device::check_readable(self.raw())?;
+            }
+            let block = pool.room(BLOCK / 2);
+            device::read(self.raw(), block)?;
+            Ok(block.split().freeze())
+        });
+        if self.kind == Kind::Unwatched
+            && received
+                .as_ref()
+                .is_err_and(|error: &io::Error| error.kind() == io::ErrorKind::WouldBlock)
+        {
+            let pause = Alarm::background(core, core.clock.after(RETRY_PAUSE));
+            return has_rung(self.rare().pause.insert(pause), descriptor);
+        }
+        self.received(received);
+        true
+    }
+
+    pub(super) fn check_readiness(&mut self) {
+        let checked = device::check_readable(self.raw());
+        let checked = checked.map(|()| self.input.inbox.push_item(Item::Ready));
+        self.received_items(checked.map(|()| true));
+    }
+
+    pub(super) fn try_write(&self, payload: &Payload, sent: usize) -> io::Result<usize> {
+        let most = if self.kind == Kind::Shared {
+            device::check_writable(self.raw())?;
+            device::SURE_TO_FIT
+        } else {
+            MOST_PER_CALL
+        };
+        device::write(self.raw(), &payload.slices(sent, most))
+    }
+}

@@ -1,0 +1,38 @@
+//! What a descriptor delivers, and so which calls it takes.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(windows, allow(dead_code))]
+pub(crate) enum Kind {
+    TcpStream,
+    /// Any other stream socket.
+    LocalStream,
+    /// A Unix stream socket that keeps the descriptors which come with its bytes.
+    Courier,
+    Listener,
+    Udp,
+    LocalDatagram,
+    /// The writing end of a pipe, which only a close can shut down.
+    Pipe,
+    /// Any other stream that is not a socket, such as a terminal or the reading end of a pipe.
+    Device,
+    /// A stream whose calls block, and must go on doing so for the others who have it open.
+    Shared,
+    /// A stream that has no events, such as a regular file.
+    Unwatched,
+    /// Its readiness is reported, and the user makes the calls.
+    Watched,
+}
+
+impl Kind {
+    #[inline]
+    pub(in crate::driver) fn is_stream_socket(self) -> bool {
+        matches!(self, Self::TcpStream | Self::LocalStream | Self::Courier)
+    }
+
+    /// Whether a plain receive gets all that there is to get.
+    #[inline]
+    #[cfg(target_os = "linux")]
+    pub(in crate::driver) fn receives_only_bytes(self) -> bool {
+        matches!(self, Self::TcpStream | Self::LocalStream)
+    }
+}

@@ -1,0 +1,98 @@
+//! Calls on pipes, terminals and other descriptors that are not sockets.
+#![allow(unsafe_code)]
+
+use std::io::{self, IoSlice};
+
+use bytes::BytesMut;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::termios::{LocalModes, tcgetattr};
+
+use super::Raw;
+
+/// What a blocking descriptor that polls as writable takes without blocking.
+pub(in crate::driver) const SURE_TO_FIT: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
+
+/// Fails with `WouldBlock` unless a read would return at once.
+pub(in crate::driver) fn check_readable(raw: &Raw) -> io::Result<()> {
+    check(raw, PollFlags::IN)
+}
+
+/// Fails with `WouldBlock` unless a write would return at once.
+pub(crate) fn check_writable(raw: &Raw) -> io::Result<()> {
+    check(raw, PollFlags::OUT)
+}
+
+/// A hang-up or an error passes every check.
+fn check(raw: &Raw, events: PollFlags) -> io::Result<()> {
+    match poll(&mut [PollFd::new(raw, events)], Some(&Timespec::default()))? {
+        0 => Err(Errno::AGAIN.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Whether a selector refused a descriptor because its type has no events.
+pub(in crate::driver) fn has_no_events(error: &io::Error) -> bool {
+    let refusals = [Errno::PERM, Errno::NODEV, Errno::INVAL, Errno::OPNOTSUPP];
+    Errno::from_io_error(error).is_some_and(|code| refusals.contains(&code))
+}
+
+/// Appends to `block`, within its capacity. Gives 0 only at the end.
+pub(in crate::driver) fn read(raw: &Raw, block: &mut BytesMut) -> io::Result<usize> {
+    match rustix::io::read(raw, block.spare_capacity_mut()).map(|(filled, _)| filled.len()) {
+        // A raw terminal whose `VMIN` is zero gives no bytes when it is merely idle.
+        Ok(0)
+            if tcgetattr(raw).is_ok_and(|mode| !mode.local_modes.contains(LocalModes::ICANON)) =>
+        {
+            check(raw, PollFlags::empty()).map(|()| 0)
+        }
+        Ok(count) => {
+            // SAFETY: `read` has initialised that much of the spare capacity.
+            unsafe { block.set_len(block.len() + count) };
+            Ok(count)
+        }
+        // This is how Linux says that the other side of a terminal has gone.
+        Err(Errno::IO) if matches!(tcgetattr(raw), Ok(_) | Err(Errno::IO)) => Ok(0),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Raises no `SIGPIPE`, and leaves the signal's action alone.
+#[cfg(target_vendor = "apple")]
+pub(in crate::driver) fn write(raw: &Raw, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+    // The signal would go to any thread here, so no mask can hold it back.
+    const F_SETNOSIGPIPE: libc::c_int = 73;
+    const F_GETNOSIGPIPE: libc::c_int = 74;
+    // SAFETY: the descriptor is open, and both commands take a number.
+    let control = |command, value: libc::c_int| unsafe {
+        libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(raw), command, value)
+    };
+    let was_quiet = control(F_GETNOSIGPIPE, 0);
+    control(F_SETNOSIGPIPE, 1);
+    let result = rustix::io::writev(raw, slices);
+    control(F_SETNOSIGPIPE, was_quiet);
+    Ok(result?)
+}
+
+/// Raises no `SIGPIPE`, and leaves the signal's action alone.
+#[cfg(not(target_vendor = "apple"))]
+pub(in crate::driver) fn write(raw: &Raw, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+    use std::{mem, ptr};
+    // SAFETY: zeroes are a valid set, every pointer is to a live one or may be null, and the
+    // thread gets its mask back.
+    unsafe {
+        let [mut sigpipe, mut mask, mut pending]: [libc::sigset_t; 3] = mem::zeroed();
+        libc::sigaddset(&mut sigpipe, libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &sigpipe, &mut mask);
+        // One that the program was holding back already is not ours to take.
+        let was_pending = libc::sigismember(&mask, libc::SIGPIPE) == 1
+            && libc::sigpending(&mut pending) == 0
+            && libc::sigismember(&pending, libc::SIGPIPE) == 1;
+        let result = rustix::io::writev(raw, slices);
+        if result == Err(Errno::PIPE) && !was_pending {
+            libc::sigtimedwait(&sigpipe, ptr::null_mut(), &mem::zeroed());
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
+        Ok(result?)
+    }
+}

@@ -1,0 +1,183 @@
+//! The receives of a datagram socket.
+
+use std::marker::PhantomData;
+use std::net::{self, SocketAddr};
+use std::task::{Poll, ready};
+use std::{io, iter, mem};
+
+use socket2::{SockAddr, Socket};
+
+use super::Address;
+use super::sealed::System;
+use crate::base::named::operation;
+use crate::buf::{BufError, BufResult, Chunk, ReadBuf};
+use crate::driver::{Consumer, Inbox, Item, Object, Read, Release, sys};
+
+#[inline]
+fn open(item: Item) -> io::Result<(Chunk, SockAddr)> {
+    match item {
+        Item::Datagram(bytes, sender) => Ok((bytes.into(), sender)),
+        Item::Failure(error) => Err(error),
+        _ => unreachable!("a datagram socket delivers datagrams"),
+    }
+}
+
+#[inline]
+fn addressed<A: Address>((bytes, sender): (Chunk, SockAddr)) -> io::Result<(Chunk, A)> {
+    Ok((bytes, A::from_system(System(sender))?))
+}
+
+struct TakeDatagram;
+
+impl Consumer for TakeDatagram {
+    type Output = io::Result<(Chunk, SockAddr)>;
+
+    #[inline]
+    fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
+        inbox.pop_item().map(open)
+    }
+
+    fn fail(&mut self, error: io::Error) -> Self::Output {
+        Err(error)
+    }
+}
+
+/// The operation of a datagram socket's `recv`.
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct Recv(Read<TakeDatagram>);
+
+impl Recv {
+    #[inline]
+    pub(in crate::net) fn new(object: &Object) -> Self {
+        Self(Read::new(object, TakeDatagram))
+    }
+}
+
+operation!(Recv => io::Result<Chunk>, |this, cx| this.0.poll(cx).map_ok(|(bytes, _)| bytes));
+
+/// The operation of a datagram socket's `recv_from`.
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct RecvFrom<A = SocketAddr>(Read<TakeDatagram>, PhantomData<A>);
+
+impl<A> RecvFrom<A> {
+    #[inline]
+    pub(in crate::net) fn new(object: &Object) -> Self {
+        Self(Read::new(object, TakeDatagram), PhantomData)
+    }
+}
+
+operation!(RecvFrom<A: Address> => io::Result<(Chunk, A)>, |this, cx| {
+    this.0.poll(cx).map(|datagram| addressed(datagram?))
+});
+
+/// What [`UdpSocket::read_from`](crate::net::UdpSocket::read_from) has received.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Received {
+    count: usize,
+    datagram_len: usize,
+    sender: SocketAddr,
+}
+
+impl Received {
+    /// The number of bytes appended to the buffer.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// The length of the datagram as it was sent.
+    pub fn datagram_len(&self) -> usize {
+        self.datagram_len
+    }
+
+    /// Whether the end of the datagram was discarded for want of room.
+    pub fn is_truncated(&self) -> bool {
+        self.count < self.datagram_len
+    }
+
+    /// Where the datagram came from.
+    pub fn sender(&self) -> SocketAddr {
+        self.sender
+    }
+}
+
+/// The operation of [`UdpSocket::read_from`](crate::net::UdpSocket::read_from).
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct ReadFrom<B> {
+    receive: RecvFrom,
+    buffer: B,
+}
+
+impl<B: ReadBuf> ReadFrom<B> {
+    pub(in crate::net) fn new(object: &Object, buffer: B) -> Self {
+        Self { receive: RecvFrom::new(object), buffer }
+    }
+
+    fn fill(&mut self, datagram: io::Result<(Chunk, SocketAddr)>) -> BufResult<Received, B> {
+        let mut buffer = mem::take(&mut self.buffer);
+        let (bytes, sender) = match datagram {
+            Ok(datagram) => datagram,
+            Err(error) => return Err(BufError::new(error, 0, buffer)),
+        };
+        let count = if buffer.spare() == 0 { bytes.len() } else { bytes.len().min(buffer.spare()) };
+        buffer.append_bytes(&bytes[..count]);
+        Ok((Received { count, datagram_len: bytes.len(), sender }, buffer))
+    }
+}
+
+operation!(ReadFrom<B: ReadBuf> => BufResult<Received, B>, |this, cx| {
+    let datagram = ready!(std::pin::Pin::new(&mut this.receive).poll(cx));
+    Poll::Ready(this.fill(datagram))
+});
+
+/// The operation of [`UdpSocket::recv_many`](crate::net::UdpSocket::recv_many).
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct RecvMany(Read<TakeBatch>);
+
+type Batch = Vec<(Chunk, SocketAddr)>;
+
+impl RecvMany {
+    pub(in crate::net) fn new(object: &Object, batch: Batch) -> Self {
+        Self(Read::new(object, TakeBatch(batch)))
+    }
+}
+
+operation!(RecvMany => BufResult<usize, Vec<(Chunk, SocketAddr)>>, |this, cx| this.0.poll(cx));
+
+struct TakeBatch(Batch);
+
+impl Consumer for TakeBatch {
+    type Output = BufResult<usize, Batch>;
+
+    fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
+        let before = self.0.len();
+        match open(inbox.pop_item()?).and_then(addressed) {
+            Ok(first) => self.0.push(first),
+            Err(error) => return Some(self.fail(error)),
+        }
+        // A failure stays for the next receive.
+        let rest = iter::from_fn(|| inbox.pop_item_if(|item| matches!(item, Item::Datagram(..))));
+        self.0.extend(rest.flat_map(|item| open(item).and_then(addressed)));
+        Some(Ok((self.0.len() - before, mem::take(&mut self.0))))
+    }
+
+    fn fail(&mut self, error: io::Error) -> Self::Output {
+        Err(BufError::new(error, 0, mem::take(&mut self.0)))
+    }
+}
+
+/// The operation of [`UdpSocket::into_std`](crate::net::UdpSocket::into_std).
+#[must_use = "dropping this closes the socket"]
+pub struct IntoStd(pub(in crate::net) Release);
+
+operation!(IntoStd => io::Result<(net::UdpSocket, Vec<(Chunk, SocketAddr)>)>, |this, cx| {
+    this.0.poll(cx).map(|estate| into_std(estate?))
+});
+
+/// A released socket as `std`'s type, and the datagrams that nobody took.
+pub(in crate::net) fn into_std<S: From<Socket>, A: Address>(
+    (raw, mut inbox): (sys::Raw, Inbox),
+) -> io::Result<(S, Vec<(Chunk, A)>)> {
+    let waiting =
+        iter::from_fn(|| inbox.pop_item()).flat_map(|item| open(item).and_then(addressed));
+    Ok((sys::into_socket(raw)?.into(), waiting.collect()))
+}

@@ -1,0 +1,97 @@
+//! The sends of a datagram socket.
+
+use std::io;
+use std::marker::PhantomData;
+use std::net::SocketAddr;
+
+use socket2::SockAddr;
+
+use crate::base::named::operation;
+use crate::buf::{BufResult, Payload, WriteBuf};
+use crate::driver::{Message, Object, Transfer, Write, sys};
+
+/// The operation of a datagram socket's `send` and `send_to`.
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct SendTo<B>(Write, PhantomData<B>);
+
+impl<B: WriteBuf> SendTo<B> {
+    #[inline]
+    pub(in crate::net) fn new(object: &Object, buffer: B, to: Option<SockAddr>) -> Self {
+        let datagram = Box::new(Datagram { payload: buffer.into_payload(), to });
+        Self(Write::new(object, Message::Custom(datagram)), PhantomData)
+    }
+}
+
+operation!(SendTo<B: WriteBuf> => BufResult<usize, B>, |this, cx| {
+    this.0.poll(cx).map(|outcome| {
+        outcome.with_buffer(|datagram: Datagram| B::from_payload(datagram.payload))
+    })
+});
+
+struct Datagram {
+    payload: Payload,
+    to: Option<SockAddr>,
+}
+
+impl Transfer for Datagram {
+    fn attempt(&mut self, raw: &sys::Raw) -> io::Result<usize> {
+        sys::datagram::send(raw, &self.payload, self.to.as_ref())
+    }
+
+    fn is_complete(&self) -> bool {
+        true
+    }
+
+    fn is_announced(&self) -> bool {
+        // A Unix socket polls as writable while the one that it sends to is full.
+        cfg!(unix) && !self.to.as_ref().is_some_and(SockAddr::is_unix)
+    }
+}
+
+/// The operation of [`UdpSocket::send_many`](crate::net::UdpSocket::send_many).
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct SendMany<B> {
+    write: Write,
+    /// The user's list, kept for its capacity.
+    emptied: Vec<(B, SocketAddr)>,
+}
+
+impl<B: WriteBuf> SendMany<B> {
+    pub(in crate::net) fn new(object: &Object, mut list: Vec<(B, SocketAddr)>) -> Self {
+        let datagrams = list.drain(..).map(|(buffer, to)| (buffer.into_payload(), to.into()));
+        let batch = Box::new(Batch { datagrams: datagrams.collect(), sent: 0 });
+        Self { write: Write::new(object, Message::Custom(batch)), emptied: list }
+    }
+
+    fn refill(&mut self, batch: Batch) -> Vec<(B, SocketAddr)> {
+        self.emptied.extend(batch.datagrams.into_iter().map(|(payload, to)| {
+            (B::from_payload(payload), to.as_socket().expect("it was made from such an address"))
+        }));
+        std::mem::take(&mut self.emptied)
+    }
+}
+
+operation!(SendMany<B: WriteBuf> => BufResult<usize, Vec<(B, SocketAddr)>>, |this, cx| {
+    this.write.poll(cx).map(|outcome| outcome.with_buffer(|batch| this.refill(batch)))
+});
+
+struct Batch {
+    datagrams: Vec<(Payload, SockAddr)>,
+    sent: usize,
+}
+
+impl Transfer for Batch {
+    fn attempt(&mut self, raw: &sys::Raw) -> io::Result<usize> {
+        let count = sys::datagram::send_udp(raw, &self.datagrams[self.sent..])?;
+        self.sent += count;
+        Ok(count)
+    }
+
+    fn is_complete(&self) -> bool {
+        self.sent == self.datagrams.len()
+    }
+
+    fn is_announced(&self) -> bool {
+        cfg!(unix)
+    }
+}

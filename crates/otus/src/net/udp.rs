@@ -1,0 +1,154 @@
+//! UDP over IPv4 and IPv6.
+
+use std::io;
+use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use socket2::{Domain, Socket, Type};
+
+use super::datagram::{IntoStd, ReadFrom, RecvMany, SendMany, SendTo, datagram_methods};
+use super::options::{inet, ip_options, options};
+use crate::buf::{Chunk, ReadBuf, WriteBuf};
+use crate::driver::{Kind, Object, Release, sys};
+use crate::executor::Handle;
+use crate::io::stream::object_methods;
+
+/// A UDP socket. Clones are the same socket.
+///
+/// ```
+/// use otus::{IoContext, net::UdpSocket};
+///
+/// let ctx = IoContext::new()?;
+/// let socket = UdpSocket::bind(&ctx, ([127, 0, 0, 1], 0).into())?;
+/// let address = socket.local_addr()?;
+/// ctx.block_on(socket.send_to("hello", address))??;
+/// let (datagram, sender) = ctx.block_on(socket.recv_from())??;
+/// assert_eq!((&*datagram, sender), (&b"hello"[..], address));
+/// # std::io::Result::Ok(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct UdpSocket {
+    object: Object,
+}
+
+impl UdpSocket {
+    /// A socket whose own address is `address`. Port 0 lets the system choose.
+    pub fn bind(handle: &Handle, address: SocketAddr) -> io::Result<Self> {
+        let socket = sys::socket(Domain::for_address(address), Type::DGRAM)?;
+        socket.bind(&address.into())?;
+        Self::new(handle, socket)
+    }
+
+    /// Like [`bind`](Self::bind), but other sockets may share the address, as the members of a
+    /// multicast group on one machine must.
+    pub fn bind_shared(handle: &Handle, address: SocketAddr) -> io::Result<Self> {
+        let socket = sys::socket(Domain::for_address(address), Type::DGRAM)?;
+        socket.set_reuse_address(true)?;
+        #[cfg(all(
+            unix,
+            not(any(target_os = "linux", target_os = "solaris", target_os = "illumos"))
+        ))]
+        socket.set_reuse_port(true)?;
+        socket.bind(&address.into())?;
+        Self::new(handle, socket)
+    }
+
+    fn new(handle: &Handle, socket: Socket) -> io::Result<Self> {
+        Ok(Self { object: Object::new(&handle.core, sys::from_socket(socket), Kind::Udp)? })
+    }
+
+    /// Takes over a socket, and makes it non-blocking.
+    pub fn from_std(handle: &Handle, socket: net::UdpSocket) -> io::Result<Self> {
+        Self::new(handle, sys::adopt(socket.into())?)
+    }
+
+    /// Takes the socket out of the context, in blocking mode, with the datagrams that were read
+    /// ahead from it. The call closes it for every clone.
+    ///
+    /// A cancel or a drop closes the socket.
+    pub fn into_std(self) -> IntoStd {
+        IntoStd(Release::new(&self.object))
+    }
+
+    /// Makes `peer` the destination of [`send`](Self::send) and, from now on, the only sender that
+    /// is heard. If nothing listens there, a later receive or send may fail with
+    /// [`ConnectionRefused`](io::ErrorKind::ConnectionRefused).
+    pub fn connect(&self, peer: SocketAddr) -> io::Result<()> {
+        self.with_socket(|socket| socket.connect(&peer.into()))
+    }
+
+    /// The address that the socket is connected to.
+    pub fn peer_addr(&self) -> io::Result<SocketAddr> {
+        self.with_socket(|socket| inet(socket.peer_addr()?))
+    }
+
+    /// Like [`send`](Self::send), to `address`.
+    #[inline]
+    pub fn send_to<B: WriteBuf>(&self, buffer: B, address: SocketAddr) -> SendTo<B> {
+        SendTo::new(&self.object, buffer, Some(address.into()))
+    }
+
+    /// Sends each buffer as a datagram to its address, in order, and gives how many. Linux takes
+    /// up to 64 in one call.
+    ///
+    /// After a cancel or any other error, [`transferred`](crate::buf::BufError::transferred) counts
+    /// the datagrams that were sent. A dropped batch is withdrawn if none was, and is otherwise
+    /// finished.
+    pub fn send_many<B: WriteBuf>(&self, datagrams: Vec<(B, SocketAddr)>) -> SendMany<B> {
+        SendMany::new(&self.object, datagrams)
+    }
+
+    /// Waits for a datagram and appends it to `buffer`, which grows if it is full. Otherwise what
+    /// does not fit its capacity is discarded, and the result says so.
+    ///
+    /// A cancel returns the buffer unchanged. Neither it nor a drop loses a datagram.
+    pub fn read_from<B: ReadBuf>(&self, buffer: B) -> ReadFrom<B> {
+        ReadFrom::new(&self.object, buffer)
+    }
+
+    /// Waits for a datagram, appends to `batch` all that the same system call brought, and gives
+    /// how many: up to 16 on Linux, and one elsewhere.
+    ///
+    /// A cancel returns the list unchanged. Neither it nor a drop loses a datagram.
+    pub fn recv_many(&self, batch: Vec<(Chunk, SocketAddr)>) -> RecvMany {
+        RecvMany::new(&self.object, batch)
+    }
+
+    /// Joins `group` on the interface with the address `interface`. The unspecified address lets
+    /// the system choose.
+    pub fn join_multicast_v4(&self, group: Ipv4Addr, interface: Ipv4Addr) -> io::Result<()> {
+        self.with_socket(|socket| socket.join_multicast_v4(&group, &interface))
+    }
+
+    /// Undoes [`join_multicast_v4`](Self::join_multicast_v4).
+    pub fn leave_multicast_v4(&self, group: Ipv4Addr, interface: Ipv4Addr) -> io::Result<()> {
+        self.with_socket(|socket| socket.leave_multicast_v4(&group, &interface))
+    }
+
+    /// Joins `group` on the interface with the index `interface`. Zero lets the system choose.
+    pub fn join_multicast_v6(&self, group: Ipv6Addr, interface: u32) -> io::Result<()> {
+        self.with_socket(|socket| socket.join_multicast_v6(&group, interface))
+    }
+
+    /// Undoes [`join_multicast_v6`](Self::join_multicast_v6).
+    pub fn leave_multicast_v6(&self, group: Ipv6Addr, interface: u32) -> io::Result<()> {
+        self.with_socket(|socket| socket.leave_multicast_v6(&group, interface))
+    }
+}
+
+datagram_methods!(UdpSocket, SocketAddr);
+object_methods!(UdpSocket);
+ip_options!(UdpSocket);
+options! { UdpSocket;
+    "whether datagrams may be sent to a broadcast address" broadcast, set_broadcast: bool =
+        Socket::broadcast, Socket::set_broadcast;
+    "whether this machine hears the socket's own multicasts" multicast_loop, set_multicast_loop: bool =
+        |socket| if socket.local_addr()?.is_ipv6() { socket.multicast_loop_v6() } else { socket.multicast_loop_v4() },
+        |socket, on| if socket.local_addr()?.is_ipv6() { socket.set_multicast_loop_v6(on) } else { socket.set_multicast_loop_v4(on) };
+    "how many hops a multicast may take" multicast_ttl, set_multicast_ttl: u32 =
+        |socket| if socket.local_addr()?.is_ipv6() { socket.multicast_hops_v6() } else { socket.multicast_ttl_v4() },
+        |socket, hops| if socket.local_addr()?.is_ipv6() { socket.set_multicast_hops_v6(hops) } else { socket.set_multicast_ttl_v4(hops) };
+    "the address of the interface that IPv4 multicasts leave by" multicast_interface_v4, set_multicast_interface_v4: Ipv4Addr =
+        Socket::multicast_if_v4, |socket, interface| socket.set_multicast_if_v4(&interface);
+    "the index of the interface that IPv6 multicasts leave by" multicast_interface_v6, set_multicast_interface_v6: u32 =
+        Socket::multicast_if_v6, Socket::set_multicast_if_v6;
+}

@@ -1,0 +1,105 @@
+//! Streams that are not sockets.
+
+use std::io;
+use std::task::{Poll, ready};
+
+use super::{Owned, system};
+use crate::base::named::operation;
+use crate::driver::{Kind, Object, Release};
+use crate::executor::Handle;
+use crate::io::stream::{object_methods, read_methods, write_methods};
+
+/// A new pipe. Programs that you launch inherit neither end.
+pub fn pair(handle: &Handle) -> io::Result<(PipeReader, PipeWriter)> {
+    let (reader, writer) = system::pair(handle)?;
+    Ok((PipeReader { object: reader }, PipeWriter { object: writer }))
+}
+
+/// This process's standard input, whether it is a terminal, a pipe, a socket or a file.
+///
+/// It is read only while a read waits, so one that was cancelled or dropped neither delays the
+/// program's exit nor takes later input from other readers. Its blocking mode is left alone. Each
+/// call makes an object with its own read-ahead, so make one and clone it.
+pub fn stdin(handle: &Handle) -> io::Result<PipeReader> {
+    Ok(PipeReader { object: system::share(handle, io::stdin())? })
+}
+
+/// This process's standard output, past `std`'s buffer. Its blocking mode is left alone, and
+/// neither a shutdown nor a close ends it for the rest of the process.
+pub fn stdout(handle: &Handle) -> io::Result<PipeWriter> {
+    Ok(PipeWriter { object: system::share(handle, io::stdout())? })
+}
+
+/// This process's standard error, as [`stdout`] is its output.
+pub fn stderr(handle: &Handle) -> io::Result<PipeWriter> {
+    Ok(PipeWriter { object: system::share(handle, io::stderr())? })
+}
+
+/// The reading end of a pipe, or whatever stands in for one. Clones are the same end.
+#[derive(Clone, Debug)]
+pub struct PipeReader {
+    object: Object,
+}
+
+/// The writing end of a pipe, or whatever stands in for one. Clones are the same end.
+///
+/// A [`shutdown`](Self::shutdown) closes a pipe, which is how its reader sees the end. With no
+/// reader left, a write fails with [`BrokenPipe`](io::ErrorKind::BrokenPipe) and raises no signal.
+#[derive(Clone, Debug)]
+pub struct PipeWriter {
+    object: Object,
+}
+
+/// Anything that can be read and written as a stream, such as a terminal or a tunnel device.
+/// Clones are the same device.
+///
+/// Only a socket or a pipe can tell its reader of a [`shutdown`](Self::shutdown). On anything else
+/// that only waits for the earlier writes.
+#[derive(Clone, Debug)]
+pub struct Device {
+    object: Object,
+}
+
+macro_rules! adoption_methods {
+    ($($type:ty),*) => {$(
+        impl $type {
+            /// Takes over something that is open, such as a child process's pipe, a `File` or a
+            /// pipe from `std`. On Unix, it and its duplicates become non-blocking.
+            ///
+            /// A regular file is read and written on the calling thread on Unix, so use
+            /// [`fs`](crate::fs) for one that may be slow.
+            pub fn adopt(handle: &Handle, open: impl Into<Owned>) -> io::Result<Self> {
+                Ok(Self { object: system::adopt(handle, open.into())? })
+            }
+
+            /// Takes the descriptor or handle out of the context, with the bytes that were read
+            /// ahead from it, and on Unix in blocking mode. The call closes it for every clone; a
+            /// dropped write is finished first.
+            ///
+            /// A cancel or a drop closes it.
+            pub fn into_std(self) -> IntoStd {
+                IntoStd { kind: self.object.kind(), release: Release::new(&self.object) }
+            }
+        }
+
+        object_methods!($type);
+    )*};
+}
+
+adoption_methods!(PipeReader, PipeWriter, Device);
+read_methods!(PipeReader);
+write_methods!(PipeWriter);
+read_methods!(Device);
+write_methods!(Device);
+
+/// The operation of a pipe's or a device's `into_std`.
+#[must_use = "dropping this closes the object"]
+pub struct IntoStd {
+    kind: Kind,
+    release: Release,
+}
+
+operation!(IntoStd => io::Result<(Owned, Vec<u8>)>, |this, cx| {
+    let (raw, inbox) = ready!(this.release.poll(cx))?;
+    Poll::Ready(Ok((system::give_back(raw, this.kind)?, inbox.into_bytes())))
+});

@@ -1,0 +1,88 @@
+//! Waiting for readiness alone.
+
+use std::io;
+
+use crate::base::named::operation;
+use crate::driver::{Consumer, Inbox, Item, Kind, Object, Read};
+#[cfg(unix)]
+use crate::driver::{Message, Transfer, Write, sys};
+use crate::executor::Handle;
+use crate::io::stream::object_methods;
+
+/// Waits for a descriptor or handle whose calls somebody else makes, such as a C library.
+///
+/// It holds a duplicate and changes no mode, so the owner keeps its own. What they both refer to
+/// stays open until the watcher is closed or dropped too.
+#[derive(Clone, Debug)]
+pub struct Watcher {
+    object: Object,
+}
+
+#[cfg(unix)]
+impl Watcher {
+    /// Watches a descriptor of any type.
+    pub fn new(handle: &Handle, watched: impl std::os::fd::AsFd) -> io::Result<Self> {
+        let duplicate = watched.as_fd().try_clone_to_owned()?;
+        Ok(Self { object: Object::new(&handle.core, duplicate, Kind::Watched)? })
+    }
+
+    /// Waits until a read would not block, as `poll` judges: there is data, an end or an error. It
+    /// completes again for as long as that holds, so the owner need not read everything. It may no
+    /// longer hold by the time that you look.
+    ///
+    /// A cancel or a drop has no effect on the descriptor.
+    pub fn readable(&self) -> Readable {
+        Readable(Read::new(&self.object, TakeReadiness))
+    }
+
+    /// Like [`readable`](Self::readable), for a write.
+    pub fn writable(&self) -> Writable {
+        Writable(Write::new(&self.object, Message::Custom(Box::new(CheckWritable))))
+    }
+}
+
+object_methods!(Watcher);
+
+/// The operation of [`Watcher::readable`].
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct Readable(Read<TakeReadiness>);
+
+operation!(Readable => io::Result<()>, |this, cx| this.0.poll(cx));
+
+struct TakeReadiness;
+
+impl Consumer for TakeReadiness {
+    type Output = io::Result<()>;
+
+    fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
+        inbox
+            .pop_item()
+            .map(|item| if let Item::Failure(error) = item { Err(error) } else { Ok(()) })
+    }
+
+    fn fail(&mut self, error: io::Error) -> Self::Output {
+        Err(error)
+    }
+}
+
+/// The operation of [`Watcher::writable`].
+#[cfg(unix)]
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct Writable(Write);
+
+#[cfg(unix)]
+operation!(Writable => io::Result<()>, |this, cx| this.0.poll(cx).map(|outcome| outcome.into_result()));
+
+#[cfg(unix)]
+struct CheckWritable;
+
+#[cfg(unix)]
+impl Transfer for CheckWritable {
+    fn attempt(&mut self, raw: &sys::Raw) -> io::Result<usize> {
+        sys::device::check_writable(raw).map(|()| 0)
+    }
+
+    fn is_complete(&self) -> bool {
+        true
+    }
+}

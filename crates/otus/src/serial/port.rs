@@ -1,0 +1,163 @@
+//! An open serial port.
+
+use std::io;
+use std::path::Path;
+use std::task::{Context, Poll, ready};
+
+use super::Settings;
+use crate::base::error::while_doing;
+use crate::base::named::operation;
+use crate::driver::blocking::Call;
+use crate::driver::{Kind, Message, Object, Write};
+use crate::executor::Handle;
+use crate::io::stream::{object_methods, read_methods, write_methods};
+use crate::pipe::Owned;
+
+/// A serial port, or a pseudo-terminal that stands in for one. Clones are the same port.
+///
+/// A read waits for as long as the line is idle, and the stream ends when the device goes away. A
+/// write is complete when the system has its bytes; [`drain`](Self::drain) waits for the line. A
+/// [`shutdown`](Self::shutdown) only waits for the earlier writes.
+#[derive(Clone, Debug)]
+pub struct SerialPort {
+    object: Object,
+}
+
+impl SerialPort {
+    /// Opens a port, such as `/dev/ttyUSB0` or `COM3`, and makes it raw. It does not become the
+    /// process's controlling terminal. Settings that the device does not take are an error.
+    pub fn open(handle: &Handle, path: impl AsRef<Path>, settings: Settings) -> io::Result<Self> {
+        let path = path.as_ref();
+        let port = serial2::SerialPort::open(path, |system| settings.apply_to(system)).map_err(
+            |error| while_doing(format_args!("cannot open {}", path.display()), explain(error)),
+        )?;
+        Ok(Self { object: Object::new(&handle.core, Owned::from(port), Kind::Device)? })
+    }
+
+    /// The settings that the port has now.
+    pub fn settings(&self) -> io::Result<Settings> {
+        Settings::from_system(&duplicate(&self.object)?.get_configuration()?)
+    }
+
+    /// Changes the settings, once the earlier writes have gone out. See [`Control`] for a cancel.
+    pub fn configure(&self, settings: Settings) -> Control {
+        self.control(Action::Configure(settings))
+    }
+
+    /// Starts or ends a break, once the earlier writes have gone out. See [`Control`] for a cancel.
+    pub fn set_break(&self, on: bool) -> Control {
+        self.control(Action::Break(on))
+    }
+
+    /// Waits until the earlier writes have left the port. See [`Control`] for a cancel.
+    pub fn drain(&self) -> Control {
+        self.control(Action::Drain)
+    }
+
+    fn control(&self, action: Action) -> Control {
+        let turn = Write::new(&self.object, Message::Shutdown);
+        Control(Stage::Queued { turn, object: self.object.clone(), action })
+    }
+
+    /// Raises or lowers the line Request To Send.
+    pub fn set_rts(&self, on: bool) -> io::Result<()> {
+        duplicate(&self.object)?.set_rts(on)
+    }
+
+    /// Raises or lowers the line Data Terminal Ready.
+    pub fn set_dtr(&self, on: bool) -> io::Result<()> {
+        duplicate(&self.object)?.set_dtr(on)
+    }
+
+    /// Whether the line Clear To Send is raised.
+    pub fn cts(&self) -> io::Result<bool> {
+        duplicate(&self.object)?.read_cts()
+    }
+
+    /// Whether the line Data Set Ready is raised.
+    pub fn dsr(&self) -> io::Result<bool> {
+        duplicate(&self.object)?.read_dsr()
+    }
+
+    /// Whether the line Carrier Detect is raised.
+    pub fn carrier(&self) -> io::Result<bool> {
+        duplicate(&self.object)?.read_cd()
+    }
+
+    /// Throws away what the system has not sent yet. Closing a port may block until that has gone
+    /// out, so call this first if flow control may be holding it back.
+    pub fn discard_output(&self) -> io::Result<()> {
+        duplicate(&self.object)?.discard_output_buffer()
+    }
+}
+
+read_methods!(SerialPort);
+write_methods!(SerialPort);
+object_methods!(SerialPort);
+
+/// `serial2` makes its calls only on a port that it owns.
+fn duplicate(object: &Object) -> io::Result<serial2::SerialPort> {
+    object.with_raw(|raw| Ok(raw.try_clone()?.into()))
+}
+
+fn explain(error: io::Error) -> io::Error {
+    #[cfg(unix)]
+    let is_no_port = matches!(error.raw_os_error(), Some(libc::ENOTTY | libc::ENODEV));
+    if is_no_port {
+        io::Error::new(io::ErrorKind::InvalidInput, "it is not a serial port")
+    } else {
+        error
+    }
+}
+
+/// An operation that waits for a port's output, and then acts on the port from an internal thread.
+/// Await it before you start writes that must come after it.
+///
+/// A cancel or a drop withdraws it if it has not begun. Once it has, only a cancel scope ends the
+/// wait, and the action may still take effect.
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct Control(Stage);
+
+enum Stage {
+    Queued { turn: Write, object: Object, action: Action },
+    Acting(Call<io::Result<()>>),
+}
+
+#[derive(Clone, Copy)]
+enum Action {
+    Configure(Settings),
+    Break(bool),
+    Drain,
+}
+
+impl Action {
+    fn perform(self, port: &serial2::SerialPort) -> io::Result<()> {
+        match self {
+            Self::Configure(settings) => {
+                port.set_configuration(&settings.apply_to(port.get_configuration()?)?)
+            }
+            Self::Break(true) => port.flush().and_then(|()| port.set_break(true)),
+            Self::Break(false) => port.set_break(false),
+            Self::Drain => port.flush(),
+        }
+    }
+}
+
+impl Control {
+    fn advance(&mut self, cx: &Context<'_>) -> Poll<io::Result<()>> {
+        loop {
+            match &mut self.0 {
+                Stage::Queued { turn, object, action } => {
+                    ready!(turn.poll(cx)).into_result()?;
+                    let (port, action) = (duplicate(object)?, *action);
+                    self.0 = Stage::Acting(Call::abandonable(object.core(), move || {
+                        action.perform(&port)
+                    }));
+                }
+                Stage::Acting(call) => return call.poll(cx),
+            }
+        }
+    }
+}
+
+operation!(Control => io::Result<()>, |this, cx| this.advance(cx));

@@ -1,0 +1,117 @@
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use otus::{FutureExt, pipe};
+
+use crate::pipes::all_of;
+use crate::support::*;
+
+/// Lets the child time out on `input`, and only then gives it a byte through `feed`.
+fn feed_late(mut command: Command, input: impl Into<Stdio>, mut feed: impl Write) {
+    let mut child =
+        command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut said = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+    assert!(said.any(|line| line.unwrap() == "timed out"));
+    feed.write_all(b"x\n").unwrap();
+    assert_passed(child.wait_with_output().unwrap());
+}
+
+#[test]
+fn a_timed_out_read_of_standard_input_takes_nothing_and_changes_no_mode() {
+    if is_child() {
+        let contexts: Vec<_> = backends().iter().map(|&backend| shared(backend)).collect();
+        let inputs: Vec<_> = contexts.iter().map(|ctx| pipe::stdin(ctx).unwrap()).collect();
+        for (ctx, input) in contexts.iter().zip(&inputs) {
+            let read = ctx.block_on(input.recv().cancel_after(10 * MS)).unwrap();
+            assert_eq!(read.unwrap_err().kind(), ErrorKind::TimedOut);
+            #[cfg(unix)]
+            assert!(
+                !rustix::fs::fcntl_getfl(io::stdin())
+                    .unwrap()
+                    .contains(rustix::fs::OFlags::NONBLOCK)
+            );
+            ctx.block_on(otus::time::sleep(ctx, 50 * MS)).unwrap().unwrap();
+        }
+        eprintln!("timed out");
+        for ctx in &contexts {
+            ctx.block_on(otus::time::sleep(ctx, 20 * MS)).unwrap().unwrap();
+        }
+        return watched("standard input".to_owned(), || {
+            let mut byte = [0];
+            io::stdin().read_exact(&mut byte).unwrap();
+            assert_eq!(&byte, b"x");
+        });
+    }
+    let (input, feed) = io::pipe().unwrap();
+    feed_late(child_command(), input, feed);
+    #[cfg(unix)]
+    {
+        let (input, feed) = std::os::unix::net::UnixStream::pair().unwrap();
+        feed_late(child_command(), std::os::fd::OwnedFd::from(input), feed);
+        let (master, path) = crate::devices::pty();
+        let flags =
+            rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
+        feed_late(
+            child_command(),
+            rustix::fs::open(path, flags, rustix::fs::Mode::empty()).unwrap(),
+            &master,
+        );
+    }
+}
+
+const SIZE: usize = 300_000;
+
+fn launch(
+    backend: otus::Backend,
+    input: impl Into<Stdio>,
+    output: impl Into<Stdio>,
+) -> std::process::Child {
+    let mut command = child_command();
+    command.env("OTUS_BACKEND", backend.to_string());
+    command.stdin(input).stdout(Stdio::null()).stderr(output).spawn().unwrap()
+}
+
+/// Writes to the child on one thread while reading from it on another.
+fn assert_echoed(mut child: std::process::Child, mut feed: impl Write + Send, echo: impl Read) {
+    std::thread::scope(|threads| {
+        threads.spawn(move || feed.write_all(&pattern(SIZE)).unwrap());
+        assert!(read_to_end(echo).unwrap() == pattern(SIZE));
+    });
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn the_standard_streams_work_however_they_are_redirected() {
+    if is_child() {
+        return watched("the standard streams".to_owned(), || {
+            let ctx = otus::IoContext::new().unwrap();
+            let (input, output) = (pipe::stdin(&ctx).unwrap(), pipe::stderr(&ctx).unwrap());
+            let bytes = ctx.block_on(all_of(&input)).unwrap();
+            ctx.block_on(output.write_all(bytes)).unwrap().unwrap();
+            ctx.block_on(output.shutdown()).unwrap().unwrap();
+        });
+    }
+    for &backend in backends() {
+        let ((input, feed), (echo, output)) = (io::pipe().unwrap(), io::pipe().unwrap());
+        assert_echoed(launch(backend, input, output), feed, echo);
+        #[cfg(unix)]
+        {
+            use std::os::{fd::OwnedFd, unix::net::UnixStream};
+            let ((input, feed), (echo, output)) =
+                (UnixStream::pair().unwrap(), UnixStream::pair().unwrap());
+            assert_echoed(launch(backend, OwnedFd::from(input), OwnedFd::from(output)), feed, echo);
+        }
+
+        let [from, to] =
+            [(); 2].map(|()| env::temp_dir().join(format!("otus-std-{:x}", fastrand::u64(..))));
+        fs::write(&from, pattern(SIZE)).unwrap();
+        let mut child =
+            launch(backend, fs::File::open(&from).unwrap(), fs::File::create(&to).unwrap());
+        assert!(child.wait().unwrap().success());
+        assert!(fs::read(&to).unwrap() == pattern(SIZE));
+        fs::remove_file(from).and(fs::remove_file(to)).unwrap();
+
+        assert!(launch(backend, Stdio::null(), Stdio::null()).wait().unwrap().success());
+    }
+}
