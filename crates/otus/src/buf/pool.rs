@@ -5,6 +5,9 @@
 //! chunks cost memory but starve nobody.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::BytesMut;
 
@@ -18,11 +21,13 @@ pub(crate) struct Pool {
     /// A stack, so that a light load keeps to a few warm blocks.
     free: Vec<BytesMut>,
     most_kept: usize,
+    /// The blocks of all a context's pools, including those taken and not yet retired.
+    gauge: Arc<AtomicUsize>,
 }
 
 impl Pool {
-    pub(crate) fn new(most_kept: usize) -> Self {
-        Self { current: None, lent: VecDeque::new(), free: Vec::new(), most_kept }
+    pub(crate) fn new(most_kept: usize, gauge: Arc<AtomicUsize>) -> Self {
+        Self { current: None, lent: VecDeque::new(), free: Vec::new(), most_kept, gauge }
     }
 
     /// A block with at least `least` bytes of room, for a plain read to fill and split.
@@ -46,7 +51,10 @@ impl Pool {
             }
             self.free.push(block);
         }
-        self.free.pop().unwrap_or_else(|| BytesMut::with_capacity(BLOCK))
+        self.free.pop().unwrap_or_else(|| {
+            self.gauge.fetch_add(1, Relaxed);
+            BytesMut::with_capacity(BLOCK)
+        })
     }
 
     /// Takes back a block that has no more use but to its chunks.
@@ -54,6 +62,7 @@ impl Pool {
         self.lent.push_back(block);
         if self.lent.len() + self.free.len() > self.most_kept {
             self.lent.pop_front();
+            self.gauge.fetch_sub(1, Relaxed);
         }
     }
 }
@@ -64,7 +73,7 @@ mod tests {
 
     #[test]
     fn a_block_is_reused_only_after_its_last_chunk_is_gone() {
-        let mut pool = Pool::new(4);
+        let mut pool = Pool::new(4, Arc::default());
         let mut block = pool.take();
         let address = block.as_ptr();
         block.extend_from_slice(b"kept");

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use super::SlowHandler;
 use super::crew::Threads;
 use super::owner::Owner;
 use crate::driver::{Backend, Config, Core, Driver};
 use crate::executor::Handle;
-use crate::scheduler::Settings;
 use crate::scheduler::task::{PanicHook, TaskError};
+use crate::scheduler::{JobTimer, Settings};
 
 /// Settings for an [`IoContext`](crate::IoContext), a [`LocalContext`](crate::LocalContext), a
 /// [`ThreadPool`](crate::ThreadPool) or a [`ContextSet`](crate::ContextSet).
@@ -24,6 +25,7 @@ pub struct Builder<C> {
     busy_poll: Duration,
     manual_clock: bool,
     panic_hook: Option<Arc<dyn Fn(TaskError) + Send + Sync>>,
+    job_timer: Option<JobTimer>,
     pub(super) threads: Threads,
     context: PhantomData<fn() -> C>,
 }
@@ -38,6 +40,7 @@ impl<C> Builder<C> {
             busy_poll: Duration::ZERO,
             manual_clock: false,
             panic_hook: None,
+            job_timer: None,
             threads: Threads::default(),
             context: PhantomData,
         }
@@ -50,6 +53,7 @@ impl<C> Builder<C> {
             ring_entries: self.ring_entries,
             pool_blocks: self.pool_blocks,
             linger: self.linger,
+            job_timer: self.job_timer.clone(),
             busy_poll: self.busy_poll,
             manual_clock: self.manual_clock,
             panic_hook: self.panic_hook.clone(),
@@ -106,6 +110,21 @@ impl<C> Builder<C> {
         self
     }
 
+    /// Calls `hook`, on the same thread, after any job that ran for `threshold` or longer. This
+    /// costs two readings of the clock per job.
+    pub fn on_slow_handler(
+        mut self,
+        threshold: Duration,
+        hook: impl Fn(SlowHandler) + Send + Sync + 'static,
+    ) -> Self {
+        self.job_timer = Some(Arc::new(move |elapsed| {
+            if elapsed >= threshold {
+                hook(SlowHandler { elapsed });
+            }
+        }));
+        self
+    }
+
     pub(super) fn open(self, local: bool) -> io::Result<Owner> {
         let driver = Driver::new(Config {
             backend: self.backend,
@@ -113,9 +132,11 @@ impl<C> Builder<C> {
             ring_entries: checked("ring_entries", self.ring_entries)?.into(),
             pool_blocks: checked("pool_blocks", self.pool_blocks)?,
             linger: self.linger,
+            pool_gauge: Arc::default(),
         })?;
         let settings = Settings {
             local,
+            job_timer: self.job_timer,
             manual_clock: self.manual_clock,
             busy_poll: self.busy_poll,
             panic_hook: self.panic_hook.map(|hook| Box::new(move |error| hook(error)) as PanicHook),

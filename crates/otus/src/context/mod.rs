@@ -1,6 +1,7 @@
 //! The contexts: who owns a loop, and how threads enter it.
 
 mod builder;
+mod counters;
 mod crew;
 mod local;
 mod owner;
@@ -11,6 +12,7 @@ mod shared;
 mod system;
 
 pub use builder::Builder;
+pub use counters::{Counters, SlowHandler};
 pub use local::LocalContext;
 pub use pool::ThreadPool;
 pub use services::Service;

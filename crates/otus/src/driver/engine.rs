@@ -34,6 +34,16 @@ pub(super) struct EngineLane {
     pub(super) ring: Option<Ring>,
 }
 
+impl EngineLane {
+    pub(super) fn system_calls(&self) -> u64 {
+        #[cfg(target_os = "linux")]
+        if let Some(ring) = &self.ring {
+            return ring.system_calls();
+        }
+        0
+    }
+}
+
 /// Tried in order when nobody demands a back end.
 const AUTOMATIC: &[Backend] = if cfg!(target_os = "linux") {
     &[Backend::IoUring, Backend::Epoll]

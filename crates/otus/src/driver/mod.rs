@@ -21,6 +21,8 @@ mod wakeups;
 #[cfg(unix)]
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{io, mem};
 
@@ -31,8 +33,8 @@ pub(crate) use descriptor::*;
 
 use crate::base::lock::Lock;
 use crate::base::unwind::for_all;
-use crate::buf::Pool;
-use crate::scheduler::{Bell, Clock, Poller, Scheduler};
+use crate::buf::{BLOCK, Pool};
+use crate::scheduler::{Bell, Clock, Count, Poller, Scheduler};
 use engine::{Engine, EngineLane};
 use wakeups::Wakeups;
 
@@ -53,6 +55,7 @@ pub(crate) struct Config {
     pub(crate) ring_entries: u32,
     pub(crate) pool_blocks: u16,
     pub(crate) linger: Duration,
+    pub(crate) pool_gauge: Arc<AtomicUsize>,
 }
 
 pub(crate) struct Driver {
@@ -120,6 +123,15 @@ impl Driver {
         Ok(descriptor)
     }
 
+    pub(crate) fn pool_bytes(&self) -> usize {
+        self.config.pool_gauge.load(Relaxed) * BLOCK
+    }
+
+    pub(crate) fn system_calls(core: &Core) -> u64 {
+        core.total(Count::SystemCalls)
+            + core.lanes().map(|lane| lane.engine.system_calls()).sum::<u64>()
+    }
+
     /// Closes every descriptor and file, and waits for the system to let go of their buffers.
     pub(crate) fn shut_down(core: &Arc<Core>) {
         let driver = &core.poller;
@@ -140,7 +152,7 @@ impl Driver {
 
 impl Config {
     fn pool(&self) -> Pool {
-        Pool::new(usize::from(self.pool_blocks) * 2)
+        Pool::new(usize::from(self.pool_blocks) * 2, self.pool_gauge.clone())
     }
 }
 
@@ -152,6 +164,13 @@ impl Lane {
         wakeups.deliver(core);
         *self.wakeups.lock() = wakeups;
         result
+    }
+}
+
+/// A ring counts its own calls, since most of its turns make none.
+fn count_selection(core: &Core) {
+    if !core.poller.lanes_are_separate() {
+        core.count(Count::SystemCalls);
     }
 }
 
@@ -178,6 +197,7 @@ impl Poller for Driver {
     }
 
     fn turn(core: &Core, lane: &Lane) -> io::Result<bool> {
+        count_selection(core);
         core.poller.engine.turn(core, lane)
     }
 
@@ -188,6 +208,7 @@ impl Poller for Driver {
         watcher: bool,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
+        count_selection(core);
         core.poller.engine.wait(core, lane, bell, watcher, timeout)
     }
 

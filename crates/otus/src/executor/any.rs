@@ -69,8 +69,9 @@ impl Executor for AnyExecutor {
         (*self.0).work_guard()
     }
 
+    #[cfg_attr(feature = "tracing", track_caller)]
     fn dispatch(&self, handler: impl FnOnce() + Send + 'static) {
-        (*self.0).run_or_queue(Job::new(handler));
+        (*self.0).run_or_queue(Job::new(super::trace::handler("dispatch", handler)));
     }
 }
 

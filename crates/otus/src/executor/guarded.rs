@@ -82,12 +82,14 @@ impl<T: Send> Guarded<T> {
 impl<T: Send + 'static> Guarded<T> {
     /// Queues `handler` on the strand, from any thread.
     #[inline]
+    #[cfg_attr(feature = "tracing", track_caller)]
     pub fn post(&self, handler: impl FnOnce(&mut T) + Send + 'static) {
         let this = self.clone();
         self.0.strand.post(move || this.with(handler));
     }
 
     /// Like [`post`](Self::post), with the handler's result or panic in a [`Task`].
+    #[cfg_attr(feature = "tracing", track_caller)]
     pub fn call<R: Send + 'static>(
         &self,
         handler: impl FnOnce(&mut T) -> R + Send + 'static,

@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use super::operation::with_handler;
 use super::traits::HANDLER;
-use super::{Executor, Operation, Task, WorkGuard};
+use super::{Executor, Operation, Task, WorkGuard, trace};
 use crate::base::job::Job;
 use crate::driver::{Backend, Core, Driver};
 use crate::scheduler::task::{self, Home, Options};
@@ -73,7 +73,7 @@ impl Handle {
 
     #[inline]
     pub(super) fn home(&self) -> OnContext {
-        self.core.work_started();
+        self.core.hold();
         OnContext(self.core.clone())
     }
 }
@@ -94,14 +94,16 @@ impl Executor for Handle {
     }
 
     #[inline]
+    #[cfg_attr(feature = "tracing", track_caller)]
     fn spawn<F>(&self, future: F) -> Task<F::Output>
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        Task::new(task::spawn(self.home(), future, Options::default()))
+        Task::new(task::spawn(self.home(), trace::task("spawn", None, future), Options::default()))
     }
 
     #[inline]
+    #[cfg_attr(feature = "tracing", track_caller)]
     fn submit<O: Operation>(&self, operation: O, handler: impl FnOnce(O::Output) + Send + 'static) {
         task::spawn(self.home(), with_handler(operation, handler), HANDLER);
     }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use super::operation::with_handler;
-use super::{Handle, Operation, Task};
+use super::{Handle, Operation, Task, trace};
 use crate::base::job::Job;
 use crate::scheduler::task::{self, Options};
 
@@ -42,14 +42,18 @@ impl LocalHandle {
 
     /// Like [`Executor::post`](crate::Executor::post).
     #[inline]
+    #[cfg_attr(feature = "tracing", track_caller)]
     pub fn post_local(&self, handler: impl FnOnce() + 'static) {
+        let handler = trace::handler("post", handler);
         // SAFETY: this thread owns the scheduler.
         self.core.post(unsafe { Job::unchecked::<_, false>(handler) });
     }
 
     /// Like [`Executor::spawn`](crate::Executor::spawn).
     #[inline]
+    #[cfg_attr(feature = "tracing", track_caller)]
     pub fn spawn_local<F: Future + 'static>(&self, future: F) -> Task<F::Output> {
+        let future = trace::task("spawn", None, future);
         let options = Options { is_handler: false, is_local: true };
         // SAFETY: this thread owns the scheduler.
         Task::new(unsafe { task::spawn_unchecked(self.home(), future, options) })
@@ -57,6 +61,7 @@ impl LocalHandle {
 
     /// Like [`Executor::submit`](crate::Executor::submit).
     #[inline]
+    #[cfg_attr(feature = "tracing", track_caller)]
     pub fn submit_local<O: Operation>(
         &self,
         operation: O,

@@ -8,6 +8,7 @@ mod operation;
 pub(crate) mod presence;
 mod strand;
 mod task;
+mod trace;
 mod traits;
 mod work;
 

@@ -1,8 +1,11 @@
 //! The futures that `submit` accepts.
 
+use std::any::type_name;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
+
+use super::trace;
 
 /// A future whose first poll may run on any thread, so that
 /// [`submit`](crate::Executor::submit) can start it inside the call: one of Otus's operations, a
@@ -14,7 +17,15 @@ use std::task::Poll;
 pub trait Operation: Future<Output: Send + 'static> + Send + 'static {}
 
 /// The task behind `submit`, whose first poll is made inside that call.
-pub(super) async fn with_handler<F: Future>(operation: F, handler: impl FnOnce(F::Output)) {
+#[cfg_attr(feature = "tracing", track_caller)]
+pub(super) fn with_handler<F: Future>(
+    operation: F,
+    handler: impl FnOnce(F::Output),
+) -> impl Future<Output = ()> {
+    trace::task("submit", Some(type_name::<F>()), complete_then_handle(operation, handler))
+}
+
+async fn complete_then_handle<F: Future>(operation: F, handler: impl FnOnce(F::Output)) {
     let mut inside_call = true;
     let output = {
         let mut operation = pin!(operation);

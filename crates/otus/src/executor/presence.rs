@@ -48,10 +48,21 @@ pub(crate) fn marked<R>(mark: Mark, body: impl FnOnce() -> R) -> R {
 /// are no part of the handler that entered it.
 #[inline]
 pub(super) fn is_under(mark: Mark) -> bool {
+    find_mark(|candidate| (candidate == mark).then_some(())).is_some()
+}
+
+/// The strand whose job the caller is in.
+#[cfg(feature = "tracing")]
+pub(super) fn innermost_strand() -> Option<usize> {
+    find_mark(|mark| if let Mark::Running(strand) = mark { Some(strand) } else { None })
+}
+
+#[inline]
+fn find_mark<T>(wanted: impl Fn(Mark) -> Option<T>) -> Option<T> {
     // SAFETY: a frame is linked only while `marked` is on this thread's stack, below the caller.
     let follow = |frame: *const Frame| unsafe { frame.as_ref() };
     let entry = Core::innermost_entry();
     iter::successors(follow(INNERMOST.with(Cell::get)), |frame| follow(frame.outer))
         .take_while(|frame| frame.entry == entry)
-        .any(|frame| frame.mark == mark)
+        .find_map(|frame| wanted(frame.mark))
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::{fmt, mem, ptr, thread};
 
 use super::presence::{self, Mark};
-use super::{AnyExecutor, Executor, WorkGuard};
+use super::{AnyExecutor, Executor, WorkGuard, trace};
 use crate::base::job::Job;
 use crate::base::primitives::Lock;
 use crate::driver::Core;
@@ -114,8 +114,9 @@ impl Executor for Strand {
     /// Runs `handler` at once if the caller is inside the strand, or if the strand is idle and the
     /// executor beneath would dispatch at once. Otherwise queues it.
     #[inline]
+    #[cfg_attr(feature = "tracing", track_caller)]
     fn dispatch(&self, handler: impl FnOnce() + Send + 'static) {
-        let job = Job::new(handler);
+        let job = Job::new(trace::handler("dispatch", handler));
         if self.running_in_this_thread() {
             job.run();
         } else if let Some(turn) = self.enqueue(job) {

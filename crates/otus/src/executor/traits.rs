@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::operation::with_handler;
-use super::{Operation, Task, WorkGuard};
+use super::{Operation, Task, WorkGuard, trace};
 use crate::base::job::Job;
 use crate::driver::{Core, Driver};
 use crate::scheduler::task::{self, Home, Options};
@@ -49,38 +49,48 @@ pub trait Executor: Clone + Send + Sync + 'static {
 
     /// Queues `handler`.
     #[inline]
+    #[cfg_attr(feature = "tracing", track_caller)]
     fn post(&self, handler: impl FnOnce() + Send + 'static) {
-        self.execute(Job::new(handler));
+        self.execute(Job::new(trace::handler("post", handler)));
     }
 
     /// Runs `handler` at once if the caller is inside this executor, and otherwise queues it.
     #[inline]
+    #[cfg_attr(feature = "tracing", track_caller)]
     fn dispatch(&self, handler: impl FnOnce() + Send + 'static) {
-        let job = Job::new(handler);
+        let job = Job::new(trace::handler("dispatch", handler));
         if self.running_in_this_thread() { job.run() } else { self.execute(job) }
     }
 
     /// Queues `handler` as the continuation of the running one.
     #[inline]
+    #[cfg_attr(feature = "tracing", track_caller)]
     fn defer(&self, handler: impl FnOnce() + Send + 'static) {
-        self.execute(Job::continuation(handler));
+        self.execute(Job::continuation(trace::handler("defer", handler)));
     }
 
     /// Runs `future` as a task, every step of it on this executor.
+    #[cfg_attr(feature = "tracing", track_caller)]
     fn spawn<F>(&self, future: F) -> Task<F::Output>
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        Task::new(task::spawn(Through::new(self), future, Options::default()))
+        Task::new(task::spawn(
+            Through::new(self),
+            trace::task("spawn", None, future),
+            Options::default(),
+        ))
     }
 
     /// Queues `handler`, and gives its result or its panic in a [`Task`]. On a
     /// [`ThreadPool`](crate::ThreadPool), this is how a task has blocking work done for it.
+    #[cfg_attr(feature = "tracing", track_caller)]
     fn call<R: Send + 'static>(&self, handler: impl FnOnce() -> R + Send + 'static) -> Task<R> {
         self.spawn(async move { handler() })
     }
 
     /// Starts `operation` now, and runs `handler` on this executor with its result.
+    #[cfg_attr(feature = "tracing", track_caller)]
     fn submit<O: Operation>(&self, operation: O, handler: impl FnOnce(O::Output) + Send + 'static) {
         task::spawn(Through::new(self), with_handler(operation, handler), HANDLER);
     }

@@ -11,7 +11,7 @@ pub struct WorkGuard(Arc<Core>);
 
 impl WorkGuard {
     pub(super) fn new(core: &Arc<Core>) -> Self {
-        core.work_started();
+        core.hold();
         Self(core.clone())
     }
 
@@ -21,7 +21,7 @@ impl WorkGuard {
 
     /// Leaves it to the caller to finish the guard's work.
     pub(super) fn into_core(self) -> Arc<Core> {
-        self.0.work_started();
+        self.0.hold();
         self.0.clone()
     }
 }
@@ -34,7 +34,7 @@ impl Clone for WorkGuard {
 
 impl Drop for WorkGuard {
     fn drop(&mut self) {
-        self.0.work_finished(1);
+        self.0.release();
     }
 }
 

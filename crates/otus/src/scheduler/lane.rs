@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use super::Poller;
 use super::bell::{Bell, Parker};
+use super::tally::Tally;
 use crate::base::job::Job;
 use crate::base::primitives::Lock;
 use crate::base::primitives::atomic::Ordering::{Acquire, Relaxed};
@@ -15,6 +16,7 @@ pub(super) struct Lane<P: Poller> {
     pub(super) io: P::Lane,
     pub(super) bell: Bell,
     pub(super) parker: Parker,
+    pub(super) tally: Tally,
     /// Changes only under the scheduler's `idle` lock.
     pub(super) claimed: AtomicBool,
     /// Only the lane's runner adds to the queue.
@@ -32,6 +34,7 @@ impl<P: Poller> Lane<P> {
             io,
             bell: Bell::new(),
             parker: Parker::default(),
+            tally: Tally::default(),
             claimed: AtomicBool::new(false),
             jobs: Lock::new(VecDeque::new()),
             len: AtomicUsize::new(0),

@@ -70,8 +70,15 @@ impl<P: Poller> Scheduler<P> {
 
     /// Runs jobs until `future` ends, whether or not the scheduler is stopped.
     pub(crate) fn block_on<F: Future>(self: &Arc<Self>, future: F) -> io::Result<F::Output> {
-        self.work_started();
-        let _working = self.finishing(1);
+        struct Holding<'a, P: Poller>(&'a Scheduler<P>);
+        impl<P: Poller> Drop for Holding<'_, P> {
+            fn drop(&mut self) {
+                self.0.release();
+            }
+        }
+
+        self.hold();
+        let _holding = Holding(self);
         self.change_stop(OUT_OF_WORK, RUNNING);
         self.enter(true, |runner| runner.drive(future))
     }

@@ -17,6 +17,7 @@ mod loops;
 mod models;
 mod runner;
 mod sharing;
+mod tally;
 pub(crate) mod task;
 mod timers;
 mod watch;
@@ -33,6 +34,7 @@ pub(crate) use bell::Bell;
 pub(crate) use clock::{Clock, NEVER};
 #[allow(unused_imports)]
 pub(crate) use loops::{Limits, park_on};
+pub(crate) use tally::Count;
 pub(crate) use timers::{Alarm, AlarmKey};
 pub(crate) use watch::Watch;
 
@@ -43,6 +45,7 @@ use crate::base::primitives::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsi
 use crate::base::unwind::{for_all, take_all};
 use idle::Idle;
 use lane::Lane;
+use tally::Tally;
 use task::{PanicHook, Tasks};
 use timers::Timers;
 
@@ -91,7 +94,11 @@ pub(crate) struct Settings {
     pub(crate) manual_clock: bool,
     pub(crate) busy_poll: Duration,
     pub(crate) panic_hook: Option<PanicHook>,
+    pub(crate) job_timer: Option<JobTimer>,
 }
+
+/// Is told how long each job took.
+pub(crate) type JobTimer = Arc<dyn Fn(Duration) + Send + Sync>;
 
 const RUNNING: u8 = 0;
 const OUT_OF_WORK: u8 = 1;
@@ -105,6 +112,9 @@ pub(crate) struct Scheduler<P: Poller> {
     pub(crate) services: OnceLock<Box<dyn Any + Send + Sync>>,
     owner: Option<ThreadId>,
     busy_poll: Duration,
+    job_timer: Option<JobTimer>,
+    /// For threads that have no lane.
+    tally: Tally,
     lanes: boxcar::Vec<Lane<P>>,
     idle: Lock<Idle>,
     timers: Timers,
@@ -130,6 +140,8 @@ impl<P: Poller> Scheduler<P> {
             services: OnceLock::new(),
             owner: settings.local.then(|| thread::current().id()),
             busy_poll: settings.busy_poll,
+            job_timer: settings.job_timer,
+            tally: Tally::default(),
             lanes,
             idle: Lock::new(Idle::default()),
             timers: Timers::new(),
@@ -159,6 +171,10 @@ impl<P: Poller> Scheduler<P> {
     /// Whether this thread may enter.
     pub(crate) fn admits_this_thread(&self) -> bool {
         self.owner.is_none() || self.is_owned_by_this_thread()
+    }
+
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = &P::Lane> {
+        self.lanes.iter().map(|(_, lane)| &lane.io)
     }
 
     pub(crate) fn stop(&self) {

@@ -3,10 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 use std::{io, mem};
 
 use super::lane::Lane;
-use super::{Clock, NEVER, Poller, Scheduler};
+use super::{Clock, Count, JobTimer, NEVER, Poller, Scheduler};
 use crate::base::job::Job;
 use crate::base::primitives::atomic::Ordering::{AcqRel, Relaxed};
 
@@ -86,7 +87,11 @@ impl<'a, P: Poller> Runner<'a, P> {
         let Some(job) = self.with_jobs(VecDeque::pop_front) else { return Ok(false) };
         self.become_busy();
         let finished = Finished(self);
-        job.run();
+        self.lane.tally.add_alone(Count::Jobs, 1);
+        match &self.scheduler.job_timer {
+            None => job.run(),
+            Some(report) => run_timed(job, report),
+        }
         drop(finished);
         self.count_step()?;
         Ok(true)
@@ -182,6 +187,13 @@ impl<'a, P: Poller> Runner<'a, P> {
             _ = P::turn(self.scheduler, &self.lane.io);
         }
     }
+}
+
+#[cold]
+fn run_timed(job: Job, report: &JobTimer) {
+    let started = Instant::now();
+    job.run();
+    report(started.elapsed());
 }
 
 impl<P: Poller> Drop for Runner<'_, P> {

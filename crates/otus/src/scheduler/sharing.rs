@@ -5,9 +5,9 @@ use std::io;
 
 use smallvec::SmallVec;
 
-use super::Poller;
 use super::lane::Lane;
 use super::runner::Runner;
+use super::{Count, Poller};
 use crate::base::job::Job;
 use crate::base::primitives::atomic::Ordering::Relaxed;
 
@@ -43,6 +43,7 @@ impl<'a, P: Poller> Runner<'a, P> {
     fn steal_half(&self, victim: &Lane<P>) -> bool {
         let mut loot = SmallVec::<[Job; LOOT]>::new();
         victim.with_jobs(|jobs| loot.extend(jobs.drain(..jobs.len().div_ceil(2).min(LOOT))));
+        self.lane.tally.add_alone(Count::Steals, (!loot.is_empty()).into());
         self.with_jobs(|jobs| jobs.extend(loot.drain(..)));
         self.backlog() > 0
     }
@@ -65,6 +66,7 @@ impl<'a, P: Poller> Runner<'a, P> {
             if stuck && lane.len() > 0 {
                 let mut jobs = lane.with_jobs(std::mem::take);
                 self.with_jobs(|own| own.append(&mut jobs));
+                self.lane.tally.add_alone(Count::Steals, 1);
                 found = true;
             }
             if (stuck || !lane.is_claimed()) && scheduler.poller.lanes_are_separate() {

@@ -5,26 +5,48 @@
 //! is exact once every runner has settled, which each does before it sleeps or leaves.
 
 use super::runner::Runner;
-use super::{Poller, Scheduler};
+use super::{Count, Poller, Scheduler};
 use crate::base::primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 const CREDIT: usize = 256;
 
 impl<P: Poller> Scheduler<P> {
+    /// Counts an operation that has begun to wait.
     #[inline]
     pub(crate) fn work_started(&self) {
-        self.with_runner(|runner| match runner {
-            Some(runner) => runner.work_started(),
-            None => drop(self.work.fetch_add(1, Relaxed)),
-        });
+        self.count(Count::WaitsStarted);
+        self.hold();
     }
 
     /// Call this after waking whoever waited, so that the count never dips to zero in between.
     #[inline]
     pub(crate) fn work_finished(&self, count: usize) {
         self.with_runner(|runner| match runner {
-            Some(runner) => runner.work_finished(count),
-            None => self.release_work(count),
+            Some(runner) => {
+                runner.lane.tally.add_alone(Count::WaitsFinished, count);
+                runner.work_finished(count);
+            }
+            None => {
+                self.tally.add(Count::WaitsFinished, count);
+                self.release_work(count);
+            }
+        });
+    }
+
+    /// Counts work that is not an operation: a task, a guard or a `block_on`.
+    #[inline]
+    pub(crate) fn hold(&self) {
+        self.with_runner(|runner| match runner {
+            Some(runner) => runner.work_started(),
+            None => drop(self.work.fetch_add(1, Relaxed)),
+        });
+    }
+
+    #[inline]
+    pub(crate) fn release(&self) {
+        self.with_runner(|runner| match runner {
+            Some(runner) => runner.work_finished(1),
+            None => self.release_work(1),
         });
     }
 

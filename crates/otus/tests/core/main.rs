@@ -7,6 +7,7 @@ mod cancelling;
 mod closing;
 mod context;
 mod dropping;
+mod observing;
 mod order;
 mod overload;
 #[cfg(target_os = "linux")]

@@ -14,6 +14,7 @@ use crate::base::error::Abort;
 use crate::buf::BLOCK;
 use crate::driver::wakeups::Wakeups;
 use crate::driver::{Alarm, sys, with_pool};
+use crate::scheduler::Count;
 
 /// After a failed accept, such as for want of descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -109,6 +110,7 @@ impl State {
                     return false;
                 }
             }
+            descriptor.core.count(Count::SystemCalls);
             match self.kind {
                 Kind::TcpStream | Kind::LocalStream => self.try_receive(descriptor),
                 Kind::Listener => self.accepted(descriptor, sys::accept(self.raw())),

@@ -50,6 +50,7 @@ use super::wakeups::Wakeups;
 use super::{Alarm, Core, sys};
 use crate::base::error::Abort;
 use crate::base::lock::Lock;
+use crate::scheduler::Count;
 use closing::Phase;
 use input::Input;
 use output::Output;
@@ -203,6 +204,8 @@ impl State {
     fn start(&mut self, descriptor: &Arc<Descriptor>, side: Side) {
         if let Err(NeedsRunner) = descriptor.core.poller.engine.start(descriptor, self, side) {
             self.leave_to_runner(descriptor);
+        } else if self.channel(side).flight.is_some() {
+            descriptor.core.count(Count::Submissions);
         }
     }
 

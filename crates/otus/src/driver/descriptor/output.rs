@@ -17,6 +17,7 @@ use crate::base::error::Abort;
 use crate::buf::Payload;
 use crate::driver::wakeups::Wakeups;
 use crate::driver::{Alarm, sys};
+use crate::scheduler::Count;
 
 /// The most that one call is given, so that it cannot hold a thread for long.
 pub(super) const MOST_PER_CALL: usize = 1024 * 1024;
@@ -220,6 +221,7 @@ impl State {
                 return;
             } else {
                 calls += 1;
+                descriptor.core.count(Count::SystemCalls);
                 match self.try_send(ticket) {
                     Err(error)
                         if error.kind() == io::ErrorKind::WouldBlock

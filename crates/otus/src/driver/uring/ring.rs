@@ -46,6 +46,7 @@ pub(in crate::driver) struct Ring {
     // Each is written under one of the locks.
     launched: AtomicUsize,
     landed: AtomicUsize,
+    entered: AtomicUsize,
 }
 
 impl Ring {
@@ -74,6 +75,7 @@ impl Ring {
                 .transpose()?,
             launched: AtomicUsize::new(0),
             landed: AtomicUsize::new(0),
+            entered: AtomicUsize::new(0),
         };
         ring.watch_doorbell();
         // A filter may allow the set-up and still deny this.
@@ -85,6 +87,10 @@ impl Ring {
     #[inline]
     pub(super) fn has_buffers(&self) -> bool {
         self.has_buffers
+    }
+
+    pub(in crate::driver) fn system_calls(&self) -> u64 {
+        self.entered.load(Relaxed) as u64
     }
 
     pub(super) fn has_flights(&self) -> bool {
@@ -196,6 +202,7 @@ impl Ring {
 
     /// Returns the number submitted, or none if the call was cut short.
     fn enter(&self, count: u32, wanted: u32, timeout: Option<Duration>) -> io::Result<usize> {
+        self.entered.fetch_add(1, Relaxed);
         let mut flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
         // Otherwise an idle server shows up as waiting for the disk.
         flags.set(EnterFlags::NO_IOWAIT, self.uring.params().is_feature_no_iowait());

@@ -225,7 +225,7 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         impl<P: Poller> Drop for Finished<'_, P> {
             #[inline]
             fn drop(&mut self) {
-                self.0.inspect(|scheduler| scheduler.work_finished(1));
+                self.0.inspect(|scheduler| scheduler.release());
             }
         }
 

@@ -1,0 +1,62 @@
+//! What a context has been doing.
+
+use std::time::Duration;
+
+use crate::driver::Driver;
+use crate::executor::Handle;
+use crate::scheduler::Count;
+
+/// A snapshot of a context's counters. They are read one after another while it runs, so they need
+/// not agree with each other exactly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Jobs run so far. A batch of a strand's jobs counts as one.
+    pub jobs: u64,
+    /// Operations and timers that are waiting now.
+    pub operations_in_flight: u64,
+    /// Requests on sockets, pipes and devices handed so far to the system, to be completed later.
+    /// A reactor makes none.
+    pub submissions: u64,
+    /// System calls made so far to wait, to submit, and to transfer on sockets, pipes and devices.
+    pub system_calls: u64,
+    /// Times so far that one thread took jobs from another.
+    pub steals: u64,
+    /// The memory that the receive pool has now, in bytes. Blocks that it has given up to the users
+    /// who keep their chunks are not counted.
+    pub pool_bytes: u64,
+}
+
+impl Handle {
+    /// Reads the context's counters, which are always kept.
+    ///
+    /// ```
+    /// use otus::{Executor, IoContext};
+    ///
+    /// let ctx = IoContext::new()?;
+    /// ctx.post(|| {});
+    /// ctx.run()?;
+    /// assert_eq!(ctx.counters().jobs, 1);
+    /// # std::io::Result::Ok(())
+    /// ```
+    pub fn counters(&self) -> Counters {
+        let core = &self.core;
+        let finished = core.total(Count::WaitsFinished);
+        Counters {
+            jobs: core.total(Count::Jobs),
+            operations_in_flight: core.total(Count::WaitsStarted).saturating_sub(finished),
+            submissions: core.total(Count::Submissions),
+            system_calls: Driver::system_calls(core),
+            steals: core.total(Count::Steals),
+            pool_bytes: core.poller.pool_bytes() as u64,
+        }
+    }
+}
+
+/// What [`Builder::on_slow_handler`](crate::Builder::on_slow_handler) reports.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct SlowHandler {
+    /// How long the handler, the step of a task, or the batch of a strand held its thread.
+    pub elapsed: Duration,
+}
