@@ -16,7 +16,9 @@
 mod file;
 mod open;
 mod operations;
+mod send;
 
 pub use file::File;
 pub use open::{Open, OpenOptions};
 pub use operations::{Closed, Flush, GetMetadata, Read, Recv, Seek, SetLen, SyncToDisk, Write};
+pub use send::{FileMessage, SendFile};

@@ -5,6 +5,7 @@ mod lifetimes;
 mod opening;
 mod positioned;
 mod scratch;
+mod sending;
 mod streamed;
 #[path = "../support/mod.rs"]
 mod support;

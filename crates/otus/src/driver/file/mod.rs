@@ -12,6 +12,7 @@ mod operation;
 mod options;
 mod raw;
 mod request;
+mod send;
 mod state;
 
 use std::sync::Arc;
@@ -27,6 +28,9 @@ pub(crate) use operation::Operation;
 pub(crate) use options::Options;
 pub(crate) use raw::Raw;
 pub(crate) use request::{Action, Opening, Request};
+#[cfg(windows)]
+pub(super) use send::Part;
+pub(crate) use send::{Excerpt, Sending};
 
 use super::Core;
 use super::wakeups::Wakeups;

@@ -14,6 +14,7 @@ mod port;
 mod request;
 mod socket;
 mod timer;
+mod transmit;
 
 use std::io;
 use std::mem::MaybeUninit;

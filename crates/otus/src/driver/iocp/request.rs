@@ -2,14 +2,16 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use windows_sys::Win32::System::IO::OVERLAPPED;
 
 use super::socket::{self, Acceptance};
+use super::transmit;
 use crate::driver::descriptor::{Descriptor, Kind, Message, Side, State};
-use crate::driver::sys;
 use crate::driver::wakeups::Wakeups;
+use crate::driver::{file, sys};
 
 /// The most that one flight sends, and so the most that a cancel can leave uncounted.
 const MOST_PER_SEND: usize = 64 * 1024;
@@ -21,6 +23,8 @@ pub(super) enum Request {
     Accept(Option<Box<Acceptance>>),
     Connect,
     Send,
+    /// Holds the file that is being sent.
+    Transmit(Option<Arc<file::Raw>>),
 }
 
 impl Request {
@@ -31,6 +35,7 @@ impl Request {
             Side::Output if matches!(state.active_message().0, Message::Connect(_)) => {
                 Self::Connect
             }
+            Side::Output if transmit::sending(state).is_some() => Self::Transmit(None),
             Side::Output => Self::Send,
         }
     }
@@ -53,6 +58,10 @@ impl Request {
                 Self::Accept(slot) => {
                     slot.insert(Acceptance::new(&socket)?).begin(&socket, overlapped)
                 }
+                Self::Transmit(file) => {
+                    let sending = transmit::sending(state).expect("the message sends a file");
+                    transmit::issue(&socket, sending, MOST_PER_SEND, file, overlapped)
+                }
                 Self::Connect | Self::Send => match state.active_message() {
                     (Message::Connect(address), _) => socket::connect(&socket, address, overlapped),
                     (Message::Some(payload) | Message::All(payload), sent) => {
@@ -74,7 +83,7 @@ impl Request {
         wakeups: &mut Wakeups,
     ) {
         match self {
-            Self::Send if was_cancelled => {
+            Self::Send | Self::Transmit(_) if was_cancelled => {
                 // Any part of it may have gone out, so no later message could be told from it.
                 state.raw().is_torn.store(true, Relaxed);
                 state.output.channel.ready = true;
@@ -100,6 +109,12 @@ impl Request {
                     result.and_then(|_| socket::finish_connect(&sys::as_socket(state.raw())));
                 state.output.channel.ready = true;
                 state.sent(connected.map(|()| 0), wakeups);
+            }
+            Self::Transmit(_) => {
+                let sending = transmit::sending(state).expect("the message sends a file");
+                let result = sending.record(state.raw(), result.map_err(sys::as_on_unix));
+                state.output.channel.ready = true;
+                state.sent(result, wakeups);
             }
             Self::Send => {
                 state.output.channel.ready = true;
