@@ -34,12 +34,9 @@ impl SignalSet {
     /// A set that captures `signals` from now on. It fails as [`add`](Self::add) does.
     pub fn new(handle: &Handle, signals: impl IntoIterator<Item = Signal>) -> io::Result<Self> {
         let (bell, button) = capture::socket_pair()?;
+        let kind = if cfg!(unix) { Kind::LocalStream } else { Kind::TcpStream };
         let set = Self {
-            object: Object::new(
-                &handle.core,
-                sys::from_socket(sys::adopt(bell)?),
-                Kind::TcpStream,
-            )?,
+            object: Object::new(&handle.core, sys::from_socket(sys::adopt(bell)?), kind)?,
             shared: Arc::new(Shared {
                 mailbox: Listed::new(sys::adopt(button)?),
                 members: Mutex::default(),
