@@ -1,12 +1,10 @@
 //! Sending a file to a socket.
 
-use std::task::{Poll, ready};
-
 use bytes::Bytes;
 
 use super::File;
 use crate::base::named::operation;
-use crate::buf::{BufError, BufResult};
+use crate::buf::BufResult;
 use crate::driver::file::{Excerpt, Sending};
 use crate::driver::{Message, Write};
 use crate::net;
@@ -63,10 +61,5 @@ send_file_method!(net::UnixStream);
 pub struct SendFile(Write);
 
 operation!(SendFile => BufResult<usize, FileMessage>, |this, cx| {
-    let outcome = ready!(this.0.poll(cx));
-    let message = FileMessage(outcome.message.into_transfer::<Sending>().excerpt);
-    Poll::Ready(match outcome.error {
-        None => Ok((outcome.sent, message)),
-        Some(error) => Err(BufError::new(error, outcome.sent, message)),
-    })
+    this.0.poll(cx).map(|outcome| outcome.with_buffer(|it: Sending| FileMessage(it.excerpt)))
 });

@@ -166,26 +166,7 @@ fn send_without_copy(
     mut offset: u64,
     len: usize,
 ) -> rustix::io::Result<usize> {
-    use std::{mem, ptr};
-
-    // The call has no flag against `SIGPIPE`, so the signal is held back and then discarded.
-    // SAFETY: zeroes are a valid set, every pointer is to a live one or may be null, and the
-    // thread gets its mask back.
-    unsafe {
-        let [mut sigpipe, mut mask, mut pending]: [libc::sigset_t; 3] = mem::zeroed();
-        libc::sigaddset(&mut sigpipe, libc::SIGPIPE);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &sigpipe, &mut mask);
-        let is_the_programs = libc::sigismember(&mask, libc::SIGPIPE) == 1
-            && libc::sigpending(&mut pending) == 0
-            && libc::sigismember(&pending, libc::SIGPIPE) == 1;
-        let result = rustix::fs::sendfile(socket, file, Some(&mut offset), len);
-        // A short count may hide the failure that raised it.
-        if result != Ok(len) && result != Err(rustix::io::Errno::AGAIN) && !is_the_programs {
-            libc::sigtimedwait(&sigpipe, ptr::null_mut(), &mem::zeroed());
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
-        result
-    }
+    sys::device::without_sigpipe(len, || rustix::fs::sendfile(socket, file, Some(&mut offset), len))
 }
 
 #[cfg(any(target_vendor = "apple", target_os = "freebsd"))]

@@ -77,6 +77,16 @@ pub(in crate::driver) fn write(raw: &Raw, slices: &[IoSlice<'_>]) -> io::Result<
 /// Raises no `SIGPIPE`, and leaves the signal's action alone.
 #[cfg(not(target_vendor = "apple"))]
 pub(in crate::driver) fn write(raw: &Raw, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+    let wanted = slices.iter().map(|slice| slice.len()).sum();
+    Ok(without_sigpipe(wanted, || rustix::io::writev(raw, slices))?)
+}
+
+/// Makes a call that has no flag against `SIGPIPE`, and that is to move `wanted` bytes.
+#[cfg(not(target_vendor = "apple"))]
+pub(in crate::driver) fn without_sigpipe(
+    wanted: usize,
+    call: impl FnOnce() -> Result<usize, Errno>,
+) -> Result<usize, Errno> {
     use std::{mem, ptr};
     // SAFETY: zeroes are a valid set, every pointer is to a live one or may be null, and the
     // thread gets its mask back.
@@ -88,11 +98,13 @@ pub(in crate::driver) fn write(raw: &Raw, slices: &[IoSlice<'_>]) -> io::Result<
         let was_pending = libc::sigismember(&mask, libc::SIGPIPE) == 1
             && libc::sigpending(&mut pending) == 0
             && libc::sigismember(&pending, libc::SIGPIPE) == 1;
-        let result = rustix::io::writev(raw, slices);
-        if result == Err(Errno::PIPE) && !was_pending {
+        let result = call();
+        // A short count may hide the failure that raised it.
+        if result.map_or_else(|error| error == Errno::PIPE, |count| count < wanted) && !was_pending
+        {
             libc::sigtimedwait(&sigpipe, ptr::null_mut(), &mem::zeroed());
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
-        Ok(result?)
+        result
     }
 }
