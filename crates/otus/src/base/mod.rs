@@ -5,6 +5,7 @@ pub(crate) mod error;
 pub(crate) mod job;
 pub(crate) mod lock;
 pub(crate) mod named;
+pub(crate) mod prefetch;
 pub(crate) mod primitives;
 pub(crate) mod token;
 pub(crate) mod unwind;

@@ -43,24 +43,35 @@ impl Pool {
 
     /// A whole, empty block.
     pub(crate) fn take(&mut self) -> BytesMut {
-        while let Some(mut block) = self.lent.pop_front() {
-            if !block.try_reclaim(BLOCK) {
-                // To the back, or one long-lived chunk would hide every block behind it.
-                self.lent.push_back(block);
-                break;
-            }
-            self.free.push(block);
-        }
-        self.free.pop().unwrap_or_else(|| {
+        self.take_free().unwrap_or_else(|| {
             self.gauge.fetch_add(1, Relaxed);
             BytesMut::with_capacity(BLOCK)
         })
     }
 
+    /// Like `take`, but allocates nothing.
+    #[inline]
+    pub(crate) fn take_free(&mut self) -> Option<BytesMut> {
+        while let Some(block) = self.lent.front_mut() {
+            if !block.try_reclaim(BLOCK) {
+                // To the back, or one long-lived chunk would hide every block behind it.
+                self.lent.rotate_left(1);
+                break;
+            }
+            self.free.extend(self.lent.pop_front());
+        }
+        self.free.pop()
+    }
+
+    /// The blocks that have been retired and not taken again.
+    pub(crate) fn blocks(&self) -> usize {
+        self.lent.len() + self.free.len()
+    }
+
     /// Takes back a block that has no more use but to its chunks.
     pub(crate) fn retire(&mut self, block: BytesMut) {
         self.lent.push_back(block);
-        if self.lent.len() + self.free.len() > self.most_kept {
+        if self.blocks() > self.most_kept {
             self.lent.pop_front();
             self.gauge.fetch_sub(1, Relaxed);
         }

@@ -29,7 +29,8 @@ pub(super) trait Contract {
     /// Takes on a new descriptor.
     fn attach(&self, state: &mut State) -> io::Result<()>;
 
-    /// Whether `start` would itself send the first message, so that no call need be tried.
+    /// Whether the first message is better sent by `start` than by a call, which will otherwise be
+    /// made.
     fn performs_output(&self, _core: &Core, _state: &State) -> bool {
         false
     }

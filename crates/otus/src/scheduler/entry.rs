@@ -75,6 +75,13 @@ impl<P: Poller> Scheduler<P> {
         self.with_runner(|runner| runner.is_some_and(|runner| runner.takes_jobs.get()))
     }
 
+    /// Whether more jobs are waiting on this thread's lane.
+    #[inline]
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub(crate) fn has_backlog_here(&self) -> bool {
+        self.with_runner(|runner| runner.is_some_and(|runner| runner.backlog() > 0))
+    }
+
     /// The index, and the driver's part, of the lane that this thread has claimed.
     #[inline]
     pub(crate) fn with_own_lane<R>(&self, body: impl FnOnce(Option<(usize, &P::Lane)>) -> R) -> R {

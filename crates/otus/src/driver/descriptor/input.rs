@@ -51,17 +51,6 @@ impl Reader {
 }
 
 impl Input {
-    pub(super) fn abort_all(&mut self, cause: Abort, wakeups: &mut Wakeups) {
-        for ticket in self.readers.all_tickets() {
-            let served = self.readers.is_front(ticket) && self.inbox.satisfies(1);
-            let reader = self.readers.member(ticket);
-            if reader.aborted.is_none() {
-                (reader.aborted, reader.was_served) = (Some(cause), served);
-                reader.wake(wakeups);
-            }
-        }
-    }
-
     #[inline]
     pub(super) fn leave(&mut self, ticket: u32, wakeups: &mut Wakeups) {
         if let Some(waker) = self.readers.remove(ticket).waker {
@@ -72,13 +61,43 @@ impl Input {
 }
 
 impl State {
+    pub(super) fn abort_readers(
+        &mut self,
+        descriptor: &Descriptor,
+        cause: Abort,
+        wakeups: &mut Wakeups,
+    ) {
+        let was_woken = self.input.readers.front_mut().is_some_and(|reader| reader.waker.is_none());
+        if was_woken && self.reader_can_help_itself() && !self.input.inbox.satisfies(1) {
+            self.try_receive(descriptor);
+        }
+        let input = &mut self.input;
+        for ticket in input.readers.all_tickets() {
+            let served = input.readers.is_front(ticket) && input.inbox.satisfies(1);
+            let reader = input.readers.member(ticket);
+            if reader.aborted.is_none() {
+                (reader.aborted, reader.was_served) = (Some(cause), served);
+                reader.wake(wakeups);
+            }
+        }
+    }
+
+    /// If so, the call is left to the reader's own job, which then finds the bytes and the socket
+    /// still in the cache.
     #[inline]
+    fn reader_can_help_itself(&self) -> bool {
+        self.input.channel.ready
+            && self.input.channel.flight.is_none()
+            && self.kind == Kind::TcpStream
+    }
+
+    #[inline(always)]
     pub(super) fn advance_input(&mut self, descriptor: &Arc<Descriptor>, wakeups: &mut Wakeups) {
         if let Some(reader) = self.input.readers.front_mut()
             && reader.waker.is_some()
         {
             let need = reader.need as usize;
-            if self.fill(descriptor, need) {
+            if need == 1 && self.reader_can_help_itself() || self.fill(descriptor, need) {
                 self.input.readers.front_mut().into_iter().for_each(|reader| reader.wake(wakeups));
             }
         }

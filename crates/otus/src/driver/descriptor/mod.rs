@@ -125,16 +125,16 @@ struct Rare {
 
 impl Descriptor {
     /// Changes the state, takes the steps that follow, and then wakes whom they concern.
-    #[inline]
+    #[inline(always)]
     fn update<R>(self: &Arc<Self>, change: impl FnOnce(&mut State, &mut Wakeups) -> R) -> R {
         let mut wakeups = Wakeups::default();
         let result = self.update_into(&mut wakeups, change);
-        wakeups.deliver(&self.core);
+        wakeups.deliver_last(&self.core);
         result
     }
 
     /// Like `update`, but leaves the wakes to the caller.
-    #[inline]
+    #[inline(always)]
     pub(super) fn update_into<R>(
         self: &Arc<Self>,
         wakeups: &mut Wakeups,
@@ -169,7 +169,7 @@ impl Descriptor {
 
     fn abort_all(&self, state: &mut State, cause: Abort, wakeups: &mut Wakeups) {
         self.epoch.fetch_add(1, Relaxed);
-        state.input.abort_all(cause, wakeups);
+        state.abort_readers(self, cause, wakeups);
         state.output.abort_all(cause, wakeups);
     }
 }

@@ -181,9 +181,12 @@ impl Output {
 }
 
 impl State {
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance_output(&mut self, descriptor: &Arc<Descriptor>, wakeups: &mut Wakeups) {
-        if self.output.active.is_some() {
+        if let Some(ticket) = self.output.active
+            && (self.output.channel.flight.is_none()
+                || self.output.entries.member(ticket).status != Status::Wanted)
+        {
             self.pump(descriptor, wakeups);
         }
     }
@@ -211,8 +214,8 @@ impl State {
                 unwanted.map(io::Error::from).or_else(|| self.rare.as_mut()?.orphaned_error.take())
             {
                 self.conclude(ticket, Some(error), wakeups);
-            } else if descriptor.core.poller.engine.performs_output(&descriptor.core, self)
-                || !self.may_try(ticket)
+            } else if !self.may_try(ticket)
+                || descriptor.core.poller.engine.performs_output(&descriptor.core, self)
             {
                 return self.start(descriptor, Side::Output);
             } else if calls == CALLS_IN_A_ROW {

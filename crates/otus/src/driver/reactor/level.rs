@@ -4,7 +4,6 @@
 //! descriptor is listed only from a call that would block until its next event.
 #![allow(unsafe_code)]
 
-use std::collections::BTreeMap;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -26,7 +25,10 @@ pub(super) struct Level {
 
 #[derive(Default)]
 struct List {
-    wanted: BTreeMap<RawFd, Wanted>,
+    /// By descriptor number.
+    wanted: Vec<Option<Wanted>>,
+    /// Empty, and kept for its capacity.
+    spare: Vec<PollFd<'static>>,
     /// The leader is in `poll`, with a copy of `wanted`.
     is_polling: bool,
     round: u64,
@@ -71,7 +73,7 @@ impl Selector for Level {
         let event = if side == Side::Input { PollFlags::IN } else { PollFlags::OUT };
         let mut list = self.list();
         let nothing = Wanted { key, events: PollFlags::empty() };
-        let wanted = list.wanted.entry(raw.as_raw_fd()).or_insert(nothing);
+        let wanted = list.place(raw.as_raw_fd()).get_or_insert(nothing);
         if !wanted.events.contains(event) {
             wanted.events |= event;
             if list.is_polling {
@@ -82,7 +84,7 @@ impl Selector for Level {
 
     fn remove(&self, raw: &OwnedFd) {
         let mut list = self.list();
-        if list.wanted.remove(&raw.as_raw_fd()).is_some() && list.is_polling {
+        if list.place(raw.as_raw_fd()).take().is_some() && list.is_polling {
             // `poll` would keep the socket open, and its port taken, past the close. The leader
             // needs no descriptor's lock to end its round, so this wait is short.
             self.sound_alarm(&mut list);
@@ -99,12 +101,16 @@ impl Selector for Level {
         let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
 
         let mut list = self.list();
-        let mut polled = Vec::with_capacity(list.wanted.len() + 1);
-        polled.push(PollFd::new(&self.alarm.0, PollFlags::IN));
-        polled.extend(list.wanted.iter().map(|(&number, wanted)| {
-            // SAFETY: a descriptor is removed before it is closed, and that waits for this round.
-            PollFd::from_borrowed_fd(unsafe { BorrowedFd::borrow_raw(number) }, wanted.events)
-        }));
+        let mut polled = std::mem::take(&mut list.spare);
+        let wanted = (0..)
+            .zip(&list.wanted)
+            .filter_map(|(number, wanted)| Some((number, wanted.as_ref()?.events)));
+        polled.extend([(self.alarm.0.as_raw_fd(), PollFlags::IN)].into_iter().chain(wanted).map(
+            |(number, events)| {
+                // SAFETY: a descriptor is removed before it is closed, and that waits for this round.
+                PollFd::from_borrowed_fd(unsafe { BorrowedFd::borrow_raw(number) }, events)
+            },
+        ));
         list.is_polling = true;
         drop(list);
 
@@ -112,6 +118,8 @@ impl Selector for Level {
 
         let mut list = self.list();
         found.extend(polled[1..].iter().filter_map(|polled| list.settle(polled)));
+        polled.clear();
+        list.spare = polled;
         list.is_polling = false;
         list.round += 1;
         if list.is_interrupted {
@@ -138,11 +146,19 @@ impl Selector for Level {
 }
 
 impl List {
+    fn place(&mut self, number: RawFd) -> &mut Option<Wanted> {
+        let index = number as usize;
+        if index >= self.wanted.len() {
+            self.wanted.resize_with(index + 1, || None);
+        }
+        &mut self.wanted[index]
+    }
+
     /// Turns what `poll` said of a descriptor into an event, which is then no longer wanted.
     fn settle(&mut self, polled: &PollFd<'_>) -> Option<Event> {
         let events = Some(polled.revents()).filter(|events| !events.is_empty())?;
         let number = polled.as_fd().as_raw_fd();
-        let wanted = self.wanted.get_mut(&number)?;
+        let wanted = self.place(number).as_mut()?;
         let event = Event {
             key: wanted.key,
             readable: events.contains(PollFlags::IN),
@@ -151,7 +167,7 @@ impl List {
         };
         wanted.events -= events;
         if event.exceptional || wanted.events.is_empty() {
-            self.wanted.remove(&number);
+            *self.place(number) = None;
         }
         Some(event)
     }

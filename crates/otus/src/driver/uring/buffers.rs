@@ -1,15 +1,15 @@
 //! The ring of buffers that the kernel receives into.
 //!
-//! The spare capacity of each block in `lent` is the kernel's. A completion moves some of it into
-//! a chunk, and a block that the kernel has finished with is replaced at once, so the ring runs dry
-//! only within one batch. It starts small and doubles when it does, since the kernel cycles through
-//! all of it and a ring larger than the load only wastes cache.
+//! The spare capacity of each block in `lent` is the kernel's, and a completion moves some of it
+//! into a chunk. A spent block goes back into the ring once its chunks are gone. New blocks are added
+//! only when the ring runs dry, since the kernel cycles through all of them and more than the load
+//! needs only waste cache.
 #![allow(unsafe_code)]
 
-use std::io;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Release;
+use std::{io, mem};
 
 use bytes::{Bytes, BytesMut};
 use io_uring::types::BufRingEntry;
@@ -17,20 +17,25 @@ use io_uring::{IoUring, cqueue};
 use rustix::io::Errno;
 use rustix::mm::{self, MapFlags, ProtFlags};
 
+use slab::Slab;
+
 use crate::buf::Pool;
 use crate::driver::Config;
 
 /// `IOU_PBUF_RING_INC`: many small receives share a buffer.
 const INCREMENTAL: u16 = 2;
+/// Blocks that the ring always has.
+const LEAST: usize = 2;
 
 pub(super) struct Buffers {
     entries: NonNull<BufRingEntry>,
     slots: u16,
     tail: u16,
     /// By buffer id.
-    lent: Vec<BytesMut>,
+    lent: Slab<BytesMut>,
     most: u16,
-    ran_dry: bool,
+    /// Receives that found the ring empty.
+    misses: usize,
     pool: Pool,
 }
 
@@ -58,9 +63,9 @@ impl Buffers {
             entries,
             slots,
             tail: 0,
-            lent: Vec::new(),
+            lent: Slab::new(),
             most: config.pool_blocks,
-            ran_dry: false,
+            misses: 0,
             pool: config.pool(),
         };
         let flags = if incremental { INCREMENTAL } else { 0 };
@@ -73,8 +78,7 @@ impl Buffers {
                 flags,
             )?
         };
-        buffers.grow();
-        buffers.publish();
+        buffers.restock();
         Ok(buffers)
     }
 
@@ -82,15 +86,9 @@ impl Buffers {
         usize::from(slots) * size_of::<BufRingEntry>()
     }
 
-    fn grow(&mut self) {
-        for id in self.lent.len()..(self.lent.len() * 2).max(2).min(self.most.into()) {
-            self.lent.push(self.pool.take());
-            self.provide(id as u16);
-        }
-    }
-
-    fn provide(&mut self, id: u16) {
-        let room = self.lent[usize::from(id)].spare_capacity_mut();
+    fn provide(&mut self, block: BytesMut) {
+        let id = self.lent.insert(block);
+        let room = self.lent[id].spare_capacity_mut();
         // SAFETY: the slot is within the mapping, and free, since there are no more blocks than
         // slots. The writes leave out the last two bytes, which in the first slot are the tail.
         unsafe {
@@ -98,7 +96,7 @@ impl Buffers {
                 self.entries.as_ptr().add(usize::from(self.tail & (self.slots - 1))).cast::<u8>();
             slot.cast::<u64>().write(room.as_mut_ptr().expose_provenance() as u64);
             slot.add(8).cast::<u32>().write(room.len() as u32);
-            slot.add(12).cast::<u16>().write(id);
+            slot.add(12).cast::<u16>().write(id as u16);
         }
         self.tail = self.tail.wrapping_add(1);
     }
@@ -106,7 +104,7 @@ impl Buffers {
     /// Takes the bytes of a completion, if it has any. Completions must come in their order.
     #[inline]
     pub(super) fn take(&mut self, entry: &cqueue::Entry) -> Option<Bytes> {
-        self.ran_dry |= entry.result() == -Errno::NOBUFS.raw_os_error();
+        self.misses += usize::from(entry.result() == -Errno::NOBUFS.raw_os_error());
         let id = cqueue::buffer_select(entry.flags())?;
         let block = &mut self.lent[usize::from(id)];
         let count = usize::try_from(entry.result()).unwrap_or(0);
@@ -115,21 +113,35 @@ impl Buffers {
         unsafe { block.set_len(count) };
         let bytes = block.split().freeze();
         if !cqueue::buffer_more(entry.flags()) {
-            let spent = std::mem::replace(block, self.pool.take());
-            self.pool.retire(spent);
-            self.provide(id);
+            self.pool.retire(self.lent.remove(id.into()));
         }
         Some(bytes)
     }
 
-    /// Shows the kernel the new blocks. Called after each batch.
-    pub(super) fn publish(&mut self) {
-        if std::mem::take(&mut self.ran_dry) {
-            self.grow();
+    /// Gives the kernel the blocks that have come free, and new ones if it is short of them.
+    #[inline]
+    pub(super) fn restock(&mut self) {
+        let tail = self.tail;
+        // At most doubled, since one block may serve many of the receives that found none.
+        let mut missing = mem::take(&mut self.misses).min(self.pool.blocks().max(self.stock()));
+        while self.stock() < self.most.into() {
+            let is_short = missing > 0 || self.stock() < LEAST;
+            let Some(block) = self.pool.take_free().or_else(|| is_short.then(|| self.pool.take()))
+            else {
+                break;
+            };
+            missing = missing.saturating_sub(1);
+            self.provide(block);
         }
-        // SAFETY: the tail is within the mapping, and the kernel only reads it.
-        unsafe { AtomicU16::from_ptr(BufRingEntry::tail(self.entries.as_ptr()).cast_mut()) }
-            .store(self.tail, Release);
+        if self.tail != tail {
+            // SAFETY: the tail is within the mapping, and the kernel only reads it.
+            unsafe { AtomicU16::from_ptr(BufRingEntry::tail(self.entries.as_ptr()).cast_mut()) }
+                .store(self.tail, Release);
+        }
+    }
+
+    fn stock(&self) -> usize {
+        self.lent.len()
     }
 }
 

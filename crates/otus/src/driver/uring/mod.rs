@@ -93,7 +93,12 @@ impl Contract for Uring {
     fn performs_output(&self, core: &Core, state: &State) -> bool {
         state.kind.is_stream_socket()
             && state.output.unsent().is_some()
-            && core.with_own_lane(|lane| lane.is_some())
+            && core.with_own_lane(|lane| {
+                // A lone send has nothing to share a system call with, and saves a turn by going directly.
+                lane.is_some_and(|(_, lane)| {
+                    !lane.ring().take_first_of_batch() || core.has_backlog_here()
+                })
+            })
     }
 
     #[inline]
@@ -159,7 +164,7 @@ impl Contract for Uring {
 
     fn turn(&self, core: &Core, lane: &Lane) -> io::Result<bool> {
         // If it is taken, the lane's runner is asleep in the ring or someone is reaping it.
-        let Some(completions) = lane.ring().try_completions() else { return Ok(false) };
+        let Some(mut completions) = lane.ring().try_completions() else { return Ok(false) };
         completions.submit()?;
         Ok(reap(completions, core, lane))
     }
@@ -172,7 +177,7 @@ impl Contract for Uring {
         watcher: bool,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
-        let completions = lane.ring().completions();
+        let mut completions = lane.ring().completions();
         let unclaimed =
             core.unclaimed_lanes().map(Lane::ring).filter(|ring| watcher && ring.has_flights());
         let mut rings: SmallVec<[_; 4]> = unclaimed.collect();
@@ -182,6 +187,7 @@ impl Contract for Uring {
             completions.submit_and_wait(timeout)
         } else {
             rings.push(lane.ring());
+            completions.restock();
             wait_for_any(&rings, timeout).and_then(|()| completions.submit())
         };
         bell.disarm();
@@ -212,6 +218,7 @@ fn wait_for_any(rings: &[&Ring], mut timeout: Option<Duration>) -> io::Result<()
 
 fn reap(mut completions: ring::Completions<'_>, core: &Core, lane: &Lane) -> bool {
     if completions.is_empty() {
+        lane.ring().begin_batch();
         return false;
     }
     lane.delivering(core, move |wakeups| {
@@ -221,6 +228,7 @@ fn reap(mut completions: ring::Completions<'_>, core: &Core, lane: &Lane) -> boo
         drop(completions);
         files.into_iter().for_each(|landing| landing.report(wakeups));
     });
+    lane.ring().begin_batch();
     true
 }
 

@@ -7,9 +7,10 @@
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
+use std::{array, mem};
 use std::{io, ptr};
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
@@ -23,6 +24,7 @@ use super::file::{Landing, Parcel};
 use super::token::{FILE, Request, Token};
 use crate::base::error::while_doing;
 use crate::base::lock::{Guard, Lock};
+use crate::base::prefetch::prefetch;
 use crate::driver::Config;
 use crate::driver::descriptor::Descriptor;
 
@@ -41,6 +43,8 @@ pub(in crate::driver) struct Ring {
     backlog: Lock<VecDeque<squeue::Entry>>,
     buffers: Lock<Option<Buffers>>,
     has_buffers: bool,
+    /// No send has been made since the last turn. A hint, so races do not matter.
+    batch_is_fresh: AtomicBool,
     /// How other threads interrupt a ring that only its owner may submit to.
     doorbell: Option<OwnedFd>,
     // Each is written under one of the locks.
@@ -68,6 +72,7 @@ impl Ring {
             uring,
             backlog: Lock::default(),
             has_buffers: buffers.is_some(),
+            batch_is_fresh: AtomicBool::new(false),
             buffers: Lock::new(buffers),
             doorbell: config
                 .local
@@ -91,6 +96,18 @@ impl Ring {
 
     pub(in crate::driver) fn system_calls(&self) -> u64 {
         self.entered.load(Relaxed) as u64
+    }
+
+    pub(super) fn begin_batch(&self) {
+        self.batch_is_fresh.store(true, Relaxed);
+    }
+
+    /// Whether the caller's send is the first since the last turn.
+    #[inline]
+    pub(super) fn take_first_of_batch(&self) -> bool {
+        let is_first = self.batch_is_fresh.load(Relaxed);
+        self.batch_is_fresh.store(false, Relaxed);
+        is_first
     }
 
     pub(super) fn has_flights(&self) -> bool {
@@ -278,6 +295,15 @@ fn set_up(config: &Config) -> io::Result<IoUring> {
     }
 }
 
+/// Reads a few completions ahead, so that their descriptors reach the cache in time.
+fn prefetching(mut queue: cqueue::CompletionQueue<'_>) -> impl Iterator<Item = cqueue::Entry> {
+    let mut fetch = move || {
+        queue.next().inspect(|entry| prefetch(entry.user_data() as usize, size_of::<Descriptor>()))
+    };
+    let mut ahead: [_; 4] = array::from_fn(|_| fetch());
+    (0..ahead.len()).cycle().map_while(move |place| mem::replace(&mut ahead[place], fetch()))
+}
+
 /// The right to reap a ring.
 pub(super) struct Completions<'a> {
     ring: &'a Ring,
@@ -286,17 +312,23 @@ pub(super) struct Completions<'a> {
 
 impl Completions<'_> {
     /// Enters the kernel only if there is a reason to.
-    pub(super) fn submit(&self) -> io::Result<()> {
+    pub(super) fn submit(&mut self) -> io::Result<()> {
+        self.restock();
         match self.ring.queued() {
             (0, false, _) => Ok(()),
             (count, ..) => self.ring.enter(count, 0, None).map(drop),
         }
     }
 
-    pub(super) fn submit_and_wait(&self, timeout: Option<Duration>) -> io::Result<()> {
+    pub(super) fn submit_and_wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
+        self.restock();
         let (count, _, backlogged) = self.ring.queued();
         let timeout = if backlogged { until_retry(timeout) } else { timeout };
         self.ring.enter(count, 1, timeout).map(drop)
+    }
+
+    pub(super) fn restock(&mut self) {
+        self.buffers.iter_mut().for_each(Buffers::restock);
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -314,7 +346,7 @@ impl Completions<'_> {
         let (ring, mut landings) = (self.ring, Vec::new());
         let mut landed = ring.landed.load(Relaxed);
         // SAFETY: the guard gives this thread the completion queue.
-        for entry in unsafe { ring.uring.completion_shared() } {
+        for entry in prefetching(unsafe { ring.uring.completion_shared() }) {
             let is_last = !cqueue::more(entry.flags());
             match entry.user_data() {
                 DOORBELL if is_last => ring.watch_doorbell(),
@@ -337,7 +369,7 @@ impl Completions<'_> {
             }
         }
         ring.landed.store(landed, Relaxed);
-        self.buffers.iter_mut().for_each(Buffers::publish);
+        self.restock();
         landings
     }
 }
