@@ -97,7 +97,10 @@ impl<P: Poller> Scheduler<P> {
         self.with_runner(|outer| {
             let own;
             let runner = match outer {
-                Some(runner) => runner,
+                Some(runner) => {
+                    runner.get_up_early();
+                    runner
+                }
                 None => {
                     own = Runner::claim(self)?;
                     &own

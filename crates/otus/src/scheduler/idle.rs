@@ -225,6 +225,24 @@ impl<P: Poller> Runner<'_, P> {
         }
     }
 
+    /// Whether jobs taken from a stuck runner could go to anyone but that runner, which would then
+    /// run them out of order.
+    pub(super) fn can_place_jobs(&self) -> bool {
+        self.takes_jobs.get() || {
+            let idle = self.scheduler.idle.lock();
+            idle.busy > 1 + usize::from(self.busy.get())
+                || idle.others.iter().chain(&idle.watcher).any(|sleeper| sleeper.takes_jobs)
+        }
+    }
+
+    /// Called as a nested entry starts. If a waker makes it, this runner may still be listed as
+    /// asleep.
+    pub(super) fn get_up_early(&self) {
+        if !self.busy.get() {
+            drop(GetUp(self));
+        }
+    }
+
     /// Called before user code runs.
     #[inline]
     pub(super) fn become_busy(&self) {

@@ -63,7 +63,7 @@ impl<'a, P: Poller> Runner<'a, P> {
         for lane in self.other_lanes() {
             // A sleeper looks stuck too, but has nothing to take.
             let stuck = is_due && lane.suspected.swap(true, Relaxed);
-            if stuck && lane.len() > 0 {
+            if stuck && lane.len() > 0 && self.can_place_jobs() {
                 let mut jobs = lane.with_jobs(std::mem::take);
                 self.with_jobs(|own| own.append(&mut jobs));
                 self.lane.tally.add_alone(Count::Steals, 1);

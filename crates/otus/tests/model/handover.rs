@@ -1,12 +1,13 @@
 //! What one entry leaves behind reaches the next runner, whole and in order.
 
 use std::future::poll_fn;
+use std::io::Write;
 use std::sync::mpsc;
 use std::task::Poll;
 use std::thread;
 use std::time::Duration;
 
-use otus::{Executor, time};
+use otus::{Executor, Job, time};
 
 use crate::support::*;
 use crate::tools::*;
@@ -99,5 +100,58 @@ fn posts_keep_their_order_around_an_entry() {
         ctx.block_on(async { post(3) });
         ctx.run();
         assert_eq!(order.try_iter().collect::<Vec<_>>(), [0, 1, 2, 3]);
+    });
+}
+
+#[test]
+fn a_lone_runner_keeps_its_order_beside_a_blocking_call() {
+    on_every_backend(|backend| {
+        let (ctx, (sender, order)) = (shared(backend), mpsc::channel());
+        let (handle, timer) = (ctx.handle(), time::Timer::after(&ctx, FOREVER));
+        let wait = timer.wait();
+        ctx.post(move || {
+            for number in 0..3 {
+                // Long enough to look stuck.
+                thread::sleep(10 * MS);
+                let sender = sender.clone();
+                handle.post(move || sender.send(number).unwrap());
+            }
+            timer.cancel();
+        });
+        thread::scope(|threads| {
+            threads.spawn(|| ctx.wait_for(wait).unwrap().unwrap_err());
+            ctx.run().unwrap();
+        });
+        assert_eq!(order.iter().collect::<Vec<_>>(), [0, 1, 2]);
+    });
+}
+
+#[test]
+fn a_handler_that_runs_inside_its_wake_can_make_a_blocking_call() {
+    #[derive(Clone)]
+    struct Inline;
+    impl Executor for Inline {
+        fn execute(&self, job: Job) {
+            job.run();
+        }
+
+        fn running_in_this_thread(&self) -> bool {
+            true
+        }
+    }
+
+    on_every_context(|ctx| {
+        let ((stream, mut peer), handle, done) =
+            (with_peer(&ctx), ctx.handle(), Counter::default());
+        let (read, mut trigger, bump) = (stream.recv(), peer.try_clone().unwrap(), done.bumper());
+        Inline.submit(read, move |_| {
+            let read = started(stream.recv());
+            peer.write_all(b"second").unwrap();
+            assert_eq!(&handle.wait_for(read).unwrap().unwrap().unwrap()[..], b"second");
+            bump();
+        });
+        trigger.write_all(b"!").unwrap();
+        ctx.run();
+        assert_eq!(done.get(), 1);
     });
 }
