@@ -48,7 +48,7 @@ impl Parker {
     /// May return early.
     pub(super) fn park(&self, timeout: Option<Duration>) {
         let mut woken = self.woken.lock().unwrap_or_else(PoisonError::into_inner);
-        if !*woken {
+        if !*woken && timeout != Some(Duration::ZERO) {
             woken = match timeout {
                 Some(timeout) => {
                     self.signal
