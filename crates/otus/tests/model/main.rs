@@ -6,5 +6,9 @@ mod support;
 #[path = "../core/tools.rs"]
 mod tools;
 
+#[cfg(target_os = "linux")]
+mod faults;
 mod handover;
+mod link;
 mod panics;
+mod sequences;
