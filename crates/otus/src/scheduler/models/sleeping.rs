@@ -9,7 +9,7 @@ use loom::thread::JoinHandle;
 
 use super::{Core, Gate, beside, in_both_shapes};
 use crate::base::job::Job;
-use crate::scheduler::{Alarm, Limits};
+use crate::scheduler::{Alarm, Limits, park_on};
 
 fn run(core: &Core) -> usize {
     core.run(Limits::RUN).unwrap()
@@ -140,7 +140,8 @@ fn loom_a_runner_that_leaves_hands_its_jobs_over() {
 fn loom_a_runner_that_leaves_hands_its_operations_over() {
     in_both_shapes(2, 2, |core| {
         let (last, runner) = (last_job(core), runners::<1>(core));
-        let queue = core.block_on(async { own_queue(core) }).unwrap();
+        // It runs no user code, so the watcher has no reason to tick.
+        let queue = core.enter(false, |_| Ok(own_queue(core))).unwrap();
         core.poller.complete(queue, last);
         assert_eq!(jobs_run(runner), 1);
     });
@@ -212,10 +213,10 @@ fn loom_a_post_from_outside_passes_over_a_blocking_call() {
 
 #[test]
 fn loom_a_timer_armed_from_outside_fires() {
-    in_both_shapes(2, 1, |core| {
+    in_both_shapes(2, 2, |core| {
         core.work_started();
         let runners = runners::<2>(core);
-        crate::scheduler::park_on(due_timer(core));
+        park_on(due_timer(core));
         core.stop();
         assert_eq!(jobs_run(runners), 0);
     });
