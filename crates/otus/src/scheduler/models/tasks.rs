@@ -1,11 +1,14 @@
 //! The races of a task's wakers, join handle, job and teardown.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use loom::cell::Cell;
 use loom::sync::Mutex;
+use loom::sync::atomic::AtomicBool;
+use loom::sync::atomic::Ordering::Relaxed;
 
 use super::mock::{Mock, Shape};
 use super::{Core, beside, explore, scheduler, spawn};
@@ -69,11 +72,14 @@ impl Future for TwoPolls {
     }
 }
 
-fn start(core: &Core, lend: impl FnOnce(Waker) + Send + 'static) -> Join<Tracked> {
+fn launch<F: Future<Output: Send> + Send + 'static>(core: &Core, future: F) -> Join<F::Output> {
     core.work_started();
     let home = OnScheduler { core: core.clone(), _cell: loom::alloc::Track::new(()) };
-    let future = TwoPolls { polls: Tracked::new(), lend: Some(Box::new(lend)) };
     task::spawn(home, future, Options::default()).unwrap()
+}
+
+fn start(core: &Core, lend: impl FnOnce(Waker) + Send + 'static) -> Join<Tracked> {
+    launch(core, TwoPolls { polls: Tracked::new(), lend: Some(Box::new(lend)) })
 }
 
 /// A task that has been polled once, and its waker.
@@ -87,7 +93,7 @@ fn waiting(core: &Core) -> (Join<Tracked>, Waker) {
 }
 
 fn join(mut task: Join<Tracked>) -> Result<Tracked, TaskError> {
-    park_on(std::future::poll_fn(|cx| task.poll(cx.waker())))
+    park_on(poll_fn(|cx| task.poll(cx.waker())))
 }
 
 fn run(core: &Core) -> usize {
@@ -104,6 +110,27 @@ fn loom_a_wake_during_a_poll_leads_to_another() {
         let task = start(core, |waker| drop(spawn(|| waker.wake())));
         assert_eq!(run(core), 2);
         join(task).unwrap();
+    });
+}
+
+#[test]
+fn loom_a_poll_sees_what_came_before_its_wake() {
+    with_scheduler(2, |core| {
+        let flag = Arc::new(AtomicBool::new(false));
+        let mut setter = Some(flag.clone());
+        let future = poll_fn(move |cx| {
+            if let Some(flag) = setter.take() {
+                let waker = cx.waker().clone();
+                spawn(move || {
+                    flag.store(true, Relaxed);
+                    waker.wake();
+                });
+            }
+            if flag.load(Relaxed) { Poll::Ready(()) } else { Poll::Pending }
+        });
+        let task = launch(core, future);
+        run(core);
+        assert!(task.is_finished());
     });
 }
 
