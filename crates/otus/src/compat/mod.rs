@@ -1,1 +1,16 @@
-//! Adapters for other crates.
+//! Adapters to other crates' traits. None needs another runtime.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `tokio-io` | tokio's `AsyncRead`, `AsyncBufRead` and `AsyncWrite` on `Compat` and its halves |
+//! | `futures-io` | The same three traits of the futures crate |
+//! | `hyper` | hyper's I/O traits on `Compat`, and a server and a client in `compat::hyper` |
+
+#[cfg(any(feature = "tokio-io", feature = "futures-io", feature = "hyper"))]
+mod stream;
+
+#[cfg(feature = "hyper")]
+pub mod hyper;
+
+#[cfg(any(feature = "tokio-io", feature = "futures-io", feature = "hyper"))]
+pub use stream::{Compat, CompatReader, CompatWriter};

@@ -170,6 +170,18 @@ impl ResolvesServerCert for ByName {
 
 macro_rules! wraps_rustls {
     ($name:ident) => {
+        #[cfg(feature = "hyper")]
+        impl $name {
+            /// The same settings, with these application protocols if they name none.
+            pub(crate) fn or_alpn(&self, protocols: &[&[u8]]) -> Self {
+                let mut config = rustls::$name::clone(&self.0);
+                if config.alpn_protocols.is_empty() {
+                    config.alpn_protocols = owned(protocols);
+                }
+                config.into()
+            }
+        }
+
         impl From<rustls::$name> for $name {
             fn from(config: rustls::$name) -> Self {
                 Self(Arc::new(config))

@@ -3,6 +3,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(feature = "futures-io")]
+mod adapters;
+#[cfg(feature = "hyper")]
+mod http;
+
 #[cfg(feature = "tls")]
 mod authority;
 #[cfg(feature = "tls")]

@@ -1,0 +1,45 @@
+//! What a server asks of a tower service.
+
+use std::error::Error;
+use std::future::poll_fn;
+
+use hyper::body::{Body, Incoming};
+use hyper::{Request, Response};
+use tower_service::Service;
+
+pub(super) type AnyError = Box<dyn Error + Send + Sync>;
+
+/// Any tower service from a `Request<Incoming>` to a `Response` that is `Clone + Send`, as its
+/// future and body are `Send`. An axum `Router` is one. This trait is sealed.
+pub trait HttpService: sealed::Respond + Clone + Send + 'static {}
+
+impl<S: sealed::Respond + Clone + Send + 'static> HttpService for S {}
+
+pub(super) mod sealed {
+    use super::{AnyError, Body, Incoming, Request, Response};
+
+    #[allow(unreachable_pub)]
+    pub trait Respond {
+        type Body: Body<Data: Send, Error: Into<AnyError>> + Send + 'static;
+
+        fn respond(
+            self,
+            request: Request<Incoming>,
+        ) -> impl Future<Output = Result<Response<Self::Body>, AnyError>> + Send + 'static;
+    }
+}
+
+impl<S, B> sealed::Respond for S
+where
+    S: Service<Request<Incoming>, Response = Response<B>> + Send + 'static,
+    S::Future: Send,
+    S::Error: Into<AnyError>,
+    B: Body<Data: Send, Error: Into<AnyError>> + Send + 'static,
+{
+    type Body = B;
+
+    async fn respond(mut self, request: Request<Incoming>) -> Result<Response<B>, AnyError> {
+        poll_fn(|cx| self.poll_ready(cx)).await.map_err(Into::into)?;
+        self.call(request).await.map_err(Into::into)
+    }
+}

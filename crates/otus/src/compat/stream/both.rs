@@ -1,0 +1,43 @@
+//! Both halves in one value.
+
+use crate::executor::Handle;
+use crate::io::Stream;
+
+use super::{CompatReader, CompatWriter};
+
+/// A [`Stream`] as other crates' `AsyncRead`, `AsyncBufRead` and `AsyncWrite`. It is `Unpin`.
+///
+/// It reads as a [`CompatReader`] and writes as a [`CompatWriter`], which say what a cancel and a
+/// drop do.
+#[derive(Debug)]
+pub struct Compat<S: Stream> {
+    pub(super) reader: CompatReader<S>,
+    pub(super) writer: CompatWriter<S>,
+}
+
+impl<S: Stream> Compat<S> {
+    /// Wraps `stream`. The context of `handle` finishes a send that outlives the adapter.
+    pub fn new(handle: &Handle, stream: S) -> Self {
+        Self {
+            reader: CompatReader::new(stream.clone()),
+            writer: CompatWriter::new(handle, stream),
+        }
+    }
+
+    /// The stream inside.
+    pub fn get_ref(&self) -> &S {
+        self.reader.get_ref()
+    }
+
+    /// The two halves, for two tasks. They share no lock.
+    pub fn into_split(self) -> (CompatReader<S>, CompatWriter<S>) {
+        (self.reader, self.writer)
+    }
+
+    /// Keeps `value` until the adapter is dropped and its last send has ended.
+    #[cfg(feature = "hyper")]
+    pub(in crate::compat) fn keeping(mut self, value: impl Send + Sync + 'static) -> Self {
+        self.writer.keepsake = Some(Box::new(value));
+        self
+    }
+}
