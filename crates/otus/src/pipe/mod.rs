@@ -13,14 +13,17 @@
 //! child.wait()?;
 //! # std::io::Result::Ok(())
 //! ```
-#![cfg(unix)]
 
+#[cfg(windows)]
+mod named;
 mod streams;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 mod watcher;
 
+#[cfg(windows)]
+pub use named::{Accept, Connect, NamedPipe, NamedPipeListener};
 pub use streams::{Device, IntoStd, PipeReader, PipeWriter, pair, stderr, stdin, stdout};
 pub use system::Owned;
 pub use watcher::*;

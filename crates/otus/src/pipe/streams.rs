@@ -53,7 +53,7 @@ pub struct PipeWriter {
 /// Anything that can be read and written as a stream, such as a terminal or a tunnel device.
 /// Clones are the same device.
 ///
-/// Only a socket or a pipe can tell its reader of a [`shutdown`](Self::shutdown). On anything else
+/// Only a socket can tell its reader of a [`shutdown`](Self::shutdown). On anything else
 /// that only waits for the earlier writes.
 #[derive(Clone, Debug)]
 pub struct Device {
@@ -61,7 +61,7 @@ pub struct Device {
 }
 
 macro_rules! adoption_methods {
-    ($($type:ty),*) => {$(
+    ($($type:ty: $only_writes:literal),*) => {$(
         impl $type {
             /// Takes over something that is open, such as a child process's pipe, a `File` or a
             /// pipe from `std`. On Unix, it and its duplicates become non-blocking.
@@ -69,7 +69,7 @@ macro_rules! adoption_methods {
             /// A regular file is read and written on the calling thread on Unix, so use
             /// [`fs`](crate::fs) for one that may be slow.
             pub fn adopt(handle: &Handle, open: impl Into<Owned>) -> io::Result<Self> {
-                Ok(Self { object: system::adopt(handle, open.into())? })
+                Ok(Self { object: system::adopt(handle, open.into(), $only_writes)? })
             }
 
             /// Takes the descriptor or handle out of the context, with the bytes that were read
@@ -86,7 +86,7 @@ macro_rules! adoption_methods {
     )*};
 }
 
-adoption_methods!(PipeReader, PipeWriter, Device);
+adoption_methods!(PipeReader: false, PipeWriter: true, Device: false);
 read_methods!(PipeReader);
 write_methods!(PipeWriter);
 read_methods!(Device);

@@ -15,20 +15,18 @@ pub type Owned = OwnedFd;
 
 pub(super) fn pair(handle: &Handle) -> io::Result<(Object, Object)> {
     let (reader, writer) = io::pipe()?;
-    Ok((adopt(handle, reader.into())?, adopt(handle, writer.into())?))
+    Ok((adopt(handle, reader.into(), false)?, adopt(handle, writer.into(), true)?))
 }
 
 fn file_type(descriptor: &OwnedFd) -> io::Result<FileType> {
     Ok(FileType::from_raw_mode(fstat(descriptor)?.st_mode))
 }
 
-pub(super) fn adopt(handle: &Handle, descriptor: OwnedFd) -> io::Result<Object> {
+pub(super) fn adopt(handle: &Handle, descriptor: OwnedFd, only_writes: bool) -> io::Result<Object> {
     let kind = match file_type(&descriptor)? {
         FileType::Directory => return Err(io::ErrorKind::IsADirectory.into()),
         FileType::RegularFile | FileType::BlockDevice => Kind::Unwatched,
-        FileType::Fifo if fcntl_getfl(&descriptor)? & OFlags::RWMODE == OFlags::WRONLY => {
-            Kind::Pipe
-        }
+        FileType::Fifo if only_writes => Kind::Pipe,
         FileType::Socket => Kind::LocalStream,
         _ => Kind::Device,
     };

@@ -3,9 +3,9 @@
 use std::io;
 
 use crate::base::named::operation;
-use crate::driver::{Consumer, Inbox, Item, Kind, Object, Read};
+use crate::driver::{Consumer, Inbox, Item, Kind, Object, Read, sys};
 #[cfg(unix)]
-use crate::driver::{Message, Transfer, Write, sys};
+use crate::driver::{Message, Transfer, Write};
 use crate::executor::Handle;
 use crate::io::stream::object_methods;
 
@@ -31,8 +31,8 @@ impl Watcher {
     /// longer hold by the time that you look.
     ///
     /// A cancel or a drop has no effect on the descriptor.
-    pub fn readable(&self) -> Readable {
-        Readable(Read::new(&self.object, TakeReadiness))
+    pub fn readable(&self) -> Ready {
+        Ready(Read::new(&self.object, TakeReadiness))
     }
 
     /// Like [`readable`](Self::readable), for a write.
@@ -41,13 +41,29 @@ impl Watcher {
     }
 }
 
+#[cfg(windows)]
+impl Watcher {
+    /// Watches anything that can be waited for except a mutex, such as a process, or the event that
+    /// `WSAEventSelect` sets for a socket.
+    pub fn new(handle: &Handle, watched: impl std::os::windows::io::AsHandle) -> io::Result<Self> {
+        let duplicate = sys::Raw::blocking(watched.as_handle().try_clone_to_owned()?);
+        Ok(Self { object: Object::new(&handle.core, duplicate, Kind::Watched)? })
+    }
+
+    /// Waits, on an internal thread, until the object is signalled. If a cancel or a drop comes
+    /// after that has reset an event, the next wait completes at once.
+    pub fn signalled(&self) -> Ready {
+        Ready(Read::new(&self.object, TakeReadiness))
+    }
+}
+
 object_methods!(Watcher);
 
-/// The operation of [`Watcher::readable`].
+/// The operation of a watcher's `readable` or, on Windows, `signalled`.
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct Readable(Read<TakeReadiness>);
+pub struct Ready(Read<TakeReadiness>);
 
-operation!(Readable => io::Result<()>, |this, cx| this.0.poll(cx));
+operation!(Ready => io::Result<()>, |this, cx| this.0.poll(cx));
 
 struct TakeReadiness;
 

@@ -10,7 +10,6 @@
 //! let answer = ctx.block_on(port.recv())??;
 //! # std::io::Result::Ok(())
 //! ```
-#![cfg(unix)]
 
 mod port;
 mod settings;

@@ -31,7 +31,10 @@ impl SerialPort {
         let port = serial2::SerialPort::open(path, |system| settings.apply_to(system)).map_err(
             |error| while_doing(format_args!("cannot open {}", path.display()), explain(error)),
         )?;
-        Ok(Self { object: Object::new(&handle.core, Owned::from(port), Kind::Device)? })
+        let port = Owned::from(port);
+        #[cfg(windows)]
+        let port = crate::driver::sys::handle::lift_timeouts(&port).map(|()| port.into())?;
+        Ok(Self { object: Object::new(&handle.core, port, Kind::Device)? })
     }
 
     /// The settings that the port has now.
@@ -103,6 +106,14 @@ fn duplicate(object: &Object) -> io::Result<serial2::SerialPort> {
 fn explain(error: io::Error) -> io::Error {
     #[cfg(unix)]
     let is_no_port = matches!(error.raw_os_error(), Some(libc::ENOTTY | libc::ENODEV));
+    #[cfg(windows)]
+    let is_no_port = {
+        use windows_sys::Win32::Foundation::{ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED};
+        matches!(
+            error.raw_os_error().map(|code| code as u32),
+            Some(ERROR_INVALID_FUNCTION | ERROR_NOT_SUPPORTED)
+        )
+    };
     if is_no_port {
         io::Error::new(io::ErrorKind::InvalidInput, "it is not a serial port")
     } else {

@@ -90,9 +90,14 @@ fn a_cancelled_write_reports_what_the_reader_gets() {
         let failure =
             ctx.block_on(writer.write_all(pattern(LARGE)).cancel_after(20 * MS)).unwrap_err();
         assert_eq!(failure.kind(), ErrorKind::TimedOut);
-        ctx.block_on(writer.write_all("")).unwrap();
-        drop(writer);
-        assert!(ctx.block_on(all_of(&reader)) == pattern(LARGE)[..failure.transferred()]);
+        let next = async move { writer.write_all("next").await };
+        let (read, next) = ctx.block_on(join(all_of(&reader), next));
+        // Windows does not say how much of a call that it cancels went out, so no more may follow.
+        let tail = match next {
+            Err(error) if cfg!(windows) && error.kind() == ErrorKind::BrokenPipe => "",
+            next => next.unwrap().1,
+        };
+        assert!(read == [&pattern(LARGE)[..failure.transferred()], tail.as_bytes()].concat());
     });
 }
 

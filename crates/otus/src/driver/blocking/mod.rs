@@ -30,6 +30,20 @@ const IDLE_TIME: Duration = Duration::from_secs(10);
 static ABANDONABLE: Threads = Threads::new(128, IDLE_TIME);
 static OWNING: Threads = Threads::new(64, IDLE_TIME);
 
+/// Runs `job` on a thread that no context waits for. It is for handles that take only blocking calls.
+#[cfg(windows)]
+pub(super) fn detach(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    static DETACHED: Threads = Threads::new(4096, IDLE_TIME);
+    struct Once<F>(Lock<Option<F>>);
+    impl<F: FnOnce() + Send + 'static> Run for Once<F> {
+        fn run(self: Arc<Self>) {
+            let job = self.0.lock().take();
+            job.into_iter().for_each(|job| job());
+        }
+    }
+    DETACHED.enqueue(Arc::new(Once(Lock::new(Some(job))))).map(drop)
+}
+
 type Body<T> = Box<dyn FnOnce(io::Result<()>) -> T + Send>;
 
 /// One call, which is queued at its first poll. Its body must run no user code.

@@ -33,10 +33,10 @@ struct Backlog {
 /// What arrives whole, on descriptors that are not byte streams.
 pub(crate) enum Item {
     Connection(Socket, SockAddr),
-    #[cfg_attr(windows, allow(dead_code))]
+    #[cfg(windows)]
+    Pipe(crate::driver::sys::Raw),
     Datagram(Bytes, SockAddr),
     /// A watched descriptor was seen to be readable.
-    #[cfg_attr(windows, allow(dead_code))]
     Ready,
     /// Goes to one reader; the descriptor carries on.
     Failure(io::Error),
@@ -90,7 +90,6 @@ impl Inbox {
     }
 
     /// Leaves the next item where it is unless it is wanted.
-    #[cfg_attr(windows, allow(dead_code))]
     pub(crate) fn pop_item_if(
         &mut self,
         is_wanted: impl FnOnce(&mut Item) -> bool,

@@ -101,6 +101,8 @@ impl State {
                 self.input.readers.front_mut().into_iter().for_each(|reader| reader.wake(wakeups));
             }
         }
+        #[cfg(windows)]
+        self.withdraw_idle_errand(descriptor);
         if self.input.inbox.is_overfull() && self.input.channel.flight.is_some() {
             // Plain reads take over, one for each that is asked for, until the sender lets up.
             self.input.channel.ready = true;
@@ -133,7 +135,6 @@ impl State {
             match self.kind {
                 Kind::TcpStream | Kind::LocalStream => self.try_receive(descriptor),
                 Kind::Listener => self.accepted(descriptor, sys::accept(self.raw())),
-                #[cfg(unix)]
                 Kind::Udp => self.try_receive_udp(descriptor),
                 #[cfg(unix)]
                 Kind::LocalDatagram => self.try_receive_local_datagram(descriptor),

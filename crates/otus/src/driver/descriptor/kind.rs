@@ -9,6 +9,9 @@ pub(crate) enum Kind {
     /// A Unix stream socket that keeps the descriptors which come with its bytes.
     Courier,
     Listener,
+    /// A named pipe that waits for its client.
+    #[cfg(windows)]
+    PipeListener,
     Udp,
     LocalDatagram,
     /// The writing end of a pipe, which only a close can shut down.

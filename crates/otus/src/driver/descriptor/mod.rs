@@ -11,7 +11,6 @@
 mod closing;
 #[cfg(unix)]
 mod courier;
-#[cfg(unix)]
 mod datagrams;
 #[cfg(unix)]
 mod devices;

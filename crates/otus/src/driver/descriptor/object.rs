@@ -74,7 +74,6 @@ impl Object {
         self.0.state.lock().phase == Phase::Open
     }
 
-    #[cfg(unix)]
     pub(crate) fn kind(&self) -> Kind {
         self.0.state.lock().kind
     }

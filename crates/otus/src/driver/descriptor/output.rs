@@ -29,7 +29,6 @@ pub(crate) enum Message {
     Shutdown,
     /// The end of a connection attempt that `sys::begin_connect` has prepared.
     Connect(#[cfg_attr(unix, expect(dead_code))] Box<SockAddr>),
-    #[cfg_attr(windows, allow(dead_code))]
     Custom(Box<dyn Transfer>),
 }
 

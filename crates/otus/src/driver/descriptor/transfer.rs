@@ -27,7 +27,6 @@ pub(crate) trait Transfer: Any + Send + Sync {
 
 impl Message {
     /// Undoes `Message::Custom`.
-    #[cfg_attr(windows, allow(dead_code))]
     pub(crate) fn into_transfer<T: Transfer>(self) -> Box<T> {
         let transfer = match self {
             Self::Custom(transfer) => (transfer as Box<dyn Any>).downcast().ok(),
@@ -40,7 +39,6 @@ impl Message {
 impl Outcome {
     /// The result of a transfer, with the buffer that `unpack` gets out of it.
     #[inline]
-    #[cfg_attr(windows, allow(dead_code))]
     pub(crate) fn with_buffer<T: Transfer, B>(
         self,
         unpack: impl FnOnce(T) -> B,

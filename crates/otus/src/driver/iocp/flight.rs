@@ -14,6 +14,7 @@ use windows_sys::Win32::System::IO::{
     CancelIoEx, GetOverlappedResult, OVERLAPPED, OVERLAPPED_ENTRY,
 };
 
+use super::handle::HandleRequest;
 use super::port::Port;
 use super::request::Request;
 use super::socket;
@@ -49,7 +50,7 @@ pub(super) fn launch(
     let overlapped = packet.cast::<OVERLAPPED>();
     // SAFETY: the box stays put until its packet is dequeued. Until it has the descriptor's lock,
     // which is held here, `land` reads only `descriptor`.
-    let issued = unsafe { (*packet).request.issue(state, overlapped) };
+    let issued = unsafe { (*packet).request.issue(state, port, overlapped) };
     let has_packet = match &issued {
         Ok(_) => !state.raw().skips_port.load(Relaxed),
         Err(error) => error.raw_os_error() == Some(ERROR_IO_PENDING as i32),
@@ -69,7 +70,18 @@ pub(super) fn launch(
     state.channel(side).flight = Some(Flight { lane: 0, tag: 0, cancelling: false });
 }
 
+/// Call it under the descriptor's lock, while the side has a flight.
 pub(super) fn cancel(raw: &Raw, side: Side) {
+    if raw.is_blocking {
+        let packet = raw.flights[side as usize].load(Relaxed).cast::<Packet>();
+        // SAFETY: `land` frees the box only under that lock, and the system does not have this one.
+        let request = unsafe { &(*packet).request };
+        if let Request::Handle(HandleRequest { errand: Some(errand), .. }) = request {
+            errand.cancel();
+        }
+        return;
+    }
+
     // It fails only if the flight has ended already.
     // SAFETY: the handle is open, and the pointer is only compared with those of its requests.
     unsafe { CancelIoEx(raw.handle(), raw.flights[side as usize].load(Relaxed)) };

@@ -8,8 +8,10 @@
 //! blocking. A busy thread that takes the packet meant to wake the watcher posts it again.
 #![allow(unsafe_code)]
 
+mod errand;
 pub(super) mod file;
 mod flight;
+mod handle;
 mod port;
 mod request;
 mod socket;

@@ -42,13 +42,21 @@ impl Port {
         self.0.as_raw_handle()
     }
 
+    pub(super) fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
     pub(super) fn tie(&self, raw: &Raw) -> io::Result<()> {
+        if raw.is_blocking || raw.is_tied.swap(true, Relaxed) {
+            return Ok(());
+        }
+
         // SAFETY: both handles are open.
         if unsafe { CreateIoCompletionPort(raw.handle(), self.handle(), 0, 0) }.is_null() {
             return Err(io::Error::last_os_error());
         }
         // A layered provider may queue a packet whatever the mode says.
-        if raw.socket().is_none_or(socket::is_kernel_handle) {
+        if raw.socket().is_some_and(socket::is_kernel_handle) {
             let mode = FILE_SKIP_COMPLETION_PORT_ON_SUCCESS as u8;
             // SAFETY: the handle is open.
             let is_set = unsafe { SetFileCompletionNotificationModes(raw.handle(), mode) } != 0;

@@ -7,6 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use windows_sys::Win32::System::IO::OVERLAPPED;
 
+use super::handle::HandleRequest;
+use super::port::Port;
 use super::socket::{self, Acceptance};
 use super::transmit;
 use crate::driver::descriptor::{Descriptor, Kind, Message, Side, State};
@@ -25,11 +27,14 @@ pub(super) enum Request {
     Send,
     /// Holds the file that is being sent.
     Transmit(Option<Arc<file::Raw>>),
+    /// Anything on what is not a socket.
+    Handle(HandleRequest),
 }
 
 impl Request {
     pub(super) fn next(state: &State, side: Side) -> Self {
         match side {
+            _ if state.raw().socket().is_none() => Self::Handle(HandleRequest::new(state, side)),
             Side::Input if state.kind == Kind::Listener => Self::Accept(None),
             Side::Input => Self::Readable,
             Side::Output if matches!(state.active_message().0, Message::Connect(_)) => {
@@ -48,24 +53,31 @@ impl Request {
     pub(super) unsafe fn issue(
         &mut self,
         state: &State,
+        port: &Port,
         overlapped: *mut OVERLAPPED,
     ) -> io::Result<usize> {
-        let socket = sys::as_socket(state.raw());
+        let socket = || sys::as_socket(state.raw());
         // SAFETY: the caller keeps all the memory that these calls go on using.
         unsafe {
             match self {
-                Self::Readable => socket::await_input(&socket, overlapped),
+                Self::Handle(request) => request.issue(state, port, overlapped),
+                Self::Readable if state.kind == Kind::Udp => {
+                    socket::await_datagram(&socket(), overlapped)
+                }
+                Self::Readable => socket::await_input(&socket(), overlapped),
                 Self::Accept(slot) => {
-                    slot.insert(Acceptance::new(&socket)?).begin(&socket, overlapped)
+                    slot.insert(Acceptance::new(&socket())?).begin(&socket(), overlapped)
                 }
                 Self::Transmit(file) => {
                     let sending = transmit::sending(state).expect("the message sends a file");
-                    transmit::issue(&socket, sending, MOST_PER_SEND, file, overlapped)
+                    transmit::issue(&socket(), sending, MOST_PER_SEND, file, overlapped)
                 }
                 Self::Connect | Self::Send => match state.active_message() {
-                    (Message::Connect(address), _) => socket::connect(&socket, address, overlapped),
+                    (Message::Connect(address), _) => {
+                        socket::connect(&socket(), address, overlapped)
+                    }
                     (Message::Some(payload) | Message::All(payload), sent) => {
-                        socket::send(&socket, &payload.slices(sent, MOST_PER_SEND), overlapped)
+                        socket::send(&socket(), &payload.slices(sent, MOST_PER_SEND), overlapped)
                     }
                     _ => unreachable!("no other message waits for its channel"),
                 },
@@ -83,6 +95,7 @@ impl Request {
         wakeups: &mut Wakeups,
     ) {
         match self {
+            Self::Handle(request) => request.report(result, descriptor, state, wakeups),
             Self::Send | Self::Transmit(_) if was_cancelled => {
                 // Any part of it may have gone out, so no later message could be told from it.
                 state.raw().is_torn.store(true, Relaxed);
@@ -92,6 +105,10 @@ impl Request {
                 }
             }
             _ if was_cancelled => {}
+            Self::Readable if state.kind == Kind::Udp => {
+                let failure = result.err().and_then(|error| sys::udp_failure(state.raw(), error));
+                state.received_items(failure.map_or(Ok(true), Err));
+            }
             Self::Readable => match result {
                 Ok(_) => state.input.channel.ready = true,
                 Err(error) => state.received(Err(sys::as_on_unix(error))),

@@ -44,7 +44,13 @@ pub(in crate::driver) fn receive_udp(
     scratch: &mut [u8],
     mut deliver: impl FnMut(Arrival<'_>),
 ) -> io::Result<bool> {
-    deliver(receive(raw, scratch)?);
+    match receive(raw, scratch) {
+        Ok(arrival) => deliver(arrival),
+        #[cfg(windows)]
+        Err(error) => return super::udp_failure(raw, error).map_or(Ok(true), Err),
+        #[cfg(unix)]
+        Err(error) => return Err(error),
+    }
     Ok(true)
 }
 

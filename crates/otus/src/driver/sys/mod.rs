@@ -1,6 +1,5 @@
 //! The non-blocking system calls, under the same names on every platform.
 
-#[cfg(unix)]
 pub(crate) mod datagram;
 #[cfg(unix)]
 mod unix;

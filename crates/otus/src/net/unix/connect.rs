@@ -3,22 +3,14 @@
 use std::io;
 use std::os::unix::net::SocketAddr;
 use std::path::Path;
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use socket2::{Domain, SockAddr, Type};
 
 use super::{UnixStream, address};
-use crate::base::ambient;
 use crate::base::named::operation;
-use crate::driver::{Watch, sys};
+use crate::driver::sys;
 use crate::executor::Handle;
-use crate::time::{Sleep, sleep};
-
-/// No event tells of room in a listener's backlog, so the attempt is repeated, ever less often.
-const FIRST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(64);
+use crate::net::retry::Retry;
 
 impl UnixStream {
     /// Connects to the socket at `path`. While its backlog is full, this waits on Linux and is
@@ -36,47 +28,22 @@ impl UnixStream {
 /// The operation of [`UnixStream::connect`].
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Connect {
-    handle: Handle,
-    /// `None` once finished.
-    address: Option<io::Result<SockAddr>>,
-    pause: Option<Sleep>,
-    next_pause: Duration,
+    retry: Retry,
+    address: io::Result<SockAddr>,
 }
 
 impl Connect {
     fn new(handle: &Handle, address: io::Result<SockAddr>) -> Self {
-        Self {
-            handle: handle.clone(),
-            address: Some(address),
-            pause: None,
-            next_pause: FIRST_PAUSE,
-        }
-    }
-
-    fn advance(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<UnixStream>> {
-        loop {
-            match &mut self.pause {
-                Some(pause) => ready!(Pin::new(pause).poll(cx))?,
-                None if !ambient::has_share() => return ambient::give_way(cx),
-                None => ambient::spend(),
-            }
-            Watch::check(&self.handle.core)?;
-            let address =
-                self.address.take().expect("an operation was polled after it completed")?;
-            let socket = sys::socket(Domain::UNIX, Type::STREAM)?;
-            match socket.connect(&address) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                result => {
-                    return Poll::Ready(
-                        result.and_then(|()| UnixStream::new(&self.handle.core, socket)),
-                    );
-                }
-            }
-            self.address = Some(Ok(address));
-            self.pause = Some(sleep(&self.handle, self.next_pause));
-            self.next_pause = LONGEST_PAUSE.min(self.next_pause * 2);
-        }
+        Self { retry: Retry::new(handle), address }
     }
 }
 
-operation!(Connect => io::Result<UnixStream>, |this, cx| this.advance(cx));
+operation!(Connect => io::Result<UnixStream>, |this, cx| {
+    this.retry.poll(cx, |handle| {
+        let address = this.address.as_ref();
+        let address = address.map_err(|error| io::Error::new(error.kind(), error.to_string()))?;
+        let socket = sys::socket(Domain::UNIX, Type::STREAM)?;
+        socket.connect(address)?;
+        UnixStream::new(&handle.core, socket)
+    })
+});

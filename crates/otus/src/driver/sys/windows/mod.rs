@@ -1,6 +1,7 @@
 //! Calls on Windows sockets that finish at once. The overlapped ones belong to the back end.
 #![allow(unsafe_code)]
 
+pub(crate) mod handle;
 mod raw;
 
 use std::io::{self, IoSlice};
@@ -11,8 +12,8 @@ use bytes::BytesMut;
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 use windows_sys::Win32::Foundation::ERROR_BROKEN_PIPE;
 use windows_sys::Win32::Networking::WinSock::{
-    WSAECONNABORTED, WSAECONNRESET, WSAEHOSTUNREACH, WSAENETRESET, WSAENETUNREACH, WSAENOTCONN,
-    WSAENOTSOCK, WSAESHUTDOWN, WSAETIMEDOUT,
+    WSAECONNABORTED, WSAECONNREFUSED, WSAECONNRESET, WSAEHOSTUNREACH, WSAENETRESET, WSAENETUNREACH,
+    WSAENOTCONN, WSAENOTSOCK, WSAESHUTDOWN, WSAETIMEDOUT,
 };
 
 pub(crate) use raw::{Owned, Raw};
@@ -98,6 +99,16 @@ pub(in crate::driver) fn as_on_unix(error: io::Error) -> io::Error {
     }
 }
 
+/// Windows tells every UDP socket of its datagrams' fate, where Unix tells only a connected one.
+pub(in crate::driver) fn udp_failure(raw: &Raw, error: io::Error) -> Option<io::Error> {
+    let code = match error.raw_os_error() {
+        Some(WSAECONNRESET) => WSAECONNREFUSED,
+        Some(WSAENETRESET) => WSAEHOSTUNREACH,
+        _ => return Some(error),
+    };
+    as_socket(raw).peer_addr().is_ok().then(|| io::Error::from_raw_os_error(code))
+}
+
 /// Appends to `block`, within its capacity.
 #[inline]
 pub(in crate::driver) fn receive(raw: &Raw, block: &mut BytesMut) -> io::Result<usize> {
@@ -130,11 +141,16 @@ pub(in crate::driver) fn shutdown(raw: &Raw) -> io::Result<()> {
 
 #[inline]
 fn for_writing(raw: &Raw) -> io::Result<SockRef<'_>> {
+    check_whole(raw).map(|()| as_socket(raw))
+}
+
+#[inline]
+pub(in crate::driver) fn check_whole(raw: &Raw) -> io::Result<()> {
     if raw.is_torn() {
         let cause = "an earlier write was cancelled, and Windows does not say how much it sent";
         return Err(io::Error::new(io::ErrorKind::BrokenPipe, cause));
     }
-    Ok(as_socket(raw))
+    Ok(())
 }
 
 pub(in crate::driver) fn reset_on_close(raw: &Raw) {

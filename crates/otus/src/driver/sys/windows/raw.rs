@@ -4,7 +4,7 @@
 use std::os::windows::io::{AsRawHandle, AsRawSocket, OwnedHandle};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
-use std::{fmt, ptr};
+use std::{fmt, io, ptr};
 
 use socket2::Socket;
 use windows_sys::Wdk::Storage::FileSystem::{
@@ -13,12 +13,17 @@ use windows_sys::Wdk::Storage::FileSystem::{
 use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::Win32::System::IO::{IO_STATUS_BLOCK, OVERLAPPED};
 
+use super::handle::PipeInstance;
+
 /// An open descriptor. Its notes change only under the descriptor's lock.
 pub(crate) struct Raw {
     owned: Owned,
+    /// It takes no overlapped calls, so a thread makes them.
+    pub(in crate::driver) is_blocking: bool,
+    pub(in crate::driver) is_tied: AtomicBool,
     /// A request that succeeds at once queues no packet.
     pub(in crate::driver) skips_port: AtomicBool,
-    /// Names each side's latest flight to `CancelIoEx`. Never dereferenced.
+    /// Names each side's latest flight, for a cancel.
     pub(in crate::driver) flights: [AtomicPtr<OVERLAPPED>; 2],
     /// A send was cancelled, so nobody knows where the stream of bytes stopped.
     pub(in crate::driver) is_torn: AtomicBool,
@@ -27,24 +32,54 @@ pub(crate) struct Raw {
 #[derive(Debug)]
 pub(crate) enum Owned {
     Socket(Socket),
-    /// Opened for overlapped I/O.
     Handle(OwnedHandle),
+    PipeInstance(Box<PipeInstance>),
 }
 
 impl Raw {
     fn new(owned: Owned) -> Self {
         Self {
             owned,
+            is_blocking: false,
+            is_tied: AtomicBool::new(false),
             skips_port: AtomicBool::new(false),
             flights: Default::default(),
             is_torn: AtomicBool::new(false),
         }
     }
 
+    pub(crate) fn blocking(handle: OwnedHandle) -> Self {
+        Self { is_blocking: true, ..handle.into() }
+    }
+
+    pub(in crate::driver) fn pipe_instance(&self) -> Option<&PipeInstance> {
+        match &self.owned {
+            Owned::PipeInstance(instance) => Some(instance),
+            _ => None,
+        }
+    }
+
+    /// Only for objects that are not made from sockets, as is `into_handle`.
+    pub(crate) fn try_clone(&self) -> io::Result<OwnedHandle> {
+        match &self.owned {
+            Owned::Handle(handle) => handle.try_clone(),
+            Owned::PipeInstance(instance) => instance.handle.try_clone(),
+            Owned::Socket(_) => unreachable!("the descriptor is a handle"),
+        }
+    }
+
+    pub(crate) fn into_handle(self) -> OwnedHandle {
+        match if self.is_blocking { self.owned } else { self.release() } {
+            Owned::Handle(handle) => handle,
+            Owned::PipeInstance(instance) => instance.handle,
+            Owned::Socket(_) => unreachable!("the descriptor is a handle"),
+        }
+    }
+
     pub(crate) fn socket(&self) -> Option<&Socket> {
         match &self.owned {
             Owned::Socket(socket) => Some(socket),
-            Owned::Handle(_) => None,
+            _ => None,
         }
     }
 
@@ -52,6 +87,7 @@ impl Raw {
         match &self.owned {
             Owned::Socket(socket) => socket.as_raw_socket() as HANDLE,
             Owned::Handle(handle) => handle.as_raw_handle(),
+            Owned::PipeInstance(instance) => instance.handle.as_raw_handle(),
         }
     }
 
@@ -83,6 +119,13 @@ impl From<Socket> for Raw {
     }
 }
 
+impl From<PipeInstance> for Raw {
+    fn from(instance: PipeInstance) -> Self {
+        Self::new(Owned::PipeInstance(Box::new(instance)))
+    }
+}
+
+/// The handle must have been opened for overlapped I/O.
 impl From<OwnedHandle> for Raw {
     fn from(handle: OwnedHandle) -> Self {
         Self::new(Owned::Handle(handle))

@@ -1,0 +1,145 @@
+//! Flights on handles that a port cannot take, such as a console, an event or a plain pipe.
+//!
+//! An internal thread makes the blocking call on a duplicate, and then posts the flight's packet.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
+use std::sync::Arc;
+use std::sync::atomic::AtomicPtr;
+use std::time::Duration;
+use std::{mem, ptr, thread};
+
+use windows_sys::Win32::Foundation::{ERROR_OPERATION_ABORTED, WAIT_FAILED, WAIT_OBJECT_0};
+use windows_sys::Win32::System::IO::{CancelSynchronousIo, OVERLAPPED};
+use windows_sys::Win32::System::Threading::{
+    CreateEventW, GetCurrentThreadId, INFINITE, OpenThread, SetEvent, THREAD_TERMINATE,
+    WaitForMultipleObjects,
+};
+
+use super::port::Port;
+use crate::base::lock::Lock;
+use crate::driver::blocking;
+use crate::driver::sys::Raw;
+
+pub(super) enum Chore {
+    Read,
+    Write,
+    /// Until the handle is signalled.
+    Wait,
+}
+
+pub(super) struct Errand {
+    /// Ends a wait, which is no I/O that could be cancelled.
+    stop: Option<OwnedHandle>,
+    stage: Lock<Stage>,
+}
+
+enum Stage {
+    Queued,
+    Withdrawn,
+    /// On this thread, which takes the lock before it goes on to anything else.
+    Running(OwnedHandle),
+    Done(io::Result<usize>, Vec<u8>),
+}
+
+fn aborted() -> io::Error {
+    io::Error::from_raw_os_error(ERROR_OPERATION_ABORTED as i32)
+}
+
+impl Errand {
+    /// After a success, `port` will get one packet that names `overlapped`.
+    pub(super) fn start(
+        chore: Chore,
+        mut bytes: Vec<u8>,
+        raw: &Raw,
+        port: &Port,
+        overlapped: *mut OVERLAPPED,
+    ) -> io::Result<Arc<Self>> {
+        let (file, port) = (File::from(raw.try_clone()?), port.try_clone()?);
+        let event = || {
+            // SAFETY: the attributes and the name may be null, and a handle that is not null is new.
+            owned(unsafe {
+                HandleOrNull::from_raw_handle(CreateEventW(ptr::null(), 1, 0, ptr::null()))
+            })
+        };
+        let stop = matches!(chore, Chore::Wait).then(event).transpose()?;
+        let errand = Arc::new(Self { stop, stage: Lock::new(Stage::Queued) });
+        let (running, packet) = (errand.clone(), AtomicPtr::new(overlapped));
+        blocking::detach(move || {
+            let result = running.begin().and_then(|()| match chore {
+                Chore::Read => (&file).read(&mut bytes),
+                Chore::Write => (&file).write(&bytes),
+                Chore::Wait => running.wait(&file),
+            });
+            *running.stage.lock() = Stage::Done(result, bytes);
+            drop(file);
+            port.post(packet.into_inner());
+        })?;
+        Ok(errand)
+    }
+
+    fn begin(&self) -> io::Result<()> {
+        // SAFETY: the calls take no pointer, and a handle that is not null is new.
+        let thread = owned(unsafe {
+            HandleOrNull::from_raw_handle(OpenThread(THREAD_TERMINATE, 0, GetCurrentThreadId()))
+        })?;
+        match mem::replace(&mut *self.stage.lock(), Stage::Running(thread)) {
+            Stage::Withdrawn => Err(aborted()),
+            _ => Ok(()),
+        }
+    }
+
+    fn wait(&self, watched: &File) -> io::Result<usize> {
+        let stop = self.stop.as_ref().expect("a wait has its event");
+        let handles = [stop.as_raw_handle(), watched.as_raw_handle()];
+        // SAFETY: both handles are open.
+        match unsafe { WaitForMultipleObjects(2, handles.as_ptr(), 0, INFINITE) } {
+            WAIT_FAILED => Err(io::Error::last_os_error()),
+            WAIT_OBJECT_0 => Err(aborted()),
+            _ => Ok(0),
+        }
+    }
+
+    pub(super) fn cancel(self: &Arc<Self>) {
+        if let Some(stop) = &self.stop {
+            // SAFETY: the handle is open.
+            unsafe { SetEvent(stop.as_raw_handle()) };
+        } else if self.interrupt() {
+            // The thread may not have been in its call yet. If no thread can be had to insist, the
+            // call ends in its own time.
+            let errand = self.clone();
+            _ = blocking::detach(move || {
+                let mut pause = Duration::from_millis(1);
+                while errand.interrupt() {
+                    thread::sleep(pause);
+                    pause = Duration::from_secs(1).min(pause * 2);
+                }
+            });
+        }
+    }
+
+    /// Returns whether the call may still be going on.
+    fn interrupt(&self) -> bool {
+        let mut stage = self.stage.lock();
+        match &*stage {
+            Stage::Queued => *stage = Stage::Withdrawn,
+            // SAFETY: the handle is open.
+            Stage::Running(thread) => _ = unsafe { CancelSynchronousIo(thread.as_raw_handle()) },
+            Stage::Withdrawn | Stage::Done(..) => {}
+        }
+        matches!(*stage, Stage::Running(_))
+    }
+
+    /// The result and the bytes, once the packet has been posted.
+    pub(super) fn outcome(&self) -> (io::Result<usize>, Vec<u8>) {
+        match mem::replace(&mut *self.stage.lock(), Stage::Withdrawn) {
+            Stage::Done(result, bytes) => (result, bytes),
+            _ => unreachable!("the packet is posted last"),
+        }
+    }
+}
+
+fn owned(handle: HandleOrNull) -> io::Result<OwnedHandle> {
+    handle.try_into().map_err(|_| io::Error::last_os_error())
+}

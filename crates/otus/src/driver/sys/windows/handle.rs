@@ -1,0 +1,107 @@
+//! Making and examining handles that are not sockets.
+
+use std::ffi::OsStr;
+use std::os::windows::ffi::OsStrExt;
+use std::os::windows::io::{AsRawHandle, HandleOrInvalid, OwnedHandle};
+use std::{io, ptr};
+
+use windows_sys::Wdk::Storage::FileSystem::{
+    FILE_SYNCHRONOUS_IO_ALERT, FILE_SYNCHRONOUS_IO_NONALERT, FileModeInformation,
+    NtQueryInformationFile,
+};
+use windows_sys::Win32::Devices::Communication::{COMMTIMEOUTS, SetCommTimeouts};
+use windows_sys::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, SetHandleInformation};
+use windows_sys::Win32::Storage::FileSystem::{
+    FILE_FLAG_FIRST_PIPE_INSTANCE, FILE_FLAG_OVERLAPPED, FILE_TYPE_DISK, FILE_TYPE_PIPE,
+    GetFileType, PIPE_ACCESS_DUPLEX,
+};
+use windows_sys::Win32::System::IO::IO_STATUS_BLOCK;
+use windows_sys::Win32::System::Pipes::{
+    CreateNamedPipeW, PIPE_REJECT_REMOTE_CLIENTS, PIPE_UNLIMITED_INSTANCES,
+};
+
+use super::Raw;
+
+const PIPE_BUFFER: u32 = 64 * 1024;
+
+/// The server's end of a named pipe, before a client has it.
+#[derive(Debug)]
+pub(crate) struct PipeInstance {
+    pub(super) handle: OwnedHandle,
+    /// Ends in a null.
+    name: Vec<u16>,
+}
+
+impl PipeInstance {
+    /// Fails if the name is in use.
+    pub(crate) fn first(name: &OsStr) -> io::Result<Self> {
+        if name.encode_wide().any(|unit| unit == 0) {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "the name has a null in it"));
+        }
+        Self::create(name.encode_wide().chain([0]).collect(), FILE_FLAG_FIRST_PIPE_INSTANCE)
+    }
+
+    pub(in crate::driver) fn next(&self) -> io::Result<Self> {
+        Self::create(self.name.clone(), 0)
+    }
+
+    fn create(name: Vec<u16>, flags: u32) -> io::Result<Self> {
+        // SAFETY: the name ends in a null, the attributes may be null, and a valid handle is new.
+        let handle = unsafe {
+            HandleOrInvalid::from_raw_handle(CreateNamedPipeW(
+                name.as_ptr(),
+                PIPE_ACCESS_DUPLEX | FILE_FLAG_OVERLAPPED | flags,
+                PIPE_REJECT_REMOTE_CLIENTS,
+                PIPE_UNLIMITED_INSTANCES,
+                PIPE_BUFFER,
+                PIPE_BUFFER,
+                0,
+                ptr::null(),
+            ))
+        };
+        Ok(Self { handle: handle.try_into().map_err(|_| io::Error::last_os_error())?, name })
+    }
+}
+
+fn file_type(handle: HANDLE) -> u32 {
+    // SAFETY: the call takes no pointer, and fails for a handle that is not a file's.
+    unsafe { GetFileType(handle) }
+}
+
+pub(crate) fn is_pipe(raw: &Raw) -> bool {
+    file_type(raw.handle()) == FILE_TYPE_PIPE
+}
+
+fn check(status: i32) -> io::Result<()> {
+    if status == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Prepares a handle that was opened elsewhere.
+pub(crate) fn adopt(owned: OwnedHandle) -> io::Result<Raw> {
+    let (handle, mut mode, mut block) = (owned.as_raw_handle(), 0_u32, IO_STATUS_BLOCK::default());
+    // SAFETY: the handle is open, and the second call is done with both values when it returns.
+    let status = unsafe {
+        check(SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0))?;
+        NtQueryInformationFile(handle, &mut block, (&raw mut mode).cast(), 4, FileModeInformation)
+    };
+    if status < 0 || mode & (FILE_SYNCHRONOUS_IO_ALERT | FILE_SYNCHRONOUS_IO_NONALERT) != 0 {
+        Ok(Raw::blocking(owned))
+    } else if file_type(handle) == FILE_TYPE_DISK {
+        let cause = "a file that was opened for overlapped I/O has no position to stream from";
+        Err(io::Error::new(io::ErrorKind::InvalidInput, cause))
+    } else {
+        Ok(owned.into())
+    }
+}
+
+/// Makes a serial port's reads end at the first byte, and its writes at the last.
+pub(crate) fn lift_timeouts(port: &OwnedHandle) -> io::Result<()> {
+    let timeouts = COMMTIMEOUTS {
+        ReadIntervalTimeout: u32::MAX,
+        ReadTotalTimeoutMultiplier: u32::MAX,
+        ReadTotalTimeoutConstant: u32::MAX - 1,
+        ..Default::default()
+    };
+    // SAFETY: the handle is open, and the call only reads the structure.
+    check(unsafe { SetCommTimeouts(port.as_raw_handle(), &timeouts) })
+}
