@@ -101,7 +101,10 @@ fn answer_one(listener: &OwnedFd, plan: &Plan, random: &mut Rng, injected: &Inje
     }
     let call = notice.data;
     let (number, faults) = plan.iter().find(|(number, _)| *number == call.nr.into()).unwrap();
-    let fault = random.choice(faults).filter(|_| is_the_drivers(&call) && random.u8(..4) == 0);
+    // Each fault comes once at the start, so that a short run meets them all.
+    let unmet = faults.iter().find(|&&fault| !injected.lock().unwrap().contains(&(*number, fault)));
+    let fault = unmet.or_else(|| random.choice(faults).filter(|_| random.u8(..4) == 0));
+    let fault = fault.filter(|_| is_the_drivers(&call));
     injected.lock().unwrap().extend(fault.map(|&fault| (*number, fault)));
     let ((val, error), flags) = match fault {
         Some(Error(code)) => ((0, -code), 0),
