@@ -70,7 +70,13 @@ fn load(client: &UdpSocket, count: usize, window: usize) -> io::Result<()> {
             client.send(&datagram(sent))?;
             sent += 1;
         }
-        let len = client.recv(&mut answer)?;
+        let len = loop {
+            match client.recv(&mut answer) {
+                // Closing a ring interrupts the thread that made it.
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                result => break result?,
+            }
+        };
         if len != SIZE || answer[..SIZE] != [answer[0]; SIZE] {
             return Err(io::Error::other("an answer came back changed"));
         }

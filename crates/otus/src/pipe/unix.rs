@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
+use rustix::fs::{FileType, fstat};
 use rustix::io::{FdFlags, fcntl_setfd, ioctl_fionbio};
 use rustix::termios::isatty;
 
@@ -56,6 +56,8 @@ pub(super) fn share(handle: &Handle, stream: impl AsFd) -> io::Result<Object> {
 /// The same pipe or terminal with a mode of its own, so that no call on it can block.
 #[cfg(target_os = "linux")]
 fn reopen(descriptor: &OwnedFd) -> Option<OwnedFd> {
+    use rustix::fs::{OFlags, fcntl_getfl};
+
     // Opening one of these, such as a pseudo-terminal's master, may give another terminal.
     const ALIASES: u32 = 5;
     if rustix::fs::major(fstat(descriptor).ok()?.st_rdev) == ALIASES {

@@ -76,10 +76,10 @@ fn a_bad_name_gives_an_error_of_the_right_kind() {
             ErrorKind::InvalidInput
         );
         let open = |path| SerialPort::open(&ctx, path, Settings::new(9600)).unwrap_err().kind();
-        assert_eq!(
-            (open("otus-no-such-port"), open("NUL")),
-            (ErrorKind::NotFound, ErrorKind::InvalidInput)
-        );
+        assert_eq!(open("otus-no-such-port"), ErrorKind::NotFound);
+        // Wine answers as if the null device were a port that may not be used.
+        let no_port = if is_wine() { ErrorKind::PermissionDenied } else { ErrorKind::InvalidInput };
+        assert_eq!(open("NUL"), no_port);
     });
 }
 
