@@ -6,7 +6,8 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 
 use super::ambient;
 
-type Storage = MaybeUninit<[usize; 3]>;
+type Word = MaybeUninit<*mut ()>;
+type Storage = [Word; 3];
 
 /// A handler, or one step of a task, on its way through an [`Executor`](crate::Executor).
 ///
@@ -14,12 +15,21 @@ type Storage = MaybeUninit<[usize; 3]>;
 #[must_use = "a job does nothing until it is run"]
 pub struct Job {
     actions: &'static Actions,
-    storage: Storage,
+    /// Separate words, so that a job moves in registers. Copied as one block just after it was
+    /// written in parts, it would stall the processor.
+    first: Word,
+    second: Word,
+    third: Word,
 }
 
+// SAFETY: a handler is `Send`, or its maker has promised that the job stays on its thread.
+unsafe impl Send for Job {}
+// SAFETY: a shared reference does not reach the handler.
+unsafe impl Sync for Job {}
+
 struct Actions {
-    run: unsafe fn(*mut Storage),
-    discard: unsafe fn(*mut Storage),
+    run: unsafe fn(Word, Word, Word),
+    discard: unsafe fn(Word, Word, Word),
     is_continuation: bool,
 }
 
@@ -51,27 +61,28 @@ impl Job {
     #[inline]
     fn inline<F: FnOnce() + 'static, const CONTINUES: bool>(f: F) -> Self {
         assert!(fits::<F>());
-        let mut storage = Storage::uninit();
+        let mut storage: Storage = [Word::uninit(); 3];
         // SAFETY: `F` fits the storage in size and alignment.
         unsafe { storage.as_mut_ptr().cast::<F>().write(f) };
         let actions = const {
             &Actions {
                 // SAFETY: the storage holds an `F`, and a job calls just one of its actions, once.
-                run: |storage| unsafe { storage.cast::<F>().read()() },
+                run: |a, b, c| unsafe { [a, b, c].as_ptr().cast::<F>().read()() },
                 // SAFETY: as above.
-                discard: |storage| unsafe { storage.cast::<F>().drop_in_place() },
+                discard: |a, b, c| drop(unsafe { [a, b, c].as_ptr().cast::<F>().read() }),
                 is_continuation: CONTINUES,
             }
         };
-        Self { actions, storage }
+        let [first, second, third] = storage;
+        Self { actions, first, second, third }
     }
 
     /// Runs the job on this thread, outside any cancel scope that the caller is in.
-    #[inline]
+    #[inline(always)]
     pub fn run(self) {
-        let mut job = ManuallyDrop::new(self);
+        let job = ManuallyDrop::new(self);
         // SAFETY: the actions match the storage, and `Drop` will not use it again.
-        ambient::isolated(|| unsafe { (job.actions.run)(&raw mut job.storage) });
+        ambient::isolated(|| unsafe { (job.actions.run)(job.first, job.second, job.third) });
     }
 
     /// Whether the job carries on from the one that queued it (it came from
@@ -88,7 +99,7 @@ const fn fits<F>() -> bool {
 impl Drop for Job {
     fn drop(&mut self) {
         // SAFETY: the actions match the storage, which `run` has not consumed.
-        unsafe { (self.actions.discard)(&raw mut self.storage) }
+        unsafe { (self.actions.discard)(self.first, self.second, self.third) }
     }
 }
 

@@ -101,6 +101,16 @@ impl Engine {
         }
     }
 
+    /// Whether every send is tried as a call first.
+    #[inline]
+    pub(super) fn prefers_calls(&self) -> bool {
+        #[cfg(unix)]
+        if let Self::Reactor(_) = self {
+            return true;
+        }
+        false
+    }
+
     pub(super) fn features(&self) -> Vec<(&'static str, Option<String>)> {
         match self {
             #[cfg(target_os = "linux")]

@@ -25,7 +25,7 @@ thread_cell!(INNERMOST: *const Frame = ptr::null());
 ///
 /// # Safety
 /// `wanted` must accept only frames whose poller is `P`.
-#[inline]
+#[inline(always)]
 unsafe fn find<P: Poller, R>(
     wanted: impl Fn(&Frame) -> bool,
     body: impl FnOnce(Option<&Runner<'_, P>>) -> R,
@@ -41,7 +41,7 @@ unsafe fn find<P: Poller, R>(
 /// Like [`Scheduler::with_runner`], for a caller that cannot keep the scheduler alive.
 ///
 /// The scheduler at `address` must be alive as the call starts.
-#[inline]
+#[inline(always)]
 pub(super) fn with_runner_of<P: Poller, R>(
     address: *const Scheduler<P>,
     body: impl FnOnce(Option<&Runner<'_, P>>) -> R,
@@ -51,7 +51,7 @@ pub(super) fn with_runner_of<P: Poller, R>(
 }
 
 impl<P: Poller> Scheduler<P> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn with_runner<R>(&self, body: impl FnOnce(Option<&Runner<'_, P>>) -> R) -> R {
         with_runner_of(self, body)
     }

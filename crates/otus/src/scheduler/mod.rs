@@ -156,7 +156,7 @@ impl<P: Poller> Scheduler<P> {
         }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn post(&self, job: Job) {
         self.with_runner(|runner| match runner {
             Some(runner) => runner.push(job),

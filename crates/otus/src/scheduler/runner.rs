@@ -15,7 +15,7 @@ use crate::base::primitives::atomic::Ordering::{AcqRel, Relaxed};
 const BATCH_JOBS: u32 = 1024;
 const BATCH_TIME: u64 = 1_000_000;
 /// Jobs between two readings of the clock.
-const STRIDE: u32 = 16;
+const STRIDE: u32 = 32;
 /// A queue that grew past this many jobs gives the memory back when it is idle.
 const KEPT_CAPACITY: usize = 1 << 16;
 
@@ -48,7 +48,7 @@ impl<'a, P: Poller> Runner<'a, P> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn with_jobs<R>(&self, change: impl FnOnce(&mut VecDeque<Job>) -> R) -> R {
         match &self.private {
             Some(jobs) => change(&mut jobs.borrow_mut()),
@@ -61,14 +61,17 @@ impl<'a, P: Poller> Runner<'a, P> {
         self.private.as_ref().map_or_else(|| self.lane.len(), |jobs| jobs.borrow().len())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&self, job: Job) {
         self.work_started();
-        self.with_jobs(|jobs| jobs.push_back(job));
+        match &self.private {
+            Some(jobs) => jobs.borrow_mut().push_back(job),
+            None => self.lane.with_jobs(|jobs| jobs.push_back(job)),
+        }
     }
 
     /// Runs the next queued job, if there is one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn run_next(&self) -> io::Result<bool> {
         struct Finished<'a, 'b, P: Poller>(&'a Runner<'b, P>);
         impl<P: Poller> Drop for Finished<'_, '_, P> {
@@ -103,7 +106,7 @@ impl<'a, P: Poller> Runner<'a, P> {
         let jobs = self.batch_jobs.get() + 1;
         self.batch_jobs.set(jobs);
         // The early readings catch slow jobs.
-        if jobs.is_multiple_of(STRIDE) || jobs == 4 || jobs == 8 {
+        if jobs.is_multiple_of(STRIDE) || jobs.is_power_of_two() && jobs >= 4 {
             self.tick_if_due()
         } else {
             Ok(())
@@ -189,7 +192,7 @@ impl<'a, P: Poller> Runner<'a, P> {
     }
 }
 
-#[cold]
+#[inline(always)]
 fn run_timed(job: Job, report: &JobTimer) {
     let started = Instant::now();
     job.run();

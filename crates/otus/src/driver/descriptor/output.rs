@@ -69,6 +69,16 @@ impl Message {
         }
     }
 
+    #[inline]
+    pub(super) fn is_completed_by(&self, sent: usize) -> bool {
+        match self {
+            Self::All(payload) => sent == payload.len(),
+            Self::Some(payload) => sent > 0 || payload.len() == 0,
+            Self::Custom(transfer) => transfer.is_complete(),
+            _ => true,
+        }
+    }
+
     pub(crate) fn into_payload(self) -> Payload {
         match self {
             Self::Some(payload) | Self::All(payload) => payload,
@@ -80,12 +90,7 @@ impl Message {
 impl Entry {
     #[inline]
     fn is_complete(&self) -> bool {
-        match &self.message {
-            Message::All(payload) => self.sent == payload.len(),
-            Message::Some(payload) => self.sent > 0 || payload.len() == 0,
-            Message::Custom(transfer) => transfer.is_complete(),
-            _ => true,
-        }
+        self.message.is_completed_by(self.sent)
     }
 }
 
@@ -188,6 +193,30 @@ impl State {
         {
             self.pump(descriptor, wakeups);
         }
+    }
+
+    /// Tries a plain buffer that has nothing ahead of it, which then need not enter the queue at all.
+    #[inline]
+    pub(super) fn send_at_once(
+        &mut self,
+        descriptor: &Descriptor,
+        message: &Message,
+        allowed: bool,
+    ) -> Option<io::Result<usize>> {
+        let core = &descriptor.core;
+        let is_clear = allowed
+            && core.poller.engine.prefers_calls()
+            && self.output.channel.ready
+            && self.kind == Kind::TcpStream
+            && self.rare.is_none()
+            && self.output.entries.front_mut().is_none();
+        let bytes = message
+            .payload()
+            .filter(|_| is_clear)?
+            .contiguous()
+            .filter(|bytes| (1..=MOST_PER_CALL).contains(&bytes.len()))?;
+        core.count(Count::SystemCalls);
+        Some(sys::send(self.raw(), bytes))
     }
 
     fn pump(&mut self, descriptor: &Arc<Descriptor>, wakeups: &mut Wakeups) {

@@ -84,6 +84,12 @@ impl Write {
             if let Err(cause) = unfired.and_then(|()| descriptor.admits(state, epoch)) {
                 return Some(Outcome { message, sent: 0, error: Some(cause.into()) });
             }
+            let attempt = state.send_at_once(descriptor, &message, may_complete);
+            if let Some(Ok(sent)) = attempt
+                && message.is_completed_by(sent)
+            {
+                return Some(Outcome { message, sent, error: None });
+            }
             descriptor.core.work_started();
             let has_handler = ambient::has_handler();
             ticket = state.output.push(Entry {
@@ -94,6 +100,7 @@ impl Write {
                 status: Status::Wanted,
                 has_handler,
             });
+            attempt.into_iter().for_each(|result| state.sent(result, wakeups));
             state.advance_output(descriptor, wakeups);
             may_complete.then(|| state.collect(ticket, waker, wakeups)).flatten()
         });
