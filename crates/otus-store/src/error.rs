@@ -1,6 +1,7 @@
 //! Why the store refused a request, or failed at it.
 
 use crate::limits::{MAX_NAME_BYTES, MAX_USERS};
+use crate::user::Role;
 use serde::{Deserialize, Serialize};
 
 /// Why the store refused a request, or failed at it.
@@ -100,6 +101,36 @@ pub enum Error {
     /// The operating system reported some other failure.
     #[error("storage failed: {0}")]
     Io(String),
+    /// The connection has not logged in.
+    #[error("log in first")]
+    NotLoggedIn,
+    /// The connection has logged in before.
+    #[error("this connection has logged in already: open another")]
+    AlreadyLoggedIn,
+    /// The user's role does not allow the call.
+    #[error("not allowed: this takes the role {needed}, and the user has the role {held}")]
+    Forbidden {
+        /// The least role that may make the call.
+        needed: Role,
+        /// The user's role.
+        held: Role,
+    },
+    /// The connection or the server is closing.
+    #[error("the server is closing the connection")]
+    Closing,
+}
+
+impl Error {
+    /// For a failure of the server's own machinery, such as a panic on a worker.
+    pub(crate) fn internal(cause: impl ToString) -> Self {
+        Self::Io(cause.to_string())
+    }
+}
+
+pub(crate) fn check_name(name: &str) -> Result<(), Error> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-@".contains(&byte);
+    let valid = (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(allowed);
+    if valid { Ok(()) } else { Err(Error::InvalidName) }
 }
 
 pub(crate) fn check_limit(what: &str, size: usize, limit: usize) -> Result<(), Error> {

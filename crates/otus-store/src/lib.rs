@@ -1,12 +1,50 @@
 //! A data server built on Otus: durable records, users with roles, and a read-only mirror.
+//!
+//! This crate holds the [`Server`], its [`Client`] and [`BlockingClient`], a C interface and the
+//! `otus-store` program. `docs/data-server.md` in the repository is the manual.
+//!
+//! ```
+//! use otus_store::{BlockingClient, Endpoint, Server};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let builder = Server::builder(folder.path()).listen(([127, 0, 0, 1], 0).into());
+//! let server = builder.start(|| Ok("first password".into()))?;
+//!
+//! let endpoint = Endpoint::new(server.address().to_string(), "admin", "first password");
+//! let client = BlockingClient::open(&endpoint)?;
+//! client.put("plant/boiler/temperature", b"81.5")?;
+//! assert_eq!(client.get("plant/boiler/temperature")?, "81.5");
+//! # std::io::Result::Ok(())
+//! ```
 
-mod error;
+// Each module imports only from those above it.
 pub mod limits;
-mod record;
-#[doc(hidden)]
-pub mod storage;
+
 mod user;
 
+mod error;
+
+mod record;
+
+mod info;
+
+mod storage;
+
+mod protocol;
+
+mod client;
+
+#[allow(unsafe_code)]
+mod ffi;
+
+mod server;
+
+pub use client::Endpoint;
 pub use error::Error;
+pub use info::{Info, MirrorLag, PrimaryLink};
+pub use otus_rpc::CallError;
+pub use protocol::{BlockingClient, Client, DEFAULT_ADDRESS};
 pub use record::{Edit, Entry, ListRequest, Page, escape_key};
+pub use server::{Server, ServerBuilder};
+pub use storage::generate_password;
 pub use user::{Role, User};

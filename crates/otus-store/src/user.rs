@@ -1,7 +1,7 @@
 //! Users and their roles.
 
-use crate::{Error, limits::MAX_NAME_BYTES};
 use serde::{Deserialize, Serialize};
+use std::fmt;
 
 /// What a user may do. Each role includes the lesser ones, so `role >= Role::Writer` asks whether
 /// it may write.
@@ -13,8 +13,18 @@ pub enum Role {
     Reader,
     /// Also puts and deletes them.
     Writer,
-    /// Also manages users.
+    /// Also manages users, and may run a mirror.
     Admin,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Reader => "reader",
+            Self::Writer => "writer",
+            Self::Admin => "admin",
+        })
+    }
 }
 
 /// One line of the list of users.
@@ -25,10 +35,4 @@ pub struct User {
     pub name: String,
     /// What the user may do.
     pub role: Role,
-}
-
-pub(crate) fn check_name(name: &str) -> Result<(), Error> {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-@".contains(&byte);
-    let valid = (1..=MAX_NAME_BYTES).contains(&name.len()) && name.bytes().all(allowed);
-    if valid { Ok(()) } else { Err(Error::InvalidName) }
 }

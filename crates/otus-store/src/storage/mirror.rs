@@ -16,10 +16,10 @@ use redb::{ReadableTable, WriteTransaction};
 use serde::{Deserialize, Serialize};
 
 /// An update stops growing at this size. Its last write or record may take it further.
-pub const UPDATE_BYTES: usize = 4 << 20;
+pub(crate) const UPDATE_BYTES: usize = 4 << 20;
 
 /// No encoded update is larger: the last MiB is for the framing of a batch, and for the users.
-pub const MAX_UPDATE_BYTES: usize = UPDATE_BYTES + MAX_BATCH_BYTES + (1 << 20);
+pub(crate) const MAX_UPDATE_BYTES: usize = UPDATE_BYTES + MAX_BATCH_BYTES + (1 << 20);
 
 /// Covers the tags, lengths and padding of an encoded change.
 const CHANGE_OVERHEAD: usize = 32;
@@ -36,17 +36,17 @@ pub struct Update {
 
 impl Update {
     /// Whether the mirror already had everything.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.from == self.to
     }
 
     /// Whether the mirror was new or too far behind, so that a full copy begins.
-    pub fn starts_copy(&self) -> bool {
+    pub(crate) fn starts_copy(&self) -> bool {
         self.starts_copy
     }
 
     /// The primary's last write when it made this update, for working out the lag.
-    pub fn primary_sequence(&self) -> u64 {
+    pub(crate) fn primary_sequence(&self) -> u64 {
         self.primary_sequence
     }
 

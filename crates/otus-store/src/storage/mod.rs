@@ -15,10 +15,11 @@ mod schema;
 mod tests;
 mod write;
 
-pub use mirror::{MAX_UPDATE_BYTES, UPDATE_BYTES, Update};
-pub use password::{PasswordHash, generate_password};
-pub use schema::{Position, StoreId};
-pub use write::Write;
+pub(crate) use mirror::{MAX_UPDATE_BYTES, UPDATE_BYTES, Update};
+pub(crate) use password::PasswordHash;
+pub use password::generate_password;
+pub(crate) use schema::{Position, StoreId};
+pub(crate) use write::Write;
 
 use crate::error::{Error, check_limit};
 use crate::limits::MAX_KEY_BYTES;
@@ -35,13 +36,13 @@ use std::{fmt, path::Path};
 
 /// How to open a data folder.
 #[derive(Clone, Debug)]
-pub struct Options {
+pub(crate) struct Options {
     /// Whether the store is a mirror. A folder stays what it was created as.
-    pub mirror: bool,
+    pub(crate) mirror: bool,
     /// The size of a primary's log of recent writes. A mirror further behind takes a full copy.
-    pub log_bytes: u64,
+    pub(crate) log_bytes: u64,
     /// The memory for caching the data.
-    pub cache_bytes: usize,
+    pub(crate) cache_bytes: usize,
 }
 
 impl Default for Options {
@@ -52,39 +53,39 @@ impl Default for Options {
 
 /// Facts about a store at one moment.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Status {
+pub(crate) struct Status {
     /// The primary's identity, which a new mirror does not know yet.
-    pub id: Option<StoreId>,
+    pub(crate) id: Option<StoreId>,
     /// Whether this is a mirror.
-    pub mirror: bool,
+    pub(crate) mirror: bool,
     /// Whether a full copy is under way. Readers see what was there before it, if anything.
-    pub copying: bool,
+    pub(crate) copying: bool,
     /// The number of the last write made, or on a mirror received.
-    pub sequence: u64,
+    pub(crate) sequence: u64,
     /// How many records readers see.
-    pub records: u64,
+    pub(crate) records: u64,
     /// How many users there are. A primary with none needs its first admin.
-    pub users: u64,
+    pub(crate) users: u64,
     /// The size of the log.
-    pub log_bytes: u64,
+    pub(crate) log_bytes: u64,
 }
 
 /// Proof that somebody knew a user's password. It has no role in it, since roles change.
 #[derive(Clone, Debug)]
-pub struct Login {
+pub(crate) struct Login {
     name: String,
     hash: PasswordHash,
 }
 
 impl Login {
     /// The user's name.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.name
     }
 }
 
 /// An open data folder, of a primary or of a mirror.
-pub struct Storage {
+pub(crate) struct Storage {
     engine: Engine,
     /// Marks the writes made since this opening: see `Position::run`.
     run: u64,
@@ -93,7 +94,7 @@ pub struct Storage {
 
 impl Storage {
     /// Opens the data folder, or creates it for the current user alone, and checks all its data.
-    pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
+    pub(crate) fn open(path: &Path, options: &Options) -> Result<Self, Error> {
         let folder = Folder::open(path)?;
         let cache_bytes = options.cache_bytes;
         let open = move || {
@@ -122,14 +123,14 @@ impl Storage {
     }
 
     /// Returns a record's value.
-    pub fn get(&self, key: &str) -> Result<Vec<u8>, Error> {
+    pub(crate) fn get(&self, key: &str) -> Result<Vec<u8>, Error> {
         check_key(key)?;
         let value = self.read(|data| Ok(data.records.get(key)?.map(|row| row.value().to_vec())))?;
         value.ok_or_else(|| Error::NotFound(key.to_owned()))
     }
 
     /// Returns one page of a listing.
-    pub fn list(&self, request: &ListRequest) -> Result<Page, Error> {
+    pub(crate) fn list(&self, request: &ListRequest) -> Result<Page, Error> {
         check_limit("bytes in the prefix", request.prefix.len(), MAX_KEY_BYTES)?;
         check_limit("bytes in the first key", request.start.len(), MAX_KEY_BYTES)?;
         self.read(|data| list::page(data, request))
@@ -138,7 +139,7 @@ impl Storage {
     /// Makes the writes in order, in one durable commit, and returns for each its sequence number
     /// or its error. A refused write does not affect the others; a failure of the disk fails all.
     #[must_use]
-    pub fn commit(&self, writes: Vec<Write>) -> Vec<Result<u64, Error>> {
+    pub(crate) fn commit(&self, writes: Vec<Write>) -> Vec<Result<u64, Error>> {
         let count = writes.len();
         if self.is_mirror() {
             return vec![Err(Error::ReadOnly); count];
@@ -151,20 +152,20 @@ impl Storage {
     }
 
     /// Lists the users by name.
-    pub fn users(&self) -> Result<Vec<User>, Error> {
+    pub(crate) fn users(&self) -> Result<Vec<User>, Error> {
         let users = self.read(|data| all_users(&data.users))?;
         Ok(users.into_iter().map(|(name, role, _)| User { name, role }).collect())
     }
 
     /// Checks a password. An unknown user gets the error of a wrong password, just as slowly.
-    pub fn log_in(&self, name: &str, password: &str) -> Result<Login, Error> {
+    pub(crate) fn log_in(&self, name: &str, password: &str) -> Result<Login, Error> {
         let user = self.read(|data| find_user(&data.users, name))?;
         let hash = password::verify(password, user.map(|(_, hash)| hash))?;
         Ok(Login { name: name.to_owned(), hash })
     }
 
     /// Returns the user's present role. It is cheap enough to ask on every call.
-    pub fn role(&self, login: &Login) -> Result<Role, Error> {
+    pub(crate) fn role(&self, login: &Login) -> Result<Role, Error> {
         let role = self.read(|data| {
             let Some(row) = data.users.get(login.name())? else { return Ok(None) };
             let (role, hash): (Role, &str) = decode(row.value())?;
@@ -175,7 +176,7 @@ impl Storage {
     }
 
     /// Describes the store. Unlike other reads, it works during a mirror's first copy.
-    pub fn status(&self) -> Result<Status, Error> {
+    pub(crate) fn status(&self) -> Result<Status, Error> {
         self.engine.read(|Snapshot { state, records, users, .. }| {
             Ok(Ok(Status {
                 id: state.position.store,
@@ -190,13 +191,13 @@ impl Storage {
     }
 
     /// Where the store stands: what a mirror shows its primary to get the next update.
-    pub fn position(&self) -> Position {
+    pub(crate) fn position(&self) -> Position {
         self.engine.snapshot().state.position.clone()
     }
 
     /// On a primary, returns what a mirror at `position` needs next, up to about `bytes` of it
     /// (at most [`UPDATE_BYTES`]). An update can hold password hashes.
-    pub fn update_for(&self, position: &Position, bytes: usize) -> Result<Update, Error> {
+    pub(crate) fn update_for(&self, position: &Position, bytes: usize) -> Result<Update, Error> {
         if self.is_mirror() {
             return Err(Error::ReadOnly);
         }
@@ -204,7 +205,7 @@ impl Storage {
     }
 
     /// On a mirror, commits an update that its primary made for its present position.
-    pub fn apply(&self, update: &Update) -> Result<(), Error> {
+    pub(crate) fn apply(&self, update: &Update) -> Result<(), Error> {
         if !self.is_mirror() {
             return Err(Error::FolderOfPrimary);
         }

@@ -14,11 +14,11 @@ pub(super) const DECOY: &str = "$argon2id$v=19$m=19456,t=2,p=1\
 
 /// A salted Argon2id hash, as a PHC string, which carries its own parameters.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PasswordHash(pub(super) String);
+pub(crate) struct PasswordHash(pub(super) String);
 
 impl PasswordHash {
     /// Hashes a new password.
-    pub fn new(password: &str) -> Result<Self, Error> {
+    pub(crate) fn new(password: &str) -> Result<Self, Error> {
         if password.is_empty() {
             return Err(Error::EmptyPassword);
         }

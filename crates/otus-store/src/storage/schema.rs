@@ -21,7 +21,7 @@ pub(super) const STAGED: TableDefinition<&str, &[u8]> = TableDefinition::new("st
 
 /// The random identity that a primary gets when it is created, and that its mirrors share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StoreId(pub(super) [u8; 16]);
+pub(crate) struct StoreId(pub(super) [u8; 16]);
 
 impl fmt::Display for StoreId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -45,8 +45,13 @@ pub struct Position {
 
 impl Position {
     /// The number of the last write.
-    pub fn sequence(&self) -> u64 {
+    pub(crate) fn sequence(&self) -> u64 {
         self.sequence
+    }
+
+    /// Whether a full copy is under way, or is about to be.
+    pub(crate) fn is_copying(&self) -> bool {
+        self.store.is_none() || self.copy_from.is_some()
     }
 }
 

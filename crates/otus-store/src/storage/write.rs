@@ -4,16 +4,15 @@ use super::fault::Fallible;
 use super::password::PasswordHash;
 use super::schema::{Change, Contents, LOG, RECORDS, RUNS, State, USERS};
 use super::schema::{all_users, encode, find_user};
-use crate::error::{Error, check_limit};
+use crate::error::{Error, check_limit, check_name};
 use crate::limits::{MAX_BATCH_BYTES, MAX_BATCH_EDITS, MAX_USERS};
 use crate::record::{Edit, check_key, check_record};
-use crate::user::{Role, check_name};
+use crate::user::Role;
 use redb::{ReadableTable, ReadableTableMetadata, Table, WriteTransaction};
 
 /// One request to change the store. It happens whole or not at all.
 #[derive(Clone, Debug)]
-#[expect(missing_docs, reason = "the fields are what their names say")]
-pub enum Write {
+pub(crate) enum Write {
     /// Creates or replaces a record.
     Put { key: String, value: Vec<u8> },
     /// Removes a record, which must exist.
@@ -32,7 +31,7 @@ pub enum Write {
 
 impl Write {
     /// The bytes of its keys and values, for bounding a queue or a group.
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         match self {
             Self::Put { key, value } => key.len() + value.len(),
             Self::Delete { key } => key.len(),
@@ -42,7 +41,7 @@ impl Write {
     }
 
     /// Makes the checks that need no stored data. A commit makes them too.
-    pub fn check(&self) -> Result<(), Error> {
+    pub(crate) fn check(&self) -> Result<(), Error> {
         match self {
             Self::Put { key, value } => check_record(key, value),
             Self::Delete { key } => check_key(key),

@@ -1,0 +1,62 @@
+//! What a server says about itself.
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// The state of a server at one moment.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Info {
+    /// The server's version.
+    pub version: String,
+    /// How long it has been running.
+    pub uptime: Duration,
+    /// The back end that serves its clients, such as `io_uring`.
+    pub backend: String,
+    /// The identity that a primary and its mirrors share.
+    pub store: String,
+    /// How many connections are open, those of mirrors included.
+    pub clients: u64,
+    /// How many records there are.
+    pub records: u64,
+    /// How many users there are.
+    pub users: u64,
+    /// The number of the last write made, or on a mirror received.
+    pub sequence: u64,
+    /// Figures about the server's work, by name. Later versions may have more.
+    pub counters: BTreeMap<String, u64>,
+    /// On a primary, the mirrors that are connected.
+    pub mirrors: Vec<MirrorLag>,
+    /// On a mirror, how it stands with its primary.
+    pub primary: Option<PrimaryLink>,
+}
+
+/// A mirror, as its primary sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MirrorLag {
+    /// Where it connects from.
+    pub address: String,
+    /// How many writes it has yet to confirm.
+    pub lag: u64,
+    /// Whether it is taking a full copy, which `lag` does not count.
+    pub copying: bool,
+}
+
+/// A primary, as its mirror sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PrimaryLink {
+    /// The primary's address.
+    pub address: String,
+    /// How many writes the mirror lacked when it last heard from the primary.
+    pub lag: u64,
+    /// Whether a full copy is under way, which `lag` does not count.
+    pub copying: bool,
+    /// How long ago the last update came, if any has since the mirror started. An idle primary
+    /// sends an empty one every second.
+    pub silence: Option<Duration>,
+    /// Why the mirror is not following at present.
+    pub error: Option<String>,
+}

@@ -1,0 +1,70 @@
+//! The calls: one declaration makes the server's trait and both clients.
+
+use crate::storage::{MAX_UPDATE_BYTES, Position, Update};
+use crate::{Edit, Error, Info, ListRequest, Page, Role, User};
+use bytes::Bytes;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+/// Where a server listens unless it is told otherwise: `127.0.0.1:7400`.
+pub const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 7400);
+
+/// The longest body before login: enough for a name and a password.
+pub(crate) const LOGIN_BODY_BYTES: u32 = 4 << 10;
+
+/// The longest body after login. It is a channel's default, so whatever a client can send gets an
+/// answer that names the limit it broke, instead of ending the connection.
+pub(crate) const BODY_BYTES: u32 = 16 << 20;
+const _: () = assert!(MAX_UPDATE_BYTES <= BODY_BYTES as usize);
+
+otus_rpc::service! {
+    pub(crate) trait Store {
+        type Error = Error;
+        type Requirement = Option<Role>;
+
+        /// Logs the connection in. A failure is answered slowly, and ends the connection.
+        1 => async fn log_in(name: &str, password: &str) -> Role, requires None;
+        /// Describes the server.
+        2 => fn info() -> Info, requires Some(Role::Reader);
+
+        /// Returns a record's value, or [`Error::NotFound`].
+        10 => fn get(key: &str) -> Bytes, requires Some(Role::Reader);
+        /// Returns one page of a listing.
+        11 => blocking fn list(request: ListRequest) -> Page, requires Some(Role::Reader);
+        /// Creates or replaces a record. Like every write, it is durable when it succeeds.
+        12 => async fn put(key: &str, value: &[u8]), requires Some(Role::Writer);
+        /// Removes a record, or fails with [`Error::NotFound`].
+        13 => async fn delete(key: &str), requires Some(Role::Writer);
+        /// Makes all of the edits, in order, or none.
+        14 => async fn batch(edits: Vec<Edit>), requires Some(Role::Writer);
+        /// Returns the length of a record's value.
+        15 => fn size(key: &str) -> u64, requires Some(Role::Reader);
+
+        /// Lists the users by name.
+        20 => blocking fn users() -> Vec<User>, requires Some(Role::Admin);
+        /// Adds a user.
+        21 => async fn add_user(name: &str, role: Role, password: &str), requires Some(Role::Admin);
+        /// Removes a user, which ends their logins.
+        22 => async fn remove_user(name: &str), requires Some(Role::Admin);
+        /// Gives a user another role, which holds from their next call.
+        23 => async fn set_role(name: &str, role: Role), requires Some(Role::Admin);
+        /// Gives a user another password, which ends their logins.
+        24 => async fn set_password(name: &str, password: &str), requires Some(Role::Admin);
+        /// Changes the caller's own password, which ends their logins, this one included.
+        25 => async fn change_password(password: &str), requires Some(Role::Reader);
+
+        /// A mirror's request for its next update. Its types are opaque: only mirrors use it.
+        30 => async fn pull(position: Position) -> Update, requires Some(Role::Admin);
+    }
+
+    /// A connection to a server, made by [`open`](Self::open). Clones share it, and any number of
+    /// calls can be in flight, which then take effect in any order.
+    ///
+    /// A call fails after 30 s, unless [`with_timeout`](Self::with_timeout) says otherwise. A write
+    /// that timed out, was cancelled or dropped, or lost its connection happens whole or not at all.
+    /// A client does not reconnect by itself: [`otus::server::Connector`] does that.
+    pub struct Client;
+
+    /// A [`Client`] whose calls block, for programs that run no context. It starts no thread of its
+    /// own to run them, and many threads can call at once.
+    pub struct BlockingClient;
+}

@@ -1,0 +1,56 @@
+//! A connection's life: a handshake if there is TLS, a deadline to log in, and its calls.
+
+use super::caller::Caller;
+use futures_util::future::select;
+use otus::net::{TcpListener, TcpStream};
+use otus::server::{Accepted, Acceptor, Connection};
+use otus::tls::{ServerConfig, TlsStream};
+use otus::{Handle, time};
+use std::future::pending;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{io, pin::pin};
+
+/// An idle client may stay for ever, so only the system can tell when its machine has gone.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
+pub(super) struct Connections {
+    pub(super) handle: Handle,
+    pub(super) calls: otus_rpc::Server<Arc<Caller>>,
+    pub(super) tls: Option<ServerConfig>,
+    pub(super) login_timeout: Duration,
+}
+
+impl Connections {
+    pub(super) async fn serve(self, acceptor: Acceptor<TcpListener>) -> io::Result<()> {
+        let this = Arc::new(self);
+        let acceptor = acceptor.on_error(|connection, error| match connection {
+            Some(connection) => tracing::debug!(peer = %connection.peer(), "{error}"),
+            None => tracing::warn!("cannot accept a connection: {error}"),
+        });
+        acceptor.serve(move |stream, connection| this.clone().serve_one(stream, connection)).await
+    }
+
+    async fn serve_one(
+        self: Arc<Self>,
+        stream: Accepted<TcpStream>,
+        connection: Connection<SocketAddr>,
+    ) -> io::Result<()> {
+        stream.get_ref().set_keepalive_times(KEEPALIVE, KEEPALIVE)?;
+        let caller = Arc::new(Caller::new(*connection.peer()));
+        let calls = async {
+            let Some(config) = &self.tls else {
+                return self.calls.serve(stream, connection, caller.clone()).await;
+            };
+            let stream = TlsStream::accept(&self.handle, config, stream).await?;
+            self.calls.serve(stream, connection, caller.clone()).await
+        };
+        let deadline = async {
+            time::sleep(&self.handle, self.login_timeout).await?;
+            caller.login().map_err(io::Error::other)?;
+            pending().await
+        };
+        select(pin!(calls), pin!(deadline)).await.factor_first().0
+    }
+}

@@ -1,0 +1,189 @@
+//! The server: its settings, its threads, and how it starts and stops.
+//!
+//! | Context | Threads | Work |
+//! |---|---|---|
+//! | `clients` | one a core | Leader/followers: connections, TLS, authorisation and gets |
+//! | `workers` | one a core, at least 2 | Listings and password hashes, behind a bounded queue |
+//! | `committer` | 1 | Writes, many to a commit, behind a bounded queue |
+//! | `sender` | 1 | Reads the updates that mirrors ask for |
+//! | `receiver` | 1, on a mirror | Asks the primary for updates, and commits them |
+
+mod caller;
+mod committer;
+mod connections;
+mod handlers;
+mod logins;
+mod receiver;
+mod sender;
+
+use crate::protocol::{BODY_BYTES, LOGIN_BODY_BYTES, Store};
+use crate::storage::{Options, PasswordHash, Storage, Write};
+use crate::{DEFAULT_ADDRESS, Endpoint, Error, Role};
+use committer::Committer;
+use connections::Connections;
+use handlers::Handlers;
+use logins::Logins;
+use otus::net::TcpListener;
+use otus::server::{Acceptor, Control};
+use otus::{Executor, Task, ThreadPool, tls};
+use receiver::Receiver;
+use sender::Sender;
+use std::net::SocketAddr;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
+use std::{fmt, io, thread};
+
+const MAX_CONNECTIONS: usize = 10_000;
+const MAX_WORKER_JOBS: usize = 64;
+
+/// The settings of a [`Server`].
+#[derive(Debug)]
+#[must_use = "a builder does nothing until it is started"]
+pub struct ServerBuilder {
+    folder: PathBuf,
+    address: SocketAddr,
+    primary: Option<Endpoint>,
+    tls: Option<tls::ServerConfig>,
+    threads: usize,
+    log_bytes: u64,
+    login_timeout: Duration,
+}
+
+impl ServerBuilder {
+    /// Where to listen: [`DEFAULT_ADDRESS`] by default.
+    pub fn listen(self, address: SocketAddr) -> Self {
+        Self { address, ..self }
+    }
+
+    /// Makes the server a read-only mirror of `primary`, whose user must be an admin.
+    pub fn mirror_of(self, primary: Endpoint) -> Self {
+        Self { primary: Some(primary), ..self }
+    }
+
+    /// Serves clients over TLS only.
+    pub fn tls(self, config: tls::ServerConfig) -> Self {
+        Self { tls: Some(config), ..self }
+    }
+
+    /// How many threads serve clients: one for each core by default, and at least one.
+    pub fn threads(self, count: usize) -> Self {
+        Self { threads: count.max(1), ..self }
+    }
+
+    /// The size of the log of recent writes: 64 MiB by default. A mirror that is further behind
+    /// takes a full copy.
+    pub fn log_bytes(self, log_bytes: u64) -> Self {
+        Self { log_bytes, ..self }
+    }
+
+    /// How long a connection may stay open without logging in: 30 s by default.
+    pub fn login_timeout(self, login_timeout: Duration) -> Self {
+        Self { login_timeout, ..self }
+    }
+
+    /// Opens the data folder, or creates it, and starts to serve.
+    ///
+    /// A primary that has no users yet calls `first_password`, and then adds the user `admin` with
+    /// that password.
+    pub fn start(self, first_password: impl FnOnce() -> io::Result<String>) -> io::Result<Server> {
+        let Self { folder, address, primary, tls, threads, log_bytes, login_timeout } = self;
+        let in_folder = |error: Error| io::Error::other(format!("{}: {error}", folder.display()));
+        let options = Options { mirror: primary.is_some(), log_bytes, ..Options::default() };
+        let storage = Arc::new(Storage::open(&folder, &options).map_err(in_folder)?);
+
+        let clients = pool("clients", threads)?;
+        let listener = TcpListener::bind(&clients, address).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
+        })?;
+        let address = listener.local_addr()?;
+        if primary.is_none() && storage.status().map_err(in_folder)?.users == 0 {
+            let hash = PasswordHash::new(&first_password()?).map_err(io::Error::other)?;
+            let admin = Write::AddUser { name: "admin".into(), role: Role::Admin, hash };
+            storage.commit(vec![admin]).remove(0).map_err(in_folder)?;
+        }
+
+        let workers = pool("workers", cores().max(2))?;
+        let (committer, sender) = (pool("committer", 1)?, pool("sender", 1)?);
+        let receiver = primary.is_some().then(|| pool("receiver", 1)).transpose()?;
+        let acceptor = Acceptor::new(listener).max_connections(MAX_CONNECTIONS);
+        let control = acceptor.control();
+        let commits = Committer::start(&committer, storage.clone());
+        let handlers = Handlers {
+            // Half of the workers stay free for those who have logged in.
+            logins: Logins::new(storage.clone(), workers.threads() / 2),
+            sender: Sender::new(sender.handle(), storage.clone(), commits.announcements()),
+            receiver: (receiver.as_ref().zip(primary))
+                .map(|(context, primary)| Receiver::start(context, storage.clone(), primary)),
+            committer: commits,
+            storage,
+            control: control.clone(),
+            started: Instant::now(),
+            gets: AtomicU64::new(0),
+        };
+        let calls = handlers
+            .into_server(&clients)
+            .body_limit(LOGIN_BODY_BYTES)
+            .reply_limit(BODY_BYTES)
+            .workers(workers.handle(), MAX_WORKER_JOBS);
+        let connections = Connections { handle: clients.handle(), calls, tls, login_timeout };
+        let serving = clients.spawn(connections.serve(acceptor));
+        let _pools = [clients, workers, committer, sender].into_iter().chain(receiver).collect();
+        Ok(Server { address, control, serving, _pools })
+    }
+}
+
+/// A running primary or mirror, with threads of its own.
+///
+/// Dropping it disconnects its clients at once, and releases the data folder. That loses no
+/// acknowledged write.
+pub struct Server {
+    address: SocketAddr,
+    control: Control<SocketAddr>,
+    serving: Task<io::Result<()>>,
+    /// Dropped in order, so those that give out work stop before those that do it.
+    _pools: Vec<ThreadPool>,
+}
+
+impl Server {
+    /// Starts from the default settings, for a primary whose data is in `folder`.
+    pub fn builder(folder: impl Into<PathBuf>) -> ServerBuilder {
+        ServerBuilder {
+            folder: folder.into(),
+            address: DEFAULT_ADDRESS,
+            primary: None,
+            tls: None,
+            threads: cores(),
+            log_bytes: Options::default().log_bytes,
+            login_timeout: Duration::from_secs(30),
+        }
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Takes no more connections or calls, answers the calls in flight, and stops. Connections that
+    /// are still open after `grace` are cut. This call blocks.
+    pub fn shutdown(self, grace: Duration) -> io::Result<()> {
+        self.control.shutdown(grace);
+        self.serving.wait()??
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("address", &self.address).finish_non_exhaustive()
+    }
+}
+
+fn pool(name: &str, threads: usize) -> io::Result<ThreadPool> {
+    ThreadPool::builder().thread_name(name).threads(threads).build()
+}
+
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}

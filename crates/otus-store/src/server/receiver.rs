@@ -1,0 +1,95 @@
+//! The mirror's half of mirroring: ask for an update, commit it, and ask again.
+
+use crate::storage::Storage;
+use crate::{Client, Endpoint, PrimaryLink};
+use otus::server::Connector;
+use otus::{Executor, Handle};
+use std::convert::Infallible;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// Time for the largest update on a slow link.
+const PULL_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(super) struct Receiver {
+    storage: Arc<Storage>,
+    primary: Endpoint,
+    news: Mutex<News>,
+}
+
+#[derive(Default)]
+struct News {
+    primary_sequence: u64,
+    heard: Option<Instant>,
+    full_copies: u64,
+    error: Option<String>,
+}
+
+impl Receiver {
+    /// Follows `primary` on `context`, whose thread it blocks, until that is dropped. No error
+    /// stops it: the copy is still worth serving, and the right primary may come back.
+    pub(super) fn start(context: &Handle, storage: Arc<Storage>, primary: Endpoint) -> Arc<Self> {
+        let this = Arc::new(Self { storage, primary: primary.clone(), news: Mutex::default() });
+        let (handle, reporter, follower) = (context.clone(), this.clone(), this.clone());
+        let log_in = move || {
+            let (handle, primary) = (handle.clone(), primary.clone());
+            async move { Client::open(&handle, &primary).await }
+        };
+        let connector = Connector::new(context, log_in)
+            .backoff(FIRST_PAUSE, LONGEST_PAUSE)
+            .on_error(move |error| reporter.report(error));
+        context.spawn(connector.serve(move |client| follower.clone().follow(client)));
+        this
+    }
+
+    pub(super) fn link(&self) -> PrimaryLink {
+        let (position, news) = (self.storage.position(), self.news.lock().unwrap());
+        PrimaryLink {
+            address: self.primary.address().into(),
+            lag: news.primary_sequence.saturating_sub(position.sequence()),
+            copying: position.is_copying(),
+            silence: news.heard.map(|heard| heard.elapsed()),
+            error: news.error.clone(),
+        }
+    }
+
+    pub(super) fn full_copies(&self) -> u64 {
+        self.news.lock().unwrap().full_copies
+    }
+
+    async fn follow(self: Arc<Self>, client: Client) -> io::Result<Infallible> {
+        let client = client.with_timeout(PULL_TIMEOUT);
+        let mut is_announced = false;
+        loop {
+            let update = client.pull(self.storage.position()).await?;
+            if update.starts_copy() {
+                tracing::info!("taking a full copy of {}", self.primary.address());
+            }
+            {
+                let mut news = self.news.lock().unwrap();
+                news.primary_sequence = update.primary_sequence();
+                news.heard = Some(Instant::now());
+                news.full_copies += u64::from(update.starts_copy());
+            }
+            self.storage.apply(&update).map_err(io::Error::other)?;
+            self.news.lock().unwrap().error = None;
+            if !is_announced && !self.storage.position().is_copying() {
+                tracing::info!("following {}", self.primary.address());
+                is_announced = true;
+            }
+        }
+    }
+
+    /// Logs an error once, however often it repeats.
+    fn report(&self, error: &io::Error) {
+        let error = error.to_string();
+        let before = self.news.lock().unwrap().error.replace(error.clone());
+        if before.as_ref() != Some(&error) {
+            tracing::error!("cannot follow {}: {error}", self.primary.address());
+        }
+    }
+}

@@ -1,0 +1,120 @@
+use crate::process::*;
+use crate::support::*;
+use otus_store::limits::{MAX_KEY_BYTES, MAX_PAGE_ENTRIES, MAX_VALUE_BYTES};
+use std::fs;
+use std::net::SocketAddr;
+use std::process::Command;
+use tempfile::tempdir;
+
+fn call(server: SocketAddr, words: &[&str]) -> Command {
+    let mut command = program();
+    command.args(words).args(["--server", &server.to_string()]);
+    command
+}
+
+#[test]
+fn records_go_in_and_come_out_unchanged() {
+    let store = Store::new();
+    let run = |words: &[&str], input| succeeds(&mut call(store.server.address(), words), input);
+    let value = b"\xff\0line\r\nno newline at the end";
+    assert_eq!(run(&["put", "a/größe"], value), b"");
+    assert_eq!(run(&["get", "a/größe"], b""), value);
+    store.admin().put("b\n\x1b[2J", b"").unwrap();
+    assert_eq!(text(&run(&["list"], b"")), "a/\nb\\n\\u{1b}[2J\n");
+    assert_eq!(text(&run(&["list", "a/"], b"")), "a/größe\n");
+    run(&["delete", "a/größe"], b"");
+    let info = text(&run(&["info"], b""));
+    assert!(info.contains("\nrole: primary\n") && info.contains("\nrecords: 1\n"), "{info}");
+}
+
+#[test]
+fn a_listing_goes_on_past_its_first_page() {
+    let store = Store::new();
+    let keys = Vec::from_iter((0..MAX_PAGE_ENTRIES + 5).map(|number| format!("a/{number:04}")));
+    store.admin().batch(keys.iter().map(|key| put(key, "")).collect()).unwrap();
+    let listed = succeeds(&mut call(store.server.address(), &["list", "--recursive"]), b"");
+    assert_eq!(Vec::from_iter(text(&listed).lines()), keys);
+}
+
+#[test]
+fn bad_calls_say_what_is_wrong() {
+    let store = Store::new();
+    let call = |words: &[&str]| call(store.server.address(), words);
+    fails(&mut call(&["get", "no\nsuch"]), b"", r#"no record has the key "no\nsuch""#);
+    fails(&mut call(&["delete", "missing"]), b"", "no record has the key");
+    fails(&mut call(&["put", ""]), b"", "must not be empty");
+    fails(&mut call(&["put", &"k".repeat(MAX_KEY_BYTES + 1)]), b"", "the limit is 1024");
+    fails(&mut call(&["put", "k"]), &vec![0; MAX_VALUE_BYTES + 1], "the limit is 4194304");
+    fails(call(&["info"]).env("OTUS_STORE_PASSWORD", "wrong"), b"", "wrong user name or password");
+    fails(call(&["info"]).env_remove("OTUS_STORE_PASSWORD"), b"", "set OTUS_STORE_PASSWORD");
+    fails(&mut call(&["user", "add", "ann", "boss"]), b"", "reader, writer or admin");
+    fails(&mut call(&["user", "add", "ann", "reader"]), b"\n", "password must not be empty");
+    assert_eq!(store.admin().info().unwrap().sequence, 1);
+
+    let (address, mut late) = (store.server.address(), call(&["info"]));
+    drop(store);
+    fails(&mut late, b"", &format!("cannot log in to {address}"));
+}
+
+#[test]
+fn users_are_managed() {
+    let store = Store::new();
+    let as_admin = |words: &[&str]| call(store.server.address(), words);
+    let as_ann = |password: &str, words: &[&str]| {
+        let mut command = as_admin(words);
+        command.env("OTUS_STORE_USER", "ann").env("OTUS_STORE_PASSWORD", password);
+        command
+    };
+    succeeds(&mut as_admin(&["user", "add", "ann", "Reader"]), b"\xef\xbb\xbffirst\r\n");
+    fails(&mut as_ann("first", &["put", "key"]), b"", "takes the role writer");
+    succeeds(&mut as_ann("first", &["user", "password"]), b"second\n");
+    succeeds(&mut as_admin(&["user", "role", "ann", "writer"]), b"");
+    succeeds(&mut as_ann("second", &["put", "key"]), b"");
+    succeeds(&mut as_admin(&["user", "password", "ann"]), b"third");
+    succeeds(&mut as_ann("third", &["get", "key"]), b"");
+    assert_eq!(succeeds(&mut as_admin(&["user", "list"]), b""), b"admin\tadmin\nann\twriter\n");
+    succeeds(&mut as_admin(&["user", "remove", "ann"]), b"");
+    assert_eq!(store.admin().users().unwrap().len(), 1);
+}
+
+#[test]
+fn a_generated_password_is_shown_once_and_stays() {
+    let folder = tempdir().unwrap();
+    let mut first = serve(folder.path(), own_address());
+    let log = Process::listen(first.env_remove("OTUS_STORE_PASSWORD")).0.log();
+    let password = log.split_once("once: ").unwrap().1.lines().next().unwrap();
+    assert_eq!(password.len(), 32);
+
+    let (server, address) = Process::listen(&mut serve(folder.path(), own_address()));
+    succeeds(call(address, &["info"]).env("OTUS_STORE_PASSWORD", password), b"");
+    fails(&mut call(address, &["info"]), b"", "wrong user name or password");
+    fails(call(address, &["info"]).env("OTUS_STORE_USER", "a\nforged"), b"", "wrong user name");
+    let log = server.log();
+    assert!(!log.contains(password) && !log.contains(PASSWORD), "{log}");
+    assert!(log.contains(r#"failed login as "a\nforged""#), "{log}");
+}
+
+#[test]
+fn clients_and_mirrors_reach_a_server_over_tls_only_if_they_trust_it() {
+    let folder = tempdir().unwrap();
+    let (path, address) = (|name| folder.path().join(name), own_address());
+    for (cert, key) in [("cert", "key"), ("other-cert", "other-key")] {
+        let made = rcgen::generate_simple_self_signed([address.ip().to_string()]).unwrap();
+        fs::write(path(cert), made.cert.pem()).unwrap();
+        fs::write(path(key), made.signing_key.serialize_pem()).unwrap();
+    }
+    let mut primary = serve(&path("primary"), address);
+    primary.arg("--cert").arg(path("cert")).arg("--key").arg(path("key"));
+    let (_primary, address) = Process::listen(&mut primary);
+
+    succeeds(call(address, &["put", "key"]).arg("--ca").arg(path("cert")), b"secret");
+    fails(call(address, &["get", "key"]).arg("--ca").arg(path("other-cert")), b"", "certificate");
+    fails(&mut call(address, &["get", "key"]), b"", "cannot log in");
+
+    let mut mirror = serve(&path("mirror"), own_address());
+    mirror.args(["--mirror-of", &address.to_string(), "--ca"]).arg(path("cert"));
+    let (_mirror, address) = Process::listen(&mut mirror);
+    assert_eq!(admin(address).get("key").unwrap(), "secret");
+    let info = text(&succeeds(&mut call(address, &["info"]), b""));
+    assert!(info.contains("\nrole: mirror\n") && info.contains("\nlag: 0 writes\n"), "{info}");
+}

@@ -1,0 +1,92 @@
+use crate::support::*;
+use otus_store::Role::{self, Admin, Reader, Writer};
+use otus_store::{BlockingClient, CallError, Client, Error, ListRequest};
+use std::collections::BTreeSet;
+
+type Call = fn(&BlockingClient) -> Result<(), CallError<Error>>;
+
+/// Each call, the least role that may make it, and arguments with which it succeeds in this order.
+const CALLS: &[(&str, Role, Call)] = &[
+    ("info", Reader, |client| client.info().map(drop)),
+    ("get", Reader, |client| client.get("fixed").map(drop)),
+    ("size", Reader, |client| client.size("fixed").map(drop)),
+    ("list", Reader, |client| client.list(ListRequest::new("")).map(drop)),
+    ("put", Writer, |client| client.put("key", b"")),
+    ("batch", Writer, |client| client.batch(vec![put("key", "")])),
+    ("delete", Writer, |client| client.delete("key")),
+    ("users", Admin, |client| client.users().map(drop)),
+    ("add_user", Admin, |client| client.add_user("new", Reader, "first")),
+    ("set_role", Admin, |client| client.set_role("new", Writer)),
+    ("set_password", Admin, |client| client.set_password("new", "second")),
+    ("remove_user", Admin, |client| client.remove_user("new")),
+    ("pull", Admin, |client| client.pull(Default::default()).map(drop)),
+    ("change_password", Reader, |client| client.change_password(PASSWORD)),
+];
+
+#[test]
+fn the_table_has_every_call_but_the_login() {
+    let declared = BTreeSet::from_iter(Client::MESSAGES.iter().map(|message| message.name()));
+    assert_eq!(declared, CALLS.iter().map(|(name, ..)| *name).chain(["log_in"]).collect());
+}
+
+#[test]
+fn each_role_may_make_its_own_calls_and_no_others() {
+    let store = Store::new();
+    let admin = store.admin();
+    admin.put("fixed", b"").unwrap();
+    for held in [Reader, Writer, Admin] {
+        let user = format!("a-{held}");
+        admin.add_user(&user, held, PASSWORD).unwrap();
+        let client = store.user(&user);
+        for &(name, needed, call) in CALLS {
+            let before = admin.info().unwrap().sequence;
+            if held >= needed {
+                call(&client).unwrap_or_else(|error| panic!("{held} calling {name}: {error}"));
+            } else {
+                assert_eq!(refusal(call(&client)), Error::Forbidden { needed, held }, "{name}");
+                assert_eq!(admin.info().unwrap().sequence, before, "{held} calling {name}");
+            }
+        }
+        for (name, _, call) in CALLS {
+            assert_eq!(refusal(call(&client)), Error::LoginRevoked, "{name} after a new password");
+        }
+    }
+}
+
+#[test]
+fn a_stranger_may_only_ping() {
+    let store = Store::new();
+    let stranger = store.stranger();
+    assert_eq!(stranger.channel().ping("hello").unwrap(), "hello");
+    for (name, _, call) in CALLS {
+        assert_eq!(refusal(call(&stranger)), Error::NotLoggedIn, "{name}");
+    }
+}
+
+#[test]
+fn a_mirror_takes_no_write_from_anybody() {
+    let primary = Store::new();
+    primary.admin().put("fixed", b"").unwrap();
+    let mirror = Store::with(|builder| builder.mirror_of(primary.endpoint()));
+    let client = mirror.admin();
+    for (name, _, call) in CALLS {
+        match *name {
+            "info" | "get" | "size" | "list" | "users" => call(&client).unwrap(),
+            _ => assert_eq!(refusal(call(&client)), Error::ReadOnly, "{name}"),
+        }
+    }
+}
+
+#[test]
+fn a_change_to_a_user_reaches_their_open_connections() {
+    let store = Store::new();
+    let admin = store.admin();
+    admin.add_user("ann", Writer, PASSWORD).unwrap();
+    let ann = store.user("ann");
+    ann.put("key", b"").unwrap();
+    admin.set_role("ann", Reader).unwrap();
+    assert_eq!(refusal(ann.put("key", b"")), Error::Forbidden { needed: Writer, held: Reader });
+    admin.remove_user("ann").unwrap();
+    assert_eq!(refusal(ann.get("key")), Error::LoginRevoked);
+    assert_eq!(refusal(admin.remove_user("admin")), Error::LastAdmin);
+}
