@@ -1,0 +1,87 @@
+//! The clients, which know nothing of either protocol.
+
+use crate::CLIENTS;
+use crate::servers::Contestant;
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+use otus::net::TcpStream;
+use otus::{FutureExt, LocalContext};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+const ROUND: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A request, and the reply that it must get.
+pub struct Exchange {
+    pub request: Bytes,
+    pub reply: Bytes,
+}
+
+pub struct Figures {
+    pub per_second: f64,
+    pub cpu_micros: f64,
+}
+
+/// Connects and logs in each client, and puts each key once.
+pub fn prepare(ctx: &LocalContext, contestant: &mut Contestant) -> Result<()> {
+    for _ in 0..CLIENTS {
+        let connect = async {
+            let stream = TcpStream::connect(ctx, contestant.address).await?;
+            stream.set_nodelay(true)?;
+            exchange(&stream, &contestant.login, Vec::new()).await?;
+            anyhow::Ok(stream)
+        };
+        let stream = ctx.block_on(connect.cancel_after(PATIENCE))??;
+        contestant.clients.push(stream);
+    }
+    let keys = contestant.puts.len();
+    drive(ctx, contestant, &contestant.puts, |client| (client..keys).step_by(CLIENTS)).map(drop)
+}
+
+/// Has every client make random exchanges for one round.
+pub fn measure(
+    ctx: &LocalContext,
+    contestant: &Contestant,
+    exchanges: &Rc<[Exchange]>,
+) -> Result<Figures> {
+    let (started, cpu_before, count) = (Instant::now(), contestant.cpu_time()?, exchanges.len());
+    let calls = drive(ctx, contestant, exchanges, |client| {
+        let mut random = fastrand::Rng::with_seed(client as u64);
+        std::iter::from_fn(move || (started.elapsed() < ROUND).then(|| random.usize(..count)))
+    })? as f64;
+    let per_second = calls / started.elapsed().as_secs_f64();
+    let cpu = contestant.cpu_time()? - cpu_before;
+    Ok(Figures { per_second, cpu_micros: cpu.as_secs_f64() * 1e6 / calls })
+}
+
+/// Makes the exchanges that `choose` picks for each client, and counts them.
+fn drive<Choices: Iterator<Item = usize> + 'static>(
+    ctx: &LocalContext,
+    contestant: &Contestant,
+    exchanges: &Rc<[Exchange]>,
+    choose: impl Fn(usize) -> Choices,
+) -> Result<u64> {
+    let start = |(client, stream): (usize, &TcpStream)| {
+        let (stream, exchanges, choices) = (stream.clone(), exchanges.clone(), choose(client));
+        ctx.local_handle().spawn_local(async move {
+            let (mut calls, mut buffer) = (0, Vec::new());
+            for choice in choices {
+                buffer = exchange(&stream, &exchanges[choice], buffer).await?;
+                calls += 1;
+            }
+            anyhow::Ok(calls)
+        })
+    };
+    let clients: Vec<_> = contestant.clients.iter().enumerate().map(start).collect();
+    let finish = |client| ctx.block_on(otus::time::timeout(ctx, PATIENCE, client))???;
+    clients.into_iter().map(finish).sum()
+}
+
+async fn exchange(stream: &TcpStream, exchange: &Exchange, buffer: Vec<u8>) -> Result<Vec<u8>> {
+    stream.write_all(exchange.request.clone()).await?;
+    let (_, mut reply) = stream.read_exact(buffer, exchange.reply.len()).await?;
+    ensure!(reply == exchange.reply, "a wrong reply: {}", reply.escape_ascii());
+    reply.clear();
+    Ok(reply)
+}
