@@ -104,7 +104,7 @@ impl Driver {
         self.engine.backend()
     }
 
-    #[allow(dead_code)]
+    #[cfg(any(feature = "tls", feature = "hyper", feature = "tokio-io", feature = "futures-io"))]
     pub(crate) fn linger(&self) -> Duration {
         self.config.linger
     }
@@ -116,7 +116,6 @@ impl Driver {
 
     /// What a host loop watches, from now on, to learn when the context must be polled.
     #[cfg(unix)]
-    #[allow(dead_code)]
     pub(crate) fn host_descriptor(core: &Arc<Core>) -> io::Result<BorrowedFd<'_>> {
         let descriptor = core.poller.engine.host_descriptor(core.lane(0))?;
         core.start_hosting()?;

@@ -10,7 +10,6 @@ mod udp;
 #[cfg(unix)]
 pub mod unix;
 
-#[allow(unused_imports, unreachable_pub)]
 pub use names::*;
 pub use tcp::{Accept, Connect, IntoStdListener, IntoStdStream, TcpListener, TcpSocket, TcpStream};
 pub use udp::UdpSocket;

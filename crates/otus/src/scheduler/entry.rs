@@ -57,13 +57,11 @@ impl<P: Poller> Scheduler<P> {
     }
 
     /// Identifies this thread's innermost entry into any scheduler; zero outside them all.
-    #[allow(dead_code)]
     pub(crate) fn innermost_entry() -> usize {
         INNERMOST.with(Cell::get).addr()
     }
 
     /// The scheduler that this thread entered last.
-    #[allow(dead_code)]
     pub(crate) fn current() -> Option<Arc<Self>> {
         let ours = |frame: &Frame| frame.poller == TypeId::of::<P>();
         // SAFETY: the poller's type is compared.

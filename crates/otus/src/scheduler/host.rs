@@ -3,17 +3,18 @@
 //! Between entries the host stands in as the watcher, so whatever would wake a sleeper makes the
 //! driver's descriptor readable instead.
 
-use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::{NEVER, Poller, Scheduler};
-use crate::base::primitives::atomic::Ordering::Relaxed;
 
 impl<P: Poller> Scheduler<P> {
-    #[allow(dead_code)]
-    pub(crate) fn start_hosting(self: &Arc<Self>) -> io::Result<()> {
-        if self.hosted.swap(true, Relaxed) { Ok(()) } else { self.enter(false, |_| Ok(())) }
+    #[cfg(unix)]
+    pub(crate) fn start_hosting(self: &std::sync::Arc<Self>) -> std::io::Result<()> {
+        if self.hosted.swap(true, std::sync::atomic::Ordering::Relaxed) {
+            Ok(())
+        } else {
+            self.enter(false, |_| Ok(()))
+        }
     }
 
     /// Called once the runner has left.

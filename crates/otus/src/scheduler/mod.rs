@@ -32,7 +32,6 @@ use std::time::Duration;
 
 pub(crate) use bell::Bell;
 pub(crate) use clock::{Clock, NEVER};
-#[allow(unused_imports)]
 pub(crate) use loops::{Limits, park_on};
 pub(crate) use tally::Count;
 pub(crate) use timers::{Alarm, AlarmKey};
@@ -108,7 +107,6 @@ pub(crate) struct Scheduler<P: Poller> {
     pub(crate) poller: P,
     pub(crate) clock: Clock,
     /// The context's services, whose type belongs to a higher layer.
-    #[allow(dead_code)]
     pub(crate) services: OnceLock<Box<dyn Any + Send + Sync>>,
     owner: Option<ThreadId>,
     busy_poll: Duration,

@@ -15,7 +15,6 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 use std::{io, mem, thread};
 
-#[allow(unused_imports)]
 pub(crate) use threads::without_signals;
 
 use super::{Alarm, Core, Watch};
@@ -77,7 +76,6 @@ enum Stage<T> {
     Over,
 }
 
-#[allow(dead_code)]
 impl<T: Send + 'static> Call<io::Result<T>> {
     /// A call that may hang, such as a look-up. A cancel, or the context's drop, fails it at once
     /// and leaves it to end by itself.
@@ -89,7 +87,6 @@ impl<T: Send + 'static> Call<io::Result<T>> {
     }
 }
 
-#[allow(dead_code)]
 impl<T: Send + 'static> Call<T> {
     /// A call that owns a buffer, or whose effect must be reported. `body` is given `Ok` on the
     /// pool's thread. If a cancel or the context's drop withdraws the call before then, it is given

@@ -16,8 +16,8 @@ use crate::driver::wakeups::Wakeups;
 use crate::driver::{Alarm, sys, with_pool};
 use crate::scheduler::Count;
 
-/// After a failed accept, such as for want of descriptors.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+/// After a failed accept, such as for want of descriptors, or a receive that lacked memory.
+const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(in crate::driver) struct Input {
@@ -89,6 +89,7 @@ impl State {
         self.input.channel.ready
             && self.input.channel.flight.is_none()
             && self.kind == Kind::TcpStream
+            && self.rare.is_none()
     }
 
     #[inline(always)]
@@ -118,13 +119,13 @@ impl State {
     }
 
     fn fetch(&mut self, descriptor: &Arc<Descriptor>, need: usize) -> bool {
-        if let Some(rare) = &mut self.rare {
-            rare.pause.take_if(|pause| has_rung(pause, descriptor));
-            if rare.pause.is_some() {
-                return false;
-            }
-        }
         for _ in 0..CALLS_IN_A_ROW {
+            if let Some(rare) = &mut self.rare {
+                rare.pause.take_if(|pause| has_rung(pause, descriptor));
+                if rare.pause.is_some() {
+                    return false;
+                }
+            }
             if !self.input.channel.ready {
                 self.start(descriptor, Side::Input);
                 if !self.input.channel.ready {
@@ -167,7 +168,16 @@ impl State {
             self.input.channel.ready = count == room || !self.input.short_read_drains;
             Ok(block.split().freeze())
         });
-        self.received(received);
+        match received {
+            Err(error) if sys::is_shortage(&error) => self.pause(descriptor),
+            received => self.received(received),
+        }
+    }
+
+    #[cold]
+    fn pause(&mut self, descriptor: &Descriptor) {
+        let core = &descriptor.core;
+        self.rare().pause = Some(Alarm::background(core, core.clock.after(PAUSE)));
     }
 
     /// Reports the result of a read from a stream. No bytes are its end.
@@ -201,8 +211,7 @@ impl State {
             Err(error) if sys::died_in_backlog(&error) => {}
             Err(error) => {
                 self.input.inbox.push_item(Item::Failure(error));
-                let core = &descriptor.core;
-                self.rare().pause = Some(Alarm::background(core, core.clock.after(ACCEPT_PAUSE)));
+                self.pause(descriptor);
             }
         }
     }

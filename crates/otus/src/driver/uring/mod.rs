@@ -54,7 +54,6 @@ impl Uring {
         first.map_or_else(|| Ring::new(config, &mut self.features.clone()), Ok)
     }
 
-    #[allow(dead_code)]
     pub(super) fn host_descriptor(&self, lane: &Lane) -> io::Result<BorrowedFd<'_>> {
         if let Some(host) = self.host.get() {
             return Ok(host.descriptor());
@@ -63,7 +62,6 @@ impl Uring {
         Ok(self.host.get_or_init(|| host).descriptor())
     }
 
-    #[allow(dead_code)]
     pub(super) fn set_host_timer(&self, lane: &Lane, timeout: Option<Duration>) -> io::Result<()> {
         self.host.get().map_or(Ok(()), |host| host.rearm(lane.ring(), timeout))
     }

@@ -419,7 +419,6 @@ impl<T> Join<T> {
         self.header().state.load().is_done()
     }
 
-    #[allow(dead_code)]
     pub(crate) fn holds_this_thread(&self) -> bool {
         // SAFETY: the handle holds a reference.
         unsafe { (self.header().actions.holds_this_thread)(self.task) }
