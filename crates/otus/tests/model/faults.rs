@@ -182,6 +182,35 @@ fn sends_that_lack_memory_report_what_moved() {
 }
 
 #[test]
+fn a_receive_that_lacks_memory_is_tried_again() {
+    in_child_on_every_backend(|backend| {
+        let receive_all = move || {
+            // The clock skips the pause that follows a failure.
+            let ctx = Ctx::new(backend, false, MANUAL_CLOCK);
+            let (stream, mut peer) = with_peer(&ctx);
+            for byte in 0..100 {
+                let read = submitted(&*ctx, stream.recv());
+                io::Write::write_all(&mut peer, &[byte]).unwrap();
+                while !ctx.stopped() {
+                    ctx.poll();
+                    otus::time::advance(&ctx, FOREVER).unwrap();
+                }
+                assert_eq!(read.recv().unwrap().unwrap().unwrap()[..], [byte]);
+                ctx.restart();
+            }
+        };
+        // A ring receives without this call.
+        if backend != Backend::IoUring {
+            with_faults(
+                vec![(SYS_recvfrom, vec![Error(ENOMEM), Error(ENOBUFS)])],
+                SYS_recvfrom,
+                receive_all,
+            );
+        }
+    });
+}
+
+#[test]
 fn failing_accepts_lose_no_connection() {
     const CLIENTS: u8 = 100;
     in_child_on_every_backend(|backend| {

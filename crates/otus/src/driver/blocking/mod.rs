@@ -15,8 +15,6 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 use std::{io, mem, thread};
 
-pub(crate) use threads::without_signals;
-
 use super::{Alarm, Core, Watch};
 use crate::base::ambient;
 use crate::base::error::Abort;

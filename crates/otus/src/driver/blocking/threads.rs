@@ -86,7 +86,7 @@ impl Threads {
 /// Runs `spawn` with every signal blocked. A thread inherits its creator's mask, so there is no
 /// moment at which a signal could be delivered to the new one.
 #[cfg(unix)]
-pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     use std::{mem, ptr};
 
     struct Restore(libc::sigset_t);
@@ -108,6 +108,6 @@ pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
 }
 
 #[cfg(not(unix))]
-pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     spawn()
 }

@@ -114,8 +114,9 @@ impl State {
     /// Returns whether the inbox satisfies `need`. If not, the descriptor will be updated again.
     #[inline]
     pub(super) fn fill(&mut self, descriptor: &Arc<Descriptor>, need: usize) -> bool {
-        self.input.inbox.satisfies(need)
-            || self.input.channel.flight.is_none() && self.fetch(descriptor, need)
+        let channel = &self.input.channel;
+        let may_fetch = channel.flight.is_none() || channel.is_standing && channel.ready;
+        self.input.inbox.satisfies(need) || may_fetch && self.fetch(descriptor, need)
     }
 
     fn fetch(&mut self, descriptor: &Arc<Descriptor>, need: usize) -> bool {
@@ -127,7 +128,9 @@ impl State {
                 }
             }
             if !self.input.channel.ready {
-                self.start(descriptor, Side::Input);
+                if self.input.channel.flight.is_none() {
+                    self.start(descriptor, Side::Input);
+                }
                 if !self.input.channel.ready {
                     return false;
                 }

@@ -71,6 +71,8 @@ pub(super) struct Channel {
     /// A non-blocking call may succeed.
     pub(super) ready: bool,
     pub(super) flight: Option<Flight>,
+    /// The flight only reports readiness, again and again, so calls may be made beside it.
+    pub(super) is_standing: bool,
 }
 
 /// A request that the system holds.

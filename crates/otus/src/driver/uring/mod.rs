@@ -25,7 +25,7 @@ use smallvec::SmallVec;
 pub(super) use ring::Ring;
 
 use super::contract::{Contract, NeedsRunner};
-use super::descriptor::{Descriptor, Flight, Side, State};
+use super::descriptor::{Descriptor, Flight, Kind, Side, State};
 use super::wakeups::Wakeups;
 use super::{Config, Core, Lane, sys};
 use crate::base::lock::Lock;
@@ -81,6 +81,7 @@ impl Lane {
 impl Contract for Uring {
     fn attach(&self, state: &mut State) -> io::Result<()> {
         state.input.channel.ready = !state.kind.receives_only_bytes();
+        state.input.channel.is_standing = matches!(state.kind, Kind::Udp | Kind::Listener);
         state.output.channel.ready = true;
         // Whatever is asked for next looks at the socket first.
         state.input.short_read_drains = true;
@@ -109,17 +110,20 @@ impl Contract for Uring {
         descriptor.core.with_own_lane(|lane| {
             let (index, lane) = lane.ok_or(NeedsRunner)?;
             let (ring, fd) = (lane.ring(), Fd(state.raw().as_raw_fd()));
-            let poll = |events: PollFlags| opcode::PollAdd::new(fd, events.bits().into()).build();
+            let poll = |events: PollFlags| opcode::PollAdd::new(fd, events.bits().into());
             let (request, entry) = match (side, state.output.unsent()) {
                 (Side::Input, _) if state.kind.receives_only_bytes() && ring.has_buffers() => {
                     (Request::Receive, opcode::RecvMulti::new(fd, Buffers::GROUP).build())
                 }
-                (Side::Input, _) => (Request::Readable, poll(PollFlags::IN)),
+                (Side::Input, _) => (
+                    Request::Readable,
+                    poll(PollFlags::IN).multi(state.input.channel.is_standing).build(),
+                ),
                 (Side::Output, Some(bytes)) if state.kind.is_stream_socket() => {
                     let send = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32);
                     (Request::Send, send.flags(sys::NO_SIGPIPE.bits() as i32).build())
                 }
-                (Side::Output, _) => (Request::Writable, poll(PollFlags::OUT)),
+                (Side::Output, _) => (Request::Writable, poll(PollFlags::OUT).build()),
             };
             state.channel(side).flight =
                 Some(Flight { lane: index as u16, tag: request as u8, cancelling: false });
