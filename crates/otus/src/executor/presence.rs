@@ -66,3 +66,15 @@ fn find_mark<T>(wanted: impl Fn(Mark) -> Option<T>) -> Option<T> {
         .take_while(|frame| frame.entry == entry)
         .find_map(|frame| wanted(frame.mark))
 }
+
+/// Identifies the innermost mark and the innermost loop around the caller.
+#[cfg(feature = "stackful")]
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Place(usize, usize);
+
+#[cfg(feature = "stackful")]
+impl Place {
+    pub(crate) fn here() -> Self {
+        Self(INNERMOST.with(Cell::get).addr(), Core::innermost_entry())
+    }
+}

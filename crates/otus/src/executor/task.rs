@@ -28,7 +28,16 @@ impl<T> Task<T> {
     }
 
     /// Blocks this thread until other threads have finished the task.
+    ///
+    /// If the task is unfinished and may need this thread, this detaches it and fails with
+    /// [`Deadlock`](io::ErrorKind::Deadlock). That is so inside the task's own executor or context,
+    /// and on the thread that owns its [`LocalContext`](crate::LocalContext). Await it there, or
+    /// use `block_on`.
     pub fn wait(self) -> io::Result<Result<T, TaskError>> {
+        if !self.is_finished() && self.0.holds_this_thread() {
+            let cause = "`Task::wait` would block a thread that the task runs on";
+            return Err(io::Error::new(io::ErrorKind::Deadlock, cause));
+        }
         Ok(park_on(self))
     }
 

@@ -119,4 +119,9 @@ impl<E: Executor> Home for Through<E> {
     fn execute(&self, job: Job) {
         self.executor.execute(job);
     }
+
+    fn holds_this_thread(&self) -> bool {
+        let is_here = |core: &Core| core.is_owned_by_this_thread() || core.running_in_this_thread();
+        self.executor.running_in_this_thread() || self.core.as_deref().is_some_and(is_here)
+    }
 }

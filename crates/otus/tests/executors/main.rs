@@ -3,10 +3,15 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod blocking;
 mod channels;
+mod completions;
 mod fixtures;
+mod groups;
 mod guarded;
 mod pools;
 mod services;
 mod signals;
+#[cfg(feature = "stackful")]
+mod stackful;
 mod strands;
