@@ -58,7 +58,7 @@ fn main() -> io::Result<()> {
     at(1).post(note("a handler at 1"));
     Strand::new(at(5)).post(note("a strand at 5"));
     let urgent = note("a task at 9");
-    at(9).spawn(async { urgent() });
+    at(9).spawn(async move { urgent() });
     ctx.run()?;
 
     let order: Vec<_> = logged.try_iter().collect();

@@ -45,6 +45,16 @@ impl LocalContext {
     pub fn local_handle(&self) -> LocalHandle {
         self.local.clone()
     }
+
+    /// A descriptor for an outer epoll or GLib loop to watch. From this call on, it turns readable
+    /// whenever [`poll`](Self::poll) has something to do: I/O, a posted job or a timer. Do not read it.
+    ///
+    /// Hold a [`WorkGuard`](crate::WorkGuard), or the context stops when it first has no work. Fails
+    /// on [`Backend::Poll`](crate::Backend::Poll), which has no such descriptor.
+    #[cfg(unix)]
+    pub fn host_descriptor(&self) -> io::Result<std::os::fd::BorrowedFd<'_>> {
+        crate::driver::Driver::host_descriptor(&self.core)
+    }
 }
 
 impl Builder<LocalContext> {

@@ -9,6 +9,8 @@ mod completions;
 mod fixtures;
 mod groups;
 mod guarded;
+#[cfg(unix)]
+mod hosting;
 mod pools;
 mod services;
 mod signals;
