@@ -127,7 +127,7 @@ fn trickling_frame_times_out_though_slow_frames_and_silence_do_not() {
 fn causes_are_logged_with_the_peer_and_the_name_of_the_call() {
     in_child_process(|| {
         let (mut log, writer) = io::pipe().unwrap();
-        tracing_subscriber::fmt().with_writer(Arc::new(writer)).init();
+        tracing_subscriber::fmt().with_ansi(false).with_writer(Arc::new(writer)).init();
         on_every_context(|ctx| {
             ctx.block_on(async {
                 let rig = Rig::new(&ctx);

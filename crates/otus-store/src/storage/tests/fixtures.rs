@@ -8,8 +8,8 @@ use std::fs::{self, File};
 use std::{io, path::Path, path::PathBuf};
 use tempfile::tempdir;
 
-fn fixture(version: u32, side: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{version}/{side}"))
+fn fixture(version: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{version}"))
 }
 
 fn unpack(fixture: &Path, folder: &Path) {
@@ -31,34 +31,43 @@ fn pack(folder: &Path, fixture: &Path) {
 
 #[test]
 fn folders_of_every_format_open_and_carry_on() {
-    for version in 1..=FORMAT_VERSION {
-        let (primary_folder, mirror_folder) = (tempdir().unwrap(), tempdir().unwrap());
-        unpack(&fixture(version, "primary"), primary_folder.path());
-        unpack(&fixture(version, "mirror"), mirror_folder.path());
-        let primary = Storage::open(primary_folder.path(), &Options::default()).unwrap();
-        let mirror = Storage::open(mirror_folder.path(), &as_mirror()).unwrap();
+    (1..=FORMAT_VERSION).for_each(|version| check(&fixture(version)));
+}
 
-        let expected = Records::from([
-            ("bytes".into(), (0..=255).collect()),
-            ("empty".into(), Vec::new()),
-            ("plant/größe".into(), "42".into()),
-        ]);
-        assert_eq!(records(&primary), expected);
-        assert_eq!(write(&primary, put("new", "")), Ok(11));
+/// The first run with a new format keeps what it wrote, as that format's fixture.
+#[test]
+fn a_folder_written_now_holds_what_the_fixtures_do() {
+    let (kept, scratch) = (fixture(FORMAT_VERSION), tempdir().unwrap());
+    let place = if kept.exists() { scratch.path() } else { &kept };
+    write_fixture(place);
+    check(place);
+}
 
-        let updates = catch_up(&mirror, &primary, 1);
-        assert!(!updates.iter().any(Update::starts_copy));
-        assert_eq!(mirror.users().unwrap().len(), 3);
-        for (name, role) in [("r", Role::Reader), ("w", Role::Writer), ("admin", Role::Admin)] {
-            assert_eq!(mirror.role(&mirror.log_in(name, "fixture").unwrap()), Ok(role));
-        }
+fn check(fixture: &Path) {
+    let (primary_folder, mirror_folder) = (tempdir().unwrap(), tempdir().unwrap());
+    unpack(&fixture.join("primary"), primary_folder.path());
+    unpack(&fixture.join("mirror"), mirror_folder.path());
+    let primary = Storage::open(primary_folder.path(), &Options::default()).unwrap();
+    let mirror = Storage::open(mirror_folder.path(), &as_mirror()).unwrap();
+
+    let expected = Records::from([
+        ("bytes".into(), (0..=255).collect()),
+        ("empty".into(), Vec::new()),
+        ("plant/größe".into(), "42".into()),
+    ]);
+    assert_eq!(records(&primary), expected);
+    assert_eq!(write(&primary, put("new", "")), Ok(11));
+
+    let updates = catch_up(&mirror, &primary, 1);
+    assert!(!updates.iter().any(Update::starts_copy));
+    assert_eq!(mirror.users().unwrap().len(), 3);
+    for (name, role) in [("r", Role::Reader), ("w", Role::Writer), ("admin", Role::Admin)] {
+        assert_eq!(mirror.role(&mirror.log_in(name, "fixture").unwrap()), Ok(role));
     }
 }
 
 /// Leaves the mirror in the middle of a copy, and every kind of change in the log ahead of it.
-#[test]
-#[ignore = "run once for each new format"]
-fn write_the_fixture_of_this_format() {
+fn write_fixture(fixture: &Path) {
     let (primary_folder, mirror_folder) = (tempdir().unwrap(), tempdir().unwrap());
     let primary = Storage::open(primary_folder.path(), &Options::default()).unwrap();
     let mirror = Storage::open(mirror_folder.path(), &as_mirror()).unwrap();
@@ -77,6 +86,6 @@ fn write_the_fixture_of_this_format() {
     ];
     write_all(&primary, writes);
     drop((primary, mirror));
-    pack(primary_folder.path(), &fixture(FORMAT_VERSION, "primary"));
-    pack(mirror_folder.path(), &fixture(FORMAT_VERSION, "mirror"));
+    pack(primary_folder.path(), &fixture.join("primary"));
+    pack(mirror_folder.path(), &fixture.join("mirror"));
 }
