@@ -71,9 +71,10 @@ fn cancelling_a_sleeping_task_leaves_no_work() {
 #[test]
 fn a_panic_in_a_task_goes_to_its_handler() {
     on_every_executor(|ctx, executor| {
-        let result = submitted(&executor, executor.spawn(async { panic!("in a task") }));
+        let task: otus::Task<()> = executor.spawn(async { panic!("in a task") });
+        let result = submitted(&executor, task);
         ctx.run();
-        let error: otus::TaskError = result.try_recv().unwrap().map(|()| ()).unwrap_err();
+        let error = result.try_recv().unwrap().unwrap_err();
         assert_eq!(error.to_string(), "the task panicked: in a task");
     });
 }

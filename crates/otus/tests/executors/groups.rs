@@ -67,16 +67,14 @@ fn a_scope_around_a_group_reaches_every_member() {
 #[test]
 fn a_failure_cancels_a_sibling_that_would_loop_for_ever() {
     on_every_context(|ctx| {
-        let endless = async {
+        let endless = async || -> io::Result<()> {
             loop {
-                if let Err(error) = time::sleep(&ctx, Duration::ZERO).await {
-                    return Err::<(), _>(error);
-                }
+                time::sleep(&ctx, Duration::ZERO).await?;
             }
         };
         let failing =
             async { time::sleep(&ctx, MS).await.and(Err::<(), _>(io::Error::other("no"))) };
-        let finished = ctx.block_on(group::all_ok((endless, ready(Ok::<_, ()>(1)), failing)));
+        let finished = ctx.block_on(group::all_ok((endless(), ready(Ok::<_, ()>(1)), failing)));
         assert_eq!((finished.order(), finished.decided_by()), (&[1, 2, 0][..], Some(2)));
 
         let finished = ctx.block_on(group::all_ok([1, 2].map(|value| ctx.call(move || value))));
