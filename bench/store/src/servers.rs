@@ -76,7 +76,7 @@ impl Contestant {
 pub fn serve_otus(folder: &str) -> Result<()> {
     let builder = Server::builder(folder).listen(([127, 0, 0, 1], 0).into());
     let server = builder.start(|| Ok(PASSWORD.into()))?;
-    println!("{}", server.address());
+    println!("{}", server.local_addr());
     io::read_to_string(io::stdin())?;
     Ok(())
 }

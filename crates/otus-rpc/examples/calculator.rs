@@ -62,7 +62,7 @@ impl Calculator for Arithmetic {
         after_ms: u32,
     ) -> Result<String, MathError> {
         let delay = Duration::from_millis(after_ms.into());
-        _ = time::timeout(session.handle(), delay, session.closing()).await;
+        _ = time::timeout(&session.handle(), delay, session.closing()).await;
         Ok(text)
     }
 

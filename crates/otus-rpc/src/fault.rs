@@ -56,6 +56,7 @@ pub struct Fault {
 
 impl Fault {
     /// A fault to send. A message of more than 1,024 bytes is cut short, and ends in `...`.
+    #[doc(hidden)]
     pub fn new(code: FaultCode, message: impl fmt::Display) -> Self {
         let mut message = message.to_string();
         if message.len() > MAX_MESSAGE_LEN {

@@ -78,7 +78,7 @@ macro_rules! service {
             type Error = $error:ty;
             $(type Requirement = $requirement:ty;)?
             $(
-                $(#[doc = $doc:expr])*
+                $(#[doc $($doc:tt)+])*
                 $id:literal => $($word:ident)+ ($($arg:ident: $arg_type:ty),* $(,)?)
                     $(-> $output:ty)? $(, requires $required:expr)?;
             )+
@@ -104,7 +104,7 @@ macro_rules! service {
             $crate::__service_part!(authorize $error $(, $requirement)?);
 
             $($crate::__service_part! {
-                handler [$($word)+] $(#[doc = $doc])* ($($arg: $arg_type),*)
+                handler [$($word)+] $(#[doc $($doc)+])* ($($arg: $arg_type),*)
                     -> ::std::result::Result<$crate::__service_part!(or_unit $($output)?), $error>
             })+
 
@@ -155,7 +155,7 @@ macro_rules! service {
             $crate::__service_part!(client $client_vis $crate::Channel);
 
             $($crate::__service_part! {
-                stub [$($word)+] $id $(#[doc = $doc])* ($client_vis) ($($arg: $arg_type),*)
+                stub [$($word)+] $id $(#[doc $($doc)+])* ($client_vis) ($($arg: $arg_type),*)
                     -> $crate::Call<$crate::__service_part!(or_unit $($output)?), $error>
             })+
         }
@@ -174,7 +174,7 @@ macro_rules! service {
             $crate::__service_part!(client $blocking_vis $crate::BlockingChannel);
 
             $($crate::__service_part! {
-                stub [$($word)+] $id $(#[doc = $doc])* ($blocking_vis) ($($arg: $arg_type),*)
+                stub [$($word)+] $id $(#[doc $($doc)+])* ($blocking_vis) ($($arg: $arg_type),*)
                     -> ::std::result::Result<
                         $crate::__service_part!(or_unit $($output)?),
                         $crate::CallError<$error>,

@@ -31,8 +31,8 @@ impl Endpoint {
 
     /// Uses TLS. The server's certificate must be for the host of the address.
     #[must_use]
-    pub fn tls(self, config: ClientConfig) -> Self {
-        Self { tls: Some(config), ..self }
+    pub fn tls(self, config: &ClientConfig) -> Self {
+        Self { tls: Some(config.clone()), ..self }
     }
 
     /// The server's address.

@@ -98,7 +98,7 @@ extern "C" fn otus_store_open(
         if !ca_file.0.is_null() {
             let config = Roots::from_pem_file(ca_file.get("ca_file")?)
                 .and_then(|roots| ClientConfig::builder().roots(roots).build());
-            endpoint = endpoint.tls(config.map_err(|error| Failure(INVALID, error.to_string()))?);
+            endpoint = endpoint.tls(&config.map_err(|error| Failure(INVALID, error.to_string()))?);
         }
         *store = Some(Box::new(BlockingClient::open(&endpoint)?));
         Ok(())

@@ -10,7 +10,7 @@
 //! let builder = Server::builder(folder.path()).listen(([127, 0, 0, 1], 0).into());
 //! let server = builder.start(|| Ok("first password".into()))?;
 //!
-//! let endpoint = Endpoint::new(server.address().to_string(), "admin", "first password");
+//! let endpoint = Endpoint::new(server.local_addr().to_string(), "admin", "first password");
 //! let client = BlockingClient::open(&endpoint)?;
 //! client.put("plant/boiler/temperature", b"81.5")?;
 //! assert_eq!(client.get("plant/boiler/temperature")?, "81.5");
@@ -44,7 +44,10 @@ pub use error::Error;
 pub use info::{Info, MirrorLag, PrimaryLink};
 pub use otus_rpc::CallError;
 pub use protocol::{BlockingClient, Client, DEFAULT_ADDRESS};
-pub use record::{Edit, Entry, ListRequest, Page, escape_key};
+pub use record::{Edit, Entry, ListRequest, Page};
 pub use server::{Server, ServerBuilder};
-pub use storage::generate_password;
 pub use user::{Role, User};
+
+// For the program alone. They may change in any release.
+#[doc(hidden)]
+pub use {record::escape_key, storage::generate_password};

@@ -53,6 +53,7 @@ otus_rpc::service! {
         25 => async fn change_password(password: &str), requires Some(Role::Reader);
 
         /// A mirror's request for its next update. Its types are opaque: only mirrors use it.
+        #[doc(hidden)]
         30 => async fn pull(position: Position) -> Update, requires Some(Role::Admin);
     }
 

@@ -74,7 +74,7 @@ pub mod tls;
 
 pub mod compat;
 
-pub use base::error::is_cancelled;
+pub use base::error::{cancelled_error, is_cancelled};
 pub use base::job::Job;
 pub use base::token::CancelToken;
 pub use context::*;

@@ -31,9 +31,11 @@ pub enum CallError<E = Infallible> {
     BadReply(String),
 }
 
+/// [`otus::is_cancelled`] recognises a cancel. Any other result holds the `CallError`.
 impl<E: std::error::Error + Send + Sync + 'static> From<CallError<E>> for io::Error {
     fn from(error: CallError<E>) -> Self {
         let kind = match &error {
+            CallError::Cancelled => return otus::cancelled_error(),
             CallError::TimedOut => io::ErrorKind::TimedOut,
             CallError::Disconnected(cause) => cause.kind(),
             CallError::BadArguments(_) => io::ErrorKind::InvalidInput,

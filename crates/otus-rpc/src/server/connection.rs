@@ -8,7 +8,7 @@ use crate::frame::{Frame, FrameError, Header, Kind, PING, encode_raw_frame};
 use crate::link::{FRAMES_PER_TURN, Inbound, InboundError, LINGER, Outbound};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt as _, StreamExt};
-use otus::io::Stream;
+use otus::io::{Stream, shutdown_and_wait};
 use otus::server::{Busy, Connection};
 use otus::{FutureExt as _, time};
 use std::future::poll_fn;
@@ -40,7 +40,7 @@ pub(super) async fn serve<S: Stream, P, T>(
     limits: Limits,
 ) -> io::Result<()> {
     let mut exchange = Exchange {
-        inbound: Some(Inbound::new(session.handle(), stream.clone(), limits.frame_time)),
+        inbound: Some(Inbound::new(&session.handle(), stream.clone(), limits.frame_time)),
         outbound: Outbound::new(stream.clone()),
         running: FuturesUnordered::new(),
         running_bytes: 0,
@@ -65,7 +65,7 @@ pub(super) async fn serve<S: Stream, P, T>(
     let failure = exchange.bad_input.take();
     drop(exchange);
     if flushed.is_ok() {
-        _ = linger(stream).cancel_after(LINGER).await;
+        _ = shutdown_and_wait(&stream).cancel_after(LINGER).await;
     }
     if let (None, Err(error)) = (&failure, &flushed) {
         tracing::debug!("the connection ended: {error}");
@@ -81,17 +81,10 @@ async fn overdue<P, T>(
 ) -> io::Error {
     session.closing().await;
     let time = if connection.is_draining() { Duration::MAX } else { time };
-    time::sleep(session.handle(), time).await.err().unwrap_or_else(|| {
+    time::sleep(&session.handle(), time).await.err().unwrap_or_else(|| {
         let cause = format!("the last replies were still unsent after {time:?}");
         io::Error::new(io::ErrorKind::TimedOut, cause)
     })
-}
-
-/// Closing with input unread would reset the connection, and could destroy the last replies.
-async fn linger(stream: impl Stream) -> io::Result<()> {
-    stream.shutdown().await?;
-    while stream.recv().await?.is_some() {}
-    Ok(())
 }
 
 struct Exchange<S: Stream, P, T> {

@@ -29,8 +29,8 @@ impl<T> Session<T> {
     }
 
     /// The server's context, for timers and I/O.
-    pub fn handle(&self) -> &Handle {
-        &self.0.handle
+    pub fn handle(&self) -> Handle {
+        self.0.handle.clone()
     }
 
     /// The longest body that this connection's calls may have.

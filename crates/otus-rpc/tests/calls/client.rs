@@ -43,7 +43,9 @@ fn call_that_is_dropped_or_cancelled_before_it_is_sent_never_runs() {
             let client = Rig::new(&ctx).client(&ctx).await;
             let token = CancelToken::new();
             token.cancel();
-            assert!(matches!(client.count().with_cancel(&token).await, Err(CallError::Cancelled)));
+            let error = client.count().with_cancel(&token).await.unwrap_err();
+            assert!(matches!(error, CallError::Cancelled));
+            assert!(otus::is_cancelled(&std::io::Error::from(error)));
             drop(client.count());
             drop(started(client.count()));
             assert_eq!(client.count().await.unwrap(), 0);

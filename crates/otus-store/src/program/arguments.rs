@@ -125,9 +125,9 @@ impl Reach {
         let endpoint = Endpoint::new(address.trim(), user, password);
         Ok(match &self.ca {
             Some(ca) => {
-                endpoint.tls(ClientConfig::builder().roots(Roots::from_pem_file(ca)?).build()?)
+                endpoint.tls(&ClientConfig::builder().roots(Roots::from_pem_file(ca)?).build()?)
             }
-            None if self.tls => endpoint.tls(ClientConfig::new()?),
+            None if self.tls => endpoint.tls(&ClientConfig::new()?),
             None => endpoint,
         })
     }

@@ -25,7 +25,7 @@ pub(crate) fn run(settings: Settings, reach: &Reach) -> Result<()> {
 
     let is_exposed = settings.cert.is_none() && !settings.listen.ip().is_loopback();
     let server = configure(settings, reach)?.start(first_password)?;
-    writeln!(io::stdout(), "listening on {}", server.address())?;
+    writeln!(io::stdout(), "listening on {}", server.local_addr())?;
     if is_exposed {
         tracing::warn!(
             "without --cert and --key, passwords and data cross the network unprotected"
@@ -50,7 +50,7 @@ fn configure(settings: Settings, reach: &Reach) -> Result<ServerBuilder> {
         ),
     }
     if let Some((cert, key)) = settings.cert.zip(settings.key) {
-        builder = builder.tls(ServerConfig::new(Identity::from_pem_files(cert, key)?)?);
+        builder = builder.tls(&ServerConfig::new(Identity::from_pem_files(cert, key)?)?);
     }
     if let Some(count) = settings.threads {
         builder = builder.threads(count.into());

@@ -79,7 +79,7 @@ impl Logins {
             let name = &name[..name.floor_char_boundary(crate::limits::MAX_NAME_BYTES)];
             tracing::warn!(peer = %session.address, "failed login as \"{}\"", escape_key(name));
             session.close();
-            time::sleep(session.handle(), FAILURE_PAUSE).await.map_err(Error::internal)?;
+            time::sleep(&session.handle(), FAILURE_PAUSE).await.map_err(Error::internal)?;
         }
         verdict
     }

@@ -40,7 +40,7 @@ const MAX_CONNECTIONS: usize = 10_000;
 const MAX_WORKER_JOBS: usize = 64;
 
 /// The settings of a [`Server`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[must_use = "a builder does nothing until it is started"]
 pub struct ServerBuilder {
     folder: PathBuf,
@@ -64,8 +64,8 @@ impl ServerBuilder {
     }
 
     /// Serves clients over TLS only.
-    pub fn tls(self, config: tls::ServerConfig) -> Self {
-        Self { tls: Some(config), ..self }
+    pub fn tls(self, config: &tls::ServerConfig) -> Self {
+        Self { tls: Some(config.clone()), ..self }
     }
 
     /// How many threads serve clients: one for each core by default, and at least one.
@@ -162,7 +162,7 @@ impl Server {
     }
 
     /// Where it listens.
-    pub fn address(&self) -> SocketAddr {
+    pub fn local_addr(&self) -> SocketAddr {
         self.address
     }
 

@@ -22,7 +22,7 @@ fn a_c_program_uses_the_store() {
     client.batch((0..1005).map(|number| put(&format!("many/{number}"), "")).collect()).unwrap();
     let mut run = Command::new(program);
     // Cargo's own search path could lead to an older build of the library.
-    run.env_remove("LD_LIBRARY_PATH").args([&store.server.address().to_string(), PASSWORD]);
+    run.env_remove("LD_LIBRARY_PATH").args([&store.server.local_addr().to_string(), PASSWORD]);
     succeeds(&mut run, b"");
     assert_eq!(client.get("from C").unwrap(), "a\0b");
 }

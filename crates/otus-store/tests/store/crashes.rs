@@ -171,5 +171,5 @@ fn sigterm_answers_every_write_that_it_makes_and_exits_cleanly() {
         writers.into_iter().flat_map(|writer| writer.join().unwrap()).collect()
     });
     let server = start(folder.path(), |builder| builder);
-    assert_eq!(records(&admin(server.address())), acknowledged);
+    assert_eq!(records(&admin(server.local_addr())), acknowledged);
 }

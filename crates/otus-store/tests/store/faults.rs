@@ -10,7 +10,7 @@ fn a_folder_or_an_address_in_use_is_refused_and_its_server_goes_on() {
     let store = Store::new();
     let in_use = format!("{}: the data folder is in use", store.folder.path().display());
     fails(&mut serve(store.folder.path(), own_address()), b"", &in_use);
-    let address = store.server.address();
+    let address = store.server.local_addr();
     fails(&mut serve(tempdir().unwrap().path(), address), b"", &format!("listen on {address}"));
     store.admin().put("key", b"").unwrap();
 }
@@ -19,7 +19,7 @@ fn a_folder_or_an_address_in_use_is_refused_and_its_server_goes_on() {
 fn a_folder_of_a_newer_format_or_another_kind_is_refused_and_loses_nothing() {
     let store = Store::new();
     store.admin().put("key", b"kept").unwrap();
-    let (folder, former_address) = (store.folder.path(), store.server.address().to_string());
+    let (folder, former_address) = (store.folder.path(), store.server.local_addr().to_string());
     drop(store.server);
     let as_mirror = ["--mirror-of", &former_address];
     fails(serve(folder, own_address()).args(as_mirror), b"", "belongs to a primary");
@@ -29,7 +29,7 @@ fn a_folder_of_a_newer_format_or_another_kind_is_refused_and_loses_nothing() {
     fails(&mut serve(folder, own_address()), b"", "format version 999");
     fs::write(folder.join("format-version"), version).unwrap();
     let server = start(folder, |builder| builder);
-    assert_eq!(admin(server.address()).get("key").unwrap(), "kept");
+    assert_eq!(admin(server.local_addr()).get("key").unwrap(), "kept");
 }
 
 #[test]
@@ -78,5 +78,5 @@ fn a_full_disk_refuses_the_write_and_loses_nothing() {
     assert!(server.log().contains("the disk is full"));
 
     let server = start(folder.path(), |builder| builder);
-    assert!(records(&admin(server.address())) == acknowledged);
+    assert!(records(&admin(server.local_addr())) == acknowledged);
 }

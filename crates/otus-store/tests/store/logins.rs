@@ -20,7 +20,7 @@ fn a_wrong_password_and_an_unknown_user_fail_alike_and_end_the_connection() {
 #[test]
 fn more_connections_do_not_make_failed_logins_quicker() {
     let store = Store::new();
-    let wrong = Endpoint::new(store.server.address().to_string(), "admin", "wrong");
+    let wrong = Endpoint::new(store.server.local_addr().to_string(), "admin", "wrong");
     let started = Instant::now();
     thread::scope(|threads| {
         for _ in 0..3 {
@@ -59,7 +59,7 @@ fn the_longest_name_and_password_fit_in_a_login() {
 fn only_those_who_log_in_may_stay() {
     let store = Store::with(|builder| builder.login_timeout(Duration::from_secs(2)));
     let member = store.admin();
-    let mut silent = TcpStream::connect(store.server.address()).unwrap();
+    let mut silent = TcpStream::connect(store.server.local_addr()).unwrap();
     silent.set_read_timeout(Some(PATIENCE)).unwrap();
     assert_eq!(silent.read(&mut [0]).unwrap(), 0);
     member.info().unwrap();
@@ -69,7 +69,7 @@ fn only_those_who_log_in_may_stay() {
 fn another_protocol_ends_only_its_own_connection() {
     let store = Store::new();
     let member = store.admin();
-    let mut lost = TcpStream::connect(store.server.address()).unwrap();
+    let mut lost = TcpStream::connect(store.server.local_addr()).unwrap();
     lost.set_read_timeout(Some(PATIENCE)).unwrap();
     lost.write_all(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
     assert_eq!(lost.read(&mut [0]).unwrap(), 0);

@@ -48,7 +48,7 @@ fn a_restarted_mirror_resumes_unless_it_is_too_far_behind() {
     for (size, copies) in [(100, 0), (2000, 1)] {
         writer.put(&size.to_string(), &vec![1; size]).unwrap();
         let server = start(mirror.folder.path(), |builder| builder.mirror_of(primary.endpoint()));
-        let reader = admin(server.address());
+        let reader = admin(server.local_addr());
         catch_up(&reader, &writer);
         assert_eq!((records(&reader), full_copies(&reader)), (records(&writer), copies));
     }
@@ -57,7 +57,7 @@ fn a_restarted_mirror_resumes_unless_it_is_too_far_behind() {
 #[test]
 fn a_mirror_refuses_another_primary_and_resumes_with_its_own() {
     let primary = Store::new();
-    let address = primary.server.address();
+    let address = primary.server.local_addr();
     primary.admin().put("own", b"1").unwrap();
     let mirror = mirror_of(&primary);
     let reader = mirror.admin();
@@ -81,7 +81,7 @@ fn a_mirror_whose_user_is_demoted_gets_nothing_more() {
     let primary = Store::new();
     let writer = primary.admin();
     writer.add_user("mirror", Role::Admin, PASSWORD).unwrap();
-    let as_mirror = endpoint(primary.server.address(), "mirror");
+    let as_mirror = endpoint(primary.server.local_addr(), "mirror");
     let mirror = Store::with(|builder| builder.mirror_of(as_mirror));
     let reader = mirror.admin();
     let before = reader.info().unwrap().sequence;
@@ -111,7 +111,7 @@ fn the_largest_update_reaches_the_mirror() {
     writer.batch(vec![put("b", half.clone()), put("c", half)]).unwrap();
 
     let server = start(mirror.folder.path(), |builder| builder.mirror_of(primary.endpoint()));
-    let reader = admin(server.address());
+    let reader = admin(server.local_addr());
     catch_up(&reader, &writer);
     assert!(records(&reader) == records(&writer));
     assert_eq!(full_copies(&reader), 0);
@@ -124,7 +124,7 @@ fn a_stopped_mirror_does_not_hold_the_primary_up() {
     let primary = Store::with(|builder| builder.log_bytes(1 << 20));
     let writer = primary.admin();
     let folder = tempfile::tempdir().unwrap();
-    let flags = ["--mirror-of", &primary.server.address().to_string()];
+    let flags = ["--mirror-of", &primary.server.local_addr().to_string()];
     let (mirror, address) = Process::listen(serve(folder.path(), own_address()).args(flags));
     let reader = admin(address);
 

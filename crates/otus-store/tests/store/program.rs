@@ -15,7 +15,7 @@ fn call(server: SocketAddr, words: &[&str]) -> Command {
 #[test]
 fn records_go_in_and_come_out_unchanged() {
     let store = Store::new();
-    let run = |words: &[&str], input| succeeds(&mut call(store.server.address(), words), input);
+    let run = |words: &[&str], input| succeeds(&mut call(store.server.local_addr(), words), input);
     let value = b"\xff\0line\r\nno newline at the end";
     assert_eq!(run(&["put", "a/größe"], value), b"");
     assert_eq!(run(&["get", "a/größe"], b""), value);
@@ -32,14 +32,14 @@ fn a_listing_goes_on_past_its_first_page() {
     let store = Store::new();
     let keys = Vec::from_iter((0..MAX_PAGE_ENTRIES + 5).map(|number| format!("a/{number:04}")));
     store.admin().batch(keys.iter().map(|key| put(key, "")).collect()).unwrap();
-    let listed = succeeds(&mut call(store.server.address(), &["list", "--recursive"]), b"");
+    let listed = succeeds(&mut call(store.server.local_addr(), &["list", "--recursive"]), b"");
     assert_eq!(Vec::from_iter(text(&listed).lines()), keys);
 }
 
 #[test]
 fn bad_calls_say_what_is_wrong() {
     let store = Store::new();
-    let call = |words: &[&str]| call(store.server.address(), words);
+    let call = |words: &[&str]| call(store.server.local_addr(), words);
     fails(&mut call(&["get", "no\nsuch"]), b"", r#"no record has the key "no\nsuch""#);
     fails(&mut call(&["delete", "missing"]), b"", "no record has the key");
     fails(&mut call(&["put", ""]), b"", "must not be empty");
@@ -51,7 +51,7 @@ fn bad_calls_say_what_is_wrong() {
     fails(&mut call(&["user", "add", "ann", "reader"]), b"\n", "password must not be empty");
     assert_eq!(store.admin().info().unwrap().sequence, 1);
 
-    let (address, mut late) = (store.server.address(), call(&["info"]));
+    let (address, mut late) = (store.server.local_addr(), call(&["info"]));
     drop(store);
     fails(&mut late, b"", &format!("cannot log in to {address}"));
 }
@@ -59,7 +59,7 @@ fn bad_calls_say_what_is_wrong() {
 #[test]
 fn users_are_managed() {
     let store = Store::new();
-    let as_admin = |words: &[&str]| call(store.server.address(), words);
+    let as_admin = |words: &[&str]| call(store.server.local_addr(), words);
     let as_ann = |password: &str, words: &[&str]| {
         let mut command = as_admin(words);
         command.env("OTUS_STORE_USER", "ann").env("OTUS_STORE_PASSWORD", password);

@@ -101,5 +101,5 @@ fn a_dropped_server_releases_its_folder_with_the_data_in_it() {
     drop(store.server);
     assert!(matches!(client.get("key"), Err(CallError::Disconnected(_))));
     let server = start(store.folder.path(), |builder| builder);
-    assert_eq!(admin(server.address()).get("key").unwrap(), "kept");
+    assert_eq!(admin(server.local_addr()).get("key").unwrap(), "kept");
 }

@@ -29,19 +29,19 @@ impl Store {
     }
 
     pub(crate) fn endpoint(&self) -> Endpoint {
-        endpoint(self.server.address(), "admin")
+        endpoint(self.server.local_addr(), "admin")
     }
 
     pub(crate) fn admin(&self) -> BlockingClient {
-        admin(self.server.address())
+        admin(self.server.local_addr())
     }
 
     pub(crate) fn user(&self, name: &str) -> BlockingClient {
-        BlockingClient::open(&endpoint(self.server.address(), name)).unwrap()
+        BlockingClient::open(&endpoint(self.server.local_addr(), name)).unwrap()
     }
 
     pub(crate) fn stranger(&self) -> BlockingClient {
-        BlockingClient::connect(self.server.address()).unwrap()
+        BlockingClient::connect(self.server.local_addr()).unwrap()
     }
 }
 

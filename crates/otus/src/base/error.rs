@@ -41,6 +41,11 @@ pub fn is_cancelled(error: &io::Error) -> bool {
     error.get_ref().is_some_and(|cause| cause.is::<Abort>())
 }
 
+/// An error that [`is_cancelled`] recognises, for a stream, listener or operation of your own.
+pub fn cancelled_error() -> io::Error {
+    Abort::Cancelled.into()
+}
+
 /// Prefixes `error` with what was being done, keeping its kind.
 pub(crate) fn while_doing(action: impl fmt::Display, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{action}: {error}"))

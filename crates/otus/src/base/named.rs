@@ -13,7 +13,7 @@ macro_rules! operation {
             }
         }
 
-        impl$(<$generic: $bound>)? $crate::Operation for $name$(<$generic>)? {}
+        impl$(<$generic: $bound>)? $crate::Operation for $name$(<$generic>)? $(where $generic: 'static)? {}
 
         impl$(<$generic: $bound>)? std::fmt::Debug for $name$(<$generic>)? {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

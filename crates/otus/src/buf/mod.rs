@@ -15,4 +15,4 @@ pub use chunk::Chunk;
 pub use error::{BufError, BufResult};
 pub(crate) use payload::Payload;
 pub(crate) use pool::{BLOCK, Pool};
-pub use traits::{ReadBuf, WriteBuf};
+pub use traits::{Contents, ReadBuf, WriteBuf};

@@ -1,24 +1,35 @@
 //! Which types operations accept as buffers.
 
+use std::iter;
+
 use bytes::{Bytes, BytesMut};
 
 use super::{Chain, Chunk, Payload};
 
 /// A buffer that a write sends: `Vec<u8>`, `String`, `Bytes`, `BytesMut`, [`Chunk`], [`Chain`], or
 /// a static slice, array or string. It comes back unchanged. This trait is sealed.
-pub trait WriteBuf: sealed::Write + Unpin + Send + Sync + 'static {}
+pub trait WriteBuf: Contents + sealed::Write + 'static {}
+
+/// The bytes of a [`WriteBuf`], for a [`WriteStream`](crate::io::WriteStream) of your own to read.
+/// This trait is sealed.
+// It holds for references of any lifetime, since the compiler forgets that one is static when it
+// asks whether a future is `Send`. So it is this trait that bounds the type of a write.
+pub trait Contents: sealed::Restore + Unpin + Send + Sync {
+    /// The bytes in order. Only a [`Chain`] has several pieces.
+    fn pieces(&self) -> impl Iterator<Item = &[u8]>;
+}
 
 /// A buffer that a read appends to: `Vec<u8>` or `BytesMut`. This trait is sealed.
-pub trait ReadBuf:
-    sealed::Read + sealed::Write + AsRef<[u8]> + Unpin + Send + Sync + 'static
-{
-}
+pub trait ReadBuf: WriteBuf + sealed::Read + AsRef<[u8]> {}
 
 mod sealed {
     use super::{Bytes, Payload};
 
     pub trait Write {
         fn into_payload(self) -> Payload;
+    }
+
+    pub trait Restore {
         /// Undoes `into_payload`.
         fn from_payload(payload: Payload) -> Self;
     }
@@ -31,17 +42,27 @@ mod sealed {
     }
 }
 
+/// For a reference, `$type` is the static form and `$any` has any lifetime.
 macro_rules! write_buf {
-    ($([$($generics:tt)*])? for $type:ty, $buf:ident => $wrap:expr, $pattern:pat => $unwrap:expr) => {
-        impl$(<$($generics)*>)? WriteBuf for $type {}
+    ([$($generics:tt)*] $type:ty, $any:ty, |$buf:ident| $wrap:expr, $pattern:pat => $unwrap:expr, $pieces:expr) => {
+        impl<$($generics)*> WriteBuf for $type {}
 
-        impl$(<$($generics)*>)? sealed::Write for $type {
+        impl<$($generics)*> Contents for $any {
+            fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+                let $buf = self;
+                $pieces
+            }
+        }
+
+        impl<$($generics)*> sealed::Write for $type {
             #[inline]
             fn into_payload(self) -> Payload {
                 let $buf = self;
                 $wrap
             }
+        }
 
+        impl<$($generics)*> sealed::Restore for $any {
             #[inline]
             fn from_payload(payload: Payload) -> Self {
                 match payload {
@@ -51,19 +72,23 @@ macro_rules! write_buf {
             }
         }
     };
+    ($type:ty, $any:ty, $variant:ident) => {
+        write_buf!([] $type, $any, |buf| Payload::$variant(buf.into()),
+            Payload::$variant(buf) => buf.into(), iter::once(buf.as_ref()));
+    };
 }
 
-write_buf!(for Vec<u8>, buf => Payload::Vec(buf), Payload::Vec(buf) => buf);
-write_buf!(for String, buf => Payload::String(buf), Payload::String(buf) => buf);
-write_buf!(for Bytes, buf => Payload::Bytes(buf), Payload::Bytes(buf) => buf);
-write_buf!(for BytesMut, buf => Payload::BytesMut(buf), Payload::BytesMut(buf) => buf);
-write_buf!(for Chunk, buf => Payload::Bytes(buf.into()), Payload::Bytes(buf) => buf.into());
-write_buf!(for Chain, buf => Payload::gather(buf), Payload::Chain(gather) => gather.chain);
-write_buf!(for &'static [u8], buf => Payload::Static(buf), Payload::Static(buf) => buf);
-write_buf!(for &'static str, buf => Payload::Text(buf), Payload::Text(buf) => buf);
-write_buf!([const N: usize] for &'static [u8; N],
-    buf => Payload::Static(buf),
-    Payload::Static(buf) => buf.try_into().expect("the length is unchanged"));
+write_buf!(Vec<u8>, Vec<u8>, Vec);
+write_buf!(String, String, String);
+write_buf!(Bytes, Bytes, Bytes);
+write_buf!(BytesMut, BytesMut, BytesMut);
+write_buf!(Chunk, Chunk, Bytes);
+write_buf!(&'static [u8], &[u8], Static);
+write_buf!(&'static str, &str, Text);
+write_buf!([] Chain, Chain, |buf| Payload::gather(buf),
+    Payload::Chain(gather) => gather.chain, buf.pieces());
+write_buf!([const N: usize] &'static [u8; N], &[u8; N], |buf| Payload::Static(buf),
+    Payload::Static(buf) => buf.try_into().expect("the length is unchanged"), iter::once(&buf[..]));
 
 macro_rules! read_buf {
     ($type:ty) => {

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{
     Closed, Flush, GetMetadata, Open, OpenOptions, Read, Recv, Seek, SetLen, SyncToDisk, Write,
 };
-use crate::buf::{Chunk, ReadBuf, WriteBuf};
+use crate::buf::{Chunk, Contents, ReadBuf, WriteBuf};
 use crate::driver::file::{Action, Object, Raw};
 use crate::executor::Handle;
 use crate::io::{ReadStream, WriteStream};
@@ -128,7 +128,8 @@ impl File {
     }
 
     /// Does what [`flush`](Self::flush) does, and then waits until the data and metadata are on the
-    /// disk. If it is dropped, its error goes to the next write, flush or sync.
+    /// disk. A cancel that comes too late gives the result. After a drop, its error goes to the next
+    /// write, flush or sync.
     pub fn sync_all(&self) -> SyncToDisk {
         SyncToDisk::new(&self.object, Action::Sync { data_only: false })
     }
@@ -170,7 +171,7 @@ impl File {
     }
 
     /// Waits until the descriptor has been released. This operation alone does not keep the file
-    /// open, and only a cancel scope can cancel it.
+    /// open, and only a cancel scope can cancel it. Dropping it changes nothing.
     pub fn closed(&self) -> Closed {
         Closed::new(&self.object, Action::Mourn)
     }
@@ -191,7 +192,7 @@ impl ReadStream for File {
 
 /// A file has no writing side to end, so `shutdown` is [`flush`](File::flush).
 impl WriteStream for File {
-    type WriteAll<B: WriteBuf> = Write<B>;
+    type WriteAll<B: Contents> = Write<B>;
     type Shutdown = Flush;
 
     fn write_all<B: WriteBuf>(&self, buffer: B) -> Write<B> {

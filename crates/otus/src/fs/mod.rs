@@ -16,9 +16,14 @@
 mod file;
 mod open;
 mod operations;
+// Windows cannot untie a handle from its completion port.
+#[cfg(unix)]
+mod release;
 mod send;
 
 pub use file::File;
 pub use open::{Open, OpenOptions};
 pub use operations::{Closed, Flush, GetMetadata, Read, Recv, Seek, SetLen, SyncToDisk, Write};
+#[cfg(unix)]
+pub use release::IntoStd;
 pub use send::{FileMessage, SendFile};

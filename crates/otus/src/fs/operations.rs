@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 use std::{fs, io};
 
 use crate::base::named::operation;
-use crate::buf::{BLOCK, BufError, BufResult, Chunk, Payload, ReadBuf, WriteBuf};
+use crate::buf::{BLOCK, BufError, BufResult, Chunk, Contents, Payload, ReadBuf, WriteBuf};
 use crate::driver::file::{Action, Object, Operation, Request};
 
 /// The operation of each of a [`File`](super::File)'s reads into a buffer.
@@ -39,7 +39,7 @@ impl<B: WriteBuf> Write<B> {
     }
 }
 
-operation!(Write<B: WriteBuf> => BufResult<usize, B>, |this, cx| {
+operation!(Write<B: Contents> => BufResult<usize, B>, |this, cx| {
     poll_buffer(&mut this.0, cx, B::from_payload)
 });
 

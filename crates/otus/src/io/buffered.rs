@@ -11,7 +11,7 @@ const DEFAULT_CAPACITY: usize = 16 * 1024;
 /// A stream that holds small writes back, and sends them together.
 ///
 /// Reads need no such wrapper, since a stream keeps what a read leaves of a chunk: make them on
-/// [`stream`](Self::stream). Dropping this value drops what it holds, so flush it first.
+/// [the stream](Self::get_ref). Dropping this value drops what it holds, so flush it first.
 ///
 /// ```
 /// # async fn reply(stream: otus::net::TcpStream) -> std::io::Result<()> {
@@ -42,7 +42,7 @@ impl<S: WriteStream> Buffered<S> {
     }
 
     /// The stream beneath. A write made on it passes what is held.
-    pub fn stream(&self) -> &S {
+    pub fn get_ref(&self) -> &S {
         &self.stream
     }
 

@@ -26,7 +26,7 @@ macro_rules! object_methods {
             }
 
             /// Waits until the descriptor has been released. This operation alone does not keep
-            /// the object open, and only a cancel scope can cancel it.
+            /// the object open, and only a cancel scope can cancel it. Dropping it changes nothing.
             pub fn closed(&self) -> $crate::io::Closed {
                 $crate::io::Closed::new(&self.object)
             }
@@ -171,7 +171,7 @@ macro_rules! write_methods {
         }
 
         impl $crate::io::WriteStream for $type {
-            type WriteAll<B: $crate::buf::WriteBuf> = $crate::io::WriteAll<B>;
+            type WriteAll<B: $crate::buf::Contents> = $crate::io::WriteAll<B>;
             type Shutdown = $crate::io::Shutdown;
 
             #[inline]

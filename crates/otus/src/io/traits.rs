@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::buf::{BufResult, Chunk, WriteBuf};
+use crate::buf::{BufResult, Chunk, Contents, WriteBuf};
 
 /// A source of bytes. Like Otus's own objects, it is a cheap handle whose futures own what they use.
 ///
@@ -11,7 +11,7 @@ pub trait ReadStream: Clone + Send + Sync + 'static {
     /// The future of [`recv`](Self::recv).
     type Recv: Future<Output = io::Result<Option<Chunk>>> + Unpin + Send + 'static;
 
-    /// Waits for at least one byte, or gives `None` at the end. Dropping the future must lose
+    /// Waits for at least one byte, or gives `None` at the end. A cancel or a drop must lose
     /// nothing.
     fn recv(&self) -> Self::Recv;
 
@@ -22,15 +22,19 @@ pub trait ReadStream: Clone + Send + Sync + 'static {
 /// A destination for bytes, and a cheap handle as a [`ReadStream`] is.
 pub trait WriteStream: Clone + Send + Sync + 'static {
     /// The future of [`write_all`](Self::write_all).
-    type WriteAll<B: WriteBuf>: Future<Output = BufResult<usize, B>> + Unpin + Send + 'static;
+    type WriteAll<B: Contents>: Future<Output = BufResult<usize, B>> + Unpin + Send;
     /// The future of [`shutdown`](Self::shutdown).
     type Shutdown: Future<Output = io::Result<()>> + Unpin + Send + 'static;
 
     /// Sends all of `buffer`, after the writes that were polled earlier and without interleaving.
     /// Success means that nothing is held back for a later flush.
+    ///
+    /// A cancel reports how many bytes were sent. A drop must not leave half a message in front of
+    /// the next one.
     fn write_all<B: WriteBuf>(&self, buffer: B) -> Self::WriteAll<B>;
 
-    /// Tells the reader, after the earlier writes, that no more will come.
+    /// Tells the reader, after the earlier writes, that no more will come. A cancel or a drop
+    /// before then leaves the stream open.
     fn shutdown(&self) -> Self::Shutdown;
 }
 

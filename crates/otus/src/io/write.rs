@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::task::{Context, Poll};
 
 use crate::base::named::operation;
-use crate::buf::{BufError, BufResult, WriteBuf};
+use crate::buf::{BufError, BufResult, Contents, WriteBuf};
 use crate::driver::{Message, Object, Write};
 
 /// The operation of a stream's `write_some`.
@@ -32,10 +32,10 @@ impl<B: WriteBuf> WriteAll<B> {
     }
 }
 
-operation!(WriteAll<B: WriteBuf> => BufResult<usize, B>, |this, cx| poll_buffer(&mut this.0, cx));
+operation!(WriteAll<B: Contents> => BufResult<usize, B>, |this, cx| poll_buffer(&mut this.0, cx));
 
 #[inline]
-pub(crate) fn poll_buffer<B: WriteBuf>(
+pub(crate) fn poll_buffer<B: Contents>(
     write: &mut Write,
     cx: &Context<'_>,
 ) -> Poll<BufResult<usize, B>> {

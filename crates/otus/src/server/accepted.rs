@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::activity::Activity;
-use crate::buf::{Chunk, WriteBuf};
+use crate::buf::{Chunk, Contents, WriteBuf};
 use crate::executor::Operation;
 use crate::io::{ReadStream, WriteStream};
 
@@ -49,7 +49,7 @@ impl<S: ReadStream> ReadStream for Accepted<S> {
 }
 
 impl<S: WriteStream> WriteStream for Accepted<S> {
-    type WriteAll<B: WriteBuf> = Tracked<S::WriteAll<B>>;
+    type WriteAll<B: Contents> = Tracked<S::WriteAll<B>>;
     type Shutdown = S::Shutdown;
 
     #[inline]

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use async_lock::OnceCell;
-
 use super::activity::{Activity, Busy};
+use super::latch::Latch;
 use super::unwind::first;
 use crate::base::error::Abort;
 
@@ -18,8 +17,8 @@ struct Record<P> {
     id: u64,
     peer: P,
     activity: Arc<Activity>,
-    grace: Arc<OnceCell<Duration>>,
-    cut: OnceCell<Cut>,
+    grace: Arc<Latch<Duration>>,
+    cut: Latch<Cut>,
 }
 
 /// Why a connection is ended from outside.
@@ -34,9 +33,9 @@ impl<P> Connection<P> {
         id: u64,
         peer: P,
         activity: Arc<Activity>,
-        grace: Arc<OnceCell<Duration>>,
+        grace: Arc<Latch<Duration>>,
     ) -> Self {
-        Self(Arc::new(Record { id, peer, activity, grace, cut: OnceCell::new() }))
+        Self(Arc::new(Record { id, peer, activity, grace, cut: Latch::default() }))
     }
 
     /// Counts its acceptor's connections from 1.
@@ -56,7 +55,7 @@ impl<P> Connection<P> {
 
     /// Whether the server has begun to [shut down](super::Control::shutdown).
     pub fn is_draining(&self) -> bool {
-        self.0.grace.is_initialized()
+        self.0.grace.get().is_some()
     }
 
     /// Waits until the server begins to shut down: the time to finish what was asked, and return.
@@ -76,7 +75,7 @@ impl<P> Connection<P> {
     }
 
     pub(super) fn cut(&self, cut: Cut) {
-        _ = self.0.cut.set_blocking(cut);
+        self.0.cut.set(cut);
     }
 
     pub(super) fn activity(&self) -> &Arc<Activity> {

@@ -5,11 +5,11 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use async_lock::OnceCell;
 use event_listener::Event;
 
 use super::activity::Activity;
 use super::connection::{Connection, Cut};
+use super::latch::Latch;
 
 /// Watches and stops an [`Acceptor`](super::Acceptor) from any thread. Clones are the same.
 pub struct Control<P>(Arc<Shared<P>>);
@@ -18,7 +18,7 @@ struct Shared<P> {
     live: Mutex<BTreeMap<u64, Connection<P>>>,
     departure: Event,
     /// Set when the shutdown begins.
-    grace: Arc<OnceCell<Duration>>,
+    grace: Arc<Latch<Duration>>,
 }
 
 impl<P> Control<P> {
@@ -43,7 +43,7 @@ impl<P> Control<P> {
     /// This returns at once, and the acceptor's `serve` ends when the last connection has. Only the
     /// first call counts.
     pub fn shutdown(&self, grace: Duration) {
-        _ = self.0.grace.set_blocking(grace);
+        self.0.grace.set(grace);
     }
 
     fn live(&self) -> MutexGuard<'_, BTreeMap<u64, Connection<P>>> {
@@ -51,7 +51,7 @@ impl<P> Control<P> {
     }
 
     pub(super) async fn shutdown_begun(&self) -> Duration {
-        *self.0.grace.wait().await
+        self.0.grace.wait().await
     }
 
     pub(super) async fn fewer_than(&self, count: usize) {

@@ -26,6 +26,7 @@ mod connection;
 mod connector;
 mod control;
 mod handler;
+mod latch;
 mod listener;
 mod unwind;
 

@@ -11,7 +11,7 @@ macro_rules! tls_operation {
             }
         }
 
-        impl<S: Stream $(, $buffer: $bound)?> $crate::Operation for $name<S $(, $buffer)?> {}
+        impl<S: Stream $(, $buffer: $bound)?> $crate::Operation for $name<S $(, $buffer)?> $(where $buffer: 'static)? {}
 
         impl<S: Stream $(, $buffer)?> std::fmt::Debug for $name<S $(, $buffer)?> {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

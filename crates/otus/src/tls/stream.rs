@@ -7,7 +7,7 @@ use super::connection::Connection;
 use super::read::{ReadExact, ReadSome, Recv};
 use super::sender::lock;
 use super::write::{Shutdown, WriteAll};
-use crate::buf::{Chunk, ReadBuf, WriteBuf};
+use crate::buf::{Chunk, Contents, ReadBuf, WriteBuf};
 use crate::executor::Handle;
 use crate::io::{ReadStream, Stream, WriteStream};
 
@@ -76,7 +76,7 @@ impl<S: Stream> TlsStream<S> {
 
     /// The stream underneath, for its addresses and options, or to close it. Reading it, writing
     /// it or cancelling its writes breaks the TLS connection.
-    pub fn transport(&self) -> &S {
+    pub fn get_ref(&self) -> &S {
         &self.0.transport
     }
 
@@ -120,7 +120,7 @@ impl<S: Stream> ReadStream for TlsStream<S> {
 }
 
 impl<S: Stream> WriteStream for TlsStream<S> {
-    type WriteAll<B: WriteBuf> = WriteAll<S, B>;
+    type WriteAll<B: Contents> = WriteAll<S, B>;
     type Shutdown = Shutdown<S>;
 
     fn write_all<B: WriteBuf>(&self, buffer: B) -> WriteAll<S, B> {
@@ -134,6 +134,6 @@ impl<S: Stream> WriteStream for TlsStream<S> {
 
 impl<S: Stream + fmt::Debug> fmt::Debug for TlsStream<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TlsStream").field("transport", self.transport()).finish_non_exhaustive()
+        f.debug_struct("TlsStream").field("transport", self.get_ref()).finish_non_exhaustive()
     }
 }

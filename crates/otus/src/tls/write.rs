@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use super::connection::{Connection, Place, Side};
 use super::named::tls_operation;
 use super::sender::lock;
-use crate::buf::{BufError, BufResult, Payload, WriteBuf};
+use crate::buf::{BufError, BufResult, Contents, Payload, WriteBuf};
 use crate::io::Stream;
 
 /// The operation of [`TlsStream::write_all`](super::TlsStream::write_all).
@@ -28,7 +28,9 @@ impl<S: Stream, B: WriteBuf> WriteAll<S, B> {
         let message = Some((Place::new(connection, Side::Writing), buffer.into_payload()));
         Self { message, sealed: 0, sent: 0, buffer: PhantomData }
     }
+}
 
+impl<S: Stream, B: Contents> WriteAll<S, B> {
     fn advance(&mut self, cx: &mut Context<'_>) -> Poll<BufResult<usize, B>> {
         let Self { message, sealed, sent, .. } = self;
         let (place, payload) =
@@ -53,7 +55,7 @@ impl<S: Stream, B: WriteBuf> WriteAll<S, B> {
     }
 }
 
-tls_operation!(WriteAll<S, B: WriteBuf> => BufResult<usize, B>, |this, cx| this.advance(cx));
+tls_operation!(WriteAll<S, B: Contents> => BufResult<usize, B>, |this, cx| this.advance(cx));
 
 impl<S: Stream, B> Drop for WriteAll<S, B> {
     fn drop(&mut self) {

@@ -20,7 +20,7 @@ fn pair(ctx: &Ctx) -> (Tls, Tls) {
     let (client, server) = meet(ctx, ca.client(), "db.test", ca.server("db.test"));
     let (client, server) = (client.unwrap(), server.unwrap());
     for stream in [&client, &server] {
-        stream.transport().set_send_buffer_size(100_000).unwrap();
+        stream.get_ref().set_send_buffer_size(100_000).unwrap();
     }
     (client, server)
 }
@@ -66,7 +66,7 @@ fn a_cut_is_told_from_a_clean_end_and_comes_after_the_data() {
             client.write_all("whole").await.unwrap();
             client.shutdown().await.unwrap();
             assert_ends_cleanly_with(drain(server.clone()).await, b"whole");
-            assert!(server.transport().recv().await.unwrap().is_none());
+            assert!(server.get_ref().recv().await.unwrap().is_none());
             assert_eq!(client.write_all("late").await.unwrap_err().kind(), ErrorKind::BrokenPipe);
 
             server.write_all("part").await.unwrap();
@@ -209,11 +209,7 @@ fn a_forged_record_fails_both_directions_and_the_peer_is_told() {
         let (client, server) = pair(&ctx);
         ctx.block_on(async {
             client.write_all("good").await.unwrap();
-            client
-                .transport()
-                .write_all([&[23, 3, 3, 0, 32][..], &[0; 32]].concat())
-                .await
-                .unwrap();
+            client.get_ref().write_all([&[23, 3, 3, 0, 32][..], &[0; 32]].concat()).await.unwrap();
             let (bytes, end) = drain(server.clone()).await;
             assert_eq!(
                 (&bytes[..], end.unwrap_err().kind()),

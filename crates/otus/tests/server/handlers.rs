@@ -52,7 +52,7 @@ impl ServiceHandler for Reporter {
 
     fn on_read(&mut self, link: &mut Link<&str>, read: Completion<Self::Token>) -> io::Result<()> {
         if read.error().is_some_and(is_cancelled) {
-            link.read(Vec::new(), 1, "too late");
+            link.read_some(Vec::new(), 1, "too late");
         }
         self.completed(read)
     }
@@ -93,11 +93,11 @@ fn reads_complete_in_order_with_their_buffers_counts_and_tokens() {
     on_every_context(|ctx| {
         let (rig, events) = serve(&ctx, |link| {
             link.read_exact(b">".to_vec(), 4, "exact");
-            link.read(Vec::new(), 0, "nothing");
-            link.read(Vec::new(), 2, "capped");
-            link.read(Vec::new(), 9, "short");
+            link.read_some(Vec::new(), 0, "nothing");
+            link.read_some(Vec::new(), 2, "capped");
+            link.read_some(Vec::new(), 9, "short");
             link.read_exact(Vec::new(), usize::MAX, "cut");
-            link.read(Vec::new(), 9, "end");
+            link.read_some(Vec::new(), 9, "end");
         });
         ctx.block_on(async {
             let client = rig.connect().await;
@@ -135,9 +135,9 @@ fn timers_fire_in_order_unless_cancelled() {
 const LARGE: usize = 32 << 20;
 
 fn start_everything(link: &mut Link<&'static str>) {
-    link.read(b"kept".to_vec(), 1, "read");
-    link.write(vec![0; LARGE], "large");
-    link.write(b"last".to_vec(), "queued");
+    link.read_some(b"kept".to_vec(), 1, "read");
+    link.write_all(vec![0; LARGE], "large");
+    link.write_all(b"last".to_vec(), "queued");
     link.set_timer(FOREVER, "never");
 }
 
@@ -183,7 +183,7 @@ fn shutdown_cancels_reads_and_lets_writes_finish() {
 fn error_in_a_hook_cancels_the_rest_and_a_panic_only_drops() {
     on_every_context(|ctx| {
         let (failing, events) = serve(&ctx, |link| {
-            link.read(Vec::new(), 1, "read");
+            link.read_some(Vec::new(), 1, "read");
             link.set_timer(MS, "fail");
         });
         let (panicking, last_words) = serve(&ctx, |link| _ = link.set_timer(MS, "panic"));
@@ -207,7 +207,7 @@ fn connector_makes_a_handler_for_each_connection() {
         let mut scripts = <[Script; 2]>::into_iter([
             |link| _ = link.set_timer(MS, "fail"),
             |link| {
-                link.write(b"hi".to_vec(), "write");
+                link.write_all(b"hi".to_vec(), "write");
                 link.read_exact(Vec::new(), 2, "read");
             },
         ]);
@@ -231,16 +231,16 @@ impl ServiceHandler for Juggler {
     type Token = ();
 
     fn on_open(&mut self, link: &mut Link<()>) -> io::Result<()> {
-        (0..3).for_each(|_| link.read(Vec::new(), 500, ()));
+        (0..3).for_each(|_| link.read_some(Vec::new(), 500, ()));
         self.on_timer(link, ())
     }
 
     fn on_read(&mut self, link: &mut Link<()>, read: Completion<()>) -> io::Result<()> {
         match read.into_result()?.0 {
             bytes if bytes.is_empty() => link.close(),
-            bytes => link.write(bytes, ()),
+            bytes => link.write_all(bytes, ()),
         }
-        link.read(Vec::new(), 500, ());
+        link.read_some(Vec::new(), 500, ());
         Ok(())
     }
 

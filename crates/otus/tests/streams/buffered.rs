@@ -14,16 +14,16 @@ fn writes_are_held_until_a_flush_or_a_full_buffer_and_the_end_reads_as_zero() {
         ctx.block_on(async {
             out.write("ab").await.unwrap();
             out.write(b"cd").await.unwrap();
-            out.stream().write_all("1").await.unwrap();
+            out.get_ref().write_all("1").await.unwrap();
             out.write("e").await.unwrap();
-            out.stream().write_all("2").await.unwrap();
+            out.get_ref().write_all("2").await.unwrap();
             out.flush().await.unwrap();
             assert_eq!(far.read_exact(Vec::new(), 7).await.unwrap().1, b"1abcd2e");
             out.write("longer than it holds").await.unwrap();
             out.shutdown().await.unwrap();
             assert_eq!(far.read_to_end(Vec::new(), 99).await.unwrap().1, b"longer than it holds");
             far.close();
-            assert_eq!(out.stream().read_some(Vec::new()).await.unwrap().0, 0);
+            assert_eq!(out.get_ref().read_some(Vec::new()).await.unwrap().0, 0);
         });
     });
 }
@@ -39,7 +39,7 @@ fn a_cancelled_or_dropped_flush_neither_loses_nor_repeats_a_byte() {
             let error = out.flush().cancel_after(5 * MS).await.unwrap_err();
             assert_eq!(error.kind(), ErrorKind::TimedOut);
             time::timeout(&ctx, MS, out.write("not taken")).await.unwrap_err();
-            out.stream().set_send_buffer_size(1 << 20).unwrap();
+            out.get_ref().set_send_buffer_size(1 << 20).unwrap();
             let reader = thread::spawn(|| read_to_end(peer).unwrap());
             out.write("end").await.unwrap();
             out.shutdown().await.unwrap();

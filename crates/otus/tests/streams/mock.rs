@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use otus::buf::{BufResult, Chunk, WriteBuf};
+use otus::buf::{BufResult, Chunk, Contents, WriteBuf};
 use otus::io::{ReadStream, WriteStream};
 use otus::net::{Answer, Family, NameService};
 use otus::{Handle, time};
@@ -86,7 +86,7 @@ impl ReadStream for Script {
 pub(crate) struct Sink;
 
 impl WriteStream for Sink {
-    type WriteAll<B: WriteBuf> = Ready<BufResult<usize, B>>;
+    type WriteAll<B: Contents> = Ready<BufResult<usize, B>>;
     type Shutdown = Ready<io::Result<()>>;
 
     fn write_all<B: WriteBuf>(&self, buffer: B) -> Self::WriteAll<B> {

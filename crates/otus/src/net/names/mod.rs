@@ -3,6 +3,7 @@
 mod any;
 mod eyeballs;
 mod lookup;
+mod netdb;
 mod resolver;
 mod service;
 mod system;

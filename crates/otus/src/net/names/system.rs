@@ -3,9 +3,7 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
-use dns_lookup::{AddrFamily, AddrInfoHints, LookupError, LookupErrorKind, SockType};
-
-use super::{Answer, Family};
+use super::{Answer, Family, netdb};
 use crate::driver::blocking::Call;
 use crate::executor::Handle;
 
@@ -14,39 +12,17 @@ pub(super) fn addresses(handle: &Handle, host: &str, family: Family) -> Answer<V
     let is_local = host.trim_end_matches('.').eq_ignore_ascii_case("localhost");
     let (host, family) = if is_local { ("localhost", Family::Any) } else { (host, family) };
     let host = host.to_owned();
-    Box::pin(Call::abandonable(&handle.core, move || ask(Some(&host), None, family)))
+    Box::pin(Call::abandonable(&handle.core, move || netdb::addresses(Some(&host), None, family)))
 }
 
 pub(super) async fn port(handle: &Handle, service: String) -> io::Result<u16> {
-    let found = Call::abandonable(&handle.core, move || ask(None, Some(&service), Family::Any));
+    let found = Call::abandonable(&handle.core, move || {
+        netdb::addresses(None, Some(&service), Family::Any)
+    });
     Ok(found.await?.first().ok_or(io::ErrorKind::NotFound)?.port())
 }
 
 pub(super) fn name(handle: &Handle, address: IpAddr) -> Answer<String> {
-    let call = move || dns_lookup::lookup_addr(&address.to_canonical()).map_err(classify);
+    let call = move || netdb::name(address.to_canonical());
     Box::pin(Call::abandonable(&handle.core, call))
-}
-
-fn ask(host: Option<&str>, service: Option<&str>, family: Family) -> io::Result<Vec<SocketAddr>> {
-    let address = match family {
-        Family::Any => 0,
-        Family::V4 => AddrFamily::Inet.into(),
-        Family::V6 => AddrFamily::Inet6.into(),
-    };
-    // Without a type, each address would come once for each.
-    let hints = AddrInfoHints { address, socktype: SockType::Stream.into(), ..Default::default() };
-    let found = dns_lookup::getaddrinfo(host, service, Some(hints)).map_err(classify)?;
-    found.map(|entry| Ok(entry?.sockaddr)).collect()
-}
-
-fn classify(error: LookupError) -> io::Error {
-    let kind = match error.kind() {
-        LookupErrorKind::NoName | LookupErrorKind::NoData | LookupErrorKind::Service => {
-            io::ErrorKind::NotFound
-        }
-        LookupErrorKind::Again => io::ErrorKind::ResourceBusy,
-        LookupErrorKind::Memory => io::ErrorKind::OutOfMemory,
-        _ => return error.into(),
-    };
-    io::Error::new(kind, error.to_string())
 }

@@ -13,7 +13,7 @@ use crate::base::error::{Abort, is_cancelled};
 use crate::base::token::CancelToken;
 use crate::buf::Chunk;
 use crate::executor::Handle;
-use crate::io::Stream;
+use crate::io::{Stream, shutdown_and_wait};
 use crate::scope::{FutureExt, WithCancel};
 use crate::time::{self, Sleep};
 
@@ -57,16 +57,9 @@ pub(in crate::server) async fn drive<S: Stream, H: ServiceHandler>(
     driver.handler.on_close(failure.as_ref());
     drop(driver);
     if failure.is_none() {
-        _ = linger(stream).cancel_after(LINGER).await;
+        _ = shutdown_and_wait(&stream).cancel_after(LINGER).await;
     }
     failure.map_or(Ok(()), Err)
-}
-
-/// Closing with input unread would reset the connection, and could destroy the last write.
-async fn linger(stream: impl Stream) -> io::Result<()> {
-    stream.shutdown().await?;
-    while stream.recv().await?.is_some() {}
-    Ok(())
 }
 
 /// Only the first read, write and timer of the link are under way.
@@ -172,7 +165,7 @@ impl<S: Stream, H: ServiceHandler> Driver<S, H> {
         self.sleeping.take_if(|(id, _)| Some(*id) != next);
         let Some(id) = next else { return Poll::Pending };
         let (_, sleep) = self.sleeping.get_or_insert_with(|| {
-            (id, time::sleep(self.link.handle(), id.due.saturating_sub(self.link.age())))
+            (id, time::sleep(&self.link.handle(), id.due.saturating_sub(self.link.age())))
         });
         match ready!(Pin::new(sleep).poll(cx)) {
             Ok(()) => {

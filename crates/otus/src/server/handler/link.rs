@@ -49,13 +49,13 @@ impl<T> Link<T> {
     }
 
     /// The connection's context.
-    pub fn handle(&self) -> &Handle {
-        &self.handle
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
     }
 
     /// Appends what arrives next to `buffer`, up to `count` bytes. At the end of the stream it
     /// completes with none, and no error.
-    pub fn read(&mut self, buffer: Vec<u8>, count: usize, token: T) {
+    pub fn read_some(&mut self, buffer: Vec<u8>, count: usize, token: T) {
         self.start_read(Read { progress: Completion::new(buffer, count, token), is_exact: false });
     }
 
@@ -72,7 +72,7 @@ impl<T> Link<T> {
     }
 
     /// Sends all of `buffer`.
-    pub fn write(&mut self, buffer: Vec<u8>, token: T) {
+    pub fn write_all(&mut self, buffer: Vec<u8>, token: T) {
         if !self.is_closing {
             let count = buffer.len();
             self.writes.push_back(Completion::new(buffer, count, token));

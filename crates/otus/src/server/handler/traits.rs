@@ -23,14 +23,14 @@ use super::{Completion, Link};
 ///     type Token = ();
 ///
 ///     fn on_open(&mut self, link: &mut Link<()>) -> io::Result<()> {
-///         link.read(Vec::new(), 4096, ());
+///         link.read_some(Vec::new(), 4096, ());
 ///         Ok(())
 ///     }
 ///
 ///     fn on_read(&mut self, link: &mut Link<()>, read: Completion<()>) -> io::Result<()> {
 ///         let (bytes, ()) = read.into_result()?;
 ///         if !bytes.is_empty() {
-///             link.write(bytes, ());
+///             link.write_all(bytes, ());
 ///         }
 ///         Ok(())
 ///     }
@@ -38,7 +38,7 @@ use super::{Completion, Link};
 ///     fn on_write(&mut self, link: &mut Link<()>, write: Completion<()>) -> io::Result<()> {
 ///         let (mut buffer, ()) = write.into_result()?;
 ///         buffer.clear();
-///         link.read(buffer, 4096, ());
+///         link.read_some(buffer, 4096, ());
 ///         Ok(())
 ///     }
 /// }

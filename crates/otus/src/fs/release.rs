@@ -1,0 +1,47 @@
+//! Handing a file back to `std`.
+
+use std::fs;
+use std::io::{self, Seek, SeekFrom};
+use std::pin::Pin;
+use std::sync::Arc;
+
+use super::File;
+use crate::base::named::operation;
+
+impl File {
+    /// Takes the file out of the context, positioned at the first byte that no read has handed over.
+    /// It takes its turn as a [`seek`](Self::seek) does, and then closes the file for every clone. A
+    /// dropped write is finished first, and its error is this call's.
+    ///
+    /// A cancel, a drop or an error closes the file.
+    pub fn into_std(self) -> IntoStd {
+        let (flush, closing) = (self.flush(), Closing(self));
+        IntoStd(Box::pin(async move {
+            let file = &closing.0;
+            flush.await?;
+            let position = file.seek(SeekFrom::Current(0)).await?;
+            let (raw, closed) = (file.object.raw()?, file.closed());
+            drop(closing);
+            closed.await?;
+            // Closing a duplicate would give up the process's record locks, so avoid making one.
+            let mut file =
+                Arc::try_unwrap(raw).map(|raw| raw.file).or_else(|raw| raw.file.try_clone())?;
+            file.seek(SeekFrom::Start(position))?;
+            Ok(file)
+        }))
+    }
+}
+
+struct Closing(File);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+/// The operation of [`File::into_std`].
+#[must_use = "dropping this closes the file"]
+pub struct IntoStd(Pin<Box<dyn Future<Output = io::Result<fs::File>> + Send>>);
+
+operation!(IntoStd => io::Result<fs::File>, |this, cx| this.0.as_mut().poll(cx));
