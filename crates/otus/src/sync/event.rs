@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::waiter::Waiter;
+use super::waitlist::Waitlist;
 use crate::base::named::operation;
 
 /// A flag that ends every wait while it is set. Clones are the same event.
@@ -16,7 +17,7 @@ pub struct Event(Arc<Flag>);
 struct Flag {
     /// Counts the changes, so it is odd while the event is set.
     changes: AtomicU64,
-    was_set: event_listener::Event,
+    was_set: Waitlist,
 }
 
 impl Event {

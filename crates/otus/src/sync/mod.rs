@@ -22,6 +22,7 @@ mod oneshot;
 mod queue;
 mod semaphore;
 pub(crate) mod waiter;
+pub(crate) mod waitlist;
 
 pub use channel::{Receiver, Receiving, Sender, Sending, channel};
 pub use error::SendError;

@@ -7,15 +7,15 @@ use std::collections::{BTreeMap, VecDeque};
 use std::task::Waker;
 use std::{io, mem};
 
-use event_listener::{Event, IntoNotification};
-
 use super::SendError;
+use super::waitlist::Waitlist;
 use crate::base::lock::Lock;
+use crate::base::unwind::{for_all, take_all};
 
 pub(super) struct Queue<T> {
     pub(super) capacity: usize,
     /// Notified once for each message, and for everyone at the close.
-    pub(super) arrivals: Event,
+    pub(super) arrivals: Waitlist,
     state: Lock<State<T>>,
 }
 
@@ -48,7 +48,7 @@ impl<T> Queue<T> {
             waiting_receives: 0,
             closed: false,
         };
-        Self { capacity, arrivals: Event::new(), state: Lock::new(state) }
+        Self { capacity, arrivals: Waitlist::default(), state: Lock::new(state) }
     }
 
     /// Buffers `message`. If there is no room and it `may_wait`, parks it and gives its ticket.
@@ -62,7 +62,7 @@ impl<T> Queue<T> {
             let is_awaited = state.waiting_receives > 0;
             drop(state);
             if is_awaited {
-                self.arrivals.notify(1.additional());
+                self.arrivals.notify(1);
             }
             Ok(None)
         } else if may_wait {
@@ -139,10 +139,13 @@ impl<T> Queue<T> {
             state.parked.values_mut().filter_map(|(_, waker)| waker.take()).collect();
         let is_awaited = state.waiting_receives > 0;
         drop(state);
-        senders.into_iter().for_each(Waker::wake);
-        if is_awaited {
-            self.arrivals.notify(usize::MAX);
-        }
+        let wake_senders = || for_all(&senders, Waker::wake_by_ref);
+        let wake_receivers = || {
+            if is_awaited {
+                self.arrivals.notify(usize::MAX);
+            }
+        };
+        take_all([&wake_senders, &wake_receivers]);
     }
 
     /// Drops the buffered messages, which may hold what somebody is waiting for.

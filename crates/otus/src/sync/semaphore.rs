@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use event_listener::{Event, IntoNotification};
-
 use super::waiter::Waiter;
+use super::waitlist::Waitlist;
 use crate::base::named::operation;
 
 /// A number of permits. Clones are the same semaphore.
@@ -19,13 +18,16 @@ pub struct Semaphore(Arc<Permits>);
 #[derive(Debug)]
 struct Permits {
     available: AtomicUsize,
-    released: Event,
+    released: Waitlist,
 }
 
 impl Semaphore {
     /// A semaphore with `permits` permits available.
     pub fn new(permits: usize) -> Self {
-        Self(Arc::new(Permits { available: AtomicUsize::new(permits), released: Event::new() }))
+        Self(Arc::new(Permits {
+            available: AtomicUsize::new(permits),
+            released: Waitlist::default(),
+        }))
     }
 
     /// Waits for a permit. It fails only if a scope cancels it, and takes no permit then or if it is
@@ -43,7 +45,7 @@ impl Semaphore {
     /// Makes `count` more permits available, up to `usize::MAX` in all.
     pub fn add_permits(&self, count: usize) {
         _ = self.0.available.fetch_update(SeqCst, SeqCst, |had| Some(had.saturating_add(count)));
-        self.0.released.notify(count.additional());
+        self.0.released.notify(count);
     }
 
     /// How many permits could be taken now.

@@ -5,8 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
-use event_listener::{Event, EventListener};
-
+use super::waitlist::{self, Waitlist};
 use crate::base::ambient::{self, Trigger};
 use crate::base::error::Abort;
 use crate::base::token::Listener;
@@ -97,11 +96,11 @@ impl Scopes {
     }
 }
 
-/// A wait for something that an event announces. It can be used again once it has ended.
+/// A wait for something that is announced to a list. It can be used again once it has ended.
 #[derive(Default)]
 pub(super) struct Waiter {
     /// Passes its notification on if it is dropped without having used it.
-    listener: Option<EventListener>,
+    listener: Option<waitlist::Listener>,
     scopes: Scopes,
 }
 
@@ -110,7 +109,7 @@ impl Waiter {
     pub(super) fn poll<T>(
         &mut self,
         cx: &mut Context<'_>,
-        event: &Event,
+        list: &Waitlist,
         mut attempt: impl FnMut() -> Option<T>,
     ) -> Poll<io::Result<T>> {
         if self.listener.is_none() {
@@ -121,7 +120,7 @@ impl Waiter {
             if let Some(value) = attempt() {
                 break Ok(value);
             } else if self.listener.is_none() {
-                self.listener = Some(event.listen());
+                self.listener = Some(list.listen());
             } else if let Err(error) = self.scopes.poll(cx.waker()) {
                 break Err(error);
             } else {

@@ -1,15 +1,17 @@
 //! The event and the semaphore.
 
 use std::io::ErrorKind;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 use otus::sync::{Event, Semaphore};
 use otus::{Executor, FutureExt, ThreadPool, time};
 
-use crate::fixtures::once;
+use crate::fixtures::{Custom, once, panic_of};
 use crate::support::{MS, on_every_context, started, submitted};
 
 #[test]
@@ -72,4 +74,57 @@ fn a_semaphore_admits_no_more_than_its_permits() {
         tasks.into_iter().for_each(|task| task.wait().unwrap().unwrap());
         assert_eq!(semaphore.available(), 3);
     });
+}
+
+#[test]
+fn a_wait_ends_on_an_executor_that_runs_or_drops_the_task_inside_its_wake() {
+    once(|| {
+        for runs_woken_tasks in [true, false] {
+            let jobs = AtomicUsize::new(0);
+            let executor = Custom::new(false, move |job| {
+                if jobs.fetch_add(1, SeqCst) < 4 || runs_woken_tasks {
+                    job.run();
+                }
+            });
+            let (event, semaphore) = (Event::new(), Semaphore::new(0));
+            let (sender, receiver) = otus::sync::channel(0);
+            let (set, acquire) =
+                (executor.spawn(event.wait()), executor.spawn(semaphore.acquire()));
+            let [message, end] = [(); 2].map(|()| executor.spawn(receiver.recv()));
+            event.set();
+            semaphore.add_permits(1);
+            sender.try_send(7).unwrap();
+            drop(sender);
+            assert_eq!(set.wait().unwrap().is_ok(), runs_woken_tasks);
+            assert_eq!(acquire.wait().unwrap().is_ok(), runs_woken_tasks);
+            let received = [message, end].map(|task| task.wait().unwrap().ok().map(Result::unwrap));
+            if runs_woken_tasks {
+                assert_eq!(received, [Some(Some(7)), Some(None)]);
+            } else {
+                assert_eq!((received, receiver.try_recv().unwrap()), ([None, None], Some(7)));
+            }
+        }
+    });
+}
+
+#[test]
+fn a_waker_that_panics_keeps_no_other_wait_from_its_wake() {
+    struct Panicking(AtomicUsize);
+    impl Wake for Panicking {
+        fn wake(self: Arc<Self>) {
+            self.0.fetch_add(1, SeqCst);
+            panic!("in a waker");
+        }
+    }
+    let wakes = Arc::new(Panicking(AtomicUsize::new(0)));
+    let waker = Waker::from(wakes.clone());
+    let mut cx = Context::from_waker(&waker);
+    let (event, (sender, _receiver)) = (Event::new(), otus::sync::channel(0));
+    let mut waits = [(); 2].map(|()| (event.wait(), sender.send(())));
+    for (wait, send) in &mut waits {
+        assert!(Pin::new(wait).poll(&mut cx).is_pending());
+        assert!(Pin::new(send).poll(&mut cx).is_pending());
+    }
+    assert_eq!([panic_of(|| event.set()), panic_of(|| sender.close())], ["in a waker"; 2]);
+    assert_eq!(wakes.0.load(SeqCst), 4);
 }
