@@ -67,7 +67,7 @@ pub(super) struct Crew {
 }
 
 impl Crew {
-    /// Returns once each thread has called `open` and is about to call `run`.
+    /// Returns once each thread has called `open`, has entered the context and is about to `run` it.
     pub(super) fn start<C: 'static>(
         settings: &Threads,
         open: impl Fn() -> io::Result<(C, Handle)> + Clone + Send + 'static,
@@ -89,13 +89,17 @@ impl Crew {
             let (open, present) = (open.clone(), present.clone());
             let body = move || {
                 let (_present, open) = (present, open);
-                match settings.prepare(index).and_then(|()| open()) {
-                    Ok((context, handle)) => {
-                        _ = arrived.send(Ok((handle.clone(), handle.work_guard())));
+                let served = settings.prepare(index).and_then(|()| open()).and_then(|opened| {
+                    let (context, handle) = opened;
+                    let work = handle.work_guard();
+                    // The outer entry claims the thread's lane for good. That may need a new ring,
+                    // whose failure the builder must hear of.
+                    handle.wait_for(async {
+                        _ = arrived.send(Ok((handle.clone(), work)));
                         serve(|| run(&context).inspect_err(|_| handle.stop()))
-                    }
-                    Err(error) => arrived.send(Err(error)).or(Ok(())),
-                }
+                    })
+                });
+                served.unwrap_or_else(|error| arrived.send(Err(error)).or(Ok(())))
             };
             let thread = builder.spawn(body).map_err(|e| while_doing("starting a thread", e))?;
             crew.ids.push(thread.thread().id());

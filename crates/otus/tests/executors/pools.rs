@@ -267,3 +267,31 @@ fn a_pinned_thread_has_one_core() {
         }
     });
 }
+
+#[test]
+#[cfg(unix)]
+fn a_pool_that_is_short_of_descriptors_either_works_or_fails_to_build() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    in_child_process(|| {
+        let limit = Rlimit { current: Some(64), ..getrlimit(Resource::Nofile) };
+        setrlimit(Resource::Nofile, limit).unwrap();
+        on_every_backend(|backend| {
+            let mut hoard: Vec<_> =
+                std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect();
+            let pool = loop {
+                match ThreadPool::builder().backend(backend).threads(3).build() {
+                    Ok(pool) => break pool,
+                    Err(error) => assert!(hoard.pop().is_some(), "{error}"),
+                }
+            };
+            let (all_running, log) = (Arc::new(Barrier::new(3)), Log::new());
+            for _ in 0..3 {
+                let (all_running, log) = (all_running.clone(), log.clone());
+                pool.post(move || log.push(all_running.wait().is_leader()));
+            }
+            pool.join().unwrap();
+            assert_eq!(log.take().len(), 3);
+        });
+    });
+}
