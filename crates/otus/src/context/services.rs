@@ -4,7 +4,7 @@ use std::any::{self, Any, TypeId};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
-use std::{io, mem};
+use std::{io, iter, mem};
 
 use super::crew::lock;
 use crate::base::error::Abort;
@@ -41,6 +41,8 @@ struct State {
     /// In the order in which their creation ended.
     services: Vec<Arc<dyn Service>>,
     being_created: Vec<(TypeId, ThreadId)>,
+    /// The threads that wait for another's creation.
+    awaited: Vec<(TypeId, ThreadId)>,
     closed: bool,
 }
 
@@ -48,6 +50,18 @@ impl State {
     fn find<S: Service>(&self) -> Option<Arc<S>> {
         let found = self.services.iter().find(|service| (&***service as &dyn Any).is::<S>())?;
         (found.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+
+    fn creator_of(&self, service: TypeId) -> Option<ThreadId> {
+        self.being_created.iter().find(|(id, _)| *id == service).map(|&(_, creator)| creator)
+    }
+
+    /// Whether `thread` is creating `service`, or something that its creator is waiting for.
+    fn is_held_up_by(&self, service: TypeId, thread: ThreadId) -> bool {
+        let next = |creator: &ThreadId| {
+            self.creator_of(self.awaited.iter().find(|(_, waiter)| waiter == creator)?.0)
+        };
+        iter::successors(self.creator_of(service), next).any(|creator| creator == thread)
     }
 }
 
@@ -61,26 +75,26 @@ impl Handle {
         create: impl FnOnce(&Handle) -> io::Result<S>,
     ) -> io::Result<Arc<S>> {
         let registry = Registry::of(self);
+        let (id, thread) = (TypeId::of::<S>(), thread::current().id());
         let mut state = lock(&registry.state);
         loop {
             if let Some(service) = state.find() {
                 return Ok(service);
             } else if state.closed {
                 return Err(Abort::ContextDropped.into());
+            } else if state.creator_of(id).is_none() {
+                break;
+            } else if state.is_held_up_by(id, thread) {
+                let cause = format!("the service {} needs itself", any::type_name::<S>());
+                return Err(io::Error::new(io::ErrorKind::Deadlock, cause));
             }
-            match state.being_created.iter().find(|(id, _)| *id == TypeId::of::<S>()) {
-                None => break,
-                Some((_, creator)) if *creator == thread::current().id() => {
-                    let cause = format!("the service {} needs itself", any::type_name::<S>());
-                    return Err(io::Error::new(io::ErrorKind::Deadlock, cause));
-                }
-                Some(_) => {}
-            }
+            state.awaited.push((id, thread));
             state = registry.creation_ended.wait(state).unwrap_or_else(PoisonError::into_inner);
+            state.awaited.retain(|&(_, waiter)| waiter != thread);
         }
-        state.being_created.push((TypeId::of::<S>(), thread::current().id()));
+        state.being_created.push((id, thread));
         drop(state);
-        let _creation = Creation(registry, TypeId::of::<S>());
+        let _creation = Creation(registry, id);
         registry.insert(Arc::new(create(self)?))
     }
 
@@ -129,8 +143,8 @@ impl Registry {
         Ok(service)
     }
 
-    /// Shuts the services down, calls `drop_handlers`, and lets go of the services. A service's
-    /// panic skips none of that.
+    /// Shuts the services down, calls `drop_handlers`, and lets go of the services. A panic
+    /// skips none of that.
     pub(super) fn close(&self, drop_handlers: impl FnOnce()) {
         let mut state = lock(&self.state);
         state.closed = true;
@@ -140,7 +154,7 @@ impl Registry {
         for service in services.into_iter().rev() {
             outcome = outcome.and(panic::catch_unwind(AssertUnwindSafe(|| service.shut_down())));
         }
-        drop_handlers();
+        outcome = outcome.and(panic::catch_unwind(AssertUnwindSafe(drop_handlers)));
         let services = mem::take(&mut lock(&self.state).services);
         services.into_iter().rev().for_each(drop);
         if let Err(payload) = outcome

@@ -101,3 +101,34 @@ fn racing_callers_create_one_service() {
         assert_eq!(log.take().len(), 1);
     });
 }
+
+#[test]
+fn services_are_dropped_although_a_handler_panics_as_it_is_dropped() {
+    on_every_context(|ctx| {
+        let (log, held) = (Log::new(), OnDrop::new(|| panic!("in a destructor")));
+        ctx.add_service(Numbered::<1>::new(&ctx, &log)).unwrap();
+        ctx.post(move || drop(held));
+        assert_eq!(panic_of(|| drop(ctx)), "in a destructor");
+        assert_eq!(log.take(), ["shut down 1", "drop 1"]);
+    });
+}
+
+#[test]
+fn services_that_need_each_other_fail_on_two_threads_as_on_one() {
+    #[derive(Debug)]
+    struct Other;
+    impl Service for Other {}
+
+    once(|| {
+        let (ctx, both_begun) = (IoContext::new().unwrap(), Barrier::new(2));
+        let plain = |ctx: &Handle| ctx.service(|_| Ok(Other)).map(|_| Plain(1));
+        let other = |ctx: &Handle| ctx.service(|_| Ok(Plain(2))).map(|_| Other);
+        let errors = thread::scope(|threads| {
+            let first =
+                threads.spawn(|| ctx.service(|ctx| (both_begun.wait(), plain(ctx)).1).err());
+            [ctx.service(|ctx| (both_begun.wait(), other(ctx)).1).err(), first.join().unwrap()]
+        });
+        let kinds: Vec<_> = errors.iter().flatten().map(io::Error::kind).collect();
+        assert_eq!(kinds, [ErrorKind::Deadlock]);
+    });
+}
