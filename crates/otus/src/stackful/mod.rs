@@ -117,8 +117,7 @@ impl<T> Future for Coroutine<T> {
                 ready!(poll_awaited(cx));
                 this.awaited = None;
             }
-            let resume = || this.stack.resume(Place::here());
-            match ambient::shielded(|| presence::marked(Mark::Unbroken, resume)) {
+            match apart(|| this.stack.resume(Place::here())) {
                 CoroutineResult::Yield(awaited) => this.awaited = Some(awaited),
                 CoroutineResult::Return(output) => return Poll::Ready(output),
             }
@@ -129,8 +128,13 @@ impl<T> Future for Coroutine<T> {
 impl<T> Drop for Coroutine<T> {
     fn drop(&mut self) {
         // Left to the stack's own destructor, a panic from this would abort.
-        self.stack.force_unwind();
+        apart(|| self.stack.force_unwind());
     }
+}
+
+/// Switches to a coroutine's stack, which neither sees the caller's scopes nor changes them.
+fn apart<R>(switch: impl FnOnce() -> R) -> R {
+    ambient::shielded(|| presence::marked(Mark::Unbroken, switch))
 }
 
 impl<T> fmt::Debug for Coroutine<T> {

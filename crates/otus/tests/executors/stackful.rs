@@ -12,7 +12,8 @@ use otus::{
 
 use crate::fixtures::{Log, once, panic_of};
 use crate::support::{
-    FOREVER, MS, child_command, is_child, on_every_backend, on_every_context, poll_once, with_peer,
+    FOREVER, MS, child_command, is_child, on_every_backend, on_every_context, poll_once, started,
+    with_peer,
 };
 
 #[test]
@@ -194,4 +195,23 @@ fn an_overflow_hits_the_guard_page() {
     let output = child_command().output().unwrap();
     let stdout = String::from_utf8_lossy(&output.stdout);
     assert!(stdout.contains("fitted") && !stdout.contains("overran") && !output.status.success());
+}
+
+#[test]
+fn dropping_a_coroutine_leaves_the_scopes_of_the_dropper_in_force() {
+    once(|| {
+        let (ctx, token) = (IoContext::new().unwrap(), CancelToken::new());
+        let suspended = Coroutine::new(|co| {
+            _ = poll_once(&mut Box::pin(async { co.wait(future::pending::<()>()) }.shield()));
+        });
+        let suspended = started(suspended.unwrap());
+        token.cancel();
+        let dropper = async {
+            drop(suspended);
+            time::sleep(&ctx, Duration::ZERO).await
+        };
+        assert!(otus::is_cancelled(
+            &ctx.block_on(dropper.with_cancel(&token)).unwrap().unwrap_err()
+        ));
+    });
 }
