@@ -20,6 +20,7 @@
 
 mod members;
 mod race;
+mod surroundings;
 mod tasks;
 mod wakers;
 

@@ -7,6 +7,7 @@ use std::{fmt, mem};
 use smallvec::SmallVec;
 
 use super::members::sealed::Operations;
+use super::surroundings::Surroundings;
 use super::wakers::Wakers;
 use super::{Members, TryMembers};
 use crate::base::ambient::{self, Trigger};
@@ -55,7 +56,7 @@ pub struct Group<M: Members> {
     slots: Option<M::Slots>,
     count: usize,
     rule: Option<(Rule<M::Slots>, CancelToken)>,
-    many: Option<(Wakers, Vec<Waker>)>,
+    many: Option<(Wakers, Vec<Waker>, Surroundings)>,
     order: SmallVec<[usize; 2]>,
     decided_by: Option<usize>,
 }
@@ -66,7 +67,7 @@ impl<M: Members> Group<M> {
         let many = (count > FEW).then(|| {
             let wakers = Wakers::default();
             let each = (0..count).map(|index| wakers.add(index)).collect();
-            (wakers, each)
+            (wakers, each, Surroundings::default())
         });
         Self {
             slots: Some(members.into_slots()),
@@ -80,7 +81,7 @@ impl<M: Members> Group<M> {
 
     fn poll_member(&mut self, index: usize, group: &Waker) {
         let slots = self.slots.as_mut().expect("a group was polled after it completed");
-        let waker = self.many.as_ref().map_or(group, |(_, each)| &each[index]);
+        let waker = self.many.as_ref().map_or(group, |(_, each, _)| &each[index]);
         let mut poll = || M::poll(slots, index, &mut Context::from_waker(waker));
         let poll = match &self.rule {
             Some((_, losers)) => ambient::scoped(Trigger::Token(losers), poll),
@@ -105,8 +106,12 @@ impl<M: Members> Future for Group<M> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        if let Some((wakers, _)) = &this.many {
+        if let Some((wakers, _, surroundings)) = &mut this.many {
             let mut woken = Vec::from(wakers.take_woken(cx.waker()));
+            if surroundings.refresh() {
+                // A member learns of a scope only by being polled in it.
+                woken = (0..this.count).collect();
+            }
             woken.sort_unstable();
             woken.dedup();
             woken.into_iter().for_each(|index| this.poll_member(index, cx.waker()));

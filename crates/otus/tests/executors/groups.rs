@@ -206,3 +206,21 @@ fn dropping_a_task_group_drops_its_children() {
         assert_eq!(log.take(), ["dropped"]);
     });
 }
+
+#[test]
+fn a_scope_reaches_the_members_of_a_group_that_was_started_outside_it() {
+    on_every_context(|ctx| {
+        for count in [2, 20] {
+            let naps =
+                || group::all((0..count).map(|_| time::sleep(&ctx, FOREVER)).collect::<Vec<_>>());
+            let late = ctx.block_on(started(naps()).cancel_after(MS)).into_results();
+            assert!(late.into_iter().all(|nap| nap.unwrap_err().kind() == ErrorKind::TimedOut));
+
+            let (mut group, [first, second]) = (naps(), [(); 2].map(|()| CancelToken::new()));
+            drop(started((&mut group).with_cancel(&first)));
+            second.cancel();
+            let cancelled = ctx.block_on(group.with_cancel(&second)).into_results();
+            assert!(cancelled.into_iter().all(|nap| is_cancelled(&nap.unwrap_err())));
+        }
+    });
+}
