@@ -5,6 +5,7 @@ use std::{mem, thread};
 
 use bytes::Bytes;
 use otus::fs::File;
+use otus::io::ReadStream;
 use otus::is_cancelled;
 
 use crate::scratch::*;
@@ -150,5 +151,69 @@ fn a_forgotten_operation_keeps_its_buffer_and_its_descriptor() {
         drop(ctx);
         assert!(!is_freed() && bystander.contents().is_empty());
         assert!(pattern(LARGE).starts_with(&scratch.contents()));
+    });
+}
+
+#[test]
+fn the_owner_of_bytes_that_were_put_back_may_use_the_file_as_it_is_dropped() {
+    struct Owner(File, &'static [u8]);
+    impl AsRef<[u8]> for Owner {
+        fn as_ref(&self) -> &[u8] {
+            self.1
+        }
+    }
+    impl Drop for Owner {
+        fn drop(&mut self) {
+            self.0.unread(b"+".to_vec().into());
+        }
+    }
+    on_every_context(|ctx| {
+        let scratch = Scratch::new(b"");
+        let file = scratch.open(&ctx);
+        for bytes in [&b""[..], b"owned"] {
+            file.unread(Bytes::from_owner(Owner(file.clone(), bytes)).into());
+            let (_, read) = ctx.block_on(file.read_exact(Vec::new(), bytes.len())).unwrap();
+            assert_eq!(read, bytes);
+            assert_eq!(&*ctx.block_on(file.recv()).unwrap().unwrap(), b"+");
+        }
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn a_forked_child_can_use_files_after_its_parent_has() {
+    fn measure(backend: otus::Backend, scratch: &Scratch) -> u64 {
+        let ctx = shared(backend);
+        ctx.block_on(scratch.open(&ctx).metadata()).unwrap().unwrap().len()
+    }
+    /// Until then, one may be holding a lock that the child would need.
+    fn wait_until_the_other_threads_sleep() {
+        let is_awake = |task: std::fs::DirEntry| {
+            std::fs::read_to_string(task.path().join("stat")).is_ok_and(|it| !it.contains(") S "))
+        };
+        let tasks = || std::fs::read_dir("/proc/self/task").unwrap().flatten();
+        while tasks().map(is_awake).filter(|&is_awake| is_awake).count() > 1 {
+            thread::yield_now();
+        }
+    }
+    in_child_process(|| {
+        on_every_backend(|backend| {
+            let (scratch, mut status) = (Scratch::new(b"four"), 0);
+            assert_eq!(measure(backend, &scratch), 4);
+            wait_until_the_other_threads_sleep();
+            // SAFETY: no other thread holds a lock, and the child ends here, by its alarm at the
+            // latest.
+            unsafe {
+                let child = libc::fork();
+                if child == 0 {
+                    libc::alarm(PATIENCE.as_secs() as u32 / 2);
+                    let len = std::panic::catch_unwind(|| measure(backend, &scratch));
+                    libc::_exit(len.map_or(1, |len| len as i32));
+                }
+                assert_eq!(libc::waitpid(child, &mut status, 0), child);
+            }
+            assert!(libc::WIFEXITED(status) && libc::WEXITSTATUS(status) == 4, "{status:#x}");
+        });
     });
 }

@@ -149,3 +149,24 @@ fn the_threads_block_every_signal_and_their_creator_keeps_its_mask() {
     assert_eq!(inside, [0; 0]);
     assert_eq!(unblocked(), before);
 }
+
+#[test]
+fn a_waker_that_panics_after_its_context_has_gone_costs_no_thread() {
+    struct Panicking;
+    impl Wake for Panicking {
+        fn wake(self: Arc<Self>) {
+            panic!("in a waker");
+        }
+    }
+    static ONE: Threads = Threads::new(1, IDLE_TIME);
+    on_every_backend(|ctx| {
+        let Stuck { mut call, gate, .. } = stuck(&ctx, &ONE, false);
+        drop(ctx);
+        let waker = Waker::from(Arc::new(Panicking));
+        assert!(Call::poll(&mut call, &Context::from_waker(&waker)).is_pending());
+        drop(gate);
+        let ctx = IoContext::new().unwrap();
+        let next = Call::new(&ctx.core, &ONE, None, Box::new(|go| go));
+        ctx.wait_for(next.cancel_after(PATIENCE)).unwrap().unwrap();
+    });
+}

@@ -2,9 +2,10 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{io, thread};
+use std::{io, mem, process, thread};
 
 pub(super) trait Run: Send + Sync {
     fn run(self: Arc<Self>);
@@ -24,11 +25,13 @@ struct State {
     alive: usize,
     /// The others each look at the queue before they exit.
     busy: usize,
+    /// The one whose threads these are.
+    process: u32,
 }
 
 impl Threads {
     pub(super) const fn new(most: usize, patience: Duration) -> Self {
-        let state = State { queue: BTreeMap::new(), next_ticket: 0, alive: 0, busy: 0 };
+        let state = State { queue: BTreeMap::new(), next_ticket: 0, alive: 0, busy: 0, process: 0 };
         Self { most, patience, state: Mutex::new(state), arrival: Condvar::new() }
     }
 
@@ -38,7 +41,12 @@ impl Threads {
 
     /// Returns the call's ticket. Fails only if there is no thread and none can be started.
     pub(super) fn enqueue(&'static self, call: Arc<dyn Run>) -> io::Result<u64> {
-        let mut state = self.lock();
+        let (process, mut state) = (process::id(), self.lock());
+        if mem::replace(&mut state.process, process) != process {
+            // A forked child has none of the threads, and must not repeat its parent's calls.
+            (state.alive, state.busy) = (0, 0);
+            mem::forget(mem::take(&mut state.queue));
+        }
         if state.queue.len() + state.busy >= state.alive && state.alive < self.most {
             let builder = thread::Builder::new().name("otus-blocking".to_owned());
             match without_signals(|| builder.spawn(|| self.serve())) {
@@ -70,7 +78,8 @@ impl Threads {
             let Some((_, call)) = state.queue.pop_first() else { break };
             state.busy += 1;
             drop(state);
-            call.run();
+            // A call that outlasts its context makes its own wake, and a waker may panic.
+            _ = panic::catch_unwind(AssertUnwindSafe(|| call.run()));
             state = self.lock();
             state.busy -= 1;
         }
@@ -87,7 +96,7 @@ impl Threads {
 /// moment at which a signal could be delivered to the new one.
 #[cfg(unix)]
 fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    use std::{mem, ptr};
+    use std::ptr;
 
     struct Restore(libc::sigset_t);
     impl Drop for Restore {

@@ -165,7 +165,10 @@ impl Object {
 
     /// Puts bytes back for the next streamed read.
     pub(crate) fn unread(&self, bytes: Bytes) {
-        self.shared().update(|state, wakeups| state.unread(bytes, wakeups));
+        // Empty bytes may have an owner too, which must not be dropped under the lock.
+        if !bytes.is_empty() {
+            self.shared().update(|state, wakeups| state.unread(bytes, wakeups));
+        }
     }
 
     /// The descriptor, for the length of one call.
