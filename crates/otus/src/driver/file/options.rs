@@ -67,6 +67,8 @@ impl Options {
                 | flag(self.create, libc::O_CREAT)
                 | flag(self.create_new, libc::O_CREAT | libc::O_EXCL)
                 | (self.flags & !libc::O_ACCMODE)
+                // A 32-bit kernel would refuse a file of 2 GiB.
+                | libc::O_LARGEFILE
                 | (libc::O_CLOEXEC | libc::O_NOCTTY | libc::O_NONBLOCK),
         )
     }

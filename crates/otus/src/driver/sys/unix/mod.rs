@@ -98,6 +98,10 @@ pub(in crate::driver) fn accept(raw: &Raw) -> io::Result<(Socket, SockAddr)> {
 
 /// Whether a failed accept concerns one connection, not the listener.
 pub(in crate::driver) fn died_in_backlog(error: &io::Error) -> bool {
+    #[cfg(target_os = "linux")]
+    if Errno::from_io_error(error) == Some(Errno::NONET) {
+        return true;
+    }
     matches!(
         Errno::from_io_error(error),
         Some(
