@@ -38,17 +38,29 @@ impl Threads {
 
     /// Called on the new thread.
     fn prepare(&self, index: usize) -> io::Result<()> {
-        if self.pinned {
-            let cores = core_affinity::get_core_ids().unwrap_or_default();
-            let core = index.checked_rem(cores.len()).map(|position| cores[position]);
-            if !core.is_some_and(core_affinity::set_for_current) {
-                let cause = "the system would not pin a thread to a core";
-                return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
-            }
+        if self.pinned && pin_this_thread(index).is_none() {
+            let cause = "the system would not pin a thread to a core";
+            return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
         }
         self.on_start.iter().for_each(|hook| hook(index));
         Ok(())
     }
+}
+
+/// Keeps this thread on one of the cores that it may use, which indices take in turn.
+#[cfg(target_os = "linux")]
+fn pin_this_thread(index: usize) -> Option<()> {
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+    let (allowed, mut chosen) = (sched_getaffinity(None).ok()?, CpuSet::new());
+    chosen.set((0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).cycle().nth(index)?);
+    sched_setaffinity(None, &chosen).ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn pin_this_thread(index: usize) -> Option<()> {
+    let core = core_affinity::get_core_ids()?.into_iter().cycle().nth(index)?;
+    core_affinity::set_for_current(core).then_some(())
 }
 
 fn invalid(cause: &str) -> io::Error {
