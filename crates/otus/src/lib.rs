@@ -28,6 +28,18 @@
 //!     })?
 //! }
 //! ```
+//!
+//! # Features
+//!
+//! All are off by default.
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `tls` | The module `tls`, on rustls |
+//! | `hyper` | `compat::hyper`: a server for any tower service, and a client |
+//! | `tokio-io`, `futures-io` | Those crates' `AsyncRead` and `AsyncWrite`, on `compat::Compat` |
+//! | `stackful` | The module `stackful`: coroutines with stacks of their own |
+//! | `tracing` | A span for each handler and task |
 
 // Each module imports only from those above it.
 mod base;

@@ -119,6 +119,7 @@ impl Channel {
     }
 
     /// Has the server send `body` back. Every server answers this, without authorisation.
+    /// [`Call`] says what a cancel and a drop do.
     pub fn ping(&self, body: impl Into<Vec<u8>>) -> Call<Bytes, Infallible> {
         self.start(PING, Ok(body.into()), |reply| match reply.header.kind {
             Kind::Error => {
@@ -129,6 +130,7 @@ impl Channel {
     }
 
     /// Calls a message by its id, with a tuple of its arguments. Typed clients are built on this.
+    /// [`Call`] says what a cancel and a drop do.
     pub fn call<T: DeserializeOwned, E: DeserializeOwned>(
         &self,
         message_id: u16,

@@ -91,12 +91,13 @@ impl<S> Connector<S> {
         self
     }
 
-    /// Tries until there is a connection.
+    /// Tries until there is a connection. A cancel or a drop abandons the attempt.
     pub async fn connect(mut self) -> io::Result<S> {
         self.establish().await
     }
 
     /// Runs `serve` on a connection, and on a new one after each error or panic, until it succeeds.
+    /// A cancel ends it with that error, and a drop closes the connection.
     pub async fn serve<T, Served>(mut self, mut serve: impl FnMut(S) -> Served) -> io::Result<T>
     where
         Served: Future<Output = io::Result<T>>,
@@ -116,7 +117,8 @@ impl<S> Connector<S> {
     }
 
     /// Gives each connection to a handler from `factory`, until one ends without an error. So a
-    /// handler that is to outlast its peer returns an error at the end of the stream.
+    /// handler that is to outlast its peer returns an error at the end of the stream. A cancel and
+    /// a drop are as for [`serve`](Self::serve).
     pub async fn serve_handlers<H>(self, mut factory: impl FnMut() -> H) -> io::Result<()>
     where
         S: Stream,

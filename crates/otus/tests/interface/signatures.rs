@@ -23,6 +23,18 @@ fn is_handle<T: Clone + Debug + Send + Sync + 'static>() {}
 fn is_error<E: Error + Send + Sync + Into<io::Error>>() {}
 fn gives<T>(_: impl Operation<Output = T> + Debug + Unpin) {}
 
+/// If the type had the trait, both impls would apply and the call would be ambiguous.
+macro_rules! lacks {
+    ($type:ty, $bound:path) => {{
+        trait Either<Which> {
+            fn check() {}
+        }
+        impl<T> Either<()> for T {}
+        impl<T: $bound> Either<u8> for T {}
+        <$type as Either<_>>::check();
+    }};
+}
+
 macro_rules! runs {
     ($name:ident, $context:ty) => {
         fn $name(ctx: &$context, backend: Backend, borrowed: &Rc<u8>) {
@@ -45,6 +57,8 @@ runs!(local_context, LocalContext);
 
 fn other_contexts(local: &LocalContext, pool: &ThreadPool) {
     is_shared::<IoContext>();
+    lacks!(IoContext, Clone);
+    lacks!(LocalContext, Send);
     is_shared::<ThreadPool>();
     is::<Task<Rc<u8>>>(local.spawn_local(async { Rc::new(0) }));
     is::<&Handle>(pool);

@@ -48,6 +48,8 @@ impl Resolver {
     /// `target` is `host:port`. The host is a name, an IPv4 address or an IPv6 address in brackets,
     /// and the port a number or the name of a TCP service. Numbers are not looked up.
     ///
+    /// A cancel or a drop ends the look-up at once.
+    ///
     /// # Errors
     /// [`InvalidInput`](io::ErrorKind::InvalidInput) for another form,
     /// [`NotFound`](io::ErrorKind::NotFound) for an unknown name, and
@@ -61,7 +63,8 @@ impl Resolver {
         }))
     }
 
-    /// The name of `address`, or [`NotFound`](io::ErrorKind::NotFound).
+    /// The name of `address`, or [`NotFound`](io::ErrorKind::NotFound). A cancel or a drop ends the
+    /// look-up at once.
     pub fn reverse(&self, address: IpAddr) -> Reverse {
         let this = self.clone();
         Reverse(Lookup::new(&self.cancels, async move {
