@@ -56,11 +56,11 @@ pub mod scope;
 
 mod context;
 
+pub mod sync;
+
 pub mod time;
 
 pub mod io;
-
-pub mod sync;
 
 pub mod group;
 

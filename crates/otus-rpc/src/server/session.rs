@@ -1,8 +1,8 @@
 //! A connection as its handlers see it.
 
 use super::workers::Workers;
-use async_lock::OnceCell;
-use otus::Handle;
+use otus::sync::Event;
+use otus::{FutureExt, Handle};
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -19,12 +19,12 @@ struct Shared<T> {
     handle: Handle,
     workers: Workers,
     body_limit: AtomicU32,
-    closing: OnceCell<()>,
+    closing: Event,
 }
 
 impl<T> Session<T> {
     pub(super) fn new(state: T, handle: Handle, workers: Workers, body_limit: u32) -> Self {
-        let (body_limit, closing) = (body_limit.into(), OnceCell::new());
+        let (body_limit, closing) = (body_limit.into(), Event::new());
         Self(Arc::new(Shared { state, handle, workers, body_limit, closing }))
     }
 
@@ -46,19 +46,20 @@ impl<T> Session<T> {
 
     /// Refuses further calls, and ends the connection once those in flight are answered.
     pub fn close(&self) {
-        _ = self.0.closing.set_blocking(());
+        self.0.closing.set();
     }
 
     /// Whether the connection takes no more calls: the server is shutting down, the client has
     /// left, or a handler called [`close`](Self::close).
     pub fn is_closing(&self) -> bool {
-        self.0.closing.is_initialized()
+        self.0.closing.is_set()
     }
 
     /// Waits until [`is_closing`](Self::is_closing), which is when a long poll should answer. Cancel
     /// scopes do not end this wait, and dropping it changes nothing.
     pub async fn closing(&self) {
-        self.0.closing.wait().await;
+        // Only a scope could fail it.
+        _ = self.0.closing.wait().shield().await;
     }
 
     /// Runs `work` on the server's [workers](super::Server::workers), once their queue has room. It

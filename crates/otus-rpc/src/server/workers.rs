@@ -1,9 +1,9 @@
 //! The executor for work that blocks, behind a bounded queue.
 
-use async_lock::Semaphore;
-use otus::{AnyExecutor, Executor, TaskError, ThreadPool};
+use otus::sync::Semaphore;
+use otus::{AnyExecutor, Executor, FutureExt, TaskError, ThreadPool};
 use std::num::NonZero;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::{io, thread};
 
 const DEFAULT_MAX_JOBS: usize = 256;
@@ -11,18 +11,18 @@ const DEFAULT_MAX_JOBS: usize = 256;
 #[derive(Clone)]
 pub(super) struct Workers {
     executor: Option<AnyExecutor>,
-    places: Arc<Semaphore>,
+    places: Semaphore,
 }
 
 impl Default for Workers {
     fn default() -> Self {
-        Self { executor: None, places: Arc::new(Semaphore::new(DEFAULT_MAX_JOBS)) }
+        Self { executor: None, places: Semaphore::new(DEFAULT_MAX_JOBS) }
     }
 }
 
 impl Workers {
     pub(super) fn new(executor: impl Executor, max_jobs: usize) -> Self {
-        let places = Arc::new(Semaphore::new(max_jobs.max(1)));
+        let places = Semaphore::new(max_jobs.max(1));
         Self { executor: Some(AnyExecutor::new(executor)), places }
     }
 
@@ -30,7 +30,7 @@ impl Workers {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<T> {
-        let place = self.places.acquire_arc().await;
+        let place = self.places.acquire().shield().await?;
         let job = async move {
             let _place = place;
             work()

@@ -5,18 +5,17 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use event_listener::Event;
-
 use super::activity::Activity;
 use super::connection::{Connection, Cut};
 use super::latch::Latch;
+use crate::sync::waitlist::Waitlist;
 
 /// Watches and stops an [`Acceptor`](super::Acceptor) from any thread. Clones are the same.
 pub struct Control<P>(Arc<Shared<P>>);
 
 struct Shared<P> {
     live: Mutex<BTreeMap<u64, Connection<P>>>,
-    departure: Event,
+    departure: Waitlist,
     /// Set when the shutdown begins.
     grace: Arc<Latch<Duration>>,
 }

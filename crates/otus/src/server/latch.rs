@@ -1,18 +1,21 @@
 //! A value that is set once, and can be waited for.
 
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::OnceLock;
+use std::task::{Poll, Waker};
 
-use event_listener::Event;
+use crate::sync::waitlist::Waitlist;
 
 /// Unlike those of [`sync`](crate::sync), its wait ignores cancel scopes and cannot fail.
 pub(super) struct Latch<T> {
     value: OnceLock<T>,
-    was_set: Event,
+    was_set: Waitlist,
 }
 
 impl<T> Default for Latch<T> {
     fn default() -> Self {
-        Self { value: OnceLock::new(), was_set: Event::new() }
+        Self { value: OnceLock::new(), was_set: Waitlist::default() }
     }
 }
 
@@ -28,12 +31,15 @@ impl<T: Copy> Latch<T> {
     }
 
     pub(super) async fn wait(&self) -> T {
-        loop {
-            let was_set = self.was_set.listen();
-            match self.get() {
-                Some(value) => return value,
-                None => was_set.await,
+        let (mut listener, mut known) = (self.was_set.listen(), None::<Waker>);
+        poll_fn(|cx| {
+            // This is polled at every step of a connection's task, so it spares that the lock.
+            if !known.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
+                known = Some(cx.waker().clone());
+                _ = Pin::new(&mut listener).poll(cx);
             }
-        }
+            self.get().map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 }

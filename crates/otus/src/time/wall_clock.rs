@@ -8,12 +8,11 @@ use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use event_listener::{Event, EventListener};
-
 use crate::base::lock::Lock;
 use crate::driver::Alarm;
 use crate::executor::Handle;
 use crate::scheduler::{Clock, NEVER};
+use crate::sync::waitlist::{Listener, Waitlist};
 
 const LOOK_PERIOD: Duration = Duration::from_secs(1);
 /// Nanoseconds by which two readings of the clocks may differ without a change.
@@ -65,7 +64,7 @@ impl WallClock {
                 clock: self.clone(),
                 alarm: Lock::new(Alarm::background(&self.0.handle.core, NEVER)),
                 least_lead: Lock::new(None),
-                set_forward: Event::new(),
+                set_forward: Waitlist::default(),
             });
             *known = Arc::downgrade(&lookout);
             lookout.rearm();
@@ -95,12 +94,12 @@ pub(super) struct Lookout {
     alarm: Lock<Alarm>,
     /// The least lead that any wait has reckoned with.
     least_lead: Lock<Option<i128>>,
-    set_forward: Event,
+    set_forward: Waitlist,
 }
 
 impl Lookout {
     /// The steady time of `expiry`, and what tells when that is no longer soon enough.
-    pub(super) fn reckon(&self, expiry: SystemTime) -> (u64, EventListener) {
+    pub(super) fn reckon(&self, expiry: SystemTime) -> (u64, Listener) {
         let listener = self.set_forward.listen();
         let (wall, steady, lead) = self.clock.read();
         let mut least = self.least_lead.lock();

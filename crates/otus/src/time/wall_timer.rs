@@ -6,14 +6,13 @@ use std::task::{Context, Poll};
 use std::time::SystemTime;
 use std::{fmt, io};
 
-use event_listener::EventListener;
-
 use super::wall_clock::Lookout;
 use super::{Timer, Wait, WallClock};
 use crate::base::error::Abort;
 use crate::base::lock::Lock;
 use crate::base::named::operation;
 use crate::driver::Alarm;
+use crate::sync::waitlist::Listener;
 
 /// A [`Timer`] whose expiry is a time on a [`WallClock`]. Clones are the same timer.
 ///
@@ -92,7 +91,7 @@ pub struct WallWait {
 struct Reckoning {
     lookout: Arc<Lookout>,
     alarm: Alarm,
-    set_forward: EventListener,
+    set_forward: Listener,
 }
 
 impl WallWait {

@@ -232,3 +232,28 @@ fn accept_errors_are_reported_and_outlasted_with_growing_pauses() {
         });
     });
 }
+
+#[test]
+fn a_shutdown_can_wake_an_acceptor_whose_executor_runs_it_inside_the_wake() {
+    #[derive(Clone)]
+    struct Inline;
+
+    impl otus::Executor for Inline {
+        fn execute(&self, job: otus::Job) {
+            job.run();
+        }
+
+        fn running_in_this_thread(&self) -> bool {
+            true
+        }
+    }
+
+    on_every_context(|ctx| {
+        let listener = otus::net::TcpListener::bind(&ctx, loopback()).unwrap();
+        let acceptor = otus::server::Acceptor::new(listener);
+        let control = acceptor.control();
+        let serving = Inline.spawn(acceptor.serve(|_, _| async { Ok(()) }));
+        control.shutdown(FOREVER);
+        ctx.block_on(serving).unwrap().unwrap();
+    });
+}
