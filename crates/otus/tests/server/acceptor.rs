@@ -238,7 +238,7 @@ fn a_shutdown_can_wake_an_acceptor_whose_executor_runs_it_inside_the_wake() {
     #[derive(Clone)]
     struct Inline;
 
-    impl otus::Executor for Inline {
+    impl Executor for Inline {
         fn execute(&self, job: otus::Job) {
             job.run();
         }
@@ -249,8 +249,8 @@ fn a_shutdown_can_wake_an_acceptor_whose_executor_runs_it_inside_the_wake() {
     }
 
     on_every_context(|ctx| {
-        let listener = otus::net::TcpListener::bind(&ctx, loopback()).unwrap();
-        let acceptor = otus::server::Acceptor::new(listener);
+        let listener = TcpListener::bind(&ctx, loopback()).unwrap();
+        let acceptor = Acceptor::new(listener);
         let control = acceptor.control();
         let serving = Inline.spawn(acceptor.serve(|_, _| async { Ok(()) }));
         control.shutdown(FOREVER);
