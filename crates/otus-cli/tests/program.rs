@@ -60,6 +60,19 @@ impl Server {
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         stream
     }
+
+    /// One of the files in which Linux describes the process.
+    #[cfg(target_os = "linux")]
+    fn record(&self, name: &str) -> String {
+        format!("/proc/{}/{name}", self.process.id())
+    }
+
+    /// Hundredths of a second.
+    #[cfg(target_os = "linux")]
+    fn processor_time(&self) -> u64 {
+        let figures = std::fs::read_to_string(self.record("stat")).unwrap();
+        figures.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+    }
 }
 
 impl Drop for Server {
@@ -177,6 +190,12 @@ fn the_server_outlives_a_shortage_of_descriptors() {
         let complaint =
             BufReader::new(server.process.stderr.take().unwrap()).lines().next().unwrap().unwrap();
         assert!(complaint.contains("cannot accept"), "{complaint}");
+        #[cfg(target_os = "linux")]
+        {
+            let before = server.processor_time();
+            thread::sleep(Duration::from_millis(300));
+            assert!(server.processor_time() - before < 5, "{backend} spins");
+        }
         assert_echoes(&clients[0]);
         let last = clients.pop().unwrap();
         clients.clear();
@@ -185,10 +204,43 @@ fn the_server_outlives_a_shortage_of_descriptors() {
 }
 
 #[cfg(target_os = "linux")]
+fn every_backend_and_mode() -> impl Iterator<Item = String> {
+    let modes = |backend| ["", "--local"].map(|mode| format!("--backend {backend} {mode}"));
+    available_backends().into_iter().flat_map(modes)
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_storm_of_resets_leaves_the_server_no_descriptor() {
+    for options in every_backend_and_mode() {
+        let server = Server::start(&options);
+        let descriptors = || std::fs::read_dir(server.record("fd")).unwrap().count();
+        let polite = server.connect();
+        assert_echoes(&polite);
+        let before = descriptors();
+        for round in 0..300 {
+            let mut client = server.connect();
+            socket2::SockRef::from(&client).set_linger(Some(Duration::ZERO)).unwrap();
+            // Reset in the backlog, with bytes on their way, or after an exchange.
+            match round % 3 {
+                0 => {}
+                1 => client.write_all(&[0; 10_000]).unwrap(),
+                _ => assert_echoes(&client),
+            }
+        }
+        let began = std::time::Instant::now();
+        while descriptors() > before {
+            assert_echoes(&polite);
+            assert!(began.elapsed().as_secs() < 60, "{options}: descriptors were leaked");
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
 #[test]
 fn clients_that_never_read_cannot_exhaust_the_server() {
-    for backend in available_backends() {
-        let server = Server::start(&format!("--backend {backend}"));
+    for options in every_backend_and_mode() {
+        let server = Server::start(&options);
         let hogs: Vec<_> = (0..100).map(|_| server.connect()).collect();
         hogs.iter().for_each(|hog| hog.set_nonblocking(true).unwrap());
         let (polite, flood) = (server.connect(), vec![0; 1 << 20]);
@@ -201,8 +253,7 @@ fn clients_that_never_read_cannot_exhaust_the_server() {
                 break;
             }
         }
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
+        let status = std::fs::read_to_string(server.record("status")).unwrap();
         let peak_kib: usize = status
             .split_whitespace()
             .skip_while(|&word| word != "VmHWM:")
@@ -210,6 +261,6 @@ fn clients_that_never_read_cannot_exhaust_the_server() {
             .unwrap()
             .parse()
             .unwrap();
-        assert!(refused_rounds == 20 && peak_kib < 128 * 1024, "{backend}: {peak_kib} KiB");
+        assert!(refused_rounds == 20 && peak_kib < 128 * 1024, "{options}: {peak_kib} KiB");
     }
 }

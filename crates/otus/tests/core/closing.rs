@@ -86,3 +86,39 @@ fn another_thread_can_close_a_stream_with_a_write_and_a_read_in_flight() {
         assert_eq!(read_to_end(peer).unwrap().len(), error.transferred());
     });
 }
+
+#[cfg(unix)]
+#[test]
+fn what_was_queued_on_a_closed_socket_never_reaches_the_heir_of_its_number() {
+    use std::os::fd::AsRawFd;
+    // Alone, so that no other test takes the number.
+    in_child_process(|| {
+        on_every_context(|ctx| {
+            let ((old, _old_peer), (source, mut peer)) = (std_pair(), std_pair());
+            let number = old.as_raw_fd();
+            let old = otus::net::TcpStream::from_std(&ctx, old).unwrap();
+            let closed = old.closed();
+            let heir = ctx.block_on(async {
+                let read = started(old.recv());
+                let mut writes = ["one", "two"].map(|text| old.write_all(text));
+                writes.iter_mut().for_each(|write| _ = poll_once(write));
+                old.close();
+                // The number is released at once, or once the system has let go of it.
+                let heir = loop {
+                    let heir = rustix::io::fcntl_dupfd_cloexec(&source, number).unwrap();
+                    if heir.as_raw_fd() == number {
+                        break otus::net::TcpStream::from_std(&ctx, heir.into()).unwrap();
+                    }
+                    yield_now().await;
+                };
+                peer.write_all(b"new").unwrap();
+                assert_eq!(heir.read_exact(Vec::new(), 3).await.unwrap().1, b"new");
+                assert!(is_cancelled(&read.await.unwrap_err()));
+                closed.await.unwrap();
+                heir
+            });
+            drop((heir, source));
+            assert_eq!(read_to_end(peer).unwrap(), b"");
+        });
+    });
+}

@@ -72,18 +72,18 @@ fn a_dropped_read_exact_leaves_its_bytes_but_not_its_buffers_to_the_next() {
 #[test]
 fn dropped_accepts_lose_no_connection() {
     on_every_context(|ctx| {
-        const CLIENTS: u8 = 200;
+        let numbers = || (0..rounds(200, 1000)).map(|number| number as u8);
         let listener = TcpListener::bind(&ctx, loopback()).unwrap();
         let address = listener.local_addr().unwrap();
         let clients = thread::spawn(move || {
-            for number in 0..CLIENTS {
+            for number in numbers() {
                 let mut client = net::TcpStream::connect(address).unwrap();
                 client.write_all(&[number]).unwrap();
                 client.read_exact(&mut [0]).unwrap();
             }
         });
         ctx.block_on(async {
-            for number in 0..CLIENTS {
+            for number in numbers() {
                 let stream = loop {
                     let mut accept = listener.accept();
                     if let std::task::Poll::Ready(accepted) = poll_once(&mut accept) {

@@ -7,6 +7,7 @@ mod cancelling;
 mod closing;
 mod context;
 mod dropping;
+mod idling;
 mod observing;
 mod order;
 mod overload;

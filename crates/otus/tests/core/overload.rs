@@ -13,10 +13,11 @@ fn a_tiny_ring_carries_any_number_of_operations() {
     on_every_context_with(TINY, |ctx| {
         // More sockets than the completion queue has places.
         let pairs: Vec<_> = (0..140).map(|_| tcp_pair(&ctx)).collect();
+        let operations = rounds(5000, 10_000);
         for cancel in [false, true] {
             let completed = Counter::default();
             ctx.block_on(async {
-                for (near, far) in pairs.iter().cycle().take(pairs.len() * 36) {
+                for (near, far) in pairs.iter().cycle().take(operations) {
                     let bump = completed.bumper();
                     ctx.submit(near.read_exact(Vec::new(), 1), move |read| {
                         (assert_eq!(read.is_err(), cancel), bump()).1
@@ -28,7 +29,7 @@ fn a_tiny_ring_carries_any_number_of_operations() {
                 pairs.iter().filter(|_| cancel).for_each(|(near, _)| near.cancel());
             });
             ctx.run();
-            assert_eq!(completed.get(), pairs.len() * 36);
+            assert_eq!(completed.get(), operations);
         }
     });
 }
@@ -68,5 +69,30 @@ fn a_sender_is_pushed_back_when_nobody_reads_and_others_are_served() {
         ctx.spawn(near.write_all("served"));
         assert_eq!(ctx.block_on(far.read_exact(Vec::new(), 6)).unwrap().1, b"served");
         assert!(ctx.block_on(stream.read_exact(Vec::new(), sent)).unwrap().1 == bytes[..sent]);
+    });
+}
+
+#[test]
+fn a_receive_sleeps_while_the_whole_pool_is_kept_and_resumes_by_itself() {
+    on_every_context_with(TINY, |ctx| {
+        let (stream, mut peer) = with_peer(&ctx);
+        let (bytes, mut kept) = (pattern(8 * 65536), Vec::new());
+        for piece in bytes.chunks(16384) {
+            peer.write_all(piece).unwrap();
+            let mut left = piece.len();
+            while left > 0 {
+                kept.extend(ctx.block_on(stream.recv()).unwrap());
+                left -= kept.last().unwrap().len();
+            }
+        }
+        let read = submitted(&*ctx, stream.read_exact(Vec::new(), 4));
+        let before = ctx.counters().system_calls;
+        ctx.block_on(time::sleep(&ctx, 30 * MS)).unwrap();
+        let calls = ctx.counters().system_calls - before;
+        assert!(calls < 20, "{calls} system calls");
+        peer.write_all(b"more").unwrap();
+        ctx.run();
+        assert_eq!(read.recv().unwrap().unwrap().1, b"more");
+        assert!(kept.concat() == bytes);
     });
 }

@@ -9,7 +9,7 @@ use std::time::Instant;
 use std::{fs, net, thread};
 
 use otus::net::{TcpListener, TcpStream};
-use otus::{Backend, Executor, IoContext, time};
+use otus::{Backend, Executor, IoContext, LocalContext, time};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::support::*;
@@ -69,6 +69,75 @@ fn a_denied_ring_gives_epoll_and_the_reason() {
             });
         }
     }
+}
+
+#[test]
+fn a_kernel_that_is_too_old_gives_epoll_and_the_reason() {
+    /// Makes `uname` report Linux 2.6 to this thread.
+    const UNAME26: libc::c_ulong = 0x002_0000;
+    in_child_process(|| {
+        // SAFETY: it takes no pointer.
+        if unsafe { libc::personality(UNAME26) } < 0 {
+            return skip("the kernel's version cannot be disguised");
+        }
+        let ctx = IoContext::new().unwrap();
+        assert_eq!(ctx.backend(), Backend::Epoll);
+        assert!(ctx.fallback_reason().unwrap().to_string().contains("needs Linux 6.1"));
+        assert_works(&ctx);
+    });
+}
+
+#[test]
+fn a_ring_works_without_the_buffers_that_it_was_refused_and_says_so() {
+    in_child_process(|| {
+        if !backends().contains(&Backend::IoUring) {
+            return skip("there is no io_uring");
+        }
+        filter(libc::SYS_io_uring_register, libc::SECCOMP_RET_ERRNO | libc::ENOMEM as u32);
+        let ctx = IoContext::new().unwrap();
+        assert_eq!(ctx.backend(), Backend::IoUring);
+        assert!(ctx.backend_features().all(|(_, reason)| reason.is_some()));
+        assert_works(&ctx);
+    });
+}
+
+#[test]
+fn a_thread_that_cannot_have_a_ring_gets_an_error_and_harms_no_other() {
+    in_child_process(|| {
+        if !backends().contains(&Backend::IoUring) {
+            return skip("there is no io_uring");
+        }
+        let ctx = shared(Backend::IoUring);
+        let enter = || {
+            filter(libc::SYS_io_uring_setup, libc::SECCOMP_RET_ERRNO | libc::ENOMEM as u32);
+            ctx.poll().unwrap_err().to_string()
+        };
+        let beside = async { thread::scope(|threads| threads.spawn(enter).join().unwrap()) };
+        assert!(ctx.block_on(beside).unwrap().contains("RLIMIT_MEMLOCK"));
+        assert_works(&ctx);
+    });
+}
+
+#[test]
+fn a_context_that_lacks_descriptors_is_refused_and_keeps_none() {
+    in_child_process(|| {
+        let backends = backends();
+        lower_limit(Resource::Nofile, 64);
+        let hoard_all = || Vec::from_iter(std::iter::from_fn(|| fs::File::open("/dev/null").ok()));
+        for (&backend, local) in backends.iter().flat_map(|it| [(it, false), (it, true)]) {
+            let mut hoard = hoard_all();
+            for free in 0.. {
+                let built = match local {
+                    true => LocalContext::builder().backend(backend).build().map(drop),
+                    false => IoContext::builder().backend(backend).build().map(drop),
+                };
+                assert_eq!(hoard_all().len(), free, "{backend}");
+                let Err(error) = built else { break };
+                assert!(error.to_string().contains("Too many open files"), "{backend}: {error}");
+                hoard.pop().unwrap();
+            }
+        }
+    });
 }
 
 #[test]
@@ -166,6 +235,11 @@ fn a_launched_program_inherits_no_descriptor() {
             let _client =
                 ctx.block_on(TcpStream::connect(&ctx, listener.local_addr().unwrap())).unwrap();
             let _server = ctx.block_on(listener.accept()).unwrap();
+            let _file = ctx.block_on(otus::fs::File::open(&ctx, "/dev/null")).unwrap();
+            let _signals = otus::signal::SignalSet::termination(&ctx).unwrap();
+            if let Ctx::Local(local) = &ctx {
+                assert_eq!(local.host_descriptor().is_ok(), ctx.backend() != Backend::Poll);
+            }
             assert_eq!(listing(), before);
         });
     });

@@ -1,5 +1,6 @@
 use std::io::Write;
 use std::sync::{Arc, Barrier, mpsc};
+use std::task::Poll;
 use std::thread;
 
 use otus::{Executor, Handle, IoContext, time};
@@ -164,6 +165,34 @@ fn no_wake_from_another_thread_is_lost() {
         }
         drop(guard);
         assert_eq!(ctx.run(), 2 * rounds(2000, 500_000));
+    });
+}
+
+#[test]
+fn no_wake_of_a_task_from_two_other_threads_is_lost() {
+    on_every_context(|ctx| {
+        let (request, requests) = mpsc::channel::<mpsc::Sender<()>>();
+        let (tell, wakers) = mpsc::channel();
+        let mut left = 2 * rounds(2000, 500_000);
+        ctx.spawn(std::future::poll_fn(move |cx| {
+            _ = tell.send(cx.waker().clone());
+            left -= requests.try_iter().map(|reply| reply.send(()).unwrap()).count();
+            if left == 0 { Poll::Ready(()) } else { Poll::Pending }
+        }));
+        ctx.poll();
+        let waker = wakers.into_iter().next().unwrap();
+        thread::scope(|threads| {
+            let ask = || {
+                let (reply, acknowledged) = mpsc::channel();
+                for _ in 0..rounds(2000, 500_000) {
+                    request.send(reply.clone()).unwrap();
+                    waker.wake_by_ref();
+                    acknowledged.recv().unwrap();
+                }
+            };
+            (0..2).for_each(|_| _ = threads.spawn(ask));
+            ctx.run();
+        });
     });
 }
 

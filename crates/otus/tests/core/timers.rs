@@ -170,3 +170,16 @@ fn only_a_manual_clock_can_be_advanced() {
         assert_eq!(time::advance(&ctx, MS).unwrap_err().kind(), ErrorKind::Unsupported)
     });
 }
+
+#[test]
+fn a_wait_outlives_the_move_and_the_replacement_of_its_timer() {
+    on_every_context(|ctx| {
+        let other = ctx.sibling();
+        let timer = Timer::after(&ctx, MS);
+        let waited = submitted(&*ctx, timer.wait());
+        let mut moved = Box::new(timer);
+        *moved = Timer::after(&other, FOREVER);
+        assert_eq!((moved.cancel(), other.run(), ctx.run()), (0, 0, 1));
+        assert!(matches!(Vec::from_iter(waited)[..], [Ok(())]));
+    });
+}

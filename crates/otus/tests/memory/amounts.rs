@@ -1,0 +1,153 @@
+//! Memory that must not be allocated, or must come back.
+
+use std::io::Write;
+use std::net;
+
+use otus::net::{TcpListener, TcpStream};
+use otus::time::{self, Timer};
+use otus::{Executor, FutureExt};
+
+use crate::allocator::{ALLOCATIONS, LIVE_BYTES};
+use crate::support::*;
+use crate::tools::{echo, reset};
+
+fn echo_clients(ctx: &Ctx, count: usize) -> Vec<TcpStream> {
+    (0..count)
+        .map(|_| tcp_pair(ctx))
+        .map(|(client, server)| (ctx.spawn(echo(server)), client).1)
+        .collect()
+}
+
+async fn exchange(clients: &[TcpStream], rounds: usize) {
+    const MESSAGE: &[u8] = &[7; 1000];
+    for _ in 0..rounds {
+        for client in clients {
+            client.write_all(MESSAGE).await.unwrap();
+        }
+        for client in clients {
+            let mut left = MESSAGE.len();
+            while left > 0 {
+                left -= client.recv().await.unwrap().unwrap().len();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_steady_echo_allocates_nothing() {
+    on_every_context(|ctx| {
+        let clients = echo_clients(&ctx, 8);
+        ctx.block_on(async {
+            exchange(&clients, 500).await;
+            let before = ALLOCATIONS.get();
+            exchange(&clients, 500).await;
+            assert_eq!(ALLOCATIONS.get() - before, 0);
+        });
+    });
+}
+
+#[test]
+fn a_connection_waiting_in_recv_holds_no_buffer() {
+    on_every_context(|ctx| {
+        let warm = echo_clients(&ctx, 1);
+        ctx.block_on(exchange(&warm, 200));
+        let before = LIVE_BYTES.get();
+        let clients = echo_clients(&ctx, 200);
+        clients.chunks(1).for_each(|client| ctx.block_on(exchange(client, 1)));
+        ctx.poll();
+        let per_socket = (LIVE_BYTES.get() - before) / 400;
+        assert!(per_socket < 1000, "{per_socket} bytes, which is enough to hold a message");
+    });
+}
+
+#[test]
+fn a_dropped_context_frees_all_that_it_allocated() {
+    on_every_context(|first| {
+        let before = LIVE_BYTES.get();
+        {
+            let ctx = first.sibling();
+            let clients = echo_clients(&ctx, 4);
+            (0..100).for_each(|_| ctx.submit(time::sleep(&ctx, FOREVER), drop));
+            for client in clients.iter().cycle().take(1000) {
+                let read = started(client.recv());
+                ctx.block_on(client.write_all("x")).unwrap();
+                client.cancel();
+                drop(read);
+                ctx.block_on(client.recv()).unwrap();
+            }
+        }
+        assert_eq!(LIVE_BYTES.get(), before);
+    });
+}
+
+/// What a second call of `load` leaves allocated, once the first has warmed everything up.
+fn growth(load: impl Fn()) -> isize {
+    load();
+    let before = LIVE_BYTES.get();
+    load();
+    LIVE_BYTES.get() - before
+}
+
+#[test]
+fn receives_that_race_with_cancels_give_their_blocks_back() {
+    const BLOCK: isize = 64 * 1024;
+    on_every_context_with(Settings { pool_blocks: Some(4), ..DEFAULTS }, |ctx| {
+        let ((stream, peer), message) = (with_peer(&ctx), pattern(8000));
+        let grown = growth(|| {
+            for round in 0..500 {
+                let read = started(stream.recv());
+                ctx.poll();
+                (&peer).write_all(&message).unwrap();
+                (0..round % 2).for_each(|_| _ = ctx.poll());
+                stream.cancel();
+                let taken = if round % 4 < 2 {
+                    ctx.block_on(read).map_or(0, |chunk| chunk.unwrap().len())
+                } else {
+                    (drop(read), 0).1
+                };
+                let rest = stream.read_exact(Vec::new(), message.len() - taken);
+                assert!(ctx.block_on(rest).unwrap().1 == message[taken..]);
+            }
+        });
+        // Lost blocks would be replaced, some sixty of them.
+        assert!(grown < 4 * BLOCK, "{grown} bytes");
+    });
+}
+
+#[test]
+fn a_storm_of_resets_leaves_no_memory_behind() {
+    const CLIENTS: isize = 200;
+    on_every_context(|ctx| {
+        let listener = TcpListener::bind(&ctx, loopback()).unwrap();
+        let grown = growth(|| {
+            for round in 0..CLIENTS {
+                let mut client = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+                let served = ctx.spawn(echo(ctx.block_on(listener.accept()).unwrap().0));
+                client.write_all(b"unread").unwrap();
+                (0..round % 3).for_each(|_| _ = ctx.poll());
+                reset(client);
+                ctx.block_on(served).unwrap().unwrap_err();
+            }
+            ctx.block_on(time::sleep(&ctx, MS)).unwrap();
+        });
+        // A queue may still grow, but nothing is as small as this for each connection.
+        assert!(grown < 8 * CLIENTS, "{grown} bytes");
+    });
+}
+
+#[test]
+fn timers_that_fired_or_were_cancelled_leave_no_memory_behind() {
+    on_every_context(|ctx| {
+        let grown = growth(|| {
+            let never = Timer::after(&ctx, std::time::Duration::MAX);
+            for _ in 0..50 {
+                ctx.submit(never.wait(), |waited| drop(waited.unwrap_err()));
+                ctx.submit(time::sleep(&ctx, MS).cancel_after(FOREVER), Result::unwrap);
+            }
+            assert_eq!((never.cancel(), ctx.run()), (50, 100));
+            ctx.restart();
+        });
+        // Room for the queue of jobs to double, but not for the smallest part of each timer.
+        assert!(grown < 100 * 48, "{grown} bytes");
+    });
+}
