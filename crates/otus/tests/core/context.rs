@@ -3,7 +3,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Instant;
 
-use otus::{Backend, Executor, Handle, IoContext, Job, time};
+use otus::net::TcpStream;
+use otus::{AnyExecutor, Backend, Executor, Handle, IoContext, Job, Strand, time};
 
 use crate::support::*;
 use crate::tools::*;
@@ -41,25 +42,40 @@ fn stop_beats_a_guard_and_releasing_the_guard_ends_the_run() {
 
 #[test]
 fn no_handler_runs_inside_the_call_that_queues_it() {
-    on_every_context(|ctx| {
-        let (stream, mut peer) = with_peer(&ctx);
+    fn check(ctx: &Ctx, queue: impl FnOnce(TcpStream, &Counter) -> usize) {
+        let (stream, mut peer) = with_peer(ctx);
         peer.write_all(b"ab").unwrap();
         ctx.block_on(stream.read_exact(Vec::new(), 1)).unwrap();
-        let (handle, count) = (ctx.handle(), Counter::default());
-        let inner = count.clone();
-        ctx.post(move || {
-            handle.post(inner.bumper());
-            handle.defer(inner.bumper());
-            let bump = inner.bumper();
-            handle.spawn(async { bump() });
-            let bump = inner.bumper();
-            handle.submit(stream.recv(), |_| bump());
-            let bump = inner.bumper();
-            handle.submit(stream.write_all(""), |_| bump());
-            assert_eq!(inner.get(), 0);
-        });
+        let count = Counter::default();
+        let (queued, ran) = ctx.block_on(async { (queue(stream, &count), count.get()) });
         ctx.run();
-        assert_eq!(count.get(), 5);
+        assert_eq!((ran, count.get()), (0, queued));
+    }
+    fn by_every_call(executor: impl Executor) -> impl FnOnce(TcpStream, &Counter) -> usize {
+        move |stream, count| {
+            executor.post(count.bumper());
+            executor.defer(count.bumper());
+            let [spawned, read, written] = [(); 3].map(|()| count.bumper());
+            executor.spawn(async { spawned() });
+            executor.submit(stream.recv(), |_| read());
+            executor.submit(stream.write_all(""), |_| written());
+            5
+        }
+    }
+
+    on_every_context(|ctx| {
+        check(&ctx, by_every_call(ctx.handle()));
+        check(&ctx, by_every_call(Strand::new(ctx.handle())));
+        check(&ctx, by_every_call(AnyExecutor::new(ctx.handle())));
+        if let Ctx::Local(local) = &ctx {
+            check(&ctx, |stream, count| {
+                local.post_local(count.bumper());
+                let [spawned, read] = [(); 2].map(|()| count.bumper());
+                local.spawn_local(async { spawned() });
+                local.submit_local(stream.recv(), |_| read());
+                3
+            });
+        }
     });
 }
 
@@ -270,13 +286,7 @@ fn the_interface_has_the_promised_traits() {
     fn portable<T: otus::Operation + Unpin + std::fmt::Debug>() {}
     fn send_and_sync<T: Send + Sync>() {}
     fn error<T: std::error::Error + Send + Sync>() {}
-    shareable::<(
-        Handle,
-        otus::net::TcpStream,
-        otus::net::TcpListener,
-        time::Timer,
-        otus::CancelToken,
-    )>();
+    shareable::<(Handle, TcpStream, otus::net::TcpListener, time::Timer, otus::CancelToken)>();
     send_and_sync::<IoContext>();
     portable::<otus::io::Recv>();
     portable::<otus::io::ReadExact<Vec<u8>>>();

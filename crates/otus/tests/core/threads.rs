@@ -2,6 +2,7 @@ use std::io::Write;
 use std::sync::{Arc, Barrier, mpsc};
 use std::task::Poll;
 use std::thread;
+use std::time::Instant;
 
 use otus::{Executor, Handle, IoContext, time};
 
@@ -74,6 +75,24 @@ fn a_blocked_handler_holds_up_no_bystander() {
                 }
             });
         }
+    });
+}
+
+#[test]
+fn a_bystander_is_taken_over_within_ten_milliseconds() {
+    on_every_backend(|backend| {
+        let ctx = shared(backend);
+        let delay = || {
+            let handle = ctx.handle();
+            let blocker = ctx.call(move || {
+                let (began, (sender, ran)) = (Instant::now(), mpsc::channel());
+                handle.post(move || sender.send(began.elapsed()).unwrap());
+                ran.recv().unwrap()
+            });
+            blocker.wait().unwrap().unwrap()
+        };
+        // The promise is for a quiet machine, so this waits for a quiet moment.
+        with_runners(&ctx, 2, || while !(0..5).all(|_| delay() < 10 * MS) {});
     });
 }
 
