@@ -224,14 +224,16 @@ impl Meddler {
             let is_over = surplus.is_empty() && (!is_client || stream.recv().await?.is_none());
             ensure(is_over, "bytes came after the last message")
         };
-        let outcome = outcome.await.or_else(|error| {
-            let is_reset = cut_after.is_some() && !is_client;
-            if is_reset && error.kind() != ErrorKind::InvalidData { Ok(()) } else { Err(error) }
-        });
+        let expects_reset = cut_after.is_some() && !is_client;
+        if let Err(error) = outcome.await
+            && (!expects_reset || error.kind() == ErrorKind::InvalidData)
+        {
+            // Before the close, or the other end's complaint might come first.
+            fail(format_args!("connection {connection}: {error}"));
+        }
         stream.close();
         sender.cancel();
-        stream.closed().await?;
-        outcome.map_err(|error| io::Error::other(format!("connection {connection}: {error}")))
+        stream.closed().await
     }
 
     async fn be_client(mut self, place: usize, server: SocketAddr) -> io::Result<()> {
