@@ -3,11 +3,18 @@
 use std::io;
 use std::net::SocketAddr;
 
-use socket2::SockAddr;
+use socket2::{SockAddr, Socket};
 
 pub(super) fn inet(address: SockAddr) -> io::Result<SocketAddr> {
     address.as_socket().ok_or_else(|| {
         io::Error::new(io::ErrorKind::InvalidInput, "the socket is not an IPv4 or IPv6 one")
+    })
+}
+
+pub(super) fn own_address(socket: &Socket) -> io::Result<SocketAddr> {
+    inet(cfg_select! {
+        windows => crate::driver::sys::local_addr(socket)?,
+        _ => socket.local_addr()?,
     })
 }
 
@@ -56,15 +63,15 @@ macro_rules! ip_options {
         impl $type {
             /// The address that this socket is bound to.
             pub fn local_addr(&self) -> std::io::Result<std::net::SocketAddr> {
-                self.with_socket(|socket| $crate::net::options::inet(socket.local_addr()?))
+                self.with_socket($crate::net::options::own_address)
             }
         }
 
         $crate::net::options::buffer_options!($type);
         $crate::net::options::options! { $type;
             "how many hops a packet may take" ttl, set_ttl: u32 =
-                |socket| if socket.local_addr()?.is_ipv6() { socket.unicast_hops_v6() } else { socket.ttl_v4() },
-                |socket, hops| if socket.local_addr()?.is_ipv6() { socket.set_unicast_hops_v6(hops) } else { socket.set_ttl_v4(hops) };
+                |socket| if $crate::net::options::own_address(socket)?.is_ipv6() { socket.unicast_hops_v6() } else { socket.ttl_v4() },
+                |socket, hops| if $crate::net::options::own_address(socket)?.is_ipv6() { socket.set_unicast_hops_v6(hops) } else { socket.set_ttl_v4(hops) };
         }
     };
 }

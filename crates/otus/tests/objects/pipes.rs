@@ -2,7 +2,7 @@ use std::io::{self, ErrorKind, Write};
 use std::process::Stdio;
 use std::{env, fs, thread};
 
-use futures_util::future::join;
+use futures_util::future::{Either, join, select};
 use otus::pipe::{self, Device, PipeReader, PipeWriter};
 use otus::{FutureExt, is_cancelled};
 
@@ -108,6 +108,22 @@ fn a_dropped_write_is_finished_and_a_dropped_read_loses_nothing() {
         let read = started(reader.read_exact(Vec::new(), 2 * LARGE));
         drop(started(writer.write_all(pattern(LARGE))));
         ctx.poll();
+        drop((read, writer));
+        assert!(ctx.block_on(all_of(&reader)) == pattern(LARGE));
+    });
+}
+
+#[test]
+fn a_read_dropped_with_more_than_the_read_ahead_leaves_the_pipe_usable() {
+    on_every_context(|ctx| {
+        let (reader, writer) = pipe::pair(&ctx).unwrap();
+        let read = reader.read_exact(Vec::new(), 2 * LARGE);
+        let Either::Right((written, read)) =
+            ctx.block_on(select(read, writer.write_all(pattern(LARGE))))
+        else {
+            panic!("the read ended without its bytes");
+        };
+        written.unwrap();
         drop((read, writer));
         assert!(ctx.block_on(all_of(&reader)) == pattern(LARGE));
     });

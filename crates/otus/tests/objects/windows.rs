@@ -1,10 +1,24 @@
+#![allow(unsafe_code)]
+
 use std::io::{self, ErrorKind, Read};
+use std::os::windows::fs::OpenOptionsExt;
+use std::os::windows::io::AsRawHandle;
+use std::os::windows::process::CommandExt;
 use std::process::Stdio;
+use std::{fs, ptr};
 
 use futures_util::future::{join, join_all};
-use otus::pipe::{NamedPipe, NamedPipeListener, Watcher};
+use otus::pipe::{Device, NamedPipe, NamedPipeListener, Watcher};
 use otus::serial::{SerialPort, Settings};
+use otus::signal::{Signal, SignalSet};
 use otus::{FutureExt, is_cancelled};
+use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_OVERLAPPED, WriteFile};
+use windows_sys::Win32::System::Console::{
+    CTRL_C_EVENT, GenerateConsoleCtrlEvent, INPUT_RECORD, KEY_EVENT, SetConsoleCtrlHandler,
+    WriteConsoleInputW,
+};
+use windows_sys::Win32::System::IO::OVERLAPPED;
+use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use crate::pipes::all_of;
 use crate::support::*;
@@ -99,5 +113,62 @@ fn a_watched_process_is_signalled_when_it_exits() {
         ctx.block_on(watcher.signalled()).unwrap().unwrap();
         assert!(child.try_wait().unwrap().unwrap().success());
         child.wait().unwrap();
+    });
+}
+
+#[test]
+fn an_overlapped_call_that_another_makes_on_a_duplicate_is_passed_over() {
+    on_every_context(|ctx| {
+        let name = pipe_name();
+        let listener = NamedPipeListener::bind(&ctx, &name).unwrap();
+        let mut options = fs::File::options();
+        let other =
+            options.read(true).write(true).custom_flags(FILE_FLAG_OVERLAPPED).open(name).unwrap();
+        let client = Device::adopt(&ctx, other.try_clone().unwrap()).unwrap();
+        let server = ctx.block_on(listener.accept()).unwrap();
+
+        let overlapped = Box::leak(Box::new(OVERLAPPED::default()));
+        // SAFETY: the handle is open, and neither the bytes nor `overlapped` are ever freed.
+        unsafe {
+            WriteFile(other.as_raw_handle(), b"one ".as_ptr(), 4, ptr::null_mut(), overlapped)
+        };
+        ctx.block_on(client.write_all("two")).unwrap();
+        assert_eq!(ctx.block_on(server.read_exact(Vec::new(), 7)).unwrap().1, b"one two");
+    });
+}
+
+fn type_line(console: &fs::File, line: &str) {
+    const RETURN: u16 = b'\r' as u16;
+    for character in line.encode_utf16().chain([RETURN]) {
+        let mut record = INPUT_RECORD { EventType: KEY_EVENT as u16, ..Default::default() };
+        record.Event.KeyEvent.bKeyDown = 1;
+        record.Event.KeyEvent.wRepeatCount = 1;
+        // The code of the Return key is its character.
+        record.Event.KeyEvent.wVirtualKeyCode = if character == RETURN { RETURN } else { 0 };
+        record.Event.KeyEvent.uChar.UnicodeChar = character;
+        // SAFETY: the handle is open, and there is one record.
+        assert_ne!(unsafe { WriteConsoleInputW(console.as_raw_handle(), &record, 1, &mut 0) }, 0);
+    }
+}
+
+#[test]
+fn a_console_is_ended_by_ctrl_z_and_not_by_ctrl_c() {
+    if !is_child() {
+        return assert_passed(child_command().creation_flags(CREATE_NO_WINDOW).output().unwrap());
+    }
+    // SAFETY: it takes no pointer, and only undoes an inherited wish to ignore Ctrl-C.
+    unsafe { SetConsoleCtrlHandler(None, 0) };
+    on_every_context(|ctx| {
+        let open = || fs::File::options().read(true).write(true).open("CONIN$").unwrap();
+        let (keyboard, console) = (open(), Device::adopt(&ctx, open()).unwrap());
+        let signals = SignalSet::termination(&ctx).unwrap();
+        let read = started(console.read_exact(Vec::new(), 4));
+        // SAFETY: it takes no pointer.
+        assert_ne!(unsafe { GenerateConsoleCtrlEvent(CTRL_C_EVENT, 0) }, 0);
+        assert_eq!(ctx.block_on(signals.wait()).unwrap(), Signal::INTERRUPT);
+        type_line(&keyboard, "hi");
+        assert_eq!(ctx.block_on(read).unwrap().1, b"hi\r\n");
+        type_line(&keyboard, "\x1a");
+        assert_eq!(ctx.block_on(console.recv()).unwrap(), None);
     });
 }

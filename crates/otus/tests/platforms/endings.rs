@@ -88,6 +88,31 @@ fn no_write_follows_a_cancelled_one_whose_count_is_in_doubt() {
     });
 }
 
+#[cfg(windows)]
+#[test]
+fn a_cancelled_write_fails_every_kind_of_later_one() {
+    use otus::fs::{File, FileMessage};
+
+    on_every_context(|ctx| {
+        let (stream, _peer) = with_peer(&ctx);
+        let (write, queued) = (stalled_write(&ctx, &stream), started(stream.write_all("queued")));
+        assert_eq!(
+            ctx.block_on(write.cancel_after(50 * MS)).unwrap_err().kind(),
+            ErrorKind::TimedOut
+        );
+        let file = ctx.block_on(File::open(&ctx, std::env::current_exe().unwrap())).unwrap();
+        let chain = otus::buf::Chain::from_iter(["two", "pieces"].map(bytes::Bytes::from));
+        let refusals = [
+            ctx.block_on(queued).unwrap_err().kind(),
+            ctx.block_on(stream.write_some("some")).unwrap_err().kind(),
+            ctx.block_on(stream.write_all(chain)).unwrap_err().kind(),
+            ctx.block_on(stream.send_file(FileMessage::new(&file, 0, 10))).unwrap_err().kind(),
+            ctx.block_on(stream.shutdown()).unwrap_err().kind(),
+        ];
+        assert_eq!(refusals, [ErrorKind::BrokenPipe; 5]);
+    });
+}
+
 #[test]
 fn a_write_dropped_while_the_buffers_are_full_leaves_the_stream_usable() {
     on_every_context(|ctx| {

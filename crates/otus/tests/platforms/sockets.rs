@@ -98,3 +98,21 @@ fn an_accept_that_had_to_wait_gives_a_stream_that_does_not_block() {
         assert_eq!(&ctx.block_on(read).unwrap().unwrap()[..], b"x");
     });
 }
+
+#[test]
+fn a_socket_that_is_not_bound_has_an_address_and_options() {
+    let socket = TcpSocket::for_address(loopback()).unwrap();
+    assert_eq!(socket.local_addr().unwrap(), ([0, 0, 0, 0], 0).into());
+    socket.set_ttl(9).unwrap();
+    assert_eq!(socket.ttl().unwrap(), 9);
+}
+
+#[cfg(windows)]
+#[test]
+fn a_datagram_socket_is_refused_as_a_stream() {
+    on_every_context(|ctx| {
+        let socket = socket2::Socket::from(std::net::UdpSocket::bind(loopback()).unwrap());
+        let refusal = TcpStream::from_std(&ctx, socket.into()).unwrap_err();
+        assert_eq!(refusal.kind(), std::io::ErrorKind::InvalidInput);
+    });
+}

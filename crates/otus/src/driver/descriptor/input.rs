@@ -104,7 +104,8 @@ impl State {
         }
         #[cfg(windows)]
         self.withdraw_idle_errand(descriptor);
-        if self.input.inbox.is_overfull() && self.input.channel.flight.is_some() {
+        // On Windows a flight delivers once, so none can overrun the inbox.
+        if cfg!(unix) && self.input.inbox.is_overfull() && self.input.channel.flight.is_some() {
             // Plain reads take over, one for each that is asked for, until the sender lets up.
             self.input.channel.ready = true;
             self.cancel_flight(descriptor, Side::Input);
@@ -178,7 +179,7 @@ impl State {
     }
 
     #[cold]
-    fn pause(&mut self, descriptor: &Descriptor) {
+    pub(super) fn pause(&mut self, descriptor: &Descriptor) {
         let core = &descriptor.core;
         self.rare().pause = Some(Alarm::background(core, core.clock.after(PAUSE)));
     }

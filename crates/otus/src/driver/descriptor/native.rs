@@ -1,5 +1,6 @@
 //! What a back end that performs every call itself needs of a descriptor.
 
+use std::io;
 use std::sync::Arc;
 
 use super::output::Status;
@@ -13,6 +14,23 @@ impl State {
 
     pub(in crate::driver) fn replace_raw(&mut self, raw: sys::Raw) -> sys::Raw {
         self.raw.replace(raw).expect("the descriptor is open")
+    }
+
+    /// Reports the failure of a flight that only waited for a socket to have input.
+    pub(in crate::driver) fn wait_failed(&mut self, descriptor: &Descriptor, error: io::Error) {
+        if sys::is_shortage(&error) {
+            self.pause(descriptor);
+        } else if self.kind == Kind::Udp {
+            // The peek may have left the failure queued, where every later peek would find it.
+            self.try_receive_udp(descriptor);
+            if !self.input.inbox.satisfies(1)
+                && let Some(error) = sys::udp_failure(self.raw(), error)
+            {
+                self.deliver(Item::Failure(error));
+            }
+        } else {
+            self.received(Err(sys::as_on_unix(error)));
+        }
     }
 
     /// A read or a wait that nobody wants any more would take what is meant for others.

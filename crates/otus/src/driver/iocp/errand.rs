@@ -3,14 +3,14 @@
 //! An internal thread makes the blocking call on a duplicate, and then posts the flight's packet.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
 use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
-use windows_sys::Win32::Foundation::{ERROR_OPERATION_ABORTED, WAIT_FAILED, WAIT_OBJECT_0};
+use windows_sys::Win32::Foundation::{WAIT_FAILED, WAIT_OBJECT_0};
 use windows_sys::Win32::System::IO::{CancelSynchronousIo, OVERLAPPED};
 use windows_sys::Win32::System::Threading::{
     CreateEventW, GetCurrentThreadId, INFINITE, OpenThread, SetEvent, THREAD_TERMINATE,
@@ -20,7 +20,7 @@ use windows_sys::Win32::System::Threading::{
 use super::port::Port;
 use crate::base::lock::Lock;
 use crate::driver::blocking;
-use crate::driver::sys::Raw;
+use crate::driver::sys::{self, Raw};
 
 pub(super) enum Chore {
     Read,
@@ -41,10 +41,6 @@ enum Stage {
     /// On this thread, which takes the lock before it goes on to anything else.
     Running(OwnedHandle),
     Done(io::Result<usize>, Vec<u8>),
-}
-
-fn aborted() -> io::Error {
-    io::Error::from_raw_os_error(ERROR_OPERATION_ABORTED as i32)
 }
 
 impl Errand {
@@ -68,7 +64,7 @@ impl Errand {
         let (running, packet) = (errand.clone(), AtomicPtr::new(overlapped));
         blocking::detach(move || {
             let result = running.begin().and_then(|()| match chore {
-                Chore::Read => (&file).read(&mut bytes),
+                Chore::Read => sys::handle::read(&file, &mut bytes),
                 Chore::Write => (&file).write(&bytes),
                 Chore::Wait => running.wait(&file),
             });
@@ -85,7 +81,7 @@ impl Errand {
             HandleOrNull::from_raw_handle(OpenThread(THREAD_TERMINATE, 0, GetCurrentThreadId()))
         })?;
         match mem::replace(&mut *self.stage.lock(), Stage::Running(thread)) {
-            Stage::Withdrawn => Err(aborted()),
+            Stage::Withdrawn => Err(io::ErrorKind::Interrupted.into()),
             _ => Ok(()),
         }
     }
@@ -96,7 +92,7 @@ impl Errand {
         // SAFETY: both handles are open.
         match unsafe { WaitForMultipleObjects(2, handles.as_ptr(), 0, INFINITE) } {
             WAIT_FAILED => Err(io::Error::last_os_error()),
-            WAIT_OBJECT_0 => Err(aborted()),
+            WAIT_OBJECT_0 => Err(io::ErrorKind::Interrupted.into()),
             _ => Ok(0),
         }
     }

@@ -9,21 +9,23 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use windows_sys::Win32::Foundation::{ERROR_IO_PENDING, NTSTATUS, STATUS_CANCELLED};
+use windows_sys::Win32::Foundation::{
+    ERROR_IO_PENDING, NTSTATUS, STATUS_CANCELLED, STATUS_PENDING,
+};
 use windows_sys::Win32::System::IO::{
     CancelIoEx, GetOverlappedResult, OVERLAPPED, OVERLAPPED_ENTRY,
 };
 
 use super::handle::HandleRequest;
-use super::port::Port;
 use super::request::Request;
-use super::socket;
+use super::{Iocp, socket};
 use crate::driver::descriptor::{Descriptor, Flight, Side, State};
 use crate::driver::sys::Raw;
+use crate::driver::sys::handle::is_pipe;
 use crate::driver::wakeups::Wakeups;
 
 #[repr(C)] // A pointer to the first field is a pointer to the whole.
-struct Packet {
+pub(super) struct Packet {
     overlapped: OVERLAPPED,
     descriptor: Arc<Descriptor>,
     side: Side,
@@ -32,39 +34,44 @@ struct Packet {
     early: Option<io::Result<usize>>,
 }
 
+// SAFETY: the only pointers in an `OVERLAPPED` are an event's handle and a view of its offset.
+unsafe impl Send for Packet {}
+
 /// Starts `request` as the flight of an idle channel.
 pub(super) fn launch(
-    port: &Port,
+    iocp: &Iocp,
     descriptor: &Arc<Descriptor>,
     state: &mut State,
     side: Side,
     request: Request,
 ) {
-    let packet = Box::into_raw(Box::new(Packet {
+    let packet = iocp.packets.lend(Packet {
         overlapped: OVERLAPPED::default(),
         descriptor: descriptor.clone(),
         side,
         request,
         early: None,
-    }));
+    });
     let overlapped = packet.cast::<OVERLAPPED>();
     // SAFETY: the box stays put until its packet is dequeued. Until it has the descriptor's lock,
     // which is held here, `land` reads only `descriptor`.
-    let issued = unsafe { (*packet).request.issue(state, port, overlapped) };
+    let issued = unsafe { (*packet).request.issue(state, &iocp.port, overlapped) };
     let has_packet = match &issued {
         Ok(_) => !state.raw().skips_port.load(Relaxed),
         Err(error) => error.raw_os_error() == Some(ERROR_IO_PENDING as i32),
     };
     if !has_packet {
         // SAFETY: the system is done with the box, and nobody else has seen it.
-        let mut packet = unsafe { Box::from_raw(packet) };
-        if issued.is_ok() && matches!(packet.request, Request::Readable) {
-            state.channel(side).ready = true;
-            return;
+        unsafe {
+            if issued.is_ok() && matches!((*packet).request, Request::Readable) {
+                iocp.packets.reclaim(packet);
+                state.channel(side).ready = true;
+                return;
+            }
+            (*packet).early = Some(issued);
         }
         // Its result may wake somebody, which cannot be done from here.
-        packet.early = Some(issued);
-        port.post(Box::into_raw(packet).cast());
+        iocp.port.post(overlapped);
     }
     state.raw().flights[side as usize].store(overlapped, Relaxed);
     state.channel(side).flight = Some(Flight { lane: 0, tag: 0, cancelling: false });
@@ -91,19 +98,22 @@ pub(super) fn cancel(raw: &Raw, side: Side) {
 ///
 /// # Safety
 ///
-/// `entry` has an `OVERLAPPED`, and was dequeued from the port that `launch` was given, once.
-pub(super) unsafe fn land(entry: &OVERLAPPED_ENTRY, wakeups: &mut Wakeups) {
+/// `entry` was dequeued once, and names a box that `iocp` has lent.
+pub(super) unsafe fn land(iocp: &Iocp, entry: &OVERLAPPED_ENTRY, wakeups: &mut Wakeups) {
     let packet = entry.lpOverlapped.cast::<Packet>();
-    // SAFETY: only `launch` makes overlapped calls on the port's handles, and it never writes to
-    // this field of a box that it has let go.
+    // SAFETY: `launch` never writes to this field of a box that it has let go.
     let descriptor = unsafe { (*packet).descriptor.clone() };
     descriptor.update_into(wakeups, |state, wakeups| {
         // SAFETY: the system is done with the box, and so is `launch`, which held this lock.
-        let mut packet = unsafe { Box::from_raw(packet) };
-        state.channel(packet.side).flight = None;
+        let mut packet = unsafe { iocp.packets.reclaim(packet) };
+        let flight = state.channel(packet.side).flight.take();
         if let Some(raw) = state.raw_if_open() {
             let result = packet.early.take().unwrap_or_else(|| result(raw, &packet.overlapped));
-            let was_cancelled = packet.overlapped.Internal as NTSTATUS == STATUS_CANCELLED;
+            // Wine leaves a request pending if it ends just as its thread exits. To cancel a send,
+            // Windows may abort the connection, and give that as the result.
+            let status = packet.overlapped.Internal as NTSTATUS;
+            let was_cancelled = matches!(status, STATUS_CANCELLED | STATUS_PENDING)
+                || result.is_err() && flight.is_some_and(|flight| flight.cancelling);
             packet.request.report(result, was_cancelled, &descriptor, state, wakeups);
         }
     });
@@ -116,6 +126,13 @@ fn result(raw: &Raw, overlapped: &OVERLAPPED) -> io::Result<usize> {
     }
     if let Some(socket) = raw.socket() {
         return socket::result(socket, overlapped);
+    }
+    // A device, such as a serial port, says how much it moved before a cancel.
+    if overlapped.Internal as NTSTATUS == STATUS_CANCELLED
+        && overlapped.InternalHigh > 0
+        && !is_pipe(raw)
+    {
+        return Ok(overlapped.InternalHigh);
     }
     let mut count = 0;
     // SAFETY: the handle is open, and the request was made on it.

@@ -100,9 +100,15 @@ impl HandleRequest {
         let (result, bytes) =
             self.errand.as_ref().map_or((result, self.bytes), |errand| errand.outcome());
         match (self.side, code(&result)) {
-            // A pipe's reader may have had any part of it.
+            _ if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) => {
+            }
+            // Neither a pipe nor a blocking call says how much of it went out.
             (Side::Output, Some(ERROR_OPERATION_ABORTED)) => {
-                state.raw().is_torn.fetch_or(sys::handle::is_pipe(state.raw()), Relaxed);
+                let raw = state.raw();
+                raw.is_torn.fetch_or(raw.is_blocking || sys::handle::is_pipe(raw), Relaxed);
+            }
+            (Side::Output, Some(ERROR_PIPE_NOT_CONNECTED)) => {
+                state.sent(Err(io::Error::from_raw_os_error(ERROR_BROKEN_PIPE as i32)), wakeups)
             }
             (Side::Output, _) => state.sent(result, wakeups),
             (_, Some(ERROR_OPERATION_ABORTED)) => {}

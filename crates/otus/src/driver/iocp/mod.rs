@@ -8,6 +8,7 @@
 //! blocking. A busy thread that takes the packet meant to wake the watcher posts it again.
 #![allow(unsafe_code)]
 
+mod boxes;
 mod errand;
 pub(super) mod file;
 mod flight;
@@ -26,13 +27,16 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use socket2::Type;
 use windows_sys::Win32::System::IO::OVERLAPPED_ENTRY;
 
 use super::contract::{Contract, NeedsRunner};
 use super::descriptor::{Descriptor, Kind, Side, State};
-use super::{Core, Lane};
+use super::{Core, Lane, sys};
 use crate::base::error::while_doing;
 use crate::scheduler::Bell;
+use boxes::Boxes;
+use flight::Packet;
 use port::Port;
 use request::Request;
 use timer::Timer;
@@ -43,6 +47,7 @@ pub(super) struct Iocp {
     is_watched: AtomicBool,
     why_no_timer: Option<String>,
     port: Port,
+    packets: Boxes<Packet>,
 }
 
 impl Iocp {
@@ -53,6 +58,7 @@ impl Iocp {
             watch: Mutex::new(timer.ok()),
             is_watched: AtomicBool::new(false),
             port: Port::new()?,
+            packets: Boxes::new(),
         })
     }
 
@@ -66,18 +72,19 @@ fn is_wake(entry: &OVERLAPPED_ENTRY) -> bool {
 }
 
 /// Consumes packets that have just been dequeued. Returns whether any ended a flight.
-fn dispatch(entries: &[OVERLAPPED_ENTRY], core: &Core, lane: &Lane) -> bool {
+fn dispatch(iocp: &Iocp, entries: &[OVERLAPPED_ENTRY], core: &Core, lane: &Lane) -> bool {
     if entries.iter().all(is_wake) {
         return false;
     }
     lane.delivering(core, |wakeups| {
         for entry in entries.iter().filter(|entry| !is_wake(entry)) {
-            // SAFETY: both callers pass each batch from the port here once.
-            unsafe {
-                match entry.lpCompletionKey {
-                    file::KEY => file::land(entry, wakeups),
-                    _ => flight::land(entry, wakeups),
-                }
+            if entry.lpCompletionKey == file::KEY {
+                // SAFETY: both callers pass each batch from the port here once, and the handle of a
+                // file is never given out.
+                unsafe { file::land(entry, wakeups) };
+            } else if iocp.packets.has_lent(entry.lpOverlapped.addr()) {
+                // SAFETY: as above, and the box is one of ours.
+                unsafe { flight::land(iocp, entry, wakeups) };
             }
         }
     });
@@ -86,6 +93,13 @@ fn dispatch(entries: &[OVERLAPPED_ENTRY], core: &Core, lane: &Lane) -> bool {
 
 impl Contract for Iocp {
     fn attach(&self, state: &mut State) -> io::Result<()> {
+        if let Some(socket) = state.raw().socket()
+            && state.kind == Kind::TcpStream
+            && socket.r#type()? != Type::STREAM
+        {
+            // A receive of no bytes would cut a datagram, and then both fail and queue a packet.
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a stream socket"));
+        }
         let is_socket = state.raw().socket().is_some();
         // Only sockets have calls that do not block.
         state.input.channel.ready = is_socket;
@@ -102,7 +116,7 @@ impl Contract for Iocp {
         state: &mut State,
         side: Side,
     ) -> Result<(), NeedsRunner> {
-        flight::launch(&self.port, descriptor, state, side, Request::next(state, side));
+        flight::launch(self, descriptor, state, side, Request::next(state, side));
         Ok(())
     }
 
@@ -116,7 +130,8 @@ impl Contract for Iocp {
         Ok(())
     }
 
-    fn detach(&self, _: &Core, _: &mut State) -> bool {
+    fn detach(&self, _: &Core, state: &mut State) -> bool {
+        sys::prepare_to_close(state.raw());
         // A cancelled request needs no handle to deliver its packet.
         true
     }
@@ -127,7 +142,7 @@ impl Contract for Iocp {
         if entries.iter().any(is_wake) && self.is_watched.load(SeqCst) {
             self.interrupt(lane);
         }
-        Ok(dispatch(entries, core, lane))
+        Ok(dispatch(self, entries, core, lane))
     }
 
     fn wait(
@@ -150,7 +165,7 @@ impl Contract for Iocp {
         bell.disarm();
         self.is_watched.store(false, SeqCst);
         drop(timer);
-        dispatch(entries?, core, lane);
+        dispatch(self, entries?, core, lane);
         Ok(())
     }
 

@@ -105,13 +105,9 @@ impl Request {
                 }
             }
             _ if was_cancelled => {}
-            Self::Readable if state.kind == Kind::Udp => {
-                let failure = result.err().and_then(|error| sys::udp_failure(state.raw(), error));
-                state.received_items(failure.map_or(Ok(true), Err));
-            }
             Self::Readable => match result {
                 Ok(_) => state.input.channel.ready = true,
-                Err(error) => state.received(Err(sys::as_on_unix(error))),
+                Err(error) => state.wait_failed(descriptor, error),
             },
             Self::Accept(acceptance) => {
                 let accepted = result.and_then(|_| {

@@ -11,10 +11,10 @@ use std::ptr;
 
 use socket2::{SockAddr, Socket, Type};
 use windows_sys::Win32::Networking::WinSock::{
-    AcceptEx, LPFN_CONNECTEX, MSG_PEEK, SIO_GET_EXTENSION_FUNCTION_POINTER, SO_PROTOCOL_INFOW,
+    AcceptEx, LPFN_CONNECTEX, MSG_PEEK, SIO_GET_EXTENSION_FUNCTION_POINTER,
     SO_UPDATE_ACCEPT_CONTEXT, SO_UPDATE_CONNECT_CONTEXT, SOCKADDR_STORAGE, SOCKET, SOL_SOCKET,
-    WSABUF, WSAGetOverlappedResult, WSAID_CONNECTEX, WSAIoctl, WSAPROTOCOL_INFOW, WSARecv, WSASend,
-    XP1_IFS_HANDLES, getsockopt, setsockopt,
+    WSABUF, WSAGetOverlappedResult, WSAID_CONNECTEX, WSAIoctl, WSARecv, WSASend, XP1_IFS_HANDLES,
+    setsockopt,
 };
 use windows_sys::Win32::System::IO::OVERLAPPED;
 
@@ -34,13 +34,7 @@ fn outcome(succeeded: bool, count: u32) -> io::Result<usize> {
 
 /// Whether the socket is the kernel's own, with no layered provider in between.
 pub(super) fn is_kernel_handle(socket: &Socket) -> bool {
-    let mut info = WSAPROTOCOL_INFOW::default();
-    let mut len = size_of_val(&info) as i32;
-    // SAFETY: `info` has room for `len` bytes.
-    let status = unsafe {
-        getsockopt(number(socket), SOL_SOCKET, SO_PROTOCOL_INFOW, (&raw mut info).cast(), &mut len)
-    };
-    status == 0 && info.dwServiceFlags1 & XP1_IFS_HANDLES != 0
+    sys::protocol(socket).is_ok_and(|info| info.dwServiceFlags1 & XP1_IFS_HANDLES != 0)
 }
 
 /// The result of a request that has ended. Only this call tells a reset from a local abort.

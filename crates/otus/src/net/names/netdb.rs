@@ -40,7 +40,9 @@ pub(super) fn addresses(
     // SAFETY: the call has made this list, each of whose entries points to an address of the
     // length that it gives. Everything is copied out before the list is freed.
     unsafe {
-        let entries = iter::successors(list.as_ref(), |entry| entry.ai_next.as_ref());
+        // Wine does not align the entries.
+        let read = |entry: *mut os::addrinfo| (!entry.is_null()).then(|| entry.read_unaligned());
+        let entries = iter::successors(read(list), |entry| read(entry.ai_next));
         let found = entries.filter_map(|entry| {
             let mut storage = SockAddrStorage::zeroed();
             let len = storage.size_of().min(entry.ai_addrlen as _);

@@ -1,9 +1,11 @@
 //! Making and examining handles that are not sockets.
 
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::windows::ffi::OsStrExt;
 use std::os::windows::io::{AsRawHandle, HandleOrInvalid, OwnedHandle};
-use std::{io, ptr};
+use std::ptr;
 
 use windows_sys::Wdk::Storage::FileSystem::{
     FILE_SYNCHRONOUS_IO_ALERT, FILE_SYNCHRONOUS_IO_NONALERT, FileModeInformation,
@@ -15,6 +17,7 @@ use windows_sys::Win32::Storage::FileSystem::{
     FILE_FLAG_FIRST_PIPE_INSTANCE, FILE_FLAG_OVERLAPPED, FILE_TYPE_DISK, FILE_TYPE_PIPE,
     GetFileType, PIPE_ACCESS_DUPLEX,
 };
+use windows_sys::Win32::System::Console::{ENABLE_PROCESSED_INPUT, GetConsoleMode, ReadConsoleA};
 use windows_sys::Win32::System::IO::IO_STATUS_BLOCK;
 use windows_sys::Win32::System::Pipes::{
     CreateNamedPipeW, PIPE_REJECT_REMOTE_CLIENTS, PIPE_UNLIMITED_INSTANCES,
@@ -91,6 +94,24 @@ pub(crate) fn adopt(owned: OwnedHandle) -> io::Result<Raw> {
         Err(io::Error::new(io::ErrorKind::InvalidInput, cause))
     } else {
         Ok(owned.into())
+    }
+}
+
+/// Blocks. A plain read would give no bytes for a console's Ctrl-C, as if that were the end.
+pub(in crate::driver) fn read(mut file: &File, bytes: &mut [u8]) -> io::Result<usize> {
+    const CTRL_Z: u8 = 0x1a;
+    let (handle, mut mode, mut count) = (file.as_raw_handle(), 0, 0);
+    // SAFETY: the handle is open, and the call fails for one that is not a console's.
+    if unsafe { GetConsoleMode(handle, &mut mode) } == 0 {
+        return file.read(bytes);
+    }
+    let (start, room) = (bytes.as_mut_ptr().cast(), bytes.len() as u32);
+    // SAFETY: there is that much room, and the call is done with it when it returns.
+    check(unsafe { ReadConsoleA(handle, start, room, &mut count, ptr::null()) })?;
+    match bytes[..count as usize] {
+        [] => Err(io::ErrorKind::Interrupted.into()),
+        [CTRL_Z, ..] if mode & ENABLE_PROCESSED_INPUT != 0 => Ok(0),
+        _ => Ok(count as usize),
     }
 }
 

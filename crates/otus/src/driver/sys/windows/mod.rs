@@ -6,14 +6,16 @@ mod raw;
 
 use std::io::{self, IoSlice};
 use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr};
+use std::os::windows::io::AsRawSocket;
 use std::time::Duration;
 
 use bytes::BytesMut;
 use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 use windows_sys::Win32::Foundation::ERROR_BROKEN_PIPE;
 use windows_sys::Win32::Networking::WinSock::{
-    WSAECONNABORTED, WSAECONNREFUSED, WSAECONNRESET, WSAEHOSTUNREACH, WSAENETRESET, WSAENETUNREACH,
-    WSAENOTCONN, WSAENOTSOCK, WSAESHUTDOWN, WSAETIMEDOUT,
+    AF_INET6, SO_PROTOCOL_INFOW, SOL_SOCKET, WSAECONNABORTED, WSAECONNREFUSED, WSAECONNRESET,
+    WSAEHOSTUNREACH, WSAEINVAL, WSAENETRESET, WSAENETUNREACH, WSAENOTCONN, WSAENOTSOCK,
+    WSAESHUTDOWN, WSAETIMEDOUT, WSAPROTOCOL_INFOW, getsockopt,
 };
 
 pub(crate) use raw::{Owned, Raw};
@@ -49,17 +51,41 @@ pub(crate) fn into_socket(raw: Raw) -> io::Result<Socket> {
     Ok(socket)
 }
 
+pub(in crate::driver) fn protocol(socket: &Socket) -> io::Result<WSAPROTOCOL_INFOW> {
+    let mut info = WSAPROTOCOL_INFOW::default();
+    let (number, mut len) = (socket.as_raw_socket() as _, size_of_val(&info) as i32);
+    // SAFETY: `info` has room for `len` bytes.
+    match unsafe {
+        getsockopt(number, SOL_SOCKET, SO_PROTOCOL_INFOW, (&raw mut info).cast(), &mut len)
+    } {
+        0 => Ok(info),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+fn unspecified(is_ipv6: bool) -> SockAddr {
+    match is_ipv6 {
+        true => SocketAddr::from((Ipv6Addr::UNSPECIFIED, 0)).into(),
+        false => SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0)).into(),
+    }
+}
+
+/// As on Unix, a socket that is not bound has its family's unspecified address.
+pub(crate) fn local_addr(socket: &Socket) -> io::Result<SockAddr> {
+    match socket.local_addr() {
+        Err(error) if error.raw_os_error() == Some(WSAEINVAL) => {
+            Ok(unspecified(protocol(socket)?.iAddressFamily == i32::from(AF_INET6)))
+        }
+        result => result,
+    }
+}
+
 /// Prepares for `Message::Connect`: `ConnectEx` takes only a socket that is bound.
 pub(crate) fn begin_connect(socket: &Socket, address: &SockAddr) -> io::Result<()> {
     if socket.local_addr().is_ok() {
         return Ok(());
     }
-    let any: SocketAddr = if address.is_ipv6() {
-        (Ipv6Addr::UNSPECIFIED, 0).into()
-    } else {
-        (Ipv4Addr::UNSPECIFIED, 0).into()
-    };
-    socket.bind(&any.into())
+    socket.bind(&unspecified(address.is_ipv6()))
 }
 
 /// The whole attempt is a flight, so there is never a result to pick up.
@@ -157,5 +183,15 @@ pub(in crate::driver) fn reset_on_close(raw: &Raw) {
     if let Some(socket) = raw.socket() {
         // It fails only if there is no connection left to reset.
         _ = socket.set_linger(Some(Duration::ZERO));
+    }
+}
+
+/// Windows refuses to close a non-blocking socket that would have to linger, and leaves it open.
+pub(in crate::driver) fn prepare_to_close(raw: &Raw) {
+    if let Some(socket) = raw.socket()
+        && socket.linger().is_ok_and(|linger| linger.is_some_and(|time| !time.is_zero()))
+    {
+        // `WSAEventSelect` can hold a socket in non-blocking mode.
+        _ = socket.set_nonblocking(false).or_else(|_| socket.set_linger(None));
     }
 }
