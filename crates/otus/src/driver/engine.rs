@@ -104,11 +104,10 @@ impl Engine {
     /// Whether every send is tried as a call first.
     #[inline]
     pub(super) fn prefers_calls(&self) -> bool {
-        #[cfg(unix)]
-        if let Self::Reactor(_) = self {
-            return true;
+        cfg_select! {
+            unix => matches!(self, Self::Reactor(_)),
+            _ => false,
         }
-        false
     }
 
     pub(super) fn features(&self) -> Vec<(&'static str, Option<String>)> {

@@ -22,11 +22,26 @@ fn file_type(descriptor: &OwnedFd) -> io::Result<FileType> {
     Ok(FileType::from_raw_mode(fstat(descriptor)?.st_mode))
 }
 
+/// On Apple's systems, no event tells the reader of a pipe with a name that its writers have gone.
+#[cfg(target_vendor = "apple")]
+fn ends_silently(pipe: &OwnedFd) -> bool {
+    use rustix::fs::{OFlags, fcntl_getfl, getpath};
+
+    fcntl_getfl(pipe).is_ok_and(|flags| flags & OFlags::ACCMODE == OFlags::RDONLY)
+        && getpath(pipe).is_ok()
+}
+
+#[cfg(not(target_vendor = "apple"))]
+fn ends_silently(_: &OwnedFd) -> bool {
+    false
+}
+
 pub(super) fn adopt(handle: &Handle, descriptor: OwnedFd, only_writes: bool) -> io::Result<Object> {
     let kind = match file_type(&descriptor)? {
         FileType::Directory => return Err(io::ErrorKind::IsADirectory.into()),
         FileType::RegularFile | FileType::BlockDevice => Kind::Unwatched,
         FileType::Fifo if only_writes => Kind::Pipe,
+        FileType::Fifo if ends_silently(&descriptor) => Kind::Unwatched,
         FileType::Socket => Kind::LocalStream,
         _ => Kind::Device,
     };
@@ -45,6 +60,7 @@ pub(super) fn share(handle: &Handle, stream: impl AsFd) -> io::Result<Object> {
     let duplicate = stream.as_fd().try_clone_to_owned()?;
     let (descriptor, kind) = match file_type(&duplicate)? {
         FileType::Socket => (duplicate, Kind::Shared),
+        FileType::Fifo if ends_silently(&duplicate) => (duplicate, Kind::Unwatched),
         file_type if file_type == FileType::Fifo || isatty(&duplicate) => {
             reopen(&duplicate).map_or((duplicate, Kind::Shared), |own| (own, Kind::Device))
         }

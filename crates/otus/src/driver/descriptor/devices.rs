@@ -15,8 +15,9 @@ impl State {
         match self.kind {
             _ if !device::has_no_events(&refusal) => return Err(refusal),
             Kind::Device | Kind::Shared => self.kind = Kind::Unwatched,
-            // What has no events polls as ready, so nobody will wait.
-            Kind::Unwatched | Kind::Watched => {}
+            Kind::Unwatched => {}
+            // Nobody will wait for what polls as ready, but on macOS a device may not.
+            Kind::Watched if device::check_readable(self.raw()).is_ok() => {}
             _ => return Err(refusal),
         }
         (self.input.channel.ready, self.output.channel.ready) = (true, true);

@@ -148,9 +148,12 @@ fn send_body(
 ) -> io::Result<usize> {
     use rustix::io::Errno;
 
+    // The last two differ on Apple's systems.
+    const REFUSALS: [Errno; 5] =
+        [Errno::INVAL, Errno::NOSYS, Errno::NOTSOCK, Errno::OPNOTSUPP, Errno::NOTSUP];
     match send_without_copy(socket, file, offset, len) {
         // The system cannot do it with this kind of file or socket.
-        Err(Errno::INVAL | Errno::NOSYS | Errno::OPNOTSUPP | Errno::NOTSOCK) => {
+        Err(error) if REFUSALS.contains(&error) => {
             let mut bytes = vec![0; len.min(crate::buf::BLOCK)];
             let count = rustix::io::pread(file, &mut bytes, offset)?;
             sys::send(socket, &bytes[..count])

@@ -1,10 +1,9 @@
 //! What is particular to kqueue.
 #![allow(unsafe_code)]
 
-use std::io::{self, IsTerminal};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
-use std::{mem, ptr};
+use std::{io, mem, ptr};
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
@@ -29,14 +28,8 @@ pub(super) fn register(registry: &Registry, raw: &OwnedFd, token: Token) -> io::
     } else {
         Interest::READABLE | Interest::WRITABLE
     };
-    let has_no_filter = |error: &io::Error| {
-        matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENODEV | libc::EOPNOTSUPP))
-    };
-    match registry.register(&mut SourceFd(&raw.as_raw_fd()), token, interest) {
-        // A device such as /dev/null never blocks. macOS also refuses /dev/tty, which does.
-        Err(error) if has_no_filter(&error) && !raw.is_terminal() => Ok(()),
-        result => result,
-    }
+    // A refusal is passed on, since a device that has no filter may still block.
+    registry.register(&mut SourceFd(&raw.as_raw_fd()), token, interest)
 }
 
 /// For a host loop only: the timeout of `kevent` is precise enough for the leader.

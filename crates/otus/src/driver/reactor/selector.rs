@@ -20,7 +20,7 @@ pub(super) trait Selector: Send + Sync {
     /// is more, unless an exceptional one came first.
     fn short_read_drains(&self) -> bool;
 
-    /// Accepts a descriptor that cannot be watched because it never blocks, such as a file.
+    /// May accept a descriptor that cannot be watched only if it is sure never to block.
     fn add(&self, raw: &OwnedFd, key: u32) -> io::Result<()>;
 
     /// Asks for an event when a side that would block no longer does.

@@ -23,6 +23,10 @@ const SEND_FLAGS: i32 = super::NO_SIGPIPE.bits() as i32;
 #[cfg(windows)]
 const SEND_FLAGS: i32 = 0;
 
+/// Whether an event follows a send that found no room. Windows has none, and the BSDs poll as
+/// writable while they give `ENOBUFS` for a full receiver or interface.
+pub(crate) const ROOM_IS_ANNOUNCED: bool = cfg!(target_os = "linux");
+
 pub(in crate::driver) struct Arrival<'a> {
     pub(in crate::driver) bytes: &'a [u8],
     pub(in crate::driver) sender: SockAddr,
@@ -73,13 +77,19 @@ pub(in crate::driver) fn receive_local<'a>(
 pub(crate) fn send(raw: &Raw, payload: &Payload, to: Option<&SockAddr>) -> io::Result<usize> {
     let socket = as_socket(raw);
     // Apple refuses an empty list of slices.
-    match (payload.contiguous().or((payload.len() == 0).then_some(&[])), to) {
+    let sent = match (payload.contiguous().or((payload.len() == 0).then_some(&[])), to) {
         (Some(bytes), Some(to)) => socket.send_to_with_flags(bytes, to, SEND_FLAGS),
         (Some(bytes), None) => socket.send_with_flags(bytes, SEND_FLAGS),
         (None, Some(to)) => {
             socket.send_to_vectored_with_flags(&payload.slices(0, usize::MAX), to, SEND_FLAGS)
         }
         (None, None) => socket.send_vectored_with_flags(&payload.slices(0, usize::MAX), SEND_FLAGS),
+    };
+    match sent {
+        Err(error) if !ROOM_IS_ANNOUNCED && super::is_shortage(&error) => {
+            Err(io::ErrorKind::WouldBlock.into())
+        }
+        sent => sent,
     }
 }
 

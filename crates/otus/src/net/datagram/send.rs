@@ -44,7 +44,7 @@ impl Transfer for Datagram {
 
     fn is_announced(&self) -> bool {
         // A Unix socket polls as writable while the one that it sends to is full.
-        cfg!(unix) && !self.to.as_ref().is_some_and(SockAddr::is_unix)
+        sys::datagram::ROOM_IS_ANNOUNCED && !self.to.as_ref().is_some_and(SockAddr::is_unix)
     }
 }
 
@@ -92,6 +92,6 @@ impl Transfer for Batch {
     }
 
     fn is_announced(&self) -> bool {
-        cfg!(unix)
+        sys::datagram::ROOM_IS_ANNOUNCED
     }
 }

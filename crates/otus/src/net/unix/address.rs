@@ -1,8 +1,10 @@
 //! Between `std`'s addresses of Unix sockets and the system's.
 
+use std::ffi::OsStr;
 use std::io;
 #[cfg(target_os = "linux")]
 use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::SocketAddr;
 use std::path::Path;
 
@@ -33,15 +35,18 @@ pub(super) fn of_path(path: &Path) -> io::Result<SocketAddr> {
 pub(super) fn to_system(address: &SocketAddr) -> io::Result<SockAddr> {
     #[cfg(target_os = "linux")]
     if let Some(name) = address.as_abstract_name() {
-        use std::os::unix::ffi::OsStrExt;
-        return SockAddr::unix(std::ffi::OsStr::from_bytes(&[&[0], name].concat()));
+        return SockAddr::unix(OsStr::from_bytes(&[&[0], name].concat()));
     }
     SockAddr::unix(address.as_pathname().unwrap_or(Path::new("")))
 }
 
 /// An address that `std` cannot hold, such as a path with no room for its terminator, is unnamed.
 pub(super) fn from_system(address: &SockAddr) -> SocketAddr {
-    let named = address.as_pathname().map(SocketAddr::from_pathname);
+    // The BSDs keep any padding that the path was bound with.
+    let path = address
+        .as_pathname()
+        .and_then(|path| path.as_os_str().as_bytes().split(|&byte| byte == 0).next());
+    let named = path.map(|path| SocketAddr::from_pathname(OsStr::from_bytes(path)));
     #[cfg(target_os = "linux")]
     let named =
         named.or_else(|| address.as_abstract_namespace().map(SocketAddr::from_abstract_name));

@@ -25,15 +25,35 @@ pub(crate) fn check_writable(raw: &Raw) -> io::Result<()> {
 
 /// A hang-up or an error passes every check.
 fn check(raw: &Raw, events: PollFlags) -> io::Result<()> {
-    match poll(&mut [PollFd::new(raw, events)], Some(&Timespec::default()))? {
-        0 => Err(Errno::AGAIN.into()),
-        _ => Ok(()),
-    }
+    let mut polled = [PollFd::new(raw, events)];
+    let is_ready = match poll(&mut polled, Some(&Timespec::default()))? {
+        #[cfg(target_vendor = "apple")]
+        _ if polled[0].revents().contains(PollFlags::NVAL) => selects(raw, events)?,
+        count => count > 0,
+    };
+    if is_ready { Ok(()) } else { Err(Errno::AGAIN.into()) }
+}
+
+/// Apple's `poll` calls many devices invalid, `/dev/tty` among them. Its `select` takes them all.
+#[cfg(target_vendor = "apple")]
+fn selects(raw: &Raw, events: PollFlags) -> io::Result<bool> {
+    use rustix::event::{FdSetElement, fd_set_insert, fd_set_num_elements, select};
+
+    let number = std::os::fd::AsRawFd::as_raw_fd(raw);
+    let mut set = vec![FdSetElement::default(); fd_set_num_elements(1, number + 1)];
+    fd_set_insert(&mut set, number);
+    let (reads, writes) = match events {
+        PollFlags::IN => (Some(&mut *set), None),
+        PollFlags::OUT => (None, Some(&mut *set)),
+        _ => return Ok(false),
+    };
+    // SAFETY: the one descriptor in the set is open.
+    Ok(unsafe { select(number + 1, reads, writes, None, Some(&Timespec::default())) }? > 0)
 }
 
 /// Whether a selector refused a descriptor because its type has no events.
 pub(in crate::driver) fn has_no_events(error: &io::Error) -> bool {
-    let refusals = [Errno::PERM, Errno::NODEV, Errno::INVAL, Errno::OPNOTSUPP];
+    let refusals = [Errno::PERM, Errno::NODEV, Errno::INVAL, Errno::OPNOTSUPP, Errno::NOTSUP];
     Errno::from_io_error(error).is_some_and(|code| refusals.contains(&code))
 }
 
@@ -44,7 +64,8 @@ pub(in crate::driver) fn read(raw: &Raw, block: &mut BytesMut) -> io::Result<usi
         Ok(0)
             if tcgetattr(raw).is_ok_and(|mode| !mode.local_modes.contains(LocalModes::ICANON)) =>
         {
-            check(raw, PollFlags::empty()).map(|()| 0)
+            // Apple reports a hang-up only if asked.
+            check(raw, PollFlags::HUP).map(|()| 0)
         }
         Ok(count) => {
             // SAFETY: `read` has initialised that much of the spare capacity.

@@ -5,12 +5,13 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
+use rustix::io::Errno;
 use rustix::net::{
     self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
 };
 
-use super::{NO_SIGPIPE, Raw};
+use super::{NO_SIGPIPE, Raw, send_failure};
 
 /// Linux's limit for one message, and the lowest among the systems.
 const MOST_DESCRIPTORS: usize = 253;
@@ -34,7 +35,11 @@ pub(crate) fn send_with_descriptors(
     if !descriptors.is_empty() {
         control.push(SendAncillaryMessage::ScmRights(&descriptors));
     }
-    Ok(net::sendmsg(raw, slices, &mut control, NO_SIGPIPE | SendFlags::DONTWAIT)?)
+    match net::sendmsg(raw, slices, &mut control, NO_SIGPIPE | SendFlags::DONTWAIT) {
+        // The buffer is too full for the descriptors, which go whole or not at all.
+        Err(Errno::MSGSIZE) if cfg!(target_vendor = "apple") => Err(Errno::AGAIN.into()),
+        result => result.map_err(send_failure),
+    }
 }
 
 /// Gives the count of bytes, and whether the system had to leave descriptors out.

@@ -21,9 +21,10 @@ pub(crate) type Raw = OwnedFd;
 
 pub(in crate::driver) const CONNECTION_RESET: i32 = Errno::CONNRESET.raw_os_error();
 
-/// Apple has a socket option instead.
+/// Apple heeds the flag since macOS 11. For earlier ones, `adopt` sets an option.
 #[cfg(target_vendor = "apple")]
-pub(in crate::driver) const NO_SIGPIPE: SendFlags = SendFlags::empty();
+pub(in crate::driver) const NO_SIGPIPE: SendFlags =
+    SendFlags::from_bits_retain(libc::MSG_NOSIGNAL as _);
 #[cfg(not(target_vendor = "apple"))]
 pub(in crate::driver) const NO_SIGPIPE: SendFlags = SendFlags::NOSIGNAL;
 
@@ -42,7 +43,11 @@ pub(crate) fn socket(domain: Domain, kind: Type) -> io::Result<Socket> {
 /// Prepares a socket that was made elsewhere.
 pub(crate) fn adopt(socket: Socket) -> io::Result<Socket> {
     #[cfg(target_vendor = "apple")]
-    socket.set_nosigpipe(true)?;
+    match socket.set_nosigpipe(true) {
+        // The peer has gone, which leaves no option to set, but perhaps bytes to read.
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {}
+        result => result?,
+    }
     socket.set_nonblocking(true)?;
     Ok(socket)
 }
@@ -130,11 +135,24 @@ pub(in crate::driver) fn receive(raw: &Raw, block: &mut BytesMut) -> io::Result<
 
 #[inline]
 pub(in crate::driver) fn send(raw: &Raw, bytes: &[u8]) -> io::Result<usize> {
-    Ok(net::send(raw, bytes, NO_SIGPIPE | SendFlags::DONTWAIT)?)
+    net::send(raw, bytes, NO_SIGPIPE | SendFlags::DONTWAIT).map_err(send_failure)
 }
 
 pub(in crate::driver) fn send_vectored(raw: &Raw, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-    Ok(net::sendmsg(raw, slices, &mut Default::default(), NO_SIGPIPE | SendFlags::DONTWAIT)?)
+    net::sendmsg(raw, slices, &mut Default::default(), NO_SIGPIPE | SendFlags::DONTWAIT)
+        .map_err(send_failure)
+}
+
+/// Gives the failure of a send on a stream the kind that it has on Linux.
+#[inline]
+fn send_failure(error: Errno) -> io::Error {
+    match error {
+        // The connection ended during the call.
+        Errno::PROTOTYPE if cfg!(target_vendor = "apple") => Errno::PIPE.into(),
+        // It passes, and no event will say when.
+        Errno::NOBUFS if cfg!(not(target_os = "linux")) => Errno::INTR.into(),
+        _ => error.into(),
+    }
 }
 
 pub(in crate::driver) fn shutdown(raw: &Raw) -> io::Result<()> {
