@@ -82,6 +82,7 @@ impl Drop for Server {
     }
 }
 
+#[cfg(unix)]
 fn assert_echoes(mut stream: &TcpStream) {
     let mut reply = [0; 4];
     stream.write_all(b"ping").unwrap();

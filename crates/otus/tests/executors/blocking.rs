@@ -7,7 +7,7 @@ use otus::{Executor, ThreadPool, time};
 
 use crate::fixtures::Log;
 use crate::support::{
-    MS, loopback, on_every_backend, on_every_context, pattern, read_to_end, with_peer,
+    MS, loopback, on_every_backend, on_every_context, pattern, read_to_end, skip, with_peer,
 };
 
 #[test]
@@ -57,6 +57,9 @@ fn a_read_that_times_out_loses_nothing() {
 
 #[test]
 fn writes_that_time_out_count_exactly_what_was_sent() {
+    if cfg!(windows) {
+        return skip("Windows lets no write follow a cancelled one");
+    }
     on_every_context(|ctx| {
         let ((stream, peer), block) = (with_peer(&ctx), pattern(1 << 20));
         let (mut view, mut sent) = (Blocking::new(&ctx, stream), Vec::new());

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use otus::Handle;
 use otus::net::TcpStream;
 
-use crate::support::{pattern, with_peer};
+use crate::support::{is_wine, pattern, with_peer};
 
 /// The first byte of a message is this plus its number; no other byte is as large.
 const MARK: u8 = 0x80;
@@ -115,17 +115,24 @@ impl Link {
         assert!(!is_drained || position == self.peer_sent, "read {position} of {}", self.peer_sent);
     }
 
-    pub(crate) fn check_output(&self) {
+    pub(crate) fn check_output(&self, is_drained: bool) {
+        // A close may reset the connection, which Wine 8 can show as a clean end.
+        let was_reset = self.was_reset || is_wine() && !is_drained;
         let mut pieces = self.peer_got.chunk_by(|_, &next| next < MARK).peekable();
         for (number, write) in self.writes.iter().enumerate() {
             let whole = message(number, write.len);
             let got = pieces.next_if(|piece| piece[0] == whole[0]).unwrap_or_default();
             assert!(whole.starts_with(got), "message {number} is damaged");
-            let may_be_lost = self.was_reset && pieces.peek().is_none();
+            let may_be_lost = was_reset && pieces.peek().is_none();
             let count = got.len();
+            // Windows cannot count the send that a cancel ends, so no other may follow it.
+            let has_failed = write.report.get().is_some_and(|outcome| outcome.error.is_some());
+            let is_torn = cfg!(windows) && has_failed && pieces.peek().is_none();
+            let uncounted = if is_torn { 64 * 1024 } else { 0 };
             match write.report.get().map(|outcome| outcome.moved.len()) {
                 Some(reported) => assert!(
-                    count == reported || count < reported && may_be_lost,
+                    (reported..=reported + uncounted).contains(&count)
+                        || count < reported && may_be_lost,
                     "message {number} reported {reported} bytes, and {count} came"
                 ),
                 None => assert!(

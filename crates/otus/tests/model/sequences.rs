@@ -285,6 +285,10 @@ impl World {
             self.handle.spawn(async move {
                 // A dropped write's error is reported here.
                 while let Err(error) = stream.shutdown().await {
+                    if cfg!(windows) && error.kind() == ErrorKind::BrokenPipe {
+                        // Nothing may follow a cancelled write there.
+                        return stream.close();
+                    }
                     assert!(is_faulty, "{error}");
                 }
             });
@@ -333,8 +337,9 @@ fn play(seed: u64, backend: Backend, local: bool, is_faulty: bool) {
     assert!(!world.held.iter_mut().any(Held::is_pending), "an operation outlived its context");
     for link in &mut world.links {
         link.peer_reads_to_end();
-        link.check_input(winds_down && !link.is_closed);
-        link.check_output();
+        let is_drained = winds_down && !link.is_closed;
+        link.check_input(is_drained);
+        link.check_output(is_drained);
     }
     let (made, dropped) = (world.made, world.dropped.clone());
     drop(world);

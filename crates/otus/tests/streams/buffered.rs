@@ -30,6 +30,9 @@ fn writes_are_held_until_a_flush_or_a_full_buffer_and_the_end_reads_as_zero() {
 
 #[test]
 fn a_cancelled_or_dropped_flush_neither_loses_nor_repeats_a_byte() {
+    if cfg!(windows) {
+        return skip("Windows lets no write follow a cancelled one");
+    }
     on_every_context(|ctx| {
         let (near, peer) = with_peer(&ctx);
         near.set_send_buffer_size(32 << 10).unwrap();

@@ -28,6 +28,9 @@ fn a_copy_moves_every_byte_and_leaves_its_destination_open() {
 
 #[test]
 fn a_cancelled_copy_reports_its_count_and_can_be_resumed() {
+    if cfg!(windows) {
+        return skip("Windows lets no write follow a cancelled one");
+    }
     on_every_context(|ctx| {
         let (to, peer) = with_peer(&ctx);
         to.set_send_buffer_size(32 << 10).unwrap();
