@@ -134,11 +134,18 @@ pub(crate) fn has_share() -> bool {
     get().spent.is_none_or(|spent| spent < SHARE)
 }
 
+/// Whether an operation that starts now need mind neither a scope nor its job's share.
+#[inline]
+pub(crate) fn is_unhindered() -> bool {
+    !in_scope() && has_share()
+}
+
 /// Counts a completed operation, or a refusal, against the running job.
 #[inline]
 pub(crate) fn spend() {
     let ambient = get();
-    set(Ambient { spent: ambient.spent.map(|spent| (spent + 1) % (SHARE + REFUSALS)), ..ambient });
+    let next = |spent| if spent + 1 == SHARE + REFUSALS { 0 } else { spent + 1 };
+    set(Ambient { spent: ambient.spent.map(next), ..ambient });
 }
 
 /// Sends the caller to the back of its queue.

@@ -6,7 +6,7 @@ macro_rules! operation {
         impl$(<$generic: $bound>)? Future for $name$(<$generic>)? {
             type Output = $output;
 
-            #[inline]
+            #[inline(always)]
             fn poll(self: std::pin::Pin<&mut Self>, $cx: &mut std::task::Context<'_>) -> std::task::Poll<$output> {
                 let $this = self.get_mut();
                 $poll

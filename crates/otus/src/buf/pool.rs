@@ -33,12 +33,19 @@ impl Pool {
     /// A block with at least `least` bytes of room, for a plain read to fill and split.
     #[inline]
     pub(crate) fn room(&mut self, least: usize) -> &mut BytesMut {
-        let spent = |block: &mut BytesMut| !block.try_reclaim(BLOCK) && block.capacity() < least;
-        if let Some(block) = self.current.take_if(spent) {
-            self.retire(block);
+        let suffices = |block: &mut BytesMut| block.try_reclaim(BLOCK) || block.capacity() >= least;
+        if !self.current.as_mut().is_some_and(suffices) {
+            self.replace_current();
         }
-        let block = self.current.take().unwrap_or_else(|| self.take());
-        self.current.insert(block)
+        self.current.as_mut().expect("it was just replaced")
+    }
+
+    #[inline(never)]
+    fn replace_current(&mut self) {
+        if let Some(spent) = self.current.take() {
+            self.retire(spent);
+        }
+        self.current = Some(self.take());
     }
 
     /// A whole, empty block.

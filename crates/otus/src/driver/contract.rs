@@ -29,9 +29,14 @@ pub(super) trait Contract {
     /// Takes on a new descriptor.
     fn attach(&self, state: &mut State) -> io::Result<()>;
 
-    /// Whether the first message is better sent by `start` than by a call, which will otherwise be
-    /// made.
-    fn performs_output(&self, _core: &Core, _state: &State) -> bool {
+    /// Whether `start` does nothing, because readiness is reported anyway.
+    fn watches_unasked(&self) -> bool {
+        false
+    }
+
+    /// Whether a plain buffer for a stream socket is better sent by `start` than by a call, which
+    /// will otherwise be made.
+    fn performs_sends(&self, _core: &Core) -> bool {
         false
     }
 

@@ -101,15 +101,6 @@ impl Engine {
         }
     }
 
-    /// Whether every send is tried as a call first.
-    #[inline]
-    pub(super) fn prefers_calls(&self) -> bool {
-        cfg_select! {
-            unix => matches!(self, Self::Reactor(_)),
-            _ => false,
-        }
-    }
-
     pub(super) fn features(&self) -> Vec<(&'static str, Option<String>)> {
         match self {
             #[cfg(target_os = "linux")]
@@ -163,7 +154,7 @@ fn demanded_by_environment() -> Option<io::Result<Backend>> {
 macro_rules! forward {
     ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
         impl Engine {$(
-            #[inline]
+            #[inline(always)]
             pub(super) fn $name(&self, $($argument: $type),*) -> $result {
                 match self {
                     #[cfg(target_os = "linux")]
@@ -180,7 +171,8 @@ macro_rules! forward {
 
 forward! {
     fn attach(state: &mut State) -> io::Result<()>;
-    fn performs_output(core: &Core, state: &State) -> bool;
+    fn watches_unasked() -> bool;
+    fn performs_sends(core: &Core) -> bool;
     fn start(descriptor: &Arc<Descriptor>, state: &mut State, side: Side) -> Result<(), NeedsRunner>;
     fn cancel(descriptor: &Arc<Descriptor>, state: &mut State, side: Side) -> Result<(), NeedsRunner>;
     fn detach(core: &Core, state: &mut State) -> bool;

@@ -67,6 +67,11 @@ impl<B: ReadBuf> Consumer for Append<B> {
         Some(Ok((self.taken, mem::take(&mut self.buffer))))
     }
 
+    #[inline]
+    fn is_one_step(&self) -> bool {
+        matches!(self.amount, Amount::Some)
+    }
+
     fn need(&self) -> usize {
         self.least.saturating_sub(self.taken)
     }

@@ -27,12 +27,17 @@ struct TakeChunk;
 impl Consumer for TakeChunk {
     type Output = io::Result<Option<Chunk>>;
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
-        match inbox.pop(usize::MAX) {
+        match inbox.pop_chunk() {
             Some(bytes) => Some(Ok(Some(bytes.into()))),
             None => inbox.end().map(|end| end.map(|()| None)),
         }
+    }
+
+    #[inline]
+    fn is_one_step(&self) -> bool {
+        true
     }
 
     fn fail(&mut self, error: io::Error) -> Self::Output {

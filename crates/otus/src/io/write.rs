@@ -34,16 +34,16 @@ impl<B: WriteBuf> WriteAll<B> {
 
 operation!(WriteAll<B: Contents> => BufResult<usize, B>, |this, cx| poll_buffer(&mut this.0, cx));
 
-#[inline]
+#[inline(always)]
 pub(crate) fn poll_buffer<B: Contents>(
     write: &mut Write,
     cx: &Context<'_>,
 ) -> Poll<BufResult<usize, B>> {
-    write.poll(cx).map(|outcome| {
-        let buffer = B::from_payload(outcome.message.into_payload());
-        match outcome.error {
-            None => Ok((outcome.sent, buffer)),
-            Some(error) => Err(BufError::new(error, outcome.sent, buffer)),
+    write.poll_plain(cx, |message, sent, error| {
+        let buffer = B::from_payload(message.into_payload());
+        match error {
+            None => Ok((sent, buffer)),
+            Some(error) => Err(BufError::new(error, sent, buffer)),
         }
     })
 }

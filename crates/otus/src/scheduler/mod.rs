@@ -12,6 +12,7 @@ mod entry;
 mod host;
 mod idle;
 mod lane;
+mod lease;
 mod loops;
 #[cfg(all(test, otus_loom))]
 mod models;
@@ -32,6 +33,7 @@ use std::time::Duration;
 
 pub(crate) use bell::Bell;
 pub(crate) use clock::{Clock, NEVER};
+pub(crate) use lease::Lease;
 pub(crate) use loops::{Limits, park_on};
 pub(crate) use tally::Count;
 pub(crate) use timers::{Alarm, AlarmKey};
@@ -119,6 +121,8 @@ pub(crate) struct Scheduler<P: Poller> {
     tasks: Tasks,
     /// Unfinished work, plus the credit that runners hold.
     work: AtomicUsize,
+    /// Live [`Lease`]s, plus those that runners hold ready.
+    leases: AtomicUsize,
     stop: AtomicU8,
     turn_requested: AtomicBool,
     hosted: AtomicBool,
@@ -145,6 +149,7 @@ impl<P: Poller> Scheduler<P> {
             timers: Timers::new(),
             tasks: Tasks::new(settings.panic_hook),
             work: AtomicUsize::new(0),
+            leases: AtomicUsize::new(0),
             stop: AtomicU8::new(RUNNING),
             hosted: AtomicBool::new(false),
             turn_requested: AtomicBool::new(false),

@@ -14,8 +14,10 @@ use crate::base::primitives::atomic::Ordering::{AcqRel, Relaxed};
 /// A batch ends after this many jobs, or about this many nanoseconds.
 const BATCH_JOBS: u32 = 1024;
 const BATCH_TIME: u64 = 1_000_000;
-/// Jobs between two readings of the clock.
-const STRIDE: u32 = 32;
+/// The same where a lane's requests wait for the tick, and a tick with none costs no system call.
+const SUBMITTING_BATCH_TIME: u64 = 50_000;
+/// The most jobs between two readings of the clock.
+const STRIDE: u32 = 64;
 /// A queue that grew past this many jobs gives the memory back when it is idle.
 const KEPT_CAPACITY: usize = 1 << 16;
 
@@ -28,6 +30,9 @@ pub(super) struct Runner<'a, P: Poller> {
     pub(super) takes_jobs: Cell<bool>,
     pub(super) busy: Cell<bool>,
     pub(super) credit: Cell<usize>,
+    pub(super) leases: Cell<usize>,
+    /// Jobs left before the next reading of the clock, and in the batch as of that reading.
+    countdown: Cell<u32>,
     batch_jobs: Cell<u32>,
     batch_ends: Cell<u64>,
 }
@@ -43,7 +48,9 @@ impl<'a, P: Poller> Runner<'a, P> {
             takes_jobs: Cell::new(false),
             busy: Cell::new(false),
             credit: Cell::new(0),
-            batch_jobs: Cell::new(0),
+            leases: Cell::new(0),
+            countdown: Cell::new(2),
+            batch_jobs: Cell::new(2),
             batch_ends: Cell::new(NEVER),
         })
     }
@@ -54,6 +61,12 @@ impl<'a, P: Poller> Runner<'a, P> {
             Some(jobs) => change(&mut jobs.borrow_mut()),
             None => self.lane.with_jobs(change),
         }
+    }
+
+    /// Whether no other thread ever runs this scheduler's jobs.
+    #[inline]
+    pub(super) fn is_sole(&self) -> bool {
+        self.private.is_some()
     }
 
     #[inline]
@@ -81,13 +94,18 @@ impl<'a, P: Poller> Runner<'a, P> {
             }
         }
 
-        if self.backlog() == 0 {
-            if !self.adopt_injected() {
-                return Ok(false);
+        let job = loop {
+            let next = match &self.private {
+                Some(jobs) => jobs.borrow_mut().pop_front(),
+                None if self.lane.len() == 0 => None,
+                None => self.lane.with_jobs(VecDeque::pop_front),
+            };
+            match next {
+                Some(job) => break job,
+                None if self.adopt_injected() => self.share_backlog(),
+                None => return Ok(false),
             }
-            self.share_backlog();
-        }
-        let Some(job) = self.with_jobs(VecDeque::pop_front) else { return Ok(false) };
+        };
         self.become_busy();
         let finished = Finished(self);
         self.lane.tally.add_alone(Count::Jobs, 1);
@@ -103,21 +121,26 @@ impl<'a, P: Poller> Runner<'a, P> {
     /// Counts a piece of user code towards the batch, and ticks if that ends it.
     #[inline]
     pub(super) fn count_step(&self) -> io::Result<()> {
-        let jobs = self.batch_jobs.get() + 1;
-        self.batch_jobs.set(jobs);
-        // The early readings catch slow jobs.
-        if jobs.is_multiple_of(STRIDE) || jobs.is_power_of_two() && jobs >= 4 {
-            self.tick_if_due()
-        } else {
-            Ok(())
-        }
+        self.countdown.set(self.countdown.get() - 1);
+        if self.countdown.get() == 0 { self.tick_if_due() } else { Ok(()) }
     }
 
+    #[inline(never)]
     fn tick_if_due(&self) -> io::Result<()> {
-        let now = self.scheduler.clock.real_now();
-        self.batch_ends.set(self.batch_ends.get().min(now + BATCH_TIME));
-        if self.batch_jobs.get() >= BATCH_JOBS || now >= self.batch_ends.get() {
+        let (now, jobs) = (self.scheduler.clock.real_now(), self.batch_jobs.get());
+        // The early readings are close together, to catch slow jobs.
+        self.countdown.set(jobs.min(STRIDE));
+        self.batch_jobs.set(jobs + self.countdown.get());
+        let submits = self.scheduler.poller.lanes_are_separate();
+        let ends = now + if submits { SUBMITTING_BATCH_TIME } else { BATCH_TIME };
+        self.batch_ends.set(self.batch_ends.get().min(ends));
+        let is_late = now >= self.batch_ends.get();
+        if is_late || jobs >= BATCH_JOBS {
             self.tick()?;
+        }
+        if is_late {
+            // Jobs are slow, so the next batch is timed from its start.
+            self.batch_ends.set(ends - now + self.scheduler.clock.real_now());
         }
         Ok(())
     }
@@ -140,7 +163,8 @@ impl<'a, P: Poller> Runner<'a, P> {
 
     /// The part of a tick that a sleep has not done already.
     fn start_batch(&self) -> io::Result<bool> {
-        self.batch_jobs.set(0);
+        self.countdown.set(2);
+        self.batch_jobs.set(2);
         self.batch_ends.set(NEVER);
         let found = self.scheduler.fire_timers() | self.adopt_injected() | self.patrol()?;
         self.share_backlog();
@@ -206,6 +230,7 @@ impl<P: Poller> Drop for Runner<'_, P> {
             self.lane.with_jobs(|storage| *storage = jobs.into_inner());
         }
         self.settle();
+        self.return_leases();
         self.release_lane();
         if self.scheduler.hosted.load(Relaxed) {
             self.scheduler.hand_to_host();

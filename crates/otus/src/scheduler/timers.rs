@@ -6,7 +6,7 @@ use std::task::{Poll, Waker};
 use smallvec::SmallVec;
 
 use super::wheel::Wheel;
-use super::{NEVER, Poller, Scheduler};
+use super::{Lease, NEVER, Poller, Scheduler};
 use crate::base::error::Abort;
 use crate::base::primitives::Lock;
 use crate::base::primitives::atomic::AtomicU64;
@@ -124,7 +124,7 @@ impl<P: Poller> Scheduler<P> {
 
 /// One wait for one deadline.
 pub(crate) struct Alarm<P: Poller> {
-    scheduler: Arc<Scheduler<P>>,
+    scheduler: Lease<P>,
     deadline: u64,
     key: Option<u32>,
     is_work: bool,
@@ -134,12 +134,12 @@ impl<P: Poller> Alarm<P> {
     /// A wait that keeps `run` from returning.
     #[inline]
     pub(crate) fn new(scheduler: &Arc<Scheduler<P>>, deadline: u64) -> Self {
-        Self { scheduler: scheduler.clone(), deadline, key: None, is_work: true }
+        Self { scheduler: Lease::new(scheduler), deadline, key: None, is_work: true }
     }
 
     /// A wait on behalf of an operation that counts as work itself.
     pub(crate) fn background(scheduler: &Arc<Scheduler<P>>, deadline: u64) -> Self {
-        Self { scheduler: scheduler.clone(), deadline, key: None, is_work: false }
+        Self { scheduler: Lease::new(scheduler), deadline, key: None, is_work: false }
     }
 
     pub(crate) fn scheduler(&self) -> &Arc<Scheduler<P>> {
@@ -159,7 +159,7 @@ impl<P: Poller> Alarm<P> {
 
     /// Only a runner ends the wait, even if the deadline has passed by the first poll.
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Result<(), Abort>> {
-        let scheduler = &*self.scheduler;
+        let scheduler = &**self.scheduler;
         let mut queue = scheduler.timers.queue.lock();
         let fresh = || Waiter { waker: None, outcome: None, is_work: self.is_work };
         let key = *self.key.get_or_insert_with(|| queue.wheel.insert(self.deadline, fresh()));

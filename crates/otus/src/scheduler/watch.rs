@@ -3,6 +3,7 @@
 //! It calls [`Watch::check`] before it starts, and [`Watch::poll`] whenever it is about to return
 //! `Pending`. Outside any scope, both are one test of a thread-local.
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
@@ -13,7 +14,8 @@ use crate::base::ambient::{self, Trigger};
 use crate::base::error::Abort;
 use crate::base::token::Listener;
 
-pub(crate) struct Watch<P: Poller>(Option<Box<Registrations<P>>>);
+/// Dropped by hand, so that the usual empty watch costs one inline test and no call.
+pub(crate) struct Watch<P: Poller>(ManuallyDrop<Option<Box<Registrations<P>>>>);
 
 struct Registrations<P: Poller> {
     alarm: Option<Alarm<P>>,
@@ -22,7 +24,7 @@ struct Registrations<P: Poller> {
 
 impl<P: Poller> Watch<P> {
     pub(crate) const fn new() -> Self {
-        Self(None)
+        Self(ManuallyDrop::new(None))
     }
 
     /// Fails if a scope has fired. Deadlines follow `scheduler`'s clock.
@@ -31,6 +33,7 @@ impl<P: Poller> Watch<P> {
         if ambient::in_scope() { Self::earliest_deadline(scheduler).map(drop) } else { Ok(()) }
     }
 
+    #[inline(never)]
     fn earliest_deadline(scheduler: &Scheduler<P>) -> Result<u64, Abort> {
         let (mut earliest, mut cancelled) = (NEVER, false);
         ambient::for_each_scope(|trigger| match trigger {
@@ -62,6 +65,7 @@ impl<P: Poller> Watch<P> {
         self.register(scheduler, waker).inspect_err(|_| self.clear())
     }
 
+    #[inline(never)]
     fn register(&mut self, scheduler: &Arc<Scheduler<P>>, waker: &Waker) -> Result<(), Abort> {
         let fresh = || Box::new(Registrations { alarm: None, listeners: SmallVec::new() });
         let Registrations { alarm, listeners } = &mut **self.0.get_or_insert_with(fresh);
@@ -92,6 +96,20 @@ impl<P: Poller> Watch<P> {
     /// Called when the operation ends.
     #[inline]
     pub(crate) fn clear(&mut self) {
-        self.0 = None;
+        if self.0.is_some() {
+            self.unregister();
+        }
+    }
+
+    #[inline(never)]
+    fn unregister(&mut self) {
+        *self.0 = None;
+    }
+}
+
+impl<P: Poller> Drop for Watch<P> {
+    #[inline]
+    fn drop(&mut self) {
+        self.clear();
     }
 }

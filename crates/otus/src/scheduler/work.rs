@@ -14,8 +14,16 @@ impl<P: Poller> Scheduler<P> {
     /// Counts an operation that has begun to wait.
     #[inline]
     pub(crate) fn work_started(&self) {
-        self.count(Count::WaitsStarted);
-        self.hold();
+        self.with_runner(|runner| match runner {
+            Some(runner) => {
+                runner.lane.tally.add_alone(Count::WaitsStarted, 1);
+                runner.work_started();
+            }
+            None => {
+                self.tally.add(Count::WaitsStarted, 1);
+                self.work.fetch_add(1, Relaxed);
+            }
+        });
     }
 
     /// Call this after waking whoever waited, so that the count never dips to zero in between.

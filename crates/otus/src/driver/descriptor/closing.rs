@@ -29,7 +29,8 @@ impl Descriptor {
     }
 
     /// Called when the last `Object` is gone.
-    pub(super) fn retire(self: &Arc<Self>) {
+    #[inline(never)]
+    pub(super) fn retire(self: Arc<Self>) {
         self.update(|state, _| {
             if state.phase == Phase::Open {
                 state.phase = Phase::Draining;

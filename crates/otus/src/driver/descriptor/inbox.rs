@@ -43,14 +43,19 @@ pub(crate) enum Item {
 }
 
 impl Inbox {
-    #[inline]
+    #[inline(always)]
     pub(in crate::driver) fn push(&mut self, bytes: Bytes) {
         self.len += bytes.len();
         if self.first.is_empty() {
             self.first = bytes;
         } else {
-            self.backlog.get_or_insert_default().push(bytes);
+            self.push_behind(bytes);
         }
+    }
+
+    #[inline(never)]
+    fn push_behind(&mut self, bytes: Bytes) {
+        self.backlog.get_or_insert_default().push(bytes);
     }
 
     /// Puts bytes back, ahead of all others.
@@ -79,6 +84,16 @@ impl Inbox {
         };
         self.len -= bytes.len();
         Some(bytes)
+    }
+
+    /// Like `pop` with no limit.
+    #[inline(always)]
+    pub(crate) fn pop_chunk(&mut self) -> Option<Bytes> {
+        if self.backlog.is_some() || self.len == 0 {
+            return self.pop(usize::MAX);
+        }
+        self.len = 0;
+        Some(mem::take(&mut self.first))
     }
 
     pub(crate) fn into_bytes(mut self) -> Vec<u8> {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use socket2::{SockAddr, Socket};
 
 use super::turns::Turns;
-use super::{CALLS_IN_A_ROW, Channel, Descriptor, Inbox, Item, Kind, Side, State, has_rung};
+use super::{CALLS_IN_A_ROW, Channel, Descriptor, Inbox, Item, Kind, Phase, Side, State, has_rung};
 use crate::base::error::Abort;
 use crate::buf::BLOCK;
 use crate::driver::wakeups::Wakeups;
@@ -41,6 +41,10 @@ pub(super) struct Reader {
 }
 
 impl Reader {
+    #[inline]
+    pub(super) fn new(waker: Option<Waker>) -> Self {
+        Self { waker, need: 1, aborted: None, was_served: false }
+    }
     #[inline]
     fn wake(&mut self, wakeups: &mut Wakeups) {
         if let Some(waker) = self.waker.take() {
@@ -92,14 +96,45 @@ impl State {
             && self.rare.is_none()
     }
 
+    /// Whether a read has the descriptor to itself, and is either new or woken and still wanted.
+    #[inline(always)]
+    pub(super) fn has_lone_reader(&mut self, is_queued: bool) -> bool {
+        let is_woken = |reader: &mut Reader| reader.waker.is_none() && reader.aborted.is_none();
+        let readers = &mut self.input.readers;
+        (if is_queued { readers.only().is_some_and(is_woken) } else { readers.is_empty() })
+            && self.phase == Phase::Open
+            // These have a flight to withdraw when their last reader leaves.
+            && !(cfg!(windows) && matches!(self.kind, Kind::Shared | Kind::Watched))
+    }
+
+    /// Returns whether the inbox has anything, after one call if that may help.
+    #[inline(always)]
+    pub(super) fn help_lone_reader(&mut self, descriptor: &Descriptor) -> bool {
+        self.input.inbox.satisfies(1)
+            || self.reader_can_help_itself() && {
+                descriptor.core.count(Count::SystemCalls);
+                self.try_receive(descriptor);
+                self.input.inbox.satisfies(1)
+            }
+    }
+
+    /// Whether the back end will report more input without being asked again.
+    #[inline(always)]
+    pub(super) fn expects_input(&self, descriptor: &Descriptor) -> bool {
+        let Channel { ready, flight, .. } = self.input.channel;
+        !ready && (flight.is_some() || descriptor.core.poller.engine.watches_unasked())
+    }
+
     #[inline(always)]
     pub(super) fn advance_input(&mut self, descriptor: &Arc<Descriptor>, wakeups: &mut Wakeups) {
         if let Some(reader) = self.input.readers.front_mut()
             && reader.waker.is_some()
         {
             let need = reader.need as usize;
-            if need == 1 && self.reader_can_help_itself() || self.fill(descriptor, need) {
-                self.input.readers.front_mut().into_iter().for_each(|reader| reader.wake(wakeups));
+            if (need == 1 && self.reader_can_help_itself() || self.fill(descriptor, need))
+                && let Some(reader) = self.input.readers.front_mut()
+            {
+                reader.wake(wakeups);
             }
         }
         #[cfg(windows)]
@@ -120,6 +155,7 @@ impl State {
         self.input.inbox.satisfies(need) || may_fetch && self.fetch(descriptor, need)
     }
 
+    #[inline(never)]
     fn fetch(&mut self, descriptor: &Arc<Descriptor>, need: usize) -> bool {
         for _ in 0..CALLS_IN_A_ROW {
             if let Some(rare) = &mut self.rare {
@@ -185,13 +221,20 @@ impl State {
     }
 
     /// Reports the result of a read from a stream. No bytes are its end.
-    #[inline]
+    #[inline(always)]
     pub(in crate::driver) fn received(&mut self, result: io::Result<Bytes>) {
-        let input = &mut self.input;
         match result {
-            Ok(bytes) if !bytes.is_empty() => input.inbox.push(bytes),
-            Ok(_) => input.inbox.finish(input.was_reset.then_some(sys::CONNECTION_RESET)),
-            Err(error) => match error.kind() {
+            Ok(bytes) if !bytes.is_empty() => self.input.inbox.push(bytes),
+            nothing => self.received_nothing(nothing.err()),
+        }
+    }
+
+    #[inline(never)]
+    fn received_nothing(&mut self, error: Option<io::Error>) {
+        let input = &mut self.input;
+        match error {
+            None => input.inbox.finish(input.was_reset.then_some(sys::CONNECTION_RESET)),
+            Some(error) => match error.kind() {
                 io::ErrorKind::WouldBlock => input.channel.ready = false,
                 io::ErrorKind::Interrupted => {}
                 _ => {

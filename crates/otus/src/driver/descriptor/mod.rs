@@ -2,7 +2,8 @@
 //! to being closed.
 //!
 //! Everything is behind one lock. Whoever changes the state, a future or a back end, does so in
-//! [`Descriptor::update`], which then takes whatever steps the new state allows.
+//! [`Descriptor::update`], which then takes whatever steps the new state allows. The exception is a
+//! lone read or write, which knows that no step follows.
 //!
 //! A read's buffer never leaves its future: the system fills the inbox, and the first reader helps
 //! itself. So dropping or cancelling a read loses nothing and waits for nothing. A write's buffer
@@ -48,7 +49,7 @@ use super::contract::NeedsRunner;
 use super::wakeups::Wakeups;
 use super::{Alarm, Core, sys};
 use crate::base::error::Abort;
-use crate::base::lock::Lock;
+use crate::base::lock::{Guard, Lock};
 use crate::scheduler::Count;
 use closing::Phase;
 use input::Input;
@@ -143,12 +144,18 @@ impl Descriptor {
     ) -> R {
         let mut state = self.state.lock();
         let result = change(&mut state, wakeups);
-        state.advance_output(self, wakeups);
-        state.advance_input(self, wakeups);
-        if state.phase != Phase::Open {
-            state.advance_closing(self, wakeups);
-        }
+        state.advance(self, wakeups);
         result
+    }
+
+    /// Turns a shortcut into an update, after a send that did not take everything.
+    #[cold]
+    fn carry_on(self: &Arc<Self>, mut state: Guard<'_, State>, sent: io::Result<usize>) {
+        let mut wakeups = Wakeups::default();
+        state.sent(sent, &mut wakeups);
+        state.advance(self, &mut wakeups);
+        drop(state);
+        wakeups.deliver(&self.core);
     }
 
     /// Takes, on a runner, the steps that were left to one.
@@ -183,6 +190,14 @@ impl Wake for Descriptor {
 }
 
 impl State {
+    #[inline(always)]
+    fn advance(&mut self, descriptor: &Arc<Descriptor>, wakeups: &mut Wakeups) {
+        self.advance_output(descriptor, wakeups);
+        self.advance_input(descriptor, wakeups);
+        if self.phase != Phase::Open {
+            self.advance_closing(descriptor, wakeups);
+        }
+    }
     /// Only a closed descriptor has none, and it has no operations either.
     #[inline]
     pub(super) fn raw(&self) -> &sys::Raw {
@@ -201,7 +216,7 @@ impl State {
         self.rare.get_or_insert_default()
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(&mut self, descriptor: &Arc<Descriptor>, side: Side) {
         if let Err(NeedsRunner) = descriptor.core.poller.engine.start(descriptor, self, side) {
             self.leave_to_runner(descriptor);

@@ -88,7 +88,9 @@ impl Object {
 
     /// Puts bytes back for the next read.
     pub(crate) fn unread(&self, bytes: Bytes) {
-        self.0.update(|state, _| state.input.inbox.unread(bytes));
+        if !bytes.is_empty() {
+            self.0.update(|state, _| state.input.inbox.unread(bytes));
+        }
     }
 
     /// Makes a call that does not block, while the number cannot be closed.

@@ -11,8 +11,9 @@ use socket2::SockAddr;
 
 use super::turns::Turns;
 use super::{
-    CALLS_IN_A_ROW, Channel, Descriptor, Kind, RETRY_PAUSE, Side, State, Transfer, has_rung,
+    CALLS_IN_A_ROW, Channel, Descriptor, Kind, Phase, RETRY_PAUSE, Side, State, Transfer, has_rung,
 };
+use crate::base::ambient;
 use crate::base::error::Abort;
 use crate::buf::Payload;
 use crate::driver::wakeups::Wakeups;
@@ -69,6 +70,12 @@ impl Message {
         }
     }
 
+    /// The bytes of a plain buffer that one call can take.
+    #[inline(always)]
+    pub(super) fn plain_bytes(&self) -> Option<&[u8]> {
+        self.payload()?.contiguous().filter(|bytes| (1..=MOST_PER_CALL).contains(&bytes.len()))
+    }
+
     #[inline]
     pub(super) fn is_completed_by(&self, sent: usize) -> bool {
         match self {
@@ -79,6 +86,7 @@ impl Message {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn into_payload(self) -> Payload {
         match self {
             Self::Some(payload) | Self::All(payload) => payload,
@@ -88,6 +96,11 @@ impl Message {
 }
 
 impl Entry {
+    #[inline(always)]
+    pub(super) fn new(message: Message, waker: Option<Waker>) -> Self {
+        let has_handler = ambient::has_handler();
+        Self { message, sent: 0, error: None, waker, status: Status::Wanted, has_handler }
+    }
     #[inline]
     fn is_complete(&self) -> bool {
         self.message.is_completed_by(self.sent)
@@ -95,7 +108,7 @@ impl Entry {
 }
 
 impl Output {
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, entry: Entry) -> u32 {
         let ticket = self.entries.push(entry);
         self.active.get_or_insert(ticket);
@@ -195,30 +208,17 @@ impl State {
         }
     }
 
-    /// Tries a plain buffer that has nothing ahead of it, which then need not enter the queue at all.
-    #[inline]
-    pub(super) fn send_at_once(
-        &mut self,
-        descriptor: &Descriptor,
-        message: &Message,
-        allowed: bool,
-    ) -> Option<io::Result<usize>> {
-        let core = &descriptor.core;
-        let is_clear = allowed
-            && core.poller.engine.prefers_calls()
+    /// Whether a message for this stream socket would have nothing ahead of it or in its way.
+    #[inline(always)]
+    pub(super) fn is_clear_to_send(&self) -> bool {
+        self.output.entries.is_empty()
             && self.output.channel.ready
-            && self.kind == Kind::TcpStream
+            && self.phase == Phase::Open
+            && self.kind.is_stream_socket()
             && self.rare.is_none()
-            && self.output.entries.front_mut().is_none();
-        let bytes = message
-            .payload()
-            .filter(|_| is_clear)?
-            .contiguous()
-            .filter(|bytes| (1..=MOST_PER_CALL).contains(&bytes.len()))?;
-        core.count(Count::SystemCalls);
-        Some(sys::send(self.raw(), bytes))
     }
 
+    #[inline(never)]
     fn pump(&mut self, descriptor: &Arc<Descriptor>, wakeups: &mut Wakeups) {
         let mut calls = 0;
         while let Some(ticket) = self.output.active {
@@ -243,7 +243,9 @@ impl State {
             {
                 self.conclude(ticket, Some(error), wakeups);
             } else if !self.may_try(ticket)
-                || descriptor.core.poller.engine.performs_output(&descriptor.core, self)
+                || self.kind.is_stream_socket()
+                    && self.output.unsent().is_some()
+                    && descriptor.core.poller.engine.performs_sends(&descriptor.core)
             {
                 return self.start(descriptor, Side::Output);
             } else if calls == CALLS_IN_A_ROW {
@@ -327,8 +329,22 @@ impl State {
     }
 
     /// Reports the result of a call for the first message, whose flight has ended.
-    #[inline]
+    #[inline(always)]
     pub(in crate::driver) fn sent(&mut self, result: io::Result<usize>, wakeups: &mut Wakeups) {
+        if let Ok(count) = result
+            && let Some(entry) = self.output.entries.only()
+            && entry.status == Status::Wanted
+            && entry.message.payload().is_some_and(|payload| payload.len() == count)
+        {
+            (entry.sent, entry.status, self.output.active) = (count, Status::Done, None);
+            entry.waker.take().into_iter().for_each(|waker| wakeups.wake(waker));
+            return wakeups.finish_work();
+        }
+        self.sent_in_turn(result, wakeups);
+    }
+
+    #[inline(never)]
+    fn sent_in_turn(&mut self, result: io::Result<usize>, wakeups: &mut Wakeups) {
         let ticket = self.output.active.expect("a message stays active during its flight");
         let entry = self.output.entries.member(ticket);
         match result {

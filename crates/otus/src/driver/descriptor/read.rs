@@ -1,7 +1,7 @@
 //! The future behind every read, receive and accept.
 
-use std::io;
 use std::task::{Context, Poll};
+use std::{io, mem};
 
 use bytes::Bytes;
 
@@ -22,6 +22,12 @@ pub(crate) trait Consumer {
     /// How many more bytes it waits for. With none, it waits only for its turn.
     fn need(&self) -> usize {
         1
+    }
+
+    /// Whether `take` gives the result as soon as the inbox has anything, and until then does
+    /// nothing.
+    fn is_one_step(&self) -> bool {
+        false
     }
 
     /// Whether `take` has left something for `digest`, which is then called, and `take` again.
@@ -76,8 +82,41 @@ impl<C: Consumer> Read<C> {
         }
     }
 
-    #[inline]
+    /// Takes a shortcut if this is a descriptor's only read, as most are: there is nobody to wake,
+    /// and nothing for the descriptor to do next.
+    #[inline(always)]
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
+        if self.consumer.is_one_step()
+            && (self.queued || ambient::is_unhindered())
+            && let Some(object) = &self.object
+            && let descriptor = object.descriptor()
+            && let mut state = descriptor.state.lock()
+            && state.has_lone_reader(self.queued)
+            && (self.queued || object.epoch() == self.number)
+        {
+            if state.help_lone_reader(descriptor) {
+                if let Some(output) = self.consumer.take(&mut state.input.inbox) {
+                    if mem::take(&mut self.queued) {
+                        // It has no waker.
+                        mem::forget(state.input.readers.take_only());
+                    }
+                    drop(state);
+                    ambient::spend();
+                    self.finish();
+                    return Poll::Ready(output);
+                }
+            } else if !self.queued && state.expects_input(descriptor) {
+                self.number = state.input.readers.push(Reader::new(Some(cx.waker().clone())));
+                self.queued = true;
+                descriptor.core.work_started();
+                return Poll::Pending;
+            }
+        }
+        self.poll_in_turn(cx)
+    }
+
+    #[inline(never)]
+    fn poll_in_turn(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
         let mut step = self.step(cx);
         for _ in 0..CALLS_IN_A_ROW {
             let Step::Digest = step else { break };
@@ -122,12 +161,7 @@ impl<C: Consumer> Read<C> {
                 if let Err(cause) = descriptor.admits(state, *number) {
                     return Step::Aborted(cause);
                 }
-                *number = state.input.readers.push(Reader {
-                    waker: None,
-                    need: 1,
-                    aborted: None,
-                    was_served: false,
-                });
+                *number = state.input.readers.push(Reader::new(None));
                 *queued = true;
             }
             let Reader { aborted, was_served, .. } = *state.input.readers.member(*number);
@@ -164,15 +198,21 @@ impl<C: Consumer> Read<C> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self) {
         self.watch.clear();
         self.object = None;
     }
 
+    #[cold]
+    fn abandon(&mut self) {
+        let taken = self.consumer.give_back();
+        self.leave(taken);
+    }
+
     fn leave(&mut self, unread: Bytes) {
         if let Some(object) = &self.object
-            && std::mem::take(&mut self.queued)
+            && mem::take(&mut self.queued)
         {
             object.descriptor().update(|state, wakeups| {
                 state.input.inbox.unread(unread);
@@ -186,8 +226,7 @@ impl<C: Consumer> Drop for Read<C> {
     #[inline]
     fn drop(&mut self) {
         if self.queued {
-            let taken = self.consumer.give_back();
-            self.leave(taken);
+            self.abandon();
         }
     }
 }

@@ -19,11 +19,33 @@ impl<T> Default for Turns<T> {
 
 impl<T> Turns<T> {
     #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.front.is_none()
+    }
+
+    /// The member, if there is just one.
+    #[inline]
+    pub(super) fn only(&mut self) -> Option<&mut T> {
+        self.front.as_mut().filter(|_| self.rest.as_ref().is_none_or(|rest| rest.is_empty()))
+    }
+
+    /// Removes what `only` gave.
+    #[inline]
+    pub(super) fn take_only(&mut self) -> T {
+        self.front.take().expect("there is one member")
+    }
+
+    #[inline(always)]
     pub(super) fn push(&mut self, member: T) -> u32 {
-        if self.front.is_none() {
-            self.front = Some(member);
-            return self.front_ticket;
+        if self.front.is_some() {
+            return self.push_behind(member);
         }
+        self.front = Some(member);
+        self.front_ticket
+    }
+
+    #[inline(never)]
+    fn push_behind(&mut self, member: T) -> u32 {
         let rest = self.rest.get_or_insert_default();
         rest.push_back(Some(member));
         self.front_ticket.wrapping_add(rest.len() as u32)

@@ -114,6 +114,11 @@ impl Contract for Reactor {
     }
 
     #[inline]
+    fn watches_unasked(&self) -> bool {
+        self.backend != Backend::Poll
+    }
+
+    #[inline]
     fn start(&self, _: &Arc<Descriptor>, state: &mut State, side: Side) -> Result<(), NeedsRunner> {
         self.selector.want(state.raw(), state.key, side);
         Ok(())

@@ -89,18 +89,16 @@ impl Contract for Uring {
     }
 
     #[inline]
-    fn performs_output(&self, core: &Core, state: &State) -> bool {
-        state.kind.is_stream_socket()
-            && state.output.unsent().is_some()
-            && core.with_own_lane(|lane| {
-                // A lone send has nothing to share a system call with, and saves a turn by going directly.
-                lane.is_some_and(|(_, lane)| {
-                    !lane.ring().take_first_of_batch() || core.has_backlog_here()
-                })
+    fn performs_sends(&self, core: &Core) -> bool {
+        core.with_own_lane(|lane| {
+            // A lone send has nothing to share a system call with, and saves a turn by going directly.
+            lane.is_some_and(|(_, lane)| {
+                !lane.ring().take_first_of_batch() || core.has_backlog_here()
             })
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(
         &self,
         descriptor: &Arc<Descriptor>,
@@ -111,7 +109,8 @@ impl Contract for Uring {
             let (index, lane) = lane.ok_or(NeedsRunner)?;
             let (ring, fd) = (lane.ring(), Fd(state.raw().as_raw_fd()));
             let poll = |events: PollFlags| opcode::PollAdd::new(fd, events.bits().into());
-            let (request, entry) = match (side, state.output.unsent()) {
+            let unsent = if side == Side::Output { state.output.unsent() } else { None };
+            let (request, entry) = match (side, unsent) {
                 (Side::Input, _) if state.kind.receives_only_bytes() && ring.has_buffers() => {
                     (Request::Receive, opcode::RecvMulti::new(fd, Buffers::GROUP).build())
                 }
@@ -234,7 +233,7 @@ fn reap(mut completions: ring::Completions<'_>, core: &Core, lane: &Lane) -> boo
     true
 }
 
-#[inline]
+#[inline(always)]
 fn complete(
     descriptor: &Arc<Descriptor>,
     request: Request,
@@ -244,7 +243,10 @@ fn complete(
 ) {
     let result =
         usize::try_from(entry.result()).map_err(|_| Errno::from_raw_os_error(-entry.result()));
-    let bytes = buffers.as_mut().and_then(|buffers| buffers.take(entry));
+    let bytes = buffers
+        .as_mut()
+        .filter(|_| request == Request::Receive)
+        .and_then(|buffers| buffers.take(entry));
     descriptor.update_into(wakeups, |state, wakeups| {
         let channel = state.channel(request.side());
         if !cqueue::more(entry.flags()) {

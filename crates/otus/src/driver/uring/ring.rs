@@ -5,12 +5,12 @@
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
-use std::{array, mem};
 use std::{io, ptr};
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
@@ -33,6 +33,7 @@ const IGNORED: u64 = 0;
 const DOORBELL: u64 = 1;
 
 const COMPLETIONS_PER_ENTRY: u32 = 16;
+const LOOK_AHEAD: usize = 8;
 const FEWEST_ENTRIES: u32 = 8;
 /// How soon a backlog that the kernel refused is offered again.
 const RETRY: Duration = Duration::from_millis(1);
@@ -177,9 +178,14 @@ impl Ring {
     fn push(&self, backlog: &mut Guard<'_, VecDeque<squeue::Entry>>, entry: squeue::Entry) {
         // SAFETY: the guard shows that the lock is held, and `launch` covers the entry's memory.
         if !backlog.is_empty() || unsafe { self.uring.submission_shared().push(&entry) }.is_err() {
-            backlog.push_back(entry);
-            self.clear_backlog(backlog);
+            self.push_behind(backlog, entry);
         }
+    }
+
+    #[cold]
+    fn push_behind(&self, backlog: &mut Guard<'_, VecDeque<squeue::Entry>>, entry: squeue::Entry) {
+        backlog.push_back(entry);
+        self.clear_backlog(backlog);
     }
 
     #[cold]
@@ -295,13 +301,12 @@ fn set_up(config: &Config) -> io::Result<IoUring> {
     }
 }
 
-/// Reads a few completions ahead, so that their descriptors reach the cache in time.
-fn prefetching(mut queue: cqueue::CompletionQueue<'_>) -> impl Iterator<Item = cqueue::Entry> {
-    let mut fetch = move || {
-        queue.next().inspect(|entry| prefetch(entry.user_data() as usize, size_of::<Descriptor>()))
-    };
-    let mut ahead: [_; 4] = array::from_fn(|_| fetch());
-    (0..ahead.len()).cycle().map_while(move |place| mem::replace(&mut ahead[place], fetch()))
+/// Reads a completion ahead of its turn, so that its descriptor reaches the cache in time.
+#[inline]
+fn look_ahead(cursor: &mut cqueue::CompletionQueue<'_>) {
+    if let Some(entry) = cursor.next() {
+        prefetch(entry.user_data() as usize, size_of::<Descriptor>());
+    }
 }
 
 /// The right to reap a ring.
@@ -345,8 +350,14 @@ impl Completions<'_> {
     ) -> Vec<Landing> {
         let (ring, mut landings) = (self.ring, Vec::new());
         let mut landed = ring.landed.load(Relaxed);
-        // SAFETY: the guard gives this thread the completion queue.
-        for entry in prefetching(unsafe { ring.uring.completion_shared() }) {
+        // SAFETY: the guard gives this thread the completion queue. The first cursor only reads: it
+        // is never dropped, so it frees no entry.
+        let (mut ahead, queue) = unsafe {
+            (ManuallyDrop::new(ring.uring.completion_shared()), ring.uring.completion_shared())
+        };
+        (0..LOOK_AHEAD).for_each(|_| look_ahead(&mut ahead));
+        for entry in queue {
+            look_ahead(&mut ahead);
             let is_last = !cqueue::more(entry.flags());
             match entry.user_data() {
                 DOORBELL if is_last => ring.watch_doorbell(),

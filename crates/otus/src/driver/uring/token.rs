@@ -61,8 +61,12 @@ impl Token {
         is_last: bool,
         body: impl FnOnce(&Arc<Descriptor>, Request),
     ) {
-        let request = [Request::Receive, Request::Readable, Request::Send, Request::Writable]
-            [(value & TAG) as usize];
+        let request = match value & TAG {
+            0 => Request::Receive,
+            1 => Request::Readable,
+            2 => Request::Send,
+            _ => Request::Writable,
+        };
         // SAFETY: the token still owns its reference.
         let descriptor = ManuallyDrop::new(unsafe {
             Arc::from_raw(ptr::with_exposed_provenance((value & !TAG) as usize))

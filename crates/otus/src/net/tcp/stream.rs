@@ -32,6 +32,7 @@ impl TcpStream {
 
     /// Takes the connection out of the context, in blocking mode, with the bytes that were read
     /// ahead from it. The call closes it for every clone; a dropped write is finished first.
+    /// Finish or drop its reads beforehand: bytes that a waiting read holds are not returned.
     ///
     /// A cancel or a drop closes the connection.
     pub fn into_std(self) -> IntoStdStream {

@@ -83,6 +83,8 @@ struct Actions {
     take_result: unsafe fn(Pointer, Option<NonNull<()>>),
     free: unsafe fn(Pointer),
     holds_this_thread: unsafe fn(Pointer) -> bool,
+    /// Whether this thread is the only one that runs the task.
+    runs_only_here: unsafe fn(Pointer) -> bool,
 }
 
 /// Starts a task. A handler's task gives no join handle.
@@ -133,17 +135,27 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         free: Self::free,
         // SAFETY: as for the functions below.
         holds_this_thread: |task| unsafe { task.cast::<Self>().as_ref() }.home.holds_this_thread(),
+        runs_only_here: |task| {
+            // SAFETY: as above.
+            let scheduler = unsafe { task.cast::<Self>().as_ref() }.own_scheduler();
+            entry::with_runner_of(scheduler, |runner| runner.is_some_and(|runner| runner.is_sole()))
+        },
     };
+
+    /// The scheduler whose queues take the task's jobs directly, or null.
+    #[inline]
+    fn own_scheduler(&self) -> *const Scheduler<H::Poller> {
+        self.home.scheduler().filter(|_| H::IS_SCHEDULER).map_or(std::ptr::null(), Arc::as_ptr)
+    }
 
     #[inline]
     unsafe fn schedule(task: Pointer) {
         // SAFETY: used only while the job's reference, or the one added below, is held.
         let cell = unsafe { task.cast::<Self>().as_ref() };
         let step = Step(ManuallyDrop::new(Reference(task)));
-        let job = Job::new(move || step.run());
-        let scheduler =
-            cell.home.scheduler().filter(|_| H::IS_SCHEDULER).map_or(std::ptr::null(), Arc::as_ptr);
-        entry::with_runner_of(scheduler, |runner| match runner {
+        // SAFETY: the cell has this type.
+        let job = Job::new(move || unsafe { Self::step(step.into_task(), false) });
+        entry::with_runner_of(cell.own_scheduler(), |runner| match runner {
             Some(runner) => runner.push(job),
             None => {
                 // Another thread may finish the task while `execute` is still using its home.
@@ -321,17 +333,12 @@ impl Reference {
         unsafe { self.0.as_ref() }
     }
 
-    #[inline]
-    fn step(self, cancel: bool) {
+    /// Drops the future here, or leaves that to the thread that is polling it.
+    pub(super) fn abort(self) {
         let this = ManuallyDrop::new(self);
         let step = this.header().actions.step;
         // SAFETY: the reference is handed over.
-        unsafe { step(this.0, cancel) }
-    }
-
-    /// Drops the future here, or leaves that to the thread that is polling it.
-    pub(super) fn abort(self) {
-        self.step(true);
+        unsafe { step(this.0, true) }
     }
 }
 
@@ -350,8 +357,8 @@ struct Step(ManuallyDrop<Reference>);
 
 impl Step {
     #[inline]
-    fn run(self) {
-        Reference(ManuallyDrop::new(self).0.0).step(false);
+    fn into_task(self) -> Pointer {
+        ManuallyDrop::new(self).0.0
     }
 }
 
@@ -449,7 +456,12 @@ impl<T> Join<T> {
 impl<T> Drop for Join<T> {
     #[inline]
     fn drop(&mut self) {
-        if self.header().state.load().is_awaited() {
+        let Header { actions, state, .. } = self.header();
+        // SAFETY: the handle holds a reference.
+        if unsafe { (actions.runs_only_here)(self.task) } && state.detach_unstarted() {
+            return;
+        }
+        if state.load().is_awaited() {
             let joiner = self.header().joiner.lock().take();
             drop(joiner);
         }

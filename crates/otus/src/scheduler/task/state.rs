@@ -185,6 +185,17 @@ impl State {
         Snapshot(self.0.fetch_or(AWAITED, AcqRel))
     }
 
+    /// Like `detach`, for the only thread that can run the task's job. Returns false unless that job
+    /// is the first, which leaves nobody to race with.
+    #[inline]
+    pub(super) fn detach_unstarted(&self) -> bool {
+        let is_unstarted = self.load().0 == SCHEDULED + JOINABLE + 2 * REFERENCE;
+        if is_unstarted {
+            self.0.store(SCHEDULED + REFERENCE, Relaxed);
+        }
+        is_unstarted
+    }
+
     /// Gives up the join handle. Unless the task is done, its reference goes too.
     #[inline]
     pub(super) fn detach(&self) -> Next {
