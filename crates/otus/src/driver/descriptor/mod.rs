@@ -198,6 +198,7 @@ impl State {
             self.advance_closing(descriptor, wakeups);
         }
     }
+
     /// Only a closed descriptor has none, and it has no operations either.
     #[inline]
     pub(super) fn raw(&self) -> &sys::Raw {

@@ -101,6 +101,7 @@ impl Entry {
         let has_handler = ambient::has_handler();
         Self { message, sent: 0, error: None, waker, status: Status::Wanted, has_handler }
     }
+
     #[inline]
     fn is_complete(&self) -> bool {
         self.message.is_completed_by(self.sent)

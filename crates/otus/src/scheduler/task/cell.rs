@@ -54,9 +54,20 @@ pub(crate) struct Options {
 struct Header {
     state: State,
     actions: &'static Actions,
-    joiner: Lock<Option<Waker>>,
+    joiner: UnsafeCell<Option<Waker>>,
+    /// Apart from what it guards, so that it shares a word with the fields below.
+    joiner_lock: Lock<()>,
     key: UnsafeCell<u32>,
     options: Options,
+}
+
+impl Header {
+    /// The caller wakes or drops what it gets, outside the lock.
+    fn replace_joiner(&self, joiner: Option<Waker>) -> Option<Waker> {
+        let _guard = self.joiner_lock.lock();
+        // SAFETY: the lock is held.
+        unsafe { self.joiner.get().replace(joiner) }
+    }
 }
 
 #[repr(C)]
@@ -109,7 +120,8 @@ pub(crate) unsafe fn spawn_unchecked<F: Future + 'static, H: Home>(
     let header = Header {
         state: State::new(!options.is_handler),
         actions: &Cell::<F, H>::ACTIONS,
-        joiner: Lock::new(None),
+        joiner: UnsafeCell::new(None),
+        joiner_lock: Lock::new(()),
         key: UnsafeCell::new(0),
         options,
     };
@@ -260,8 +272,7 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
             // SAFETY: with no join handle, the result is this thread's.
             unsafe { self.discard_result() };
         } else if state.is_awaited() {
-            let joiner = self.header.joiner.lock().take();
-            joiner.into_iter().for_each(Waker::wake);
+            self.header.replace_joiner(None).into_iter().for_each(Waker::wake);
         }
         drop(superseded);
     }
@@ -439,9 +450,7 @@ impl<T> Join<T> {
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Result<T, TaskError>> {
         let header = self.header();
         if !self.is_finished() {
-            let waker = waker.clone();
-            let replaced = header.joiner.lock().replace(waker);
-            drop(replaced);
+            drop(header.replace_joiner(Some(waker.clone())));
             if !header.state.mark_awaited().is_done() {
                 return Poll::Pending;
             }
@@ -462,8 +471,7 @@ impl<T> Drop for Join<T> {
             return;
         }
         if state.load().is_awaited() {
-            let joiner = self.header().joiner.lock().take();
-            drop(joiner);
+            drop(self.header().replace_joiner(None));
         }
         // SAFETY: `detach` decides what becomes of the handle's reference.
         unsafe { proceed(self.task, self.header().state.detach()) }
