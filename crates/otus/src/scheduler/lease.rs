@@ -71,7 +71,13 @@ impl<P: Poller> Drop for Lease<P> {
     fn drop(&mut self) {
         let scheduler = Arc::as_ptr(&self.0);
         entry::with_runner_of(scheduler, |runner| match runner {
-            Some(runner) => runner.leases.set(runner.leases.get() + 1),
+            Some(runner) => {
+                // Leases made on other threads would otherwise pile up here until the count overflows.
+                if runner.leases.get() > 2 * BULK {
+                    runner.return_leases();
+                }
+                runner.leases.set(runner.leases.get() + 1);
+            }
             // SAFETY: this lease was drawn.
             None => unsafe { give_back(scheduler, 1) },
         });
@@ -79,6 +85,7 @@ impl<P: Poller> Drop for Lease<P> {
 }
 
 impl<P: Poller> Runner<'_, P> {
+    #[cold]
     pub(super) fn return_leases(&self) {
         if let count @ 1.. = self.leases.take() {
             // SAFETY: each was drawn in bulk or by a lease that is gone.

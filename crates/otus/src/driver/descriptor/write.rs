@@ -4,20 +4,29 @@ use std::io;
 use std::task::{Context, Poll, Waker};
 
 use super::output::{Entry, Status};
-use super::{Message, Object, Side};
+use super::{Message, Object, Side, State, Wakeups};
 use crate::base::ambient;
 use crate::base::error::Abort;
 use crate::driver::{Watch, sys};
 use crate::scheduler::Count;
+
+const COMPLETED: &str = "an operation was polled after it completed";
 
 pub(crate) struct Write {
     /// `None` once finished.
     object: Option<Object>,
     /// `None` once it is in the descriptor's queue.
     message: Option<Message>,
-    /// The ticket once queued; before that, the epoch at which the write was made.
-    number: u32,
+    place: Place,
     watch: Watch,
+}
+
+/// Changes under the descriptor's lock, before any waker is called, so a waker's panic leaves it true.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Outside { epoch: u32 },
+    Queued { ticket: u32 },
+    Collected,
 }
 
 /// A message, back from the queue.
@@ -36,8 +45,8 @@ impl Outcome {
 impl Write {
     #[inline]
     pub(crate) fn new(object: &Object, message: Message) -> Self {
-        let (number, object) = (object.epoch(), Some(object.clone()));
-        Self { object, message: Some(message), number, watch: Watch::new() }
+        let (place, object) = (Place::Outside { epoch: object.epoch() }, Some(object.clone()));
+        Self { object, message: Some(message), place, watch: Watch::new() }
     }
 
     #[inline]
@@ -59,7 +68,7 @@ impl Write {
             let descriptor = object.descriptor();
             let core = &descriptor.core;
             let mut state = descriptor.state.lock();
-            if self.message.is_none() {
+            if let Place::Queued { .. } = self.place {
                 let is_sent = |entry: &mut Entry| {
                     entry.status == Status::Done && entry.error.is_none() && entry.waker.is_none()
                 };
@@ -72,7 +81,7 @@ impl Write {
             } else if let Some(bytes) = self.message.as_ref().and_then(Message::plain_bytes)
                 && ambient::is_unhindered()
                 && state.is_clear_to_send()
-                && object.epoch() == self.number
+                && self.place == (Place::Outside { epoch: object.epoch() })
             {
                 let length = bytes.len();
                 let attempt = (!core.poller.engine.performs_sends(core)).then(|| {
@@ -86,7 +95,8 @@ impl Write {
                     return Poll::Ready(unpack(message, length, None));
                 }
                 let waker = attempt.is_none().then(|| cx.waker().clone());
-                self.number = state.output.push(Entry::new(message, waker));
+                self.place =
+                    Place::Queued { ticket: state.output.push(Entry::new(message, waker)) };
                 core.work_started();
                 match attempt {
                     None => {
@@ -103,100 +113,100 @@ impl Write {
     #[inline(always)]
     fn finish(&mut self) {
         ambient::spend();
+        self.place = Place::Collected;
         self.watch.clear();
         self.object = None;
     }
 
     #[inline(never)]
     fn poll_in_turn(&mut self, cx: &Context<'_>) -> Poll<Outcome> {
-        // Put back only while the ticket is good, which a waker's panic must not leave in doubt.
-        let object = self.object.take().expect("an operation was polled after it completed");
-        let poll = self.step(&object, cx);
-        self.object = poll.is_pending().then_some(object);
-        poll
-    }
-
-    fn step(&mut self, object: &Object, cx: &Context<'_>) -> Poll<Outcome> {
-        if self.message.is_some() && !ambient::has_share() {
+        let Self { object, message, place, watch } = self;
+        let object = object.as_ref().expect(COMPLETED);
+        if message.is_some() && !ambient::has_share() {
             // It takes its place in the queue even though its job must let others run.
             if Watch::check(object.core()).is_ok()
-                && object.epoch() == self.number
+                && *place == (Place::Outside { epoch: object.epoch() })
                 && object.is_open()
-                && let Some(message) = self.message.take()
-                && let Some(refused) = start(object, &mut self.number, message, None)
+                && let Some(message) = message.take()
+                && let Some(refused) = place.enter(object, message, None)
             {
                 return Poll::Ready(refused);
             }
             return ambient::give_way(cx);
         }
-        let outcome = match self.message.take() {
-            Some(message) => start(object, &mut self.number, message, Some(cx.waker())),
-            None => collect(object, self.number, None, cx.waker()),
+        let outcome = match message.take() {
+            Some(message) => place.enter(object, message, Some(cx.waker())),
+            None => place.check(object, None, cx.waker()),
         };
         let outcome = outcome.or_else(|| {
-            let cause = self.watch.poll(object.core(), cx.waker()).err()?;
-            collect(object, self.number, Some(cause), cx.waker())
+            let cause = watch.poll(object.core(), cx.waker()).err()?;
+            place.check(object, Some(cause), cx.waker())
         });
         outcome.map_or(Poll::Pending, Poll::Ready)
     }
+}
 
-    #[cold]
-    fn abandon(&self, object: &Object) {
-        object.descriptor().update(|state, wakeups| state.abandon(self.number, wakeups));
+impl Place {
+    /// Queues the message. Without a waker it takes no result.
+    fn enter(
+        &mut self,
+        object: &Object,
+        message: Message,
+        waker: Option<&Waker>,
+    ) -> Option<Outcome> {
+        let Self::Outside { epoch } = *self else { panic!("{COMPLETED}") };
+        let descriptor = object.descriptor();
+        let unfired = Watch::check(&descriptor.core);
+        descriptor.update(|state, wakeups| {
+            if let Err(cause) = unfired.and_then(|()| descriptor.admits(state, epoch)) {
+                return Some(Outcome { message, sent: 0, error: Some(cause.into()) });
+            }
+            descriptor.core.work_started();
+            let ticket = state.output.push(Entry::new(message, None));
+            *self = Self::Queued { ticket };
+            state.advance_output(descriptor, wakeups);
+            self.collect(state, ticket, waker?, wakeups)
+        })
     }
-}
 
-/// Queues the message, and replaces `number` with its ticket. Without a waker it takes no result.
-fn start(
-    object: &Object,
-    number: &mut u32,
-    message: Message,
-    waker: Option<&Waker>,
-) -> Option<Outcome> {
-    let descriptor = object.descriptor();
-    let unfired = Watch::check(&descriptor.core);
-    descriptor.update(|state, wakeups| {
-        if let Err(cause) = unfired.and_then(|()| descriptor.admits(state, *number)) {
-            return Some(Outcome { message, sent: 0, error: Some(cause.into()) });
-        }
-        descriptor.core.work_started();
-        *number = state.output.push(Entry::new(message, None));
-        state.advance_output(descriptor, wakeups);
-        state.collect(*number, waker?, wakeups)
-    })
-}
+    fn check(&mut self, object: &Object, abort: Option<Abort>, waker: &Waker) -> Option<Outcome> {
+        let Self::Queued { ticket } = *self else { panic!("{COMPLETED}") };
+        object.descriptor().update(|state, wakeups| {
+            if let Some(cause) = abort {
+                state.output.abort(ticket, cause, wakeups);
+            }
+            self.collect(state, ticket, waker, wakeups)
+        })
+    }
 
-fn collect(object: &Object, ticket: u32, abort: Option<Abort>, waker: &Waker) -> Option<Outcome> {
-    object.descriptor().update(|state, wakeups| {
-        if let Some(cause) = abort {
-            state.output.abort(ticket, cause, wakeups);
-        }
-        state.collect(ticket, waker, wakeups)
-    })
-}
-
-impl super::State {
     fn collect(
         &mut self,
+        state: &mut State,
         ticket: u32,
         waker: &Waker,
-        wakeups: &mut super::Wakeups,
+        wakeups: &mut Wakeups,
     ) -> Option<Outcome> {
-        if !self.output.is_deliverable(ticket) {
-            wakeups.register(&mut self.output.entries.member(ticket).waker, waker);
+        if !state.output.is_deliverable(ticket) {
+            wakeups.register(&mut state.output.entries.member(ticket).waker, waker);
             return None;
         }
-        let Entry { message, sent, error, waker, .. } = self.output.take(ticket, wakeups);
+        *self = Self::Collected;
+        let Entry { message, sent, error, waker, .. } = state.output.take(ticket, wakeups);
         waker.into_iter().for_each(|waker| wakeups.discard(waker));
         Some(Outcome { message, sent, error })
     }
 }
 
+#[cold]
+fn abandon(object: &Object, ticket: u32) {
+    object.descriptor().update(|state, wakeups| state.abandon(ticket, wakeups));
+}
+
 impl Drop for Write {
     #[inline]
     fn drop(&mut self) {
-        if let (Some(object), None) = (&self.object, &self.message) {
-            self.abandon(object);
+        if let (Some(object), Place::Queued { ticket }) = (&self.object, self.place) {
+            abandon(object, ticket);
         }
     }
 }

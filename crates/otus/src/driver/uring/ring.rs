@@ -5,13 +5,12 @@
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
-use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
-use std::{io, ptr};
+use std::{io, mem, ptr};
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
@@ -301,12 +300,9 @@ fn set_up(config: &Config) -> io::Result<IoUring> {
     }
 }
 
-/// Reads a completion ahead of its turn, so that its descriptor reaches the cache in time.
 #[inline]
-fn look_ahead(cursor: &mut cqueue::CompletionQueue<'_>) {
-    if let Some(entry) = cursor.next() {
-        prefetch(entry.user_data() as usize, size_of::<Descriptor>());
-    }
+fn look_ahead(queue: &mut cqueue::CompletionQueue<'_>) -> Option<cqueue::Entry> {
+    queue.next().inspect(|entry| prefetch(entry.user_data() as usize, size_of::<Descriptor>()))
 }
 
 /// The right to reap a ring.
@@ -350,14 +346,14 @@ impl Completions<'_> {
     ) -> Vec<Landing> {
         let (ring, mut landings) = (self.ring, Vec::new());
         let mut landed = ring.landed.load(Relaxed);
-        // SAFETY: the guard gives this thread the completion queue. The first cursor only reads: it
-        // is never dropped, so it frees no entry.
-        let (mut ahead, queue) = unsafe {
-            (ManuallyDrop::new(ring.uring.completion_shared()), ring.uring.completion_shared())
-        };
-        (0..LOOK_AHEAD).for_each(|_| look_ahead(&mut ahead));
-        for entry in queue {
-            look_ahead(&mut ahead);
+        // SAFETY: the guard gives this thread the completion queue.
+        let mut queue = unsafe { ring.uring.completion_shared() };
+        // Entries are read ahead of their turn, so that their descriptors reach the cache in time.
+        let mut window = [const { None }; LOOK_AHEAD];
+        window.iter_mut().for_each(|slot| *slot = look_ahead(&mut queue));
+        for turn in 0.. {
+            let next = look_ahead(&mut queue);
+            let Some(entry) = mem::replace(&mut window[turn % LOOK_AHEAD], next) else { break };
             let is_last = !cqueue::more(entry.flags());
             match entry.user_data() {
                 DOORBELL if is_last => ring.watch_doorbell(),
@@ -379,6 +375,7 @@ impl Completions<'_> {
                 }
             }
         }
+        drop(queue);
         ring.landed.store(landed, Relaxed);
         self.restock();
         landings
