@@ -212,3 +212,27 @@ fn a_late_cancel_leaves_the_next_operation_alone() {
         });
     });
 }
+
+#[test]
+fn a_token_fired_after_a_read_or_a_wait_has_ended_spares_their_successors() {
+    on_every_context_with(MANUAL_CLOCK, |ctx| {
+        let ((stream, mut peer), timer) = (with_peer(&ctx), Timer::after(&ctx, MS));
+        let token = CancelToken::new();
+        let mut read = started(Box::pin(stream.recv().with_cancel(&token)));
+        let mut wait = started(Box::pin(timer.wait().with_cancel(&token)));
+        peer.write_all(b"1").unwrap();
+        time::advance(&ctx, MS).unwrap();
+        ctx.block_on(&mut read).unwrap();
+        ctx.block_on(&mut wait).unwrap();
+
+        timer.expire_after(MS);
+        let (next_read, next_wait) = (started(stream.recv()), started(timer.wait()));
+        token.cancel();
+        drop((read, wait));
+        ctx.poll();
+        peer.write_all(b"2").unwrap();
+        time::advance(&ctx, MS).unwrap();
+        assert_eq!(&*ctx.block_on(next_read).unwrap().unwrap(), b"2");
+        ctx.block_on(next_wait).unwrap();
+    });
+}

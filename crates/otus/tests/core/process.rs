@@ -1,14 +1,14 @@
 //! Tests that count or change what a whole process shares.
 #![allow(unsafe_code)]
 
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 use std::{fs, net, thread};
 
-use otus::net::{TcpListener, TcpStream};
+use otus::net::{TcpListener, TcpStream, UnixStream};
 use otus::{Backend, Executor, IoContext, LocalContext, time};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -334,6 +334,23 @@ fn an_idle_context_never_wakes() {
                 }
                 last = sample;
             }
+        });
+    });
+}
+
+#[test]
+fn a_write_completes_while_a_thousand_other_sockets_wait_to_read() {
+    in_child_process(|| {
+        let limit = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
+        on_every_context_with(Settings { ring_entries: Some(8), ..DEFAULTS }, |ctx| {
+            let pairs: Vec<_> = (0..500).map(|_| UnixStream::pair(&ctx).unwrap()).collect();
+            let streams = pairs.iter().flat_map(|(near, far)| [near, far]);
+            let _reads: Vec<_> = streams.map(|stream| started(stream.recv())).collect();
+            ctx.poll();
+            let (stream, mut peer) = with_peer(&ctx);
+            ctx.block_on(stream.write_all("through")).unwrap();
+            assert_eq!(io::Read::read(&mut peer, &mut [0; 8]).unwrap(), 7);
         });
     });
 }

@@ -290,3 +290,16 @@ fn operations_work_as_blocking_calls_and_run_no_job() {
         assert_eq!(ctx.wait_for(server.read_exact(Vec::new(), 4)).unwrap().unwrap().1, b"ping");
     });
 }
+
+#[test]
+fn reads_that_wait_when_the_peer_closes_see_the_end() {
+    on_every_context(|ctx| {
+        let (stream, peer) = with_peer(&ctx);
+        let some = started(stream.read_some(Vec::with_capacity(8)));
+        let exact = started(stream.read_exact(Vec::new(), 1));
+        ctx.poll();
+        drop(peer);
+        assert_eq!(ctx.block_on(some).unwrap().0, 0);
+        assert_eq!(ctx.block_on(exact).unwrap_err().kind(), ErrorKind::UnexpectedEof);
+    });
+}

@@ -22,6 +22,9 @@ fn no_wait_ends_early() {
         let started = Instant::now();
         ctx.wait_for(Timer::after(&ctx, 3 * MS).wait()).unwrap().unwrap();
         assert!(started.elapsed() >= 3 * MS);
+        let expiry = Instant::now() + 3 * MS;
+        ctx.wait_for(Timer::at(&ctx, expiry).wait()).unwrap().unwrap();
+        assert!(Instant::now() >= expiry);
     });
 }
 
@@ -76,6 +79,21 @@ fn cancel_one_ends_the_oldest_wait_and_a_new_expiry_ends_the_rest() {
         let waits = [timer.wait(), timer.wait()];
         assert_eq!(timer.expire_after(FOREVER), 2);
         assert!(waits.into_iter().all(|wait| ctx.block_on(wait).is_err()));
+    });
+}
+
+#[test]
+fn a_wait_that_cancel_one_spares_ends_at_the_expiry() {
+    on_every_context_with(MANUAL_CLOCK, |ctx| {
+        let timer = Timer::after(&ctx, FOREVER);
+        let [_first, spared] = [(); 2].map(|()| submitted(&*ctx, timer.wait()));
+        timer.cancel_one();
+        time::advance(&ctx, FOREVER - MS).unwrap();
+        assert_eq!(ctx.poll(), 1);
+        assert!(spared.try_recv().is_err());
+        time::advance(&ctx, MS).unwrap();
+        assert_eq!(ctx.run(), 1);
+        spared.recv().unwrap().unwrap();
     });
 }
 

@@ -251,3 +251,19 @@ fn a_oneshot_delivers_after_a_cancel_and_reports_a_missing_side() {
         assert_eq!(sender.send(8).unwrap_err().into_message(), 8);
     });
 }
+
+#[test]
+fn closing_from_either_side_ends_the_waiting_receives() {
+    once(|| {
+        for is_by_sender in [true, false] {
+            let (sender, receiver) = channel::<u8>(1);
+            let waiting = [started(receiver.recv()), started(receiver.recv())];
+            if is_by_sender {
+                sender.close()
+            } else {
+                receiver.close()
+            };
+            assert_eq!(waiting.map(|receive| foreign_block_on(receive).unwrap()), [None, None]);
+        }
+    });
+}

@@ -308,3 +308,18 @@ fn an_executor_that_drops_a_job_or_panics_does_not_jam_the_strand() {
         assert_eq!(log.take(), ["queued", "dispatched"]);
     });
 }
+
+#[test]
+fn handlers_queued_on_a_dropped_strand_go_unrun_with_their_context() {
+    on_every_context(|ctx| {
+        let (strand, held) = (Strand::new(ctx.handle()), Arc::new(AtomicBool::new(false)));
+        for _ in 0..3 {
+            let held = held.clone();
+            strand.post(move || held.store(true, Relaxed));
+        }
+        drop(strand);
+        assert_eq!(Arc::strong_count(&held), 4);
+        drop(ctx);
+        assert!(!Arc::into_inner(held).unwrap().into_inner());
+    });
+}

@@ -72,7 +72,7 @@ fn dropped_opens_and_files_leak_no_descriptor() {
             let scratch = Scratch::new(b"");
             ctx.poll();
             let before = open_descriptors();
-            for round in 0..300 {
+            for round in 0..rounds(300, 1000) {
                 let mut open = match round % 2 {
                     0 => File::open(&ctx, &scratch.path),
                     _ => File::create(&ctx, &scratch.path),

@@ -103,3 +103,21 @@ fn teardown_drops_all_local_work_although_a_destructor_panics() {
         drop(wakers);
     });
 }
+
+#[test]
+fn a_write_whose_own_waker_panics_is_still_withdrawn_by_its_drop() {
+    on_every_context(|ctx| {
+        let (stream, peer) = narrow(&ctx);
+        let first = started(stream.write_all(pattern(TOO_MUCH)));
+        ctx.block_on(async {
+            // A job that has had its share queues a write, and wakes itself at once.
+            let (sender, _receiver) = otus::sync::channel(128);
+            (0..128).for_each(|_| assert!(poll_once(&mut sender.send(())).is_ready()));
+            assert_panics(|| mined(stream.write_all("withdrawn")));
+        });
+        let reader = std::thread::spawn(move || read_to_end(peer).unwrap());
+        ctx.block_on(first).unwrap();
+        ctx.block_on(stream.shutdown()).unwrap();
+        assert!(reader.join().unwrap() == pattern(TOO_MUCH));
+    });
+}

@@ -1,6 +1,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
@@ -163,5 +164,31 @@ fn a_watched_file_is_always_ready() {
             Watcher::new(&ctx, File::open(std::env::current_exe().unwrap()).unwrap()).unwrap();
         let (readable, writable) = ctx.block_on(join(watcher.readable(), watcher.writable()));
         readable.and(writable).unwrap();
+    });
+}
+
+#[test]
+fn a_closed_descriptor_that_has_a_duplicate_neither_spins_nor_reaches_its_heir() {
+    in_child_process(|| {
+        on_every_context(|ctx| {
+            let ((reader, writer), (next, mut next_writer)) =
+                (io::pipe().unwrap(), io::pipe().unwrap());
+            let (number, _duplicate) = (reader.as_raw_fd(), reader.try_clone().unwrap());
+            let closed = Device::adopt(&ctx, reader).unwrap();
+            let read = started(closed.recv());
+            ctx.poll();
+            closed.close();
+            assert!(ctx.block_on(read).is_err());
+
+            let heir = rustix::io::fcntl_dupfd_cloexec(next, number).unwrap();
+            assert_eq!(heir.as_raw_fd(), number);
+            let heir = Device::adopt(&ctx, heir).unwrap();
+            let mut read = started(heir.recv());
+            drop(writer);
+            assert_sleeps(&ctx);
+            assert!(poll_once(&mut read).is_pending());
+            next_writer.write_all(b"x").unwrap();
+            assert_eq!(&*ctx.block_on(read).unwrap().unwrap(), b"x");
+        });
     });
 }

@@ -6,6 +6,7 @@ use otus::pipe::Device;
 use otus::serial::{CharacterSize, FlowControl, Parity, SerialPort, Settings, StopBits};
 
 use crate::devices::{impatient_pty, pty};
+use crate::process::assert_sleeps;
 use crate::support::*;
 
 #[test]
@@ -34,12 +35,14 @@ fn a_read_waits_on_an_idle_port_and_ends_when_the_device_goes() {
         let (mut master, _slave, path) = impatient_pty();
         let port = SerialPort::open(&ctx, path, Settings::new(9600)).unwrap();
         let read = started(port.recv());
+        assert_sleeps(&ctx);
         master.write_all(b"x").unwrap();
         assert_eq!(&*ctx.block_on(read).unwrap().unwrap(), b"x");
         let read = started(port.recv());
         drop(master);
         assert_eq!(ctx.block_on(read).unwrap(), None);
         assert!(ctx.block_on(port.write_all("gone")).is_err());
+        assert_sleeps(&ctx);
     });
 }
 

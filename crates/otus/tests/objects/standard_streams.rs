@@ -115,3 +115,26 @@ fn the_standard_streams_work_however_they_are_redirected() {
         assert!(launch(backend, Stdio::null(), Stdio::null()).wait().unwrap().success());
     }
 }
+
+#[test]
+fn a_process_ends_although_its_standard_input_stays_idle() {
+    if is_child() {
+        return on_every_context(|ctx| {
+            let read = pipe::stdin(&ctx).unwrap();
+            let error = ctx.block_on(read.recv().cancel_after(MS)).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::TimedOut);
+        });
+    }
+    let (input, _silent) = io::pipe().unwrap();
+    let mut command = child_command();
+    watched("an idle pipe".to_owned(), move || {
+        assert_passed(command.stdin(input).output().unwrap())
+    });
+    #[cfg(unix)]
+    {
+        let ((_master, input, _), mut command) = (crate::devices::impatient_pty(), child_command());
+        watched("an idle terminal".to_owned(), move || {
+            assert_passed(command.stdin(input).output().unwrap())
+        });
+    }
+}

@@ -267,3 +267,14 @@ fn a_broadcast_on_loopback_needs_its_option() {
         assert_eq!(&*ctx.block_on(listener.recv()).unwrap(), b"yes");
     });
 }
+
+#[test]
+fn a_send_that_nobody_hears_does_not_fail_an_unconnected_receive() {
+    on_every_context(|ctx| {
+        let ((socket, address), (peer, _), (_held, nobody)) = (bound(&ctx), bound(&ctx), deaf());
+        ctx.block_on(socket.send_to("anyone?", nobody)).unwrap();
+        let (received, sent) = ctx.block_on(join(socket.recv(), peer.send_to("here", address)));
+        sent.unwrap();
+        assert_eq!(&*received.unwrap(), b"here");
+    });
+}

@@ -139,7 +139,7 @@ fn a_forked_child_dies_of_its_own_signal_and_the_parent_never_hears() {
             let set = SignalSet::termination(&ctx).unwrap();
             let (stream, mut peer) = with_peer(&ctx);
             let mut wait = started(set.wait());
-            for _ in 0..50 {
+            for _ in 0..rounds(50, 1000) {
                 let mut status = 0;
                 // SAFETY: the child makes only async-signal-safe calls, and ends within the minute.
                 unsafe {
