@@ -13,6 +13,7 @@ macro_rules! manual {
 // The store's own tests check docs/adding-a-call.md, whose pieces are parts of its source.
 manual! {
     readme "README.md"
+    readme_in_chinese "README.zh-CN.md"
     data_server "docs/data-server.md"
     ecosystem "docs/ecosystem.md"
     executors "docs/executors.md"
