@@ -20,6 +20,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+/// Room enough for most arguments, so that encoding them allocates once.
+const USUAL_BODY_LEN: usize = 64;
+
 /// The settings of a [`Channel`].
 #[derive(Clone, Debug)]
 #[must_use = "a builder does nothing until it is given a connection"]
@@ -136,7 +139,7 @@ impl Channel {
         message_id: u16,
         arguments: &impl Serialize,
     ) -> Call<T, E> {
-        let mut body = Vec::new();
+        let mut body = Vec::with_capacity(USUAL_BODY_LEN);
         let encoded = encode_body(&mut body, ByteOrder::Little, arguments);
         self.start(message_id, encoded.map(|()| body), |reply| {
             if reply.header.kind != Kind::Error {

@@ -8,6 +8,7 @@ use crate::frame::{Frame, Header};
 use futures_util::task::AtomicWaker;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 use std::{io, mem};
@@ -68,12 +69,14 @@ impl Table {
         let entry = Entry { message_id, stage: Stage::Unsent(body), waker: Some(waker.clone()) };
         let mut state = self.lock();
         state.check()?;
-        let mut id = state.last_id.wrapping_add(1);
-        while state.calls.contains_key(&id) {
-            id = id.wrapping_add(1);
-        }
-        state.last_id = id;
-        state.calls.insert(id, entry);
+        let id = loop {
+            let id = state.last_id.wrapping_add(1);
+            state.last_id = id;
+            if let Vacant(place) = state.calls.entry(id) {
+                place.insert(entry);
+                break id;
+            }
+        };
         state.unsent.push_back(id);
         let is_first = state.unsent.len() == 1;
         drop(state);
@@ -87,15 +90,17 @@ impl Table {
     pub(super) fn poll_reply(&self, id: u32, waker: &Waker) -> Poll<io::Result<Frame>> {
         let mut state = self.lock();
         let is_open = state.ended.is_none();
-        let entry = state.calls.get_mut(&id).expect("only its future removes an entry");
-        if is_open && !matches!(entry.stage, Stage::Answered(_)) {
-            let replaced = entry.waker.replace(waker.clone());
+        let Occupied(mut entry) = state.calls.entry(id) else {
+            unreachable!("only its future removes an entry")
+        };
+        if is_open && !matches!(entry.get().stage, Stage::Answered(_)) {
+            let replaced = entry.get_mut().waker.replace(waker.clone());
             drop(state);
             drop(replaced);
             return Poll::Pending;
         }
-        Poll::Ready(match state.calls.remove(&id).map(|entry| entry.stage) {
-            Some(Stage::Answered(frame)) => Ok(frame),
+        Poll::Ready(match entry.remove().stage {
+            Stage::Answered(frame) => Ok(frame),
             _ => Err(state.check().expect_err("the connection has ended")),
         })
     }

@@ -68,10 +68,17 @@ impl Decoder {
     /// the chunk is used up.
     ///
     /// After an error the next frame cannot be found, so every later call repeats the error.
+    #[inline]
     pub fn decode(&mut self, chunk: &mut Bytes) -> Result<Option<Frame>, FrameError> {
+        if let State::Header { filled: 0, .. } = self.state
+            && let Some(frame) = take_whole_frame(chunk, self.limit)
+        {
+            return Ok(Some(frame));
+        }
         self.advance(chunk).inspect_err(|&error| self.state = State::Failed(error))
     }
 
+    #[inline(never)]
     fn advance(&mut self, chunk: &mut Bytes) -> Result<Option<Frame>, FrameError> {
         loop {
             match &mut self.state {
@@ -99,17 +106,24 @@ impl Decoder {
     }
 }
 
+/// The usual case, which needs no state: a sound frame lies whole at the front of the chunk.
+#[inline]
+fn take_whole_frame(chunk: &mut Bytes, limit: u32) -> Option<Frame> {
+    let (header, rest) = chunk.split_first_chunk()?;
+    let Announced { header, body_len, body_crc } = Announced::decode(header, limit).ok()?;
+    if crc32fast::hash(rest.get(..body_len as usize)?) != body_crc {
+        return None;
+    }
+    chunk.advance(HEADER_LEN);
+    Some(Frame { header, body: chunk.split_to(body_len as usize) })
+}
+
 fn take_header(
     bytes: &mut [u8; HEADER_LEN],
     filled: &mut usize,
     chunk: &mut Bytes,
     limit: u32,
 ) -> Result<Option<Announced>, FrameError> {
-    if let (0, Some(whole)) = (*filled, chunk.first_chunk()) {
-        let announced = Announced::decode(whole, limit)?;
-        chunk.advance(HEADER_LEN);
-        return Ok(Some(announced));
-    }
     let end = HEADER_LEN.min(*filled + chunk.len());
     chunk.copy_to_slice(&mut bytes[*filled..end]);
     *filled = end;

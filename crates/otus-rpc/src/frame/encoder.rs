@@ -33,14 +33,15 @@ pub fn encode_frame<T: Serialize + ?Sized>(
     let mut buffer = Rollback { keep: out.len(), out };
     buffer.out.extend_from_slice(&[0; HEADER_LEN]);
     encode_body(buffer.out, header.order, value)?;
-    let (header_bytes, body) = buffer.out[buffer.keep..].split_at_mut(HEADER_LEN);
-    check_limit(body, limit)?;
-    header_bytes.copy_from_slice(&header.encode(body));
+    let frame = &mut buffer.out[buffer.keep..];
+    check_limit(&frame[HEADER_LEN..], limit)?;
+    seal(frame, header);
     buffer.keep = buffer.out.len();
     Ok(())
 }
 
 /// Appends a frame whose body is `body` as it stands, or nothing if that is over `limit` bytes.
+#[inline]
 pub fn encode_raw_frame(
     out: &mut Vec<u8>,
     header: Header,
@@ -48,10 +49,18 @@ pub fn encode_raw_frame(
     limit: u32,
 ) -> Result<(), EncodeError> {
     check_limit(body, limit)?;
+    let start = out.len();
     out.reserve(HEADER_LEN + body.len());
-    out.extend_from_slice(&header.encode(body));
+    out.extend_from_slice(&[0; HEADER_LEN]);
     out.extend_from_slice(body);
+    seal(&mut out[start..], header);
     Ok(())
+}
+
+#[inline]
+fn seal(frame: &mut [u8], header: Header) {
+    let (header_bytes, body) = frame.split_first_chunk_mut().expect("room was left for a header");
+    header.encode(header_bytes, body);
 }
 
 #[inline]

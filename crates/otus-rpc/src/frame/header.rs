@@ -107,28 +107,28 @@ impl Header {
         Self { kind: Kind::Reply, ..self }
     }
 
-    /// The bytes to send before `body`, whose length the caller has checked against a limit.
-    pub(super) fn encode(self, body: &[u8]) -> [u8; HEADER_LEN] {
+    /// Fills in the bytes to send before `body`, whose length has been checked against a limit.
+    #[inline]
+    pub(super) fn encode(self, bytes: &mut [u8; HEADER_LEN], body: &[u8]) {
         let kind = match self.kind {
             Kind::Call => 0,
             Kind::Reply => REPLY,
             Kind::Error => ERROR_REPLY,
         };
-        let mut bytes = [0; HEADER_LEN];
-        put(&mut bytes, 0, *MAGIC);
+        put(bytes, 0, *MAGIC);
         bytes[VERSION_AT] = VERSION;
         bytes[FLAGS_AT] = if self.order == ByteOrder::Big { kind | BIG_ENDIAN } else { kind };
-        put(&mut bytes, MESSAGE_AT, self.message_id.to_le_bytes());
-        put(&mut bytes, CALL_AT, self.call_id.to_le_bytes());
-        put(&mut bytes, BODY_LEN_AT, (body.len() as u32).to_le_bytes());
-        put(&mut bytes, BODY_CRC_AT, crc32fast::hash(body).to_le_bytes());
+        put(bytes, MESSAGE_AT, self.message_id.to_le_bytes());
+        put(bytes, CALL_AT, self.call_id.to_le_bytes());
+        put(bytes, BODY_LEN_AT, (body.len() as u32).to_le_bytes());
+        put(bytes, BODY_CRC_AT, crc32fast::hash(body).to_le_bytes());
         let header_crc = crc32fast::hash(&bytes[..HEADER_CRC_AT]);
-        put(&mut bytes, HEADER_CRC_AT, header_crc.to_le_bytes());
-        bytes
+        put(bytes, HEADER_CRC_AT, header_crc.to_le_bytes());
     }
 }
 
 impl Announced {
+    #[inline]
     pub(super) fn decode(bytes: &[u8; HEADER_LEN], limit: u32) -> Result<Self, FrameError> {
         check_protocol(bytes)?;
         let stated = u32::from_le_bytes(get(bytes, HEADER_CRC_AT));

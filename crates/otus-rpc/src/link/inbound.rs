@@ -72,6 +72,7 @@ impl<S: ReadStream> Inbound<S> {
     }
 
     /// The next frame, with a body of at most `limit` bytes, or `None` at the end.
+    #[inline]
     pub(crate) fn poll_frame(
         &mut self,
         cx: &mut Context<'_>,
@@ -98,6 +99,7 @@ impl<S: ReadStream> Inbound<S> {
     }
 
     /// Whether there are bytes to decode, as against the end of the stream.
+    #[inline]
     pub(crate) fn poll_has_more(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
         if self.undecoded.is_empty() && !self.has_ended {
             // Even an empty view would keep its block from the pool.
