@@ -59,21 +59,29 @@ pub(in crate::driver) fn has_no_events(error: &io::Error) -> bool {
 
 /// Appends to `block`, within its capacity. Gives 0 only at the end.
 pub(in crate::driver) fn read(raw: &Raw, block: &mut BytesMut) -> io::Result<usize> {
+    match read_unless_hung_up(raw, block)? {
+        Some(count) => Ok(count),
+        // A terminal's last bytes can arrive between the look for input and that for a hang-up.
+        None => Ok(read_unless_hung_up(raw, block)?.unwrap_or(0)),
+    }
+}
+
+fn read_unless_hung_up(raw: &Raw, block: &mut BytesMut) -> io::Result<Option<usize>> {
     match rustix::io::read(raw, block.spare_capacity_mut()).map(|(filled, _)| filled.len()) {
         // A raw terminal whose `VMIN` is zero gives no bytes when it is merely idle.
         Ok(0)
             if tcgetattr(raw).is_ok_and(|mode| !mode.local_modes.contains(LocalModes::ICANON)) =>
         {
             // Apple reports a hang-up only if asked.
-            check(raw, PollFlags::HUP).map(|()| 0)
+            check(raw, PollFlags::HUP).map(|()| None)
         }
         Ok(count) => {
             // SAFETY: `read` has initialised that much of the spare capacity.
             unsafe { block.set_len(block.len() + count) };
-            Ok(count)
+            Ok(Some(count))
         }
         // This is how Linux says that the other side of a terminal has gone.
-        Err(Errno::IO) if matches!(tcgetattr(raw), Ok(_) | Err(Errno::IO)) => Ok(0),
+        Err(Errno::IO) if matches!(tcgetattr(raw), Ok(_) | Err(Errno::IO)) => Ok(None),
         Err(error) => Err(error.into()),
     }
 }
