@@ -24,9 +24,10 @@ use crate::support::*;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Fault {
     Error(i32),
+    ErrorOnce(i32),
     Short,
 }
-use Fault::{Error, Short};
+use Fault::{Error, ErrorOnce, Short};
 
 type Plan = Vec<(c_long, Vec<Fault>)>;
 type Injected = Arc<Mutex<BTreeSet<(c_long, Fault)>>>;
@@ -70,10 +71,11 @@ fn listen_for(plan: &Plan) -> io::Result<OwnedFd> {
     }
 }
 
-/// The test's own transfers, on its peers, do not carry this flag.
+/// The test's own transfers, on its peers, do not carry this flag, and its reads are small.
 fn is_the_drivers(call: &libc::seccomp_data) -> bool {
     let flags = match c_long::from(call.nr) {
         number if number == SYS_recvfrom || number == SYS_sendto => call.args[3],
+        libc::SYS_read => return call.args[2] >= 32 * 1024,
         _ => return true,
     };
     flags & libc::MSG_DONTWAIT as u64 != 0
@@ -103,11 +105,13 @@ fn answer_one(listener: &OwnedFd, plan: &Plan, random: &mut Rng, injected: &Inje
     let (number, faults) = plan.iter().find(|(number, _)| *number == call.nr.into()).unwrap();
     // Each fault comes once at the start, so that a short run meets them all.
     let unmet = faults.iter().find(|&&fault| !injected.lock().unwrap().contains(&(*number, fault)));
-    let fault = unmet.or_else(|| random.choice(faults).filter(|_| random.u8(..4) == 0));
+    let recurs = |fault: &&Fault| !matches!(fault, ErrorOnce(_));
+    let fault =
+        unmet.or_else(|| random.choice(faults).filter(recurs).filter(|_| random.u8(..4) == 0));
     let fault = fault.filter(|_| is_the_drivers(&call));
     injected.lock().unwrap().extend(fault.map(|&fault| (*number, fault)));
     let ((val, error), flags) = match fault {
-        Some(Error(code)) => ((0, -code), 0),
+        Some(Error(code) | ErrorOnce(code)) => ((0, -code), 0),
         Some(Short) => (shorten(&call, random), 0),
         None => ((0, 0), libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
     };
@@ -207,6 +211,23 @@ fn a_receive_that_lacks_memory_is_tried_again() {
                 receive_all,
             );
         }
+    });
+}
+
+#[test]
+fn a_hang_up_that_overtakes_a_terminals_last_bytes_loses_none() {
+    use rustix::pty::{self, OpenptFlags};
+    in_child_on_every_backend(|backend| {
+        with_faults(vec![(libc::SYS_read, vec![ErrorOnce(libc::EIO)])], libc::SYS_read, || {
+            let (ctx, flags) = (Ctx::new(backend, false, MANUAL_CLOCK), OpenptFlags::RDWR);
+            let master = pty::openpt(flags | OpenptFlags::NOCTTY).unwrap();
+            pty::unlockpt(&master).unwrap();
+            let slave = pty::ioctl_tiocgptpeer(&master, flags | OpenptFlags::NOCTTY).unwrap();
+            rustix::io::write(slave, b"last").unwrap();
+            let master = otus::pipe::Device::adopt(&ctx, master).unwrap();
+            assert_eq!(ctx.block_on(master.recv()).unwrap().as_deref(), Some(&b"last"[..]));
+            assert_eq!(ctx.block_on(master.recv()).unwrap(), None);
+        });
     });
 }
 
