@@ -139,12 +139,16 @@ impl Driver {
         let open: Vec<_> =
             registry.descriptors.iter().map(|(_, descriptor)| descriptor.clone()).collect();
         drop(registry);
+        #[cfg(target_os = "linux")]
+        let ports = uring::Ports::hold(core, &open);
         for_all(open, |descriptor| descriptor.close());
         driver.files.close_all();
         // If this fails, the requests keep their descriptors, and so their buffers, for good.
         _ = core.drain(Clock::add(core.clock.real_now(), DRAIN_TIME), || {
             driver.registry.lock().descriptors.is_empty() && driver.files.are_released()
         });
+        #[cfg(target_os = "linux")]
+        drop(ports);
         Self::attend(core);
     }
 }

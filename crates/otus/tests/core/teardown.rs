@@ -68,3 +68,27 @@ fn a_long_chain_of_waiting_tasks_is_dropped_without_recursion() {
         assert!(last.is_finished());
     });
 }
+
+#[test]
+fn a_dropped_context_has_freed_its_ports_although_its_threads_had_exited() {
+    // A child that another test is starting would hold the sockets too.
+    in_child_process(|| {
+        on_every_backend(|backend| {
+            let (ctx, ip) = (shared(backend), if cfg!(target_os = "linux") { 77 } else { 1 });
+            let any_port = ([127, 0, 0, ip], 0).into();
+            let listener = TcpListener::bind(&ctx, any_port).unwrap();
+            let socket = otus::net::UdpSocket::bind(&ctx, any_port).unwrap();
+            let (tcp, udp) = (listener.local_addr().unwrap(), socket.local_addr().unwrap());
+            let start = || {
+                ctx.block_on(async {
+                    ctx.submit(listener.accept(), drop);
+                    ctx.submit(socket.recv_from(), drop);
+                })
+            };
+            std::thread::scope(|threads| threads.spawn(start).join().unwrap().unwrap());
+            drop(ctx);
+            std::net::TcpListener::bind(tcp).unwrap();
+            std::net::UdpSocket::bind(udp).unwrap();
+        });
+    });
+}

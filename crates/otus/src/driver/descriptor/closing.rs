@@ -28,6 +28,16 @@ impl Descriptor {
         self.update(|state, wakeups| state.begin_closing(self, wakeups));
     }
 
+    /// A second number for a socket that has an address to give up, and a request in flight.
+    #[cfg(target_os = "linux")]
+    pub(in crate::driver) fn duplicate_if_bound(&self) -> Option<sys::Raw> {
+        use super::Kind::{Listener, LocalDatagram, Udp};
+        let state = self.state.lock();
+        let is_bound = matches!(state.kind, Listener | Udp | LocalDatagram);
+        let raw = state.raw.as_ref().filter(|_| is_bound && state.input.channel.flight.is_some());
+        raw?.try_clone().ok()
+    }
+
     /// Called when the last `Object` is gone.
     #[inline(never)]
     pub(super) fn retire(self: Arc<Self>) {

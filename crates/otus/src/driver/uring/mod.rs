@@ -8,6 +8,7 @@ mod buffers;
 mod features;
 pub(super) mod file;
 mod host;
+mod ports;
 mod ring;
 mod token;
 
@@ -22,6 +23,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use smallvec::SmallVec;
 
+pub(super) use ports::Ports;
 pub(super) use ring::Ring;
 
 use super::contract::{Contract, NeedsRunner};
@@ -108,7 +110,7 @@ impl Contract for Uring {
         descriptor.core.with_own_lane(|lane| {
             let (index, lane) = lane.ok_or(NeedsRunner)?;
             let (ring, fd) = (lane.ring(), Fd(state.raw().as_raw_fd()));
-            let poll = |events: PollFlags| opcode::PollAdd::new(fd, events.bits().into());
+            let poll = |events: PollFlags| opcode::PollAdd::new(fd, events.bits() as u32);
             let unsent = if side == Side::Output { state.output.unsent() } else { None };
             let (request, entry) = match (side, unsent) {
                 (Side::Input, _) if state.kind.receives_only_bytes() && ring.has_buffers() => {

@@ -151,7 +151,7 @@ impl Ring {
     fn watch_doorbell(&self) {
         if let Some(doorbell) = &self.doorbell {
             // Every write posts a completion, so the counter need never be read.
-            let entry = opcode::PollAdd::new(Fd(doorbell.as_raw_fd()), PollFlags::IN.bits().into())
+            let entry = opcode::PollAdd::new(Fd(doorbell.as_raw_fd()), PollFlags::IN.bits() as u32)
                 .multi(true);
             self.push(&mut self.backlog.lock(), entry.build().user_data(DOORBELL));
         }
