@@ -50,10 +50,12 @@ impl Pool {
 
     /// A whole, empty block.
     pub(crate) fn take(&mut self) -> BytesMut {
-        self.take_free().unwrap_or_else(|| {
-            self.gauge.fetch_add(1, Relaxed);
-            BytesMut::with_capacity(BLOCK)
-        })
+        self.take_free().unwrap_or_else(|| self.allocate())
+    }
+
+    pub(crate) fn allocate(&self) -> BytesMut {
+        self.gauge.fetch_add(1, Relaxed);
+        BytesMut::with_capacity(BLOCK)
     }
 
     /// Like `take`, but allocates nothing.

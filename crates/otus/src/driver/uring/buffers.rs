@@ -125,12 +125,14 @@ impl Buffers {
         // At most doubled, since one block may serve many of the receives that found none.
         let mut missing = mem::take(&mut self.misses).min(self.pool.blocks().max(self.stock()));
         while self.stock() < self.most.into() {
-            let is_short = missing > 0 || self.stock() < LEAST;
-            let Some(block) = self.pool.take_free().or_else(|| is_short.then(|| self.pool.take()))
-            else {
-                break;
+            let block = match self.pool.take_free() {
+                Some(block) => block,
+                None if missing == 0 && self.stock() >= LEAST => break,
+                None => {
+                    missing = missing.saturating_sub(1);
+                    self.pool.allocate()
+                }
             };
-            missing = missing.saturating_sub(1);
             self.provide(block);
         }
         if self.tail != tail {
@@ -138,6 +140,12 @@ impl Buffers {
             unsafe { AtomicU16::from_ptr(BufRingEntry::tail(self.entries.as_ptr()).cast_mut()) }
                 .store(self.tail, Release);
         }
+    }
+
+    /// Whether a receive that found the ring empty makes the next `restock` add a new block. That
+    /// happens only so often, so a receive that tries again meanwhile cannot starve.
+    pub(super) fn can_grow(&self) -> bool {
+        self.pool.blocks() + self.stock() < self.most.into()
     }
 
     fn stock(&self) -> usize {

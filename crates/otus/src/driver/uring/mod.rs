@@ -257,6 +257,9 @@ fn complete(
         match (request, result) {
             // Perhaps nobody asked for it: requests die with the thread that submitted them.
             (_, Err(Errno::CANCELED)) => {}
+            // It is started again, and finds new blocks. A plain read would need one too.
+            (Request::Receive, Err(Errno::NOBUFS))
+                if buffers.as_ref().is_some_and(Buffers::can_grow) => {}
             (Request::Send, _) => {
                 channel.ready = true;
                 state.sent(result.map_err(io::Error::from), wakeups);
