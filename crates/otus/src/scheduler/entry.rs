@@ -1,6 +1,7 @@
 //! Which schedulers this thread is inside.
 //!
-//! Each entry links a frame on the stack into a thread-local list, until it returns.
+//! The innermost entry's frame is in a thread-local, where one load finds it. Each entry keeps the
+//! frame that it replaced on its stack, until it returns.
 #![allow(unsafe_code)]
 
 use std::any::TypeId;
@@ -12,30 +13,46 @@ use super::runner::Runner;
 use super::{Poller, Scheduler};
 use crate::base::primitives::thread_cell;
 
+#[derive(Clone, Copy)]
 struct Frame {
     scheduler: *const (),
-    poller: TypeId,
     runner: *const (),
     outer: *const Frame,
+    poller: TypeId,
 }
 
-thread_cell!(INNERMOST: *const Frame = ptr::null());
+const OUTSIDE: Frame = Frame {
+    scheduler: ptr::null(),
+    runner: ptr::null(),
+    outer: ptr::null(),
+    poller: TypeId::of::<()>(),
+};
+
+thread_cell!(INNERMOST: Frame = OUTSIDE);
 
 /// Calls `body` with the runner of the innermost frame that is `wanted`.
 ///
 /// # Safety
-/// `wanted` must accept only frames whose poller is `P`.
+/// `wanted` must accept only `OUTSIDE` and frames whose poller is `P`.
 #[inline(always)]
 unsafe fn find<P: Poller, R>(
     wanted: impl Fn(&Frame) -> bool,
     body: impl FnOnce(Option<&Runner<'_, P>>) -> R,
 ) -> R {
-    // SAFETY: a frame is linked only while `enter` is on this thread's stack, below the caller.
-    let follow = |frame: *const Frame| unsafe { frame.as_ref() };
-    let mut frames =
-        iter::successors(follow(INNERMOST.with(Cell::get)), |frame| follow(frame.outer));
+    let frame = INNERMOST.with(Cell::get);
+    let runner = if wanted(&frame) { frame.runner } else { find_outer(wanted) };
     // SAFETY: the runner outlives its frame, and the caller vouches for its type.
-    body(frames.find(|frame| wanted(frame)).map(|frame| unsafe { &*frame.runner.cast() }))
+    body(unsafe { runner.cast::<Runner<'_, P>>().as_ref() })
+}
+
+#[cold]
+#[inline(never)]
+fn find_outer(wanted: impl Fn(&Frame) -> bool) -> *const () {
+    // SAFETY: a frame is linked only while `enter` is on this thread's stack, below the caller.
+    let follow = |frame: &Frame| unsafe { frame.outer.as_ref() };
+    iter::successors(follow(&INNERMOST.with(Cell::get)), |frame| follow(frame))
+        .find(|frame| wanted(frame))
+        .map_or(ptr::null(), |frame| frame.runner)
 }
 
 /// Like [`Scheduler::with_runner`], for a caller that cannot keep the scheduler alive.
@@ -47,7 +64,7 @@ pub(super) fn with_runner_of<P: Poller, R>(
     body: impl FnOnce(Option<&Runner<'_, P>>) -> R,
 ) -> R {
     // SAFETY: two live schedulers at one address are the same scheduler.
-    unsafe { find(|frame| ptr::eq(frame.scheduler, address.cast()), body) }
+    unsafe { find(move |frame| ptr::eq(frame.scheduler, address.cast()), body) }
 }
 
 impl<P: Poller> Scheduler<P> {
@@ -58,7 +75,7 @@ impl<P: Poller> Scheduler<P> {
 
     /// Identifies this thread's innermost entry into any scheduler; zero outside them all.
     pub(crate) fn innermost_entry() -> usize {
-        INNERMOST.with(Cell::get).addr()
+        INNERMOST.with(Cell::get).outer.addr()
     }
 
     /// The scheduler that this thread entered last.
@@ -104,18 +121,19 @@ impl<P: Poller> Scheduler<P> {
                     &own
                 }
             };
+            let replaced = INNERMOST.with(Cell::get);
             let frame = Frame {
                 scheduler: Arc::as_ptr(self).cast(),
-                poller: TypeId::of::<P>(),
                 runner: ptr::from_ref(runner).cast(),
-                outer: INNERMOST.with(Cell::get),
+                outer: &raw const replaced,
+                poller: TypeId::of::<P>(),
             };
             let _unlink = Unlink {
-                outer: frame.outer,
+                replaced: &replaced,
                 took_jobs: runner.takes_jobs.replace(takes_jobs),
                 takes_jobs: &runner.takes_jobs,
             };
-            INNERMOST.with(|innermost| innermost.set(&raw const frame));
+            INNERMOST.with(|innermost| innermost.set(frame));
             let result = body(runner)?;
             runner.before_returning(outer.is_some());
             Ok(result)
@@ -124,7 +142,7 @@ impl<P: Poller> Scheduler<P> {
 }
 
 struct Unlink<'a> {
-    outer: *const Frame,
+    replaced: &'a Frame,
     took_jobs: bool,
     takes_jobs: &'a Cell<bool>,
 }
@@ -132,6 +150,6 @@ struct Unlink<'a> {
 impl Drop for Unlink<'_> {
     fn drop(&mut self) {
         self.takes_jobs.set(self.took_jobs);
-        INNERMOST.with(|innermost| innermost.set(self.outer));
+        INNERMOST.with(|innermost| innermost.set(*self.replaced));
     }
 }

@@ -166,14 +166,15 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         let cell = unsafe { task.cast::<Self>().as_ref() };
         let step = Step(ManuallyDrop::new(Reference(task)));
         // SAFETY: the cell has this type.
-        let job = Job::new(move || unsafe { Self::step(step.into_task(), false) });
+        let run = move || unsafe { Self::step(step.into_task(), false) };
+        // Each branch makes its own job, which then stays in registers on the first.
         entry::with_runner_of(cell.own_scheduler(), |runner| match runner {
-            Some(runner) => runner.push(job),
+            Some(runner) => runner.push(Job::new(run)),
             None => {
                 // Another thread may finish the task while `execute` is still using its home.
                 cell.header.state.acquire();
                 let _alive = Reference(task);
-                cell.home.execute(job);
+                cell.home.execute(Job::new(run));
             }
         });
     }
