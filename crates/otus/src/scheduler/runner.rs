@@ -15,7 +15,7 @@ use crate::base::primitives::atomic::Ordering::{AcqRel, Relaxed};
 const BATCH_JOBS: u32 = 1024;
 const BATCH_TIME: u64 = 1_000_000;
 /// The same where a lane's requests wait for the tick, and a tick with none costs no system call.
-const SUBMITTING_BATCH_TIME: u64 = 50_000;
+const SUBMITTING_BATCH_TIME: u64 = 30_000;
 /// The most jobs between two readings of the clock.
 const STRIDE: u32 = 64;
 /// A queue that grew past this many jobs gives the memory back when it is idle.
@@ -139,7 +139,9 @@ impl<'a, P: Poller> Runner<'a, P> {
             self.tick()?;
         }
         if is_late {
-            // Jobs are slow, so the next batch is timed from its start.
+            // Jobs are slow, so the next batch is timed from its start, and from its first job on.
+            self.countdown.set(1);
+            self.batch_jobs.set(1);
             self.batch_ends.set(ends - now + self.scheduler.clock.real_now());
         }
         Ok(())
