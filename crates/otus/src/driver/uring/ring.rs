@@ -12,10 +12,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 use std::{io, mem, ptr};
 
-use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::types::Fd;
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 use rustix::event::{EventfdFlags, PollFlags, eventfd};
 use rustix::io::Errno;
+use rustix::io_uring::{
+    IoringEnterFlags, Timespec, io_uring_enter, io_uring_enter_arg, io_uring_getevents_arg,
+    io_uring_ptr,
+};
 
 use super::buffers::Buffers;
 use super::features::Features;
@@ -31,6 +35,8 @@ use crate::driver::descriptor::Descriptor;
 const IGNORED: u64 = 0;
 const DOORBELL: u64 = 1;
 
+const NO_IOWAIT: IoringEnterFlags =
+    IoringEnterFlags::from_bits_retain(EnterFlags::NO_IOWAIT.bits());
 const COMPLETIONS_PER_ENTRY: u32 = 16;
 const LOOK_AHEAD: usize = 8;
 const FEWEST_ENTRIES: u32 = 8;
@@ -223,27 +229,29 @@ impl Ring {
     }
 
     /// Returns the number submitted, or none if the call was cut short.
+    ///
+    /// The call is made inline: after a sleep, the processor mispredicts every return.
+    #[inline(always)]
     fn enter(&self, count: u32, wanted: u32, timeout: Option<Duration>) -> io::Result<usize> {
         self.entered.fetch_add(1, Relaxed);
-        let mut flags = EnterFlags::GETEVENTS | EnterFlags::EXT_ARG;
+        let mut flags = IoringEnterFlags::GETEVENTS;
         // Otherwise an idle server shows up as waiting for the disk.
-        flags.set(EnterFlags::NO_IOWAIT, self.uring.params().is_feature_no_iowait());
-        let timeout = timeout.map(Timespec::from);
-        let arguments = timeout
-            .as_ref()
-            .map_or(SubmitArgs::new(), |timeout| SubmitArgs::new().timespec(timeout));
-        // SAFETY: `EXT_ARG` says that the argument is a `SubmitArgs`.
-        match unsafe { self.uring.submitter().enter(count, wanted, flags.bits(), Some(&arguments)) }
-        {
-            Err(error)
-                if matches!(
-                    Errno::from_io_error(&error),
-                    Some(Errno::INTR | Errno::TIME | Errno::BUSY | Errno::AGAIN | Errno::NOMEM)
-                ) =>
-            {
-                Ok(0)
+        flags.set(NO_IOWAIT, self.uring.params().is_feature_no_iowait());
+        // SAFETY: `launch` covers the memory of the entries, and the arguments outlive the call.
+        let entered = unsafe {
+            match timeout.and_then(|timeout| Timespec::try_from(timeout).ok()) {
+                None => io_uring_enter(self, count, wanted, flags),
+                Some(mut timeout) => {
+                    let ts = io_uring_ptr::new((&raw mut timeout).cast());
+                    let arguments = io_uring_getevents_arg { ts, ..Default::default() };
+                    flags |= IoringEnterFlags::EXT_ARG;
+                    io_uring_enter_arg(self, count, wanted, flags, Some(&arguments))
+                }
             }
-            result => result,
+        };
+        match entered {
+            Err(Errno::INTR | Errno::TIME | Errno::BUSY | Errno::AGAIN | Errno::NOMEM) => Ok(0),
+            result => Ok(result? as usize),
         }
     }
 
@@ -321,6 +329,7 @@ impl Completions<'_> {
         }
     }
 
+    #[inline]
     pub(super) fn submit_and_wait(&mut self, timeout: Option<Duration>) -> io::Result<()> {
         self.restock();
         let (count, _, backlogged) = self.ring.queued();
