@@ -7,6 +7,7 @@ use std::time::Instant;
 use std::{io, mem};
 
 use super::lane::Lane;
+use super::task::Nursery;
 use super::{Clock, Count, JobTimer, NEVER, Poller, Scheduler};
 use crate::base::job::Job;
 use crate::base::primitives::atomic::Ordering::{AcqRel, Relaxed};
@@ -31,6 +32,7 @@ pub(super) struct Runner<'a, P: Poller> {
     pub(super) busy: Cell<bool>,
     pub(super) credit: Cell<usize>,
     pub(super) leases: Cell<usize>,
+    nursery: Nursery,
     /// Jobs left before the next reading of the clock, and in the batch as of that reading.
     countdown: Cell<u32>,
     batch_jobs: Cell<u32>,
@@ -49,6 +51,7 @@ impl<'a, P: Poller> Runner<'a, P> {
             busy: Cell::new(false),
             credit: Cell::new(0),
             leases: Cell::new(0),
+            nursery: Nursery::new(),
             countdown: Cell::new(2),
             batch_jobs: Cell::new(2),
             batch_ends: Cell::new(NEVER),
@@ -72,6 +75,12 @@ impl<'a, P: Poller> Runner<'a, P> {
     #[inline]
     pub(super) fn backlog(&self) -> usize {
         self.private.as_ref().map_or_else(|| self.lane.len(), |jobs| jobs.borrow().len())
+    }
+
+    /// Where to put a new task, if more than a batch of jobs is waiting.
+    #[inline]
+    pub(super) fn nursery_in_burst(&self) -> Option<&Nursery> {
+        (self.backlog() > BATCH_JOBS as usize).then_some(&self.nursery)
     }
 
     #[inline(always)]

@@ -96,3 +96,28 @@ fn a_receive_sleeps_while_the_whole_pool_is_kept_and_resumes_by_itself() {
         assert!(kept.concat() == bytes);
     });
 }
+
+#[test]
+fn streams_that_all_find_the_pool_empty_are_served_whether_or_not_it_can_grow() {
+    const MESSAGE: usize = 20_000;
+    for blocks in [1, 3, 8, 256] {
+        on_every_context_with(Settings { pool_blocks: Some(blocks), ..DEFAULTS }, |ctx| {
+            let mut pairs: Vec<_> = (0..24).map(|_| with_peer(&ctx)).collect();
+            let keep_chunks = |stream: otus::net::TcpStream| async move {
+                let mut kept = Vec::new();
+                while let Some(chunk) = stream.recv().await.unwrap() {
+                    kept.push(chunk);
+                }
+                kept
+            };
+            let tasks: Vec<_> =
+                pairs.iter().map(|(stream, _)| ctx.spawn(keep_chunks(stream.clone()))).collect();
+            ctx.poll();
+            pairs.drain(..).for_each(|(_, mut peer)| peer.write_all(&pattern(MESSAGE)).unwrap());
+            ctx.run();
+            for task in tasks {
+                assert!(ctx.block_on(task).unwrap().concat() == pattern(MESSAGE));
+            }
+        });
+    }
+}

@@ -8,4 +8,5 @@ mod tools;
 
 mod allocator;
 mod amounts;
+mod bursts;
 mod lending;

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
 use super::TaskError;
+use super::nursery::{self, Offset};
 use super::state::{Next, State};
 use crate::base::ambient;
 use crate::base::job::Job;
@@ -34,6 +35,12 @@ pub(crate) trait Home: Send + Sync + 'static {
     /// The scheduler on which the maker of this home has started the work that the task finishes.
     fn scheduler(&self) -> Option<&Arc<Scheduler<Self::Poller>>>;
     fn execute(&self, job: Job);
+
+    /// The scheduler whose queues take the task's jobs directly, or null.
+    #[inline]
+    fn own_scheduler(&self) -> *const Scheduler<Self::Poller> {
+        self.scheduler().filter(|_| Self::IS_SCHEDULER).map_or(std::ptr::null(), Arc::as_ptr)
+    }
 
     /// Whether the task's jobs may need this thread, so that blocking it could deadlock.
     fn holds_this_thread(&self) -> bool {
@@ -59,6 +66,8 @@ struct Header {
     joiner_lock: Lock<()>,
     key: UnsafeCell<u32>,
     options: Options,
+    /// `None` if the cell is a box of its own.
+    offset: Option<Offset>,
 }
 
 impl Header {
@@ -117,6 +126,12 @@ pub(crate) unsafe fn spawn_unchecked<F: Future + 'static, H: Home>(
     future: F,
     options: Options,
 ) -> Option<Join<F::Output>> {
+    // A handler's task waits from the start, so it is no part of a burst.
+    let room = entry::with_runner_of(home.own_scheduler(), |runner| {
+        runner.filter(|_| !options.is_handler)?.nursery_in_burst()?.allocate::<Cell<F, H>>()
+    });
+    let boxed = || NonNull::from(Box::leak(Box::<Cell<F, H>>::new_uninit())).cast();
+    let cell = room.map_or_else(boxed, |(cell, _)| cell);
     let header = Header {
         state: State::new(!options.is_handler),
         actions: &Cell::<F, H>::ACTIONS,
@@ -124,9 +139,11 @@ pub(crate) unsafe fn spawn_unchecked<F: Future + 'static, H: Home>(
         joiner_lock: Lock::new(()),
         key: UnsafeCell::new(0),
         options,
+        offset: room.map(|(_, offset)| offset),
     };
-    let cell = Box::new(Cell { header, home, stage: UnsafeCell::new(Stage::Future(future)) });
-    let task: Pointer = NonNull::from(Box::leak(cell)).cast();
+    // SAFETY: the memory is new, and fits a cell.
+    unsafe { cell.write(Cell { header, home, stage: UnsafeCell::new(Stage::Future(future)) }) };
+    let task: Pointer = cell.cast();
     if options.is_handler {
         // SAFETY: the cell has this type, and the first job's reference is ours.
         ambient::for_handler(|| unsafe { Cell::<F, H>::step(task, false) });
@@ -149,16 +166,10 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         holds_this_thread: |task| unsafe { task.cast::<Self>().as_ref() }.home.holds_this_thread(),
         runs_only_here: |task| {
             // SAFETY: as above.
-            let scheduler = unsafe { task.cast::<Self>().as_ref() }.own_scheduler();
+            let scheduler = unsafe { task.cast::<Self>().as_ref() }.home.own_scheduler();
             entry::with_runner_of(scheduler, |runner| runner.is_some_and(|runner| runner.is_sole()))
         },
     };
-
-    /// The scheduler whose queues take the task's jobs directly, or null.
-    #[inline]
-    fn own_scheduler(&self) -> *const Scheduler<H::Poller> {
-        self.home.scheduler().filter(|_| H::IS_SCHEDULER).map_or(std::ptr::null(), Arc::as_ptr)
-    }
 
     #[inline]
     unsafe fn schedule(task: Pointer) {
@@ -168,7 +179,7 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         // SAFETY: the cell has this type.
         let run = move || unsafe { Self::step(step.into_task(), false) };
         // Each branch makes its own job, which then stays in registers on the first.
-        entry::with_runner_of(cell.own_scheduler(), |runner| match runner {
+        entry::with_runner_of(cell.home.own_scheduler(), |runner| match runner {
             Some(runner) => runner.push(Job::new(run)),
             None => {
                 // Another thread may finish the task while `execute` is still using its home.
@@ -309,8 +320,15 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
     }
 
     unsafe fn free(task: Pointer) {
-        // SAFETY: the last reference is gone, and `spawn` made the box.
-        drop(unsafe { Box::from_raw(task.cast::<Self>().as_ptr()) });
+        let cell = task.cast::<Self>();
+        // SAFETY: the last reference is gone, and `offset` says where `spawn` got the memory.
+        unsafe {
+            let Some(offset) = task.as_ref().offset else {
+                return drop(Box::from_raw(cell.as_ptr()));
+            };
+            cell.drop_in_place();
+            nursery::free(cell, offset);
+        }
     }
 }
 
