@@ -57,12 +57,15 @@ fn find_outer(wanted: impl Fn(&Frame) -> bool) -> *const () {
 
 /// Like [`Scheduler::with_runner`], for a caller that cannot keep the scheduler alive.
 ///
-/// The scheduler at `address` must be alive as the call starts.
+/// The scheduler at `address` must be alive as the call starts, unless that is null.
 #[inline(always)]
 pub(super) fn with_runner_of<P: Poller, R>(
     address: *const Scheduler<P>,
     body: impl FnOnce(Option<&Runner<'_, P>>) -> R,
 ) -> R {
+    if address.is_null() {
+        return body(None);
+    }
     // SAFETY: two live schedulers at one address are the same scheduler.
     unsafe { find(move |frame| ptr::eq(frame.scheduler, address.cast()), body) }
 }

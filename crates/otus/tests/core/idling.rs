@@ -1,18 +1,19 @@
 use std::io::Write;
 use std::thread;
+use std::time::Duration;
 
 use otus::{Backend, Executor, time};
 
 use crate::support::*;
 use crate::tools::*;
 
-fn assert_idles(backend: Backend, local: bool) {
+fn assert_idles(backend: Backend, local: bool, nap: Duration) {
     let ctx = Ctx::new(backend, local, DEFAULTS);
     let (stream, mut peer) = with_peer(&ctx);
     peer.write_all(b"once").unwrap();
     ctx.block_on(stream.recv()).unwrap();
     ctx.spawn(echo(stream));
-    ctx.spawn(time::sleep(&ctx, FOREVER));
+    ctx.spawn(time::sleep(&ctx, nap));
     ctx.poll();
     let (handle, before) = (ctx.handle(), ctx.counters().system_calls);
     thread::spawn(move || {
@@ -31,7 +32,9 @@ fn an_idle_context_makes_no_system_call() {
     watched("every context at once".to_owned(), || {
         thread::scope(|threads| {
             for (&backend, local) in backends().iter().flat_map(|it| [(it, false), (it, true)]) {
-                threads.spawn(move || assert_idles(backend, local));
+                for nap in [FOREVER, Duration::MAX] {
+                    threads.spawn(move || assert_idles(backend, local, nap));
+                }
             }
         });
     });

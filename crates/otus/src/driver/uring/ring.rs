@@ -12,13 +12,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 use std::{io, mem, ptr};
 
-use io_uring::types::Fd;
+use io_uring::types::{Fd, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 use rustix::event::{EventfdFlags, PollFlags, eventfd};
 use rustix::io::Errno;
 use rustix::io_uring::{
-    IoringEnterFlags, Timespec, io_uring_enter, io_uring_enter_arg, io_uring_getevents_arg,
-    io_uring_ptr,
+    IoringEnterFlags, io_uring_enter, io_uring_enter_arg, io_uring_getevents_arg, io_uring_ptr,
 };
 
 use super::buffers::Buffers;
@@ -42,6 +41,8 @@ const LOOK_AHEAD: usize = 8;
 const FEWEST_ENTRIES: u32 = 8;
 /// How soon a backlog that the kernel refused is offered again.
 const RETRY: Duration = Duration::from_millis(1);
+/// The kernel's deadline overflows at 292 years.
+const LONGEST_WAIT: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
 pub(in crate::driver) struct Ring {
     uring: IoUring,
@@ -239,7 +240,7 @@ impl Ring {
         flags.set(NO_IOWAIT, self.uring.params().is_feature_no_iowait());
         // SAFETY: `launch` covers the memory of the entries, and the arguments outlive the call.
         let entered = unsafe {
-            match timeout.and_then(|timeout| Timespec::try_from(timeout).ok()) {
+            match timeout.map(|timeout| Timespec::from(timeout.min(LONGEST_WAIT))) {
                 None => io_uring_enter(self, count, wanted, flags),
                 Some(mut timeout) => {
                     let ts = io_uring_ptr::new((&raw mut timeout).cast());

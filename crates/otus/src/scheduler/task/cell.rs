@@ -173,19 +173,20 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
 
     #[inline]
     unsafe fn schedule(task: Pointer) {
-        // SAFETY: used only while the job's reference, or the one added below, is held.
-        let cell = unsafe { task.cast::<Self>().as_ref() };
+        // SAFETY: used only while the job's reference, or the one added below, is held. No borrow
+        // outlasts those, since another thread may then free the cell.
+        let cell = move || unsafe { task.cast::<Self>().as_ref() };
         let step = Step(ManuallyDrop::new(Reference(task)));
         // SAFETY: the cell has this type.
         let run = move || unsafe { Self::step(step.into_task(), false) };
         // Each branch makes its own job, which then stays in registers on the first.
-        entry::with_runner_of(cell.home.own_scheduler(), |runner| match runner {
+        entry::with_runner_of(cell().home.own_scheduler(), |runner| match runner {
             Some(runner) => runner.push(Job::new(run)),
             None => {
                 // Another thread may finish the task while `execute` is still using its home.
-                cell.header.state.acquire();
+                cell().header.state.acquire();
                 let _alive = Reference(task);
-                cell.home.execute(Job::new(run));
+                cell().home.execute(Job::new(run));
             }
         });
     }
@@ -326,7 +327,6 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
             let Some(offset) = task.as_ref().offset else {
                 return drop(Box::from_raw(cell.as_ptr()));
             };
-            cell.drop_in_place();
             nursery::free(cell, offset);
         }
     }

@@ -69,10 +69,7 @@ impl Nursery {
 
     fn retire_block(&self) {
         let unused = BLOCK_WORDS - self.next.replace(BLOCK_WORDS);
-        if let Some(block) = self.block.take() {
-            // SAFETY: the nursery held the count's own word and the unused ones.
-            unsafe { release(block, 1 + unused) }
-        }
+        drop(self.block.take().map(|block| Share { block, words: 1 + unused }));
     }
 }
 
@@ -82,22 +79,34 @@ impl Drop for Nursery {
     }
 }
 
+/// Drops a cell and frees its room.
+///
 /// # Safety
-/// Both must come from one call of `allocate`, and the cell must not be used again.
+/// Both must come from one call of `allocate`, and the cell must hold a `T` that is not used again.
 #[inline]
 pub(super) unsafe fn free<T>(cell: NonNull<T>, offset: Offset) {
-    // SAFETY: the offset leads back to the block, of which the cell held this much.
-    unsafe { release(cell.cast::<Word>().sub(offset.0.get().into()).cast(), words::<T>()) }
+    // SAFETY: the offset leads back to the block, and the rest is the caller's promise.
+    unsafe {
+        let block = cell.cast::<Word>().sub(offset.0.get().into()).cast();
+        let _room = Share { block, words: words::<T>() };
+        cell.drop_in_place();
+    }
 }
 
-/// # Safety
-/// The caller must hold `words` of `block`, and not use them again.
-#[inline]
-unsafe fn release(block: NonNull<Block>, words: usize) {
-    // SAFETY: what the caller holds keeps the block, which is a box. The cells are not borrowed.
-    unsafe {
-        if (*block.as_ptr()).held.fetch_sub(words, AcqRel) == words {
-            drop(Box::from_raw(block.as_ptr()));
+/// Words of a block that are given up when this is dropped.
+struct Share {
+    block: NonNull<Block>,
+    words: usize,
+}
+
+impl Drop for Share {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the share keeps the block, which is a box. The cells are not borrowed.
+        unsafe {
+            if (*self.block.as_ptr()).held.fetch_sub(self.words, AcqRel) == self.words {
+                drop(Box::from_raw(self.block.as_ptr()));
+            }
         }
     }
 }
