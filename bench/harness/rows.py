@@ -98,6 +98,7 @@ ROWS = [
     echo("medium", "Echo, 256 × 1 KiB", EVERYONE, 256, 1024),
     echo("epoll", "Echo on epoll, 256 × 64 B", [EPOLL, TOKIO, ASIO], 256, 64),
     echo("large", "Echo, 16 × 64 KiB", [LOCAL, MONOIO, MULTISHOT, TOKIO, FLOOR], 16, 65536),
+    echo("large_time", "The same, with the client's time", [LOCAL, MONOIO, MULTISHOT, TOKIO, FLOOR], 16, 65536, figure="period_us"),
     echo("one", "One connection", [LOCAL, SHARED, TOKIO, MONOIO, FLOOR], 1, 64),
     echo("busy", "One connection, client on another core", [BUSY, LOCAL, TOKIO], 1, 64, figure="period_us", split=True),
     echo("many", "5,000 connections", [LOCAL, MONOIO, TOKIO], 5000, 64, seconds=1.0),
