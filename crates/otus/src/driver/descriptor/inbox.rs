@@ -14,8 +14,8 @@ const SMALL_CHUNK: usize = 16 * 1024;
 
 #[derive(Default)]
 pub(crate) struct Inbox {
-    /// Empty only if no bytes are waiting.
-    first: Bytes,
+    /// `None` only if no bytes are waiting, and never empty.
+    first: Option<Bytes>,
     len: usize,
     /// How the stream ended: with this error code, or cleanly with zero.
     end: Option<i32>,
@@ -45,11 +45,11 @@ pub(crate) enum Item {
 impl Inbox {
     #[inline(always)]
     pub(in crate::driver) fn push(&mut self, bytes: Bytes) {
+        debug_assert!(!bytes.is_empty());
         self.len += bytes.len();
-        if self.first.is_empty() {
-            self.first = bytes;
-        } else {
-            self.push_behind(bytes);
+        match self.first {
+            None => self.first = Some(bytes),
+            Some(_) => self.push_behind(bytes),
         }
     }
 
@@ -64,8 +64,7 @@ impl Inbox {
             return;
         }
         self.len += bytes.len();
-        let displaced = mem::replace(&mut self.first, bytes);
-        if !displaced.is_empty() {
+        if let Some(displaced) = self.first.replace(bytes) {
             self.backlog.get_or_insert_default().chunks.push_front(displaced);
         }
     }
@@ -73,14 +72,12 @@ impl Inbox {
     /// The next bytes, but no more than `most`, which is not zero.
     #[inline]
     pub(crate) fn pop(&mut self, most: usize) -> Option<Bytes> {
-        if self.first.is_empty() {
-            return None;
-        }
-        let bytes = if self.first.len() > most {
-            self.first.split_to(most)
+        let first = self.first.as_mut()?;
+        let bytes = if first.len() > most {
+            first.split_to(most)
         } else {
-            let next = self.backlog.as_mut().map(|backlog| backlog.pop());
-            mem::replace(&mut self.first, next.unwrap_or_default())
+            let next = self.backlog.as_mut().and_then(|backlog| backlog.pop());
+            mem::replace(&mut self.first, next)?
         };
         self.len -= bytes.len();
         Some(bytes)
@@ -89,11 +86,11 @@ impl Inbox {
     /// Like `pop` with no limit.
     #[inline(always)]
     pub(crate) fn pop_chunk(&mut self) -> Option<Bytes> {
-        if self.backlog.is_some() || self.len == 0 {
+        if self.backlog.is_some() {
             return self.pop(usize::MAX);
         }
         self.len = 0;
-        Some(mem::take(&mut self.first))
+        self.first.take()
     }
 
     pub(crate) fn into_bytes(mut self) -> Vec<u8> {
@@ -160,7 +157,8 @@ impl Backlog {
         self.chunks.push_back(bytes);
     }
 
-    fn pop(&mut self) -> Bytes {
-        self.chunks.pop_front().unwrap_or_else(|| mem::take(&mut self.spill).freeze())
+    fn pop(&mut self) -> Option<Bytes> {
+        let spilled = || (!self.spill.is_empty()).then(|| mem::take(&mut self.spill).freeze());
+        self.chunks.pop_front().or_else(spilled)
     }
 }

@@ -116,6 +116,11 @@ impl Output {
         ticket
     }
 
+    #[inline(always)]
+    pub(super) fn push_only(&mut self, entry: Entry) -> u32 {
+        *self.active.insert(self.entries.push_only(entry))
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.active.is_none()
     }

@@ -106,7 +106,7 @@ impl<C: Consumer> Read<C> {
                     return Poll::Ready(output);
                 }
             } else if !self.queued && state.expects_input(descriptor) {
-                self.number = state.input.readers.push(Reader::new(Some(cx.waker().clone())));
+                self.number = state.input.readers.push_only(Reader::new(Some(cx.waker().clone())));
                 self.queued = true;
                 descriptor.core.work_started();
                 return Poll::Pending;

@@ -1,6 +1,7 @@
 //! A queue whose members find, and leave, their place by ticket in constant time.
 
 use std::collections::VecDeque;
+use std::mem;
 
 pub(super) struct Turns<T> {
     /// Inline, since most queues never hold more. `None` only if the queue is empty.
@@ -37,10 +38,14 @@ impl<T> Turns<T> {
 
     #[inline(always)]
     pub(super) fn push(&mut self, member: T) -> u32 {
-        if self.front.is_some() {
-            return self.push_behind(member);
-        }
-        self.front = Some(member);
+        if self.is_empty() { self.push_only(member) } else { self.push_behind(member) }
+    }
+
+    /// Like `push`, on an empty queue. The member is then built in place rather than copied.
+    #[inline(always)]
+    pub(super) fn push_only(&mut self, member: T) -> u32 {
+        debug_assert!(self.is_empty());
+        mem::forget(self.front.replace(member));
         self.front_ticket
     }
 

@@ -96,7 +96,7 @@ impl Write {
                 }
                 let waker = attempt.is_none().then(|| cx.waker().clone());
                 self.place =
-                    Place::Queued { ticket: state.output.push(Entry::new(message, waker)) };
+                    Place::Queued { ticket: state.output.push_only(Entry::new(message, waker)) };
                 core.work_started();
                 match attempt {
                     None => {
