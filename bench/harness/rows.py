@@ -93,6 +93,8 @@ def growth(name: str, title: str) -> Row:
     return Row(f"growth_{name}", title, "ns", {f"{count:,}": Micro("peer-otus", name, count) for count in (100_000, MILLION)})
 
 
+# Their single runs differ by more than their contestants do, so they take three times the rounds.
+NOISY = {"large", "large_time", "threads", "skewed"}
 ROWS = [
     echo("small", "Echo, 256 × 64 B", EVERYONE, 256, 64),
     echo("medium", "Echo, 256 × 1 KiB", EVERYONE, 256, 1024),
