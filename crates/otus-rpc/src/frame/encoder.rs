@@ -35,7 +35,7 @@ pub fn encode_frame<T: Serialize + ?Sized>(
     encode_body(buffer.out, header.order, value)?;
     let frame = &mut buffer.out[buffer.keep..];
     check_limit(&frame[HEADER_LEN..], limit)?;
-    seal(frame, header);
+    header.seal(frame);
     buffer.keep = buffer.out.len();
     Ok(())
 }
@@ -53,14 +53,8 @@ pub fn encode_raw_frame(
     out.reserve(HEADER_LEN + body.len());
     out.extend_from_slice(&[0; HEADER_LEN]);
     out.extend_from_slice(body);
-    seal(&mut out[start..], header);
+    header.seal(&mut out[start..]);
     Ok(())
-}
-
-#[inline]
-fn seal(frame: &mut [u8], header: Header) {
-    let (header_bytes, body) = frame.split_first_chunk_mut().expect("room was left for a header");
-    header.encode(header_bytes, body);
 }
 
 #[inline]

@@ -107,9 +107,10 @@ impl Header {
         Self { kind: Kind::Reply, ..self }
     }
 
-    /// Fills in the bytes to send before `body`, whose length has been checked against a limit.
+    /// Fills in the header of `frame`, whose body has been checked against a limit.
     #[inline]
-    pub(super) fn encode(self, bytes: &mut [u8; HEADER_LEN], body: &[u8]) {
+    pub(super) fn seal(self, frame: &mut [u8]) {
+        let (bytes, body) = frame.split_first_chunk_mut().expect("room was left for a header");
         let kind = match self.kind {
             Kind::Call => 0,
             Kind::Reply => REPLY,
