@@ -10,74 +10,23 @@
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
-use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
+use std::task::{Context, Poll, Waker};
 
 use super::TaskError;
-use super::nursery::{self, Offset};
+use super::header::{Actions, Header, Options, Pointer, Reference, Step, WAKER, proceed};
+use super::home::Home;
+use super::join::Join;
+use super::nursery;
 use super::state::{Next, State};
 use crate::base::ambient;
 use crate::base::job::Job;
 use crate::base::primitives::Lock;
 use crate::scheduler::{Poller, Scheduler, entry};
-
-/// Where a task runs.
-pub(crate) trait Home: Send + Sync + 'static {
-    type Poller: Poller;
-    /// Whether `execute` is the scheduler's own `post`.
-    const IS_SCHEDULER: bool;
-
-    /// The scheduler on which the maker of this home has started the work that the task finishes.
-    fn scheduler(&self) -> Option<&Arc<Scheduler<Self::Poller>>>;
-    fn execute(&self, job: Job);
-
-    /// The scheduler whose queues take the task's jobs directly, or null.
-    #[inline]
-    fn own_scheduler(&self) -> *const Scheduler<Self::Poller> {
-        self.scheduler().filter(|_| Self::IS_SCHEDULER).map_or(std::ptr::null(), Arc::as_ptr)
-    }
-
-    /// Whether the task's jobs may need this thread, so that blocking it could deadlock.
-    fn holds_this_thread(&self) -> bool {
-        self.scheduler().is_some_and(|scheduler| {
-            scheduler.is_owned_by_this_thread() || scheduler.running_in_this_thread()
-        })
-    }
-}
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Options {
-    /// The task wraps a handler: it is first polled inside `spawn`, has no join handle, and its
-    /// panic unwinds out of its job.
-    pub(crate) is_handler: bool,
-    pub(crate) is_local: bool,
-}
-
-struct Header {
-    state: State,
-    actions: &'static Actions,
-    joiner: UnsafeCell<Option<Waker>>,
-    /// Apart from what it guards, so that it shares a word with the fields below.
-    joiner_lock: Lock<()>,
-    key: UnsafeCell<u32>,
-    options: Options,
-    /// `None` if the cell is a box of its own.
-    offset: Option<Offset>,
-}
-
-impl Header {
-    /// The caller wakes or drops what it gets, outside the lock.
-    fn replace_joiner(&self, joiner: Option<Waker>) -> Option<Waker> {
-        let _guard = self.joiner_lock.lock();
-        // SAFETY: the lock is held.
-        unsafe { self.joiner.get().replace(joiner) }
-    }
-}
 
 #[repr(C)]
 struct Cell<F: Future, H> {
@@ -90,21 +39,6 @@ enum Stage<F: Future> {
     Future(F),
     Result(Result<F::Output, TaskError>),
     Empty,
-}
-
-type Pointer = NonNull<Header>;
-
-struct Actions {
-    /// Uses up a reference. With `true`, drops the future instead of polling it.
-    step: unsafe fn(Pointer, bool),
-    /// Uses up a reference.
-    schedule: unsafe fn(Pointer),
-    /// Moves the result to an `Option<Result<T, TaskError>>`, or discards it if there is none.
-    take_result: unsafe fn(Pointer, Option<NonNull<()>>),
-    free: unsafe fn(Pointer),
-    holds_this_thread: unsafe fn(Pointer) -> bool,
-    /// Whether this thread is the only one that runs the task.
-    runs_only_here: unsafe fn(Pointer) -> bool,
 }
 
 /// Starts a task. A handler's task gives no join handle.
@@ -149,10 +83,12 @@ pub(crate) unsafe fn spawn_unchecked<F: Future + 'static, H: Home>(
         ambient::for_handler(|| unsafe { Cell::<F, H>::step(task, false) });
         return None;
     }
-    let join = Join { task, output: PhantomData };
-    // SAFETY: as above.
-    unsafe { Cell::<F, H>::schedule(task) };
-    Some(join)
+    // SAFETY: as above, and so is the join handle's.
+    unsafe {
+        let join = Join::new(task);
+        Cell::<F, H>::schedule(task);
+        Some(join)
+    }
 }
 
 // In each function here, `task` points to a live `Cell<F, H>` on which the caller holds a reference.
@@ -329,170 +265,5 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
             };
             nursery::free(cell, offset);
         }
-    }
-}
-
-/// # Safety
-/// `next` must come from a change of this task's state that used up a reference.
-#[inline]
-unsafe fn proceed(task: Pointer, next: Next) {
-    // SAFETY: in each case that reads the task, a reference is left to the caller, or it was the last.
-    unsafe {
-        match next {
-            Next::Schedule => (task.as_ref().actions.schedule)(task),
-            Next::Free => (task.as_ref().actions.free)(task),
-            Next::Discard => {
-                let _reference = Reference(task);
-                (task.as_ref().actions.take_result)(task, None);
-            }
-            Next::Nothing | Next::Cancel => {}
-        }
-    }
-}
-
-/// One counted reference.
-pub(super) struct Reference(Pointer);
-
-// SAFETY: the header is thread-safe, and the module's rules keep a local future on its thread.
-unsafe impl Send for Reference {}
-
-impl Reference {
-    #[inline]
-    fn header(&self) -> &Header {
-        // SAFETY: the reference keeps the cell alive.
-        unsafe { self.0.as_ref() }
-    }
-
-    /// Drops the future here, or leaves that to the thread that is polling it.
-    pub(super) fn abort(self) {
-        let this = ManuallyDrop::new(self);
-        let step = this.header().actions.step;
-        // SAFETY: the reference is handed over.
-        unsafe { step(this.0, true) }
-    }
-}
-
-impl Drop for Reference {
-    #[inline]
-    fn drop(&mut self) {
-        if self.header().state.release() {
-            // SAFETY: that was the last reference.
-            unsafe { proceed(self.0, Next::Free) }
-        }
-    }
-}
-
-/// The content of a task's job. Dropping it cancels the task.
-struct Step(ManuallyDrop<Reference>);
-
-impl Step {
-    #[inline]
-    fn into_task(self) -> Pointer {
-        ManuallyDrop::new(self).0.0
-    }
-}
-
-impl Drop for Step {
-    fn drop(&mut self) {
-        let reference = Reference(self.0.0);
-        let header = reference.header();
-        if !(header.options.is_local && header.state.load().is_registered()) {
-            reference.abort();
-        }
-    }
-}
-
-// Each waker holds a reference, or borrows its job's.
-static WAKER: RawWakerVTable = RawWakerVTable::new(
-    |task| {
-        // SAFETY: see above.
-        unsafe { pointer(task).as_ref() }.state.acquire();
-        RawWaker::new(task, &WAKER)
-    },
-    // SAFETY: see above.
-    |task| unsafe { proceed(pointer(task), pointer(task).as_ref().state.wake()) },
-    // SAFETY: see above.
-    |task| unsafe { wake_by_ref(pointer(task), false) },
-    |task| drop(Reference(pointer(task))),
-);
-
-#[inline]
-fn pointer(task: *const ()) -> Pointer {
-    NonNull::new(task.cast_mut().cast()).expect("a waker points to its task")
-}
-
-/// # Safety
-/// The caller must hold a reference.
-#[inline]
-unsafe fn wake_by_ref(task: Pointer, cancel: bool) {
-    // SAFETY: the caller's reference keeps the cell alive, and the job gets a new one.
-    unsafe {
-        if task.as_ref().state.wake_by_ref(cancel) {
-            proceed(task, Next::Schedule);
-        }
-    }
-}
-
-/// The join handle. Dropping it detaches the task.
-pub(crate) struct Join<T> {
-    task: Pointer,
-    output: PhantomData<T>,
-}
-
-// SAFETY: the handle reaches only the header and the output.
-unsafe impl<T: Send> Send for Join<T> {}
-// SAFETY: through `&self` it reaches only the header.
-unsafe impl<T: Send> Sync for Join<T> {}
-impl<T> Unpin for Join<T> {}
-
-impl<T> Join<T> {
-    #[inline]
-    fn header(&self) -> &Header {
-        // SAFETY: the handle holds a reference.
-        unsafe { self.task.as_ref() }
-    }
-
-    pub(crate) fn is_finished(&self) -> bool {
-        self.header().state.load().is_done()
-    }
-
-    pub(crate) fn holds_this_thread(&self) -> bool {
-        // SAFETY: the handle holds a reference.
-        unsafe { (self.header().actions.holds_this_thread)(self.task) }
-    }
-
-    pub(crate) fn cancel(&self) {
-        // SAFETY: the handle holds a reference.
-        unsafe { wake_by_ref(self.task, true) }
-    }
-
-    pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Result<T, TaskError>> {
-        let header = self.header();
-        if !self.is_finished() {
-            drop(header.replace_joiner(Some(waker.clone())));
-            if !header.state.mark_awaited().is_done() {
-                return Poll::Pending;
-            }
-        }
-        let mut result: Option<Result<T, TaskError>> = None;
-        // SAFETY: the task is done, and `T` is its output.
-        unsafe { (header.actions.take_result)(self.task, Some(NonNull::from(&mut result).cast())) };
-        Poll::Ready(result.expect("a task was polled after it gave its result"))
-    }
-}
-
-impl<T> Drop for Join<T> {
-    #[inline]
-    fn drop(&mut self) {
-        let Header { actions, state, .. } = self.header();
-        // SAFETY: the handle holds a reference.
-        if unsafe { (actions.runs_only_here)(self.task) } && state.detach_unstarted() {
-            return;
-        }
-        if state.load().is_awaited() {
-            drop(self.header().replace_joiner(None));
-        }
-        // SAFETY: `detach` decides what becomes of the handle's reference.
-        unsafe { proceed(self.task, self.header().state.detach()) }
     }
 }

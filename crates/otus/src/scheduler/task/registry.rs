@@ -4,7 +4,7 @@
 use slab::Slab;
 
 use super::TaskError;
-use super::cell::Reference;
+use super::header::Reference;
 use crate::base::primitives::Lock;
 use crate::base::unwind::for_all;
 
