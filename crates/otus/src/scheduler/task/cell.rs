@@ -22,10 +22,9 @@ use super::header::{Actions, Header, Options, Pointer, Reference, Step, WAKER, p
 use super::home::Home;
 use super::join::Join;
 use super::nursery;
-use super::state::{Next, State};
+use super::state::Next;
 use crate::base::ambient;
 use crate::base::job::Job;
-use crate::base::primitives::Lock;
 use crate::scheduler::{Poller, Scheduler, entry};
 
 #[repr(C)]
@@ -66,15 +65,7 @@ pub(crate) unsafe fn spawn_unchecked<F: Future + 'static, H: Home>(
     });
     let boxed = || NonNull::from(Box::leak(Box::<Cell<F, H>>::new_uninit())).cast();
     let cell = room.map_or_else(boxed, |(cell, _)| cell);
-    let header = Header {
-        state: State::new(!options.is_handler),
-        actions: &Cell::<F, H>::ACTIONS,
-        joiner: UnsafeCell::new(None),
-        joiner_lock: Lock::new(()),
-        key: UnsafeCell::new(0),
-        options,
-        offset: room.map(|(_, offset)| offset),
-    };
+    let header = Header::new(&Cell::<F, H>::ACTIONS, options, room.map(|(_, offset)| offset));
     // SAFETY: the memory is new, and fits a cell.
     unsafe { cell.write(Cell { header, home, stage: UnsafeCell::new(Stage::Future(future)) }) };
     let task: Pointer = cell.cast();
@@ -260,10 +251,10 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         let cell = task.cast::<Self>();
         // SAFETY: the last reference is gone, and `offset` says where `spawn` got the memory.
         unsafe {
-            let Some(offset) = task.as_ref().offset else {
-                return drop(Box::from_raw(cell.as_ptr()));
-            };
-            nursery::free(cell, offset);
+            match task.as_ref().offset {
+                Some(offset) => nursery::free(cell, offset),
+                None => drop(Box::from_raw(cell.as_ptr())),
+            }
         }
     }
 }

@@ -21,9 +21,9 @@ pub(crate) struct Options {
 pub(super) struct Header {
     pub(super) state: State,
     pub(super) actions: &'static Actions,
-    pub(super) joiner: UnsafeCell<Option<Waker>>,
+    joiner: UnsafeCell<Option<Waker>>,
     /// Apart from what it guards, so that it shares a word with the fields below.
-    pub(super) joiner_lock: Lock<()>,
+    joiner_lock: Lock<()>,
     pub(super) key: UnsafeCell<u32>,
     pub(super) options: Options,
     /// `None` if the cell is a box of its own.
@@ -31,6 +31,19 @@ pub(super) struct Header {
 }
 
 impl Header {
+    #[inline]
+    pub(super) fn new(actions: &'static Actions, options: Options, offset: Option<Offset>) -> Self {
+        Self {
+            state: State::new(!options.is_handler),
+            actions,
+            joiner: UnsafeCell::new(None),
+            joiner_lock: Lock::new(()),
+            key: UnsafeCell::new(0),
+            options,
+            offset,
+        }
+    }
+
     /// The caller wakes or drops what it gets, outside the lock.
     pub(super) fn replace_joiner(&self, joiner: Option<Waker>) -> Option<Waker> {
         let _guard = self.joiner_lock.lock();
