@@ -1,5 +1,5 @@
 //! What every suite shares: each test runs on every back end and both kinds of context, under a
-//! watchdog.
+//! watchdog. `OTUS_BACKEND` narrows a run to one back end.
 #![allow(dead_code, reason = "no suite uses all of it")]
 
 use std::io::{self, Read};
@@ -21,10 +21,28 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) const FOREVER: Duration = Duration::from_secs(3600);
 pub(crate) const MS: Duration = Duration::from_millis(1);
 
-/// The back ends that work here. One that this system should have, and lacks, is reported.
+/// Carries the choice of `OTUS_BACKEND` to a child process. The variable itself is kept from the
+/// child, whose test may be about the back end that a context picks when nothing is demanded.
+const CHILD_BACKEND: &str = "OTUS_TEST_CHILD_BACKEND";
+
+/// The one back end that this run is narrowed to, if it is.
+fn chosen_backend() -> Option<Backend> {
+    let name = env::var(if is_child() { CHILD_BACKEND } else { "OTUS_BACKEND" }).ok();
+    let name = name.filter(|name| !name.is_empty())?;
+    Some(name.parse().unwrap_or_else(|error| panic!("OTUS_BACKEND: {error}")))
+}
+
+/// The back ends to test: the one that `OTUS_BACKEND` names, which must work, or else all that work
+/// here. One that this system should have, and lacks, is reported.
 pub(crate) fn backends() -> &'static [Backend] {
     static FOUND: OnceLock<Vec<Backend>> = OnceLock::new();
     FOUND.get_or_init(|| {
+        if let Some(backend) = chosen_backend() {
+            if let Err(error) = IoContext::builder().backend(backend).build() {
+                panic!("OTUS_BACKEND: {error}");
+            }
+            return vec![backend];
+        }
         let works = |&backend: &Backend| match IoContext::builder().backend(backend).build() {
             Ok(_) => true,
             Err(error) => {
@@ -264,6 +282,7 @@ pub(crate) fn child_command() -> Command {
     command
         .args([thread::current().name().unwrap(), "--exact", "--nocapture", "--include-ignored"])
         .env(CHILD, "1")
+        .envs(chosen_backend().map(|backend| (CHILD_BACKEND, backend.to_string())))
         .env_remove("OTUS_BACKEND");
     command
 }
