@@ -12,7 +12,7 @@ use super::descriptor::{Descriptor, Side, State};
 use super::iocp::Iocp;
 #[cfg(unix)]
 use super::reactor::Reactor;
-#[cfg(target_os = "linux")]
+#[cfg(io_uring)]
 use super::uring::{Ring, Uring};
 use super::{Backend, Config, Core, Lane};
 use crate::base::error::while_doing;
@@ -20,7 +20,7 @@ use crate::scheduler::Bell;
 
 #[allow(clippy::large_enum_variant, reason = "there is one per context")]
 pub(super) enum Engine {
-    #[cfg(target_os = "linux")]
+    #[cfg(io_uring)]
     Uring(Uring),
     #[cfg(unix)]
     Reactor(Reactor),
@@ -30,13 +30,13 @@ pub(super) enum Engine {
 
 #[derive(Default)]
 pub(super) struct EngineLane {
-    #[cfg(target_os = "linux")]
+    #[cfg(io_uring)]
     pub(super) ring: Option<Ring>,
 }
 
 impl EngineLane {
     pub(super) fn system_calls(&self) -> u64 {
-        #[cfg(target_os = "linux")]
+        #[cfg(io_uring)]
         if let Some(ring) = &self.ring {
             return ring.system_calls();
         }
@@ -73,10 +73,10 @@ impl Engine {
         }
     }
 
-    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    #[cfg_attr(not(io_uring), expect(unused_variables))]
     fn open(backend: Backend, config: &Config) -> io::Result<Self> {
         let engine = match backend {
-            #[cfg(target_os = "linux")]
+            #[cfg(io_uring)]
             Backend::IoUring => Uring::new(config).map(Self::Uring),
             #[cfg(windows)]
             Backend::Iocp => Iocp::new().map(Self::Iocp),
@@ -84,7 +84,7 @@ impl Engine {
             _ if let Some(reactor) = Reactor::new(backend) => reactor.map(Self::Reactor),
             _ => Err(io::Error::new(
                 io::ErrorKind::Unsupported,
-                format!("{} does not have it", env::consts::OS),
+                format!("{} on {} does not have it", env::consts::OS, env::consts::ARCH),
             )),
         };
         engine.map_err(|error| while_doing(format_args!("cannot use {backend}"), error))
@@ -92,7 +92,7 @@ impl Engine {
 
     pub(super) fn backend(&self) -> Backend {
         match self {
-            #[cfg(target_os = "linux")]
+            #[cfg(io_uring)]
             Self::Uring(_) => Backend::IoUring,
             #[cfg(unix)]
             Self::Reactor(reactor) => reactor.backend(),
@@ -103,7 +103,7 @@ impl Engine {
 
     pub(super) fn features(&self) -> Vec<(&'static str, Option<String>)> {
         match self {
-            #[cfg(target_os = "linux")]
+            #[cfg(io_uring)]
             Self::Uring(uring) => uring.features(),
             #[cfg(unix)]
             Self::Reactor(_) => Vec::new(),
@@ -112,9 +112,9 @@ impl Engine {
         }
     }
 
-    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    #[cfg_attr(not(io_uring), expect(unused_variables))]
     pub(super) fn open_lane(&self, config: &Config) -> io::Result<EngineLane> {
-        #[cfg(target_os = "linux")]
+        #[cfg(io_uring)]
         if let Self::Uring(uring) = self {
             return Ok(EngineLane { ring: Some(uring.open_ring(config)?) });
         }
@@ -124,11 +124,11 @@ impl Engine {
 
 /// For a loop that hosts the context.
 #[cfg(unix)]
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+#[cfg_attr(not(io_uring), expect(unused_variables))]
 impl Engine {
     pub(super) fn host_descriptor(&self, lane: &Lane) -> io::Result<BorrowedFd<'_>> {
         match self {
-            #[cfg(target_os = "linux")]
+            #[cfg(io_uring)]
             Self::Uring(uring) => uring.host_descriptor(lane),
             Self::Reactor(reactor) => reactor.host_descriptor(),
         }
@@ -136,7 +136,7 @@ impl Engine {
 
     pub(super) fn set_host_timer(&self, lane: &Lane, timeout: Option<Duration>) -> io::Result<()> {
         match self {
-            #[cfg(target_os = "linux")]
+            #[cfg(io_uring)]
             Self::Uring(uring) => uring.set_host_timer(lane, timeout),
             Self::Reactor(reactor) => reactor.set_host_timer(timeout),
         }
@@ -157,7 +157,7 @@ macro_rules! forward {
             #[inline(always)]
             pub(super) fn $name(&self, $($argument: $type),*) -> $result {
                 match self {
-                    #[cfg(target_os = "linux")]
+                    #[cfg(io_uring)]
                     Self::Uring(engine) => engine.$name($($argument),*),
                     #[cfg(unix)]
                     Self::Reactor(engine) => engine.$name($($argument),*),

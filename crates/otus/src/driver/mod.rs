@@ -14,7 +14,7 @@ mod iocp;
 #[cfg(unix)]
 mod reactor;
 pub(crate) mod sys;
-#[cfg(target_os = "linux")]
+#[cfg(io_uring)]
 mod uring;
 mod wakeups;
 
@@ -49,9 +49,9 @@ const DRAIN_TIME: Duration = Duration::from_secs(5);
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
     pub(crate) backend: Option<Backend>,
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    #[cfg_attr(not(io_uring), allow(dead_code))]
     pub(crate) local: bool,
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    #[cfg_attr(not(io_uring), expect(dead_code))]
     pub(crate) ring_entries: u32,
     pub(crate) pool_blocks: u16,
     pub(crate) linger: Duration,
@@ -79,7 +79,7 @@ struct Registry {
 }
 
 pub(crate) struct Lane {
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    #[cfg_attr(not(io_uring), allow(dead_code))]
     engine: EngineLane,
     pool: Lock<Pool>,
     /// Kept for its capacity.
@@ -139,7 +139,7 @@ impl Driver {
         let open: Vec<_> =
             registry.descriptors.iter().map(|(_, descriptor)| descriptor.clone()).collect();
         drop(registry);
-        #[cfg(target_os = "linux")]
+        #[cfg(io_uring)]
         let ports = uring::Ports::hold(core, &open);
         for_all(open, |descriptor| descriptor.close());
         driver.files.close_all();
@@ -147,7 +147,7 @@ impl Driver {
         _ = core.drain(Clock::add(core.clock.real_now(), DRAIN_TIME), || {
             driver.registry.lock().descriptors.is_empty() && driver.files.are_released()
         });
-        #[cfg(target_os = "linux")]
+        #[cfg(io_uring)]
         drop(ports);
         Self::attend(core);
     }

@@ -95,7 +95,7 @@ impl<P: Poller> Scheduler<P> {
 
     /// Whether more jobs are waiting on this thread's lane.
     #[inline]
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    #[cfg_attr(not(io_uring), allow(dead_code))]
     pub(crate) fn has_backlog_here(&self) -> bool {
         self.with_runner(|runner| runner.is_some_and(|runner| runner.backlog() > 0))
     }

@@ -198,12 +198,12 @@ impl<P: Poller> Scheduler<P> {
         self.stop.compare_exchange(from, to, AcqRel, Relaxed).is_ok()
     }
 
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    #[cfg_attr(not(io_uring), allow(dead_code))]
     pub(crate) fn lane(&self, index: usize) -> &P::Lane {
         &self.lanes[index].io
     }
 
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    #[cfg_attr(not(io_uring), allow(dead_code))]
     pub(crate) fn unclaimed_lanes(&self) -> impl Iterator<Item = &P::Lane> {
         self.lanes.iter().filter(|(_, lane)| !lane.is_claimed()).map(|(_, lane)| &lane.io)
     }

@@ -29,7 +29,7 @@ impl Descriptor {
     }
 
     /// A second number for a socket that has an address to give up, and a request in flight.
-    #[cfg(target_os = "linux")]
+    #[cfg(io_uring)]
     pub(in crate::driver) fn duplicate_if_bound(&self) -> Option<sys::Raw> {
         use super::Kind::{Listener, LocalDatagram, Udp};
         let state = self.state.lock();

@@ -34,7 +34,7 @@ impl Kind {
 
     /// Whether a plain receive gets all that there is to get.
     #[inline]
-    #[cfg(target_os = "linux")]
+    #[cfg(io_uring)]
     pub(in crate::driver) fn receives_only_bytes(self) -> bool {
         matches!(self, Self::TcpStream | Self::LocalStream)
     }

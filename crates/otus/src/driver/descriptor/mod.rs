@@ -78,7 +78,7 @@ pub(super) struct Channel {
 
 /// A request that the system holds.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+#[cfg_attr(not(io_uring), allow(dead_code))]
 pub(super) struct Flight {
     pub(super) lane: u16,
     /// The back end's own note of what it asked for.
@@ -86,6 +86,7 @@ pub(super) struct Flight {
     pub(super) cancelling: bool,
 }
 
+#[repr(align(8))] // Leaves room for the tag of a ring's token.
 pub(super) struct Descriptor {
     pub(super) core: Arc<Core>,
     /// The number of `Object`s.

@@ -128,7 +128,7 @@ impl Output {
     /// The bytes for the next call, if the first message is a plain buffer. They stay where they
     /// are until the channel's flight has ended.
     #[inline]
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    #[cfg_attr(not(io_uring), allow(dead_code))]
     pub(in crate::driver) fn unsent(&self) -> Option<&[u8]> {
         let entry = self.entries.get(self.active?)?;
         let rest = &entry.message.payload()?.contiguous()?[entry.sent..];
