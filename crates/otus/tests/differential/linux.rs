@@ -9,9 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::thread;
-use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::retry_on_intr;
 use rustix::net::{
@@ -24,6 +23,7 @@ use socket2::{Domain, Socket, Type};
 
 use crate::link::{End, Far};
 use crate::script::{Script, Step, Transport};
+use crate::support::MS;
 
 /// The peer passes descriptors of these, which their device numbers tell apart.
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/urandom"];
@@ -101,8 +101,17 @@ pub(crate) fn await_events(end: &End, events: PollFlags) -> io::Result<()> {
 
 /// Lets the connection time out, and waits until it has.
 pub(crate) fn time_out(near: &End) -> io::Result<()> {
-    near.socket().set_tcp_user_timeout(Some(Duration::from_millis(1)))?;
+    near.socket().set_tcp_user_timeout(Some(MS))?;
     await_events(near, PollFlags::empty())
+}
+
+pub(crate) fn await_full_buffer(near: &End) -> io::Result<()> {
+    let now = Some(&Timespec { tv_sec: 0, tv_nsec: 0 });
+    while retry_on_intr(|| poll(&mut [PollFd::new(near, PollFlags::OUT)], now))? > 0 {
+        // The system has no event for this.
+        thread::sleep(MS);
+    }
+    Ok(())
 }
 
 /// Waits until the other side of a TCP connection has acknowledged all that was sent.
@@ -117,7 +126,7 @@ pub(crate) fn await_acknowledgement(socket: &Socket) -> io::Result<()> {
             return Ok(());
         }
         // The system has no event for this.
-        thread::sleep(Duration::from_millis(1));
+        thread::sleep(MS);
     }
 }
 

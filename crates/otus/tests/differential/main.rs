@@ -86,7 +86,7 @@ fn compare(script: &Arc<Script>) -> Result<(), String> {
     })
 }
 
-fn compare_many(transport: Transport, quick: usize) {
+fn compare_many(quick: usize, script_of: impl Fn(u64) -> Script + Sync) {
     let seeds = match env::var("OTUS_TEST_SEED") {
         Ok(seed) => vec![seed.trim().parse().expect("OTUS_TEST_SEED is a number"); REPLAYS],
         Err(_) => Vec::from_iter(0..rounds(quick, 50 * quick) as u64),
@@ -99,7 +99,7 @@ fn compare_many(transport: Transport, quick: usize) {
     };
     let work = || {
         while let Some(seed) = next_seed() {
-            let script = Arc::new(Script::new(transport, seed));
+            let script = Arc::new(script_of(seed));
             if let Err(difference) = compare(&script) {
                 failures.lock().unwrap().push(format!("seed {seed}: {difference}\n  {script:?}"));
             }
@@ -112,40 +112,45 @@ fn compare_many(transport: Transport, quick: usize) {
 
 #[test]
 fn a_tcp_stream_reads_as_it_does_in_std() {
-    compare_many(Transport::Tcp, 200);
+    compare_many(200, |seed| Script::new(Transport::Tcp, seed));
 }
 
 #[cfg(target_os = "linux")]
 mod on_linux {
-    use super::{Transport, compare_many};
+    use super::{Script, Transport, compare_many};
+
+    #[test]
+    fn a_reset_reaches_a_read_though_a_write_on_another_thread_races_for_it() {
+        compare_many(100, Script::race_for_a_reset);
+    }
 
     #[test]
     fn a_unix_stream_reads_as_it_does_in_std() {
-        compare_many(Transport::UnixStream, 120);
+        compare_many(120, |seed| Script::new(Transport::UnixStream, seed));
     }
 
     #[test]
     fn a_message_socket_reads_as_it_does_in_std() {
-        compare_many(Transport::Messages, 40);
+        compare_many(40, |seed| Script::new(Transport::Messages, seed));
     }
 
     #[test]
     fn a_pipe_reads_as_it_does_in_std() {
-        compare_many(Transport::Pipe, 20);
+        compare_many(20, |seed| Script::new(Transport::Pipe, seed));
     }
 
     #[test]
     fn a_fifo_reads_as_it_does_in_std() {
-        compare_many(Transport::Fifo, 30);
+        compare_many(30, |seed| Script::new(Transport::Fifo, seed));
     }
 
     #[test]
     fn a_terminals_master_reads_as_it_does_in_std() {
-        compare_many(Transport::TerminalMaster, 30);
+        compare_many(30, |seed| Script::new(Transport::TerminalMaster, seed));
     }
 
     #[test]
     fn a_terminals_slave_reads_as_it_does_in_std() {
-        compare_many(Transport::TerminalSlave, 20);
+        compare_many(20, |seed| Script::new(Transport::TerminalSlave, seed));
     }
 }

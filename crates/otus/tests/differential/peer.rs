@@ -23,7 +23,7 @@ pub(crate) struct Cues {
 pub(crate) struct Peer<'a> {
     script: &'a Script,
     recorder: &'a Recorder,
-    /// Only for `Step::TimeOut`, which the near side's system carries out.
+    /// For the steps that wait on the near side's system. The peer never reads or writes it.
     near: &'a End,
     end: Option<End>,
     open: Option<Box<dyn Fn() -> io::Result<End> + Send>>,
@@ -86,6 +86,10 @@ impl<'a> Peer<'a> {
             })),
             Step::AwaitEnd => drop(recorder.wait_until(|it| it.transcript.ends.len() >= starts)),
             Step::StartWriting => _ = self.writing.try_send(()),
+            Step::AwaitFullBuffer => {
+                #[cfg(target_os = "linux")]
+                linux::await_full_buffer(self.near)?;
+            }
             Step::AwaitWriter => drop(recorder.wait_until(|it| it.writes.is_some())),
             Step::ReceiveAll => self.receive_all()?,
             Step::HalfClose => self.end().socket().shutdown(Shutdown::Write)?,

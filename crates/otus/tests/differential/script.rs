@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use crate::support::{MS, is_wine};
+
 const IS_LINUX: bool = cfg!(target_os = "linux");
 /// Every transport holds this many bytes, in this many sends, while nobody reads.
 const SURE_TO_FIT: (usize, usize) = (3000, 100);
@@ -51,6 +53,8 @@ pub(crate) enum Step {
     /// Waits until the near side has seen the last `Close`.
     AwaitEnd,
     StartWriting,
+    /// Waits until the near side has written all that the connection holds.
+    AwaitFullBuffer,
     /// Waits until a write of the near side has failed.
     AwaitWriter,
     /// Reads all that the near side writes.
@@ -156,6 +160,26 @@ impl Script {
         script
     }
 
+    /// A reset comes while a read waits on one thread and a write on another. Few of the scripts of
+    /// `new` are like this, and it takes many to meet the rarer orders of waking.
+    pub(crate) fn race_for_a_reset(seed: u64) -> Self {
+        use Step::*;
+
+        let random = &mut Rng::with_seed(seed);
+        let mut steps = vec![StartReading, AwaitFirstRead, StartWriting];
+        steps.extend(traffic(Transport::Tcp, random));
+        steps.extend([AwaitFullBuffer, Pause(3 * MS), Reset, AwaitWriter]);
+        Self {
+            transport: Transport::Tcp,
+            threads: if random.u8(..4) == 0 { Threads::TwoRunners } else { Threads::TwoCallers },
+            writes: Writes::UntilFailure,
+            keeps_descriptors: false,
+            hands_back_at: None,
+            read_seed: random.u64(..),
+            steps,
+        }
+    }
+
     /// How many bytes the peer sends.
     pub(crate) fn len(&self) -> usize {
         self.steps.iter().map(bytes_of).sum()
@@ -233,13 +257,17 @@ fn ending(transport: Transport, random: &mut Rng) -> (Vec<Step>, Writes) {
         // A socket that is closed with bytes unread is reset.
         (TerminalMaster, _) | (_, 0..2) => (vec![ReceiveAll, Close], some),
         (_, 2..4) => (vec![HalfClose, ReceiveAll], some),
+        // Wine often shows a reset as a clean end, to `std` as well.
+        _ if is_wine() => (vec![HalfClose, ReceiveAll], some),
         // Other systems discard unread bytes at a reset.
         _ if !IS_LINUX => (vec![AwaitBytes, Reset], Writes::Nothing),
         // A message socket reports a reset ahead of the messages that it holds.
         (Messages, _) => (vec![AwaitBytes, Reset], endless),
         (Tcp, 4) => (vec![HalfClose, Reset], endless),
         (Tcp, 5) => (vec![TimeOut], endless),
-        (_, 6 | 7) => (vec![pause(random), Reset], endless),
+        // A read and a write that both wait race for the one report of the failure.
+        (_, 6 | 7) => (vec![AwaitFullBuffer, pause(random), Reset], Writes::UntilFailure),
+        (_, 8) => (vec![pause(random), Reset], endless),
         _ => (vec![Reset], endless),
     }
 }
@@ -254,7 +282,8 @@ fn place(first: usize, last: usize, random: &mut Rng) -> usize {
 }
 
 fn start_writing(steps: &mut Vec<Step>, first: usize, writes: Writes, random: &mut Rng) {
-    let last = steps.iter().position(|&step| step == Step::ReceiveAll).unwrap_or(steps.len());
+    let needs_writer = |step: &Step| matches!(step, Step::ReceiveAll | Step::AwaitFullBuffer);
+    let last = steps.iter().position(needs_writer).unwrap_or(steps.len());
     steps.insert(place(first, last, random), Step::StartWriting);
     if writes == Writes::UntilFailure {
         steps.push(Step::AwaitWriter);
