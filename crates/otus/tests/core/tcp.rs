@@ -191,13 +191,18 @@ fn a_write_completes_while_reads_are_pending() {
 }
 
 #[test]
-fn a_client_that_died_in_the_backlog_does_not_fail_the_accept() {
+fn clients_that_died_in_the_backlog_are_skipped() {
     on_every_context(|ctx| {
-        let listener = TcpListener::bind(&ctx, loopback()).unwrap();
-        let address = listener.local_addr().unwrap();
-        reset(net::TcpStream::connect(address).unwrap());
-        let live = net::TcpStream::connect(address).unwrap();
-        while ctx.block_on(listener.accept()).unwrap().1 != live.local_addr().unwrap() {}
+        for dead in [1, 3, 40] {
+            // A new listener has no accept under way, which could take a client while it lived.
+            let listener = TcpListener::bind(&ctx, loopback()).unwrap();
+            let connect = || net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            (0..dead).for_each(|_| reset(connect()));
+            let live = connect();
+            let (stream, peer) = ctx.block_on(listener.accept()).unwrap();
+            assert_eq!(peer, live.local_addr().unwrap(), "after {dead} dead clients");
+            assert_eq!(stream.peer_addr().unwrap(), peer);
+        }
     });
 }
 

@@ -80,6 +80,7 @@ fn a_blocked_handler_holds_up_no_bystander() {
 
 #[test]
 fn a_bystander_is_taken_over_within_ten_milliseconds() {
+    const JUDGED: usize = 40;
     on_every_backend(|backend| {
         let ctx = shared(backend);
         let delay = || {
@@ -91,8 +92,27 @@ fn a_bystander_is_taken_over_within_ten_milliseconds() {
             });
             blocker.wait().unwrap().unwrap()
         };
-        // The promise is for a quiet machine, so this waits for a quiet moment.
-        with_runners(&ctx, 2, || while !(0..5).all(|_| delay() < 10 * MS) {});
+        with_runners(&ctx, 2, || {
+            // The promise is for a quiet machine. So each takeover is tried between two naps, and
+            // is judged only if the system ended both of them on time, whatever its own result.
+            let is_quiet = || {
+                let began = Instant::now();
+                (0..3).for_each(|_| thread::sleep(MS));
+                began.elapsed() < 5 * MS
+            };
+            let tries = (0..600).map(|_| (is_quiet(), delay(), is_quiet()));
+            let judged =
+                tries.filter_map(|(before, delay, after)| (before && after).then_some(delay));
+            let delays = Vec::from_iter(judged.take(JUDGED));
+            if delays.len() < JUDGED {
+                return skip(
+                    "the machine is too busy, or its sleeps too coarse, to time a takeover",
+                );
+            }
+            // The naps cannot see a disturbance that falls wholly between them.
+            let late = delays.iter().filter(|&&delay| delay >= 10 * MS).count();
+            assert!(late <= JUDGED / 10, "{late} takeovers were late: {delays:?}");
+        });
     });
 }
 
