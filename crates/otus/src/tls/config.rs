@@ -5,11 +5,16 @@ use std::{fmt, io};
 
 use rustls::client::verify_server_name;
 use rustls::pki_types::ServerName;
+use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use super::error::invalid;
 use super::pem::{Identity, Roots, provider};
+
+/// The most bytes of names that one handshake message lists. The protocol has room for 64 KiB in
+/// all, and Java refuses a message of more than 32 KiB.
+const MOST_LISTED: usize = 32_000;
 
 fn owned(protocols: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<Vec<u8>> {
     protocols.into_iter().map(|protocol| protocol.as_ref().to_vec()).collect()
@@ -66,7 +71,8 @@ impl ClientBuilder {
         Self { alpn: owned(protocols), ..self }
     }
 
-    /// Fails on an impossible ALPN name, or if the system's authorities are needed and it has none.
+    /// Fails on an impossible ALPN name or too many, or if the system's authorities are needed and
+    /// it has none.
     pub fn build(self) -> io::Result<ClientConfig> {
         let builder = rustls::ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
@@ -78,6 +84,12 @@ impl ClientBuilder {
             }
             None => builder.with_no_client_auth(),
         };
+        let listed: usize = self.alpn.iter().map(|name| 1 + name.len()).sum();
+        if listed > MOST_LISTED {
+            return Err(invalid(format!(
+                "the ALPN names take {listed} bytes, but {MOST_LISTED} fit"
+            )));
+        }
         config.alpn_protocols = checked(self.alpn)?;
         Ok(config.into())
     }
@@ -85,7 +97,8 @@ impl ClientBuilder {
 
 /// A server's settings. Make them once and clone them: clones share the sessions to resume.
 ///
-/// For anything that the builder lacks, convert a [`rustls::ServerConfig`] with `into`.
+/// For anything that the builder lacks, convert a [`rustls::ServerConfig`] with `into`. Early data
+/// (0-RTT) is refused whatever that says, so a client sends it again after the handshake.
 #[derive(Clone)]
 pub struct ServerConfig(pub(super) Arc<rustls::ServerConfig>);
 
@@ -118,7 +131,8 @@ impl ServerBuilder {
         self
     }
 
-    /// Refuses clients that have no certificate from one of these authorities.
+    /// Refuses clients that have no certificate from one of these authorities. Clients are told their
+    /// names, unless those take more than 32,000 bytes.
     pub fn client_roots(self, roots: Roots) -> Self {
         Self { client_roots: Some(roots), ..self }
     }
@@ -132,9 +146,7 @@ impl ServerBuilder {
     /// Fails on an impossible ALPN name.
     pub fn build(self) -> io::Result<ServerConfig> {
         let verifier = match self.client_roots {
-            Some(Roots(roots)) => WebPkiClientVerifier::builder_with_provider(roots, provider())
-                .build()
-                .map_err(invalid)?,
+            Some(roots) => client_verifier(roots)?,
             None => WebPkiClientVerifier::no_client_auth(),
         };
         let mut config = rustls::ServerConfig::builder_with_provider(provider())
@@ -145,6 +157,16 @@ impl ServerBuilder {
         config.alpn_protocols = checked(self.alpn)?;
         Ok(config.into())
     }
+}
+
+fn client_verifier(Roots(roots): Roots) -> io::Result<Arc<dyn ClientCertVerifier>> {
+    let listed: usize = roots.subjects().iter().map(|name| 2 + name.as_ref().len()).sum();
+    let mut builder = WebPkiClientVerifier::builder_with_provider(roots, provider());
+    if listed > MOST_LISTED {
+        // With no names a client may offer any certificate. With only some, it might withhold its own.
+        builder = builder.clear_root_hint_subjects();
+    }
+    builder.build().map_err(invalid)
 }
 
 #[derive(Debug)]

@@ -41,7 +41,12 @@ impl<S: Stream> TlsStream<S> {
     /// [`cancel_after`](crate::FutureExt::cancel_after). A cancel or a drop leaves the transport
     /// unusable.
     pub fn accept(handle: &Handle, config: &ServerConfig, transport: S) -> Handshake<S> {
-        let protocol = ServerConnection::new(config.0.clone()).map_err(failed);
+        let mut protocol = ServerConnection::new(config.0.clone()).map_err(failed);
+        if let Ok(protocol) = &mut protocol {
+            // Early data can be replayed, so it must not pass for the stream's own bytes. A client
+            // that is refused sends it again after the handshake.
+            protocol.reject_early_data();
+        }
         Handshake(Box::pin(shake_hands(handle.clone(), protocol.map(Into::into), transport)))
     }
 }

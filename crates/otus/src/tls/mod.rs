@@ -26,6 +26,8 @@ mod named;
 
 mod error;
 
+mod sections;
+
 mod pem;
 
 mod config;

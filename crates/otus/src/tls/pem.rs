@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::{fmt, fs, io};
+use std::{env, fmt, fs, io};
 
 use rustls::RootCertStore;
 use rustls::crypto::{CryptoProvider, ring};
@@ -11,6 +11,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
 use super::error::invalid;
+use super::sections::{self, Section};
 use crate::base::error::while_doing;
 
 /// Named here, so that it does not matter which providers other crates have turned on.
@@ -21,15 +22,13 @@ pub(super) fn provider() -> Arc<CryptoProvider> {
 
 /// PEM text, and what to call it in errors.
 struct Source {
-    text: Vec<u8>,
+    sections: Vec<Section>,
     name: String,
 }
 
 impl Source {
     fn text(what: &str, text: &[u8]) -> Self {
-        // Editors on Windows put a byte order mark before the first line.
-        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        Self { text: text.to_vec(), name: format!("the {what}") }
+        Self { sections: sections::split(text), name: format!("the {what}") }
     }
 
     fn file(what: &str, path: &Path) -> io::Result<Self> {
@@ -39,28 +38,41 @@ impl Source {
         Ok(Self::text(&what, &text))
     }
 
-    fn unreadable(&self, wanted: &str, error: pem::Error) -> io::Error {
-        let name = &self.name;
-        match error {
-            pem::Error::NoItemsFound => invalid(format!("{name} holds no {wanted} in PEM form")),
-            pem::Error::MissingSectionEnd { .. } => invalid(format!("{name} lacks an END line")),
-            pem::Error::IllegalSectionStart { .. } => {
-                invalid(format!("{name} has a bad BEGIN line"))
-            }
-            error => invalid(format!("{name} is not valid PEM: {error}")),
-        }
+    fn unreadable(&self, section: &Section, error: pem::Error) -> io::Error {
+        let fault = match error {
+            pem::Error::NoItemsFound => "does not start with -----BEGIN CERTIFICATE-----".into(),
+            pem::Error::MissingSectionEnd { .. } => "lacks an END line".into(),
+            pem::Error::IllegalSectionStart { .. } => "has a bad BEGIN line".into(),
+            error => format!("is not valid PEM: {error}"),
+        };
+        invalid(format!("the section at line {} of {} {fault}", section.line, self.name))
+    }
+
+    fn lacks(&self, wanted: &str) -> io::Error {
+        invalid(format!("{} holds no {wanted} in PEM form", self.name))
+    }
+
+    /// One result for each section that is meant as a certificate.
+    fn each_certificate(&self) -> impl Iterator<Item = io::Result<CertificateDer<'static>>> {
+        self.sections.iter().filter(|section| section.claims_certificate()).map(|section| {
+            CertificateDer::from_pem_slice(section.text.as_bytes())
+                .map_err(|error| self.unreadable(section, error))
+        })
     }
 
     fn certificates(&self) -> io::Result<Vec<CertificateDer<'static>>> {
-        CertificateDer::pem_slice_iter(&self.text)
-            .collect::<Result<Vec<_>, _>>()
-            .and_then(|all| if all.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(all) })
-            .map_err(|error| self.unreadable("certificate", error))
+        let all: Vec<_> = self.each_certificate().collect::<io::Result<_>>()?;
+        if all.is_empty() { Err(self.lacks("certificate")) } else { Ok(all) }
     }
 
     fn key(&self) -> io::Result<PrivateKeyDer<'static>> {
-        PrivateKeyDer::from_pem_slice(&self.text)
-            .map_err(|error| self.unreadable("unencrypted private key", error))
+        for section in &self.sections {
+            match PrivateKeyDer::from_pem_slice(section.text.as_bytes()) {
+                Err(pem::Error::NoItemsFound) => {}
+                result => return result.map_err(|error| self.unreadable(section, error)),
+            }
+        }
+        Err(self.lacks("unencrypted private key"))
     }
 }
 
@@ -111,11 +123,20 @@ pub struct Roots(pub(super) Arc<RootCertStore>);
 
 impl Roots {
     /// Those that the operating system trusts, or those in `SSL_CERT_FILE` and `SSL_CERT_DIR` if
-    /// either is set. This call blocks while it reads them.
+    /// either is set. Any that cannot be used are passed over. This call blocks while it reads them.
     pub fn system() -> io::Result<Self> {
         let found = rustls_native_certs::load_native_certs();
+        let mut certificates = found.certs;
+        // That crate misses the certificates of a bundle that was joined untidily.
+        if let Some(path) = env::var_os("SSL_CERT_FILE")
+            && let Ok(bundle) = Source::file("CA", path.as_ref())
+        {
+            certificates.extend(bundle.each_certificate().flatten());
+            certificates.sort_unstable_by(|a, b| a[..].cmp(b));
+            certificates.dedup();
+        }
         let mut store = RootCertStore::empty();
-        store.add_parsable_certificates(found.certs);
+        store.add_parsable_certificates(certificates);
         if store.is_empty() {
             let cause = found.errors.first().map_or(String::new(), |error| format!(": {error}"));
             let message = format!("this system has no trusted certificate authorities{cause}");
@@ -124,7 +145,8 @@ impl Roots {
         Ok(Self(Arc::new(store)))
     }
 
-    /// Every certificate in `text`, and no others.
+    /// Every certificate in `text`, and no others. One that cannot be read is an error, which names
+    /// its line. Lines that start with `#` are comments.
     pub fn from_pem(text: impl AsRef<[u8]>) -> io::Result<Self> {
         Self::new(&Source::text("CA", text.as_ref()))
     }

@@ -98,8 +98,10 @@ impl<S: Stream> TlsStream<S> {
         }
     }
 
-    /// The peer's verified chain in DER form, its own certificate first. It is empty on a server
-    /// that asked for none.
+    /// The certificates that the peer sent, in DER form. It is empty on a server that asked for none.
+    ///
+    /// Only the first, which is the peer's own, is verified. The peer may append any others, so
+    /// never take them as proof of who it is, or of who signed its certificate.
     pub fn peer_certificates(&self) -> Vec<Vec<u8>> {
         let session = lock(&self.0.session);
         let chain = session.protocol.peer_certificates().unwrap_or_default();

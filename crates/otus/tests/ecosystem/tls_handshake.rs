@@ -1,12 +1,17 @@
 use std::error::Error;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
-use std::{env, fs, process};
+use std::sync::Arc;
+use std::{env, fs, process, thread};
 
 use futures_util::future::join;
 use otus::FutureExt;
+use otus::io::ReadStreamExt;
 use otus::net::TcpStream;
-use otus::tls::{ClientBuilder, Identity, Roots, ServerBuilder, ServerConfig, TlsStream, rustls};
+use otus::tls::rustls::pki_types::{CertificateDer, pem::PemObject};
+use otus::tls::{
+    ClientBuilder, ClientConfig, Identity, Roots, ServerBuilder, ServerConfig, TlsStream, rustls,
+};
 
 use crate::authority::Authority;
 use crate::support::*;
@@ -125,6 +130,7 @@ fn impossible_names_are_refused() {
             "\"db:443\" is not a host",
         );
         assert_says(ca.client().alpn([""]).build(), "1 to 255 bytes, not 0");
+        assert_says(ca.client().alpn([[b'a'; 255]; 300]).build(), "take 76800 bytes");
         assert_says(ca.server("db").alpn([[b'a'; 256]]).build(), "1 to 255 bytes, not 256");
     });
 }
@@ -157,4 +163,134 @@ fn pem_files_load_however_they_were_saved_and_errors_name_the_file() {
     let missing = assert_says(Roots::from_pem_file(folder.join("no.pem")), "no.pem");
     assert_eq!(missing.kind(), ErrorKind::NotFound);
     fs::remove_dir_all(&folder).unwrap();
+}
+
+fn each_line(text: &str, prefix: &str) -> String {
+    text.lines().map(|line| format!("{prefix}{line}\n")).collect()
+}
+
+#[test]
+fn every_certificate_of_a_bundle_loads_however_the_files_were_joined() {
+    on_every_context(|ctx| {
+        let authorities = [Authority::new("first"), Authority::new("second")];
+        let [first, second] =
+            authorities.each_ref().map(|ca| ca.own().certificate.replace('\r', ""));
+        let wide = format!("\u{feff}{second}");
+        let wide = wide.encode_utf16().flat_map(u16::to_le_bytes);
+        for bundle in [
+            format!("# one\n{first}\nsubject=CN = second\n{second}").into_bytes(),
+            format!("{}{second}", first.trim_end()).into(),
+            format!("\u{feff}{first}\u{feff}{second}").into(),
+            format!("\u{feff}{}\u{feff}{second}", first.trim_end()).into(),
+            format!("{}{}", each_line(&first, "\t"), each_line(&second, "  ")).into(),
+            format!("{first}{second}").replace('\n', "\r").into(),
+            first.bytes().chain(wide).collect(),
+        ] {
+            let client = ClientConfig::builder().roots(Roots::from_pem(bundle).unwrap());
+            for ca in &authorities {
+                meet(&ctx, client.clone(), "db", ca.server("db")).0.unwrap();
+            }
+        }
+        let roots = Roots::from_pem(first + &each_line(&second, "# ")).unwrap();
+        let client = ClientConfig::builder().roots(roots);
+        assert_says(
+            meet(&ctx, client, "db", authorities[1].server("db")).0,
+            "no trusted authority",
+        );
+    });
+}
+
+#[test]
+fn a_certificate_that_cannot_be_read_is_an_error_that_names_its_line() {
+    let ca = Authority::new("ca");
+    let (issued, second) = (ca.issue("db"), ca.own().certificate);
+    let line = format!("line {} of", issued.certificate.lines().count() + 1);
+    for damaged in [
+        second.replace("CERTIFICATE", "TRUSTED CERTIFICATE"),
+        second.replace("CERTIFICATE", "PKCS7"),
+        second.replace("-----", "\u{2014}\u{2013}"),
+        second.replace(' ', "\u{a0}"),
+        second[1..].to_owned(),
+        second.split_once('\n').unwrap().1.to_owned(),
+        second.replace("-----END CERTIFICATE-----", "") + &second,
+        each_line(&second, "> "),
+    ] {
+        let bundle = issued.certificate.clone() + &damaged;
+        assert_says(Roots::from_pem(&bundle), &line);
+        assert_says(Identity::from_pem(&bundle, &issued.key), &line);
+    }
+}
+
+#[test]
+fn the_bundle_that_the_environment_names_loads_whole() {
+    if is_child() {
+        let bundle = Roots::from_pem_file(env::var_os("SSL_CERT_FILE").unwrap()).unwrap();
+        return assert_eq!(format!("{:?}", Roots::system().unwrap()), format!("{bundle:?}"));
+    }
+    let [first, second] = ["first", "second"].map(|name| Authority::new(name).own().certificate);
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("bundle.pem");
+    fs::write(&path, format!("{}{second}", first.trim_end())).unwrap();
+    let mut command = child_command();
+    assert_passed(command.env("SSL_CERT_FILE", path).env_remove("SSL_CERT_DIR").output().unwrap());
+}
+
+#[test]
+fn a_server_takes_more_client_authorities_than_a_handshake_can_name() {
+    let (ca, stranger) = (Authority::new("ca"), Authority::new("stranger"));
+    let others = Authority::new(&"x".repeat(64)).own().certificate.repeat(1000);
+    let server =
+        ca.server("db").client_roots(Roots::from_pem(others + &ca.own().certificate).unwrap());
+    let [known, unknown] =
+        [&ca, &stranger].map(|by| ca.client().identity(by.issue("me").identity()));
+    on_every_context(move |ctx| {
+        let (client, accepted) = meet(&ctx, known.clone(), "db", server.clone());
+        client.and(accepted).unwrap();
+        assert_says(meet(&ctx, unknown.clone(), "db", server.clone()).1, "no trusted authority");
+    });
+}
+
+#[test]
+fn early_data_is_refused_so_that_the_client_sends_it_again() {
+    on_every_context(|ctx| {
+        let ca = Authority::new("ca");
+        let mut server = ca.server("db").build().unwrap().as_ref().clone();
+        server.max_early_data_size = 4096;
+        let mut client = ca.client().build().unwrap().as_ref().clone();
+        client.enable_early_data = true;
+        let (server, client) = (ServerConfig::from(server), Arc::new(client));
+        for is_resumed in [false, true] {
+            let (stream, mut peer) = with_peer(&ctx);
+            let name = "db".try_into().unwrap();
+            let mut client = rustls::ClientConnection::new(client.clone(), name).unwrap();
+            let client = thread::spawn(move || {
+                let early = client.early_data().map(|mut early| early.write_all(b"early").unwrap());
+                assert_eq!(early.is_some(), is_resumed);
+                client.complete_io(&mut peer).unwrap();
+                assert!(!client.is_early_data_accepted());
+                let mut stream = rustls::StreamOwned::new(client, peer);
+                stream.write_all(b"again").unwrap();
+                stream.conn.send_close_notify();
+                stream.read_to_end(&mut Vec::new()).unwrap();
+            });
+            let stream = ctx.block_on(TlsStream::accept(&ctx, &server, stream)).unwrap();
+            assert_eq!(ctx.block_on(stream.read_to_end(Vec::new(), 64)).unwrap().1, b"again");
+            ctx.block_on(stream.shutdown()).unwrap();
+            client.join().unwrap();
+        }
+    });
+}
+
+#[test]
+fn the_first_of_the_peers_certificates_is_its_own_whatever_it_appends() {
+    on_every_context(|ctx| {
+        let ca = Authority::new("ca");
+        let (own, other) = (ca.issue("me"), ca.issue("admin").certificate);
+        let identity = Identity::from_pem(own.certificate.clone() + &other, &own.key).unwrap();
+        let server = ca.server("db").client_roots(ca.roots());
+        let (_client, server) = meet(&ctx, ca.client().identity(identity), "db", server);
+        let sent = [own.certificate, other]
+            .map(|pem| CertificateDer::from_pem_slice(pem.as_bytes()).unwrap().to_vec());
+        assert_eq!(server.unwrap().peer_certificates(), sent);
+    });
 }
