@@ -1,13 +1,13 @@
 //! The service registry: one instance of a type for each context.
 
 use std::any::{self, Any, TypeId};
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 use std::{io, iter, mem};
 
 use super::crew::lock;
 use crate::base::error::Abort;
+use crate::base::unwind::{catch, for_all};
 use crate::executor::Handle;
 
 /// State of which a context has one instance, such as a cache or a connection pool.
@@ -150,17 +150,14 @@ impl Registry {
         state.closed = true;
         let services = state.services.clone();
         drop(state);
-        let mut outcome = Ok(());
-        for service in services.into_iter().rev() {
-            outcome = outcome.and(panic::catch_unwind(AssertUnwindSafe(|| service.shut_down())));
-        }
-        outcome = outcome.and(panic::catch_unwind(AssertUnwindSafe(drop_handlers)));
+        let shut_down =
+            catch(|| for_all(services.into_iter().rev(), |service| service.shut_down()));
+        let outcome = shut_down.and(catch(drop_handlers));
         let services = mem::take(&mut lock(&self.state).services);
-        services.into_iter().rev().for_each(drop);
-        if let Err(payload) = outcome
+        if let Err(panic) = outcome.and(catch(|| for_all(services.into_iter().rev(), drop)))
             && !thread::panicking()
         {
-            panic::resume_unwind(payload);
+            panic.resume();
         }
     }
 }

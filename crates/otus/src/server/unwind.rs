@@ -2,15 +2,15 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::task::Poll;
 
+use crate::base::unwind::catch;
 use crate::scheduler::task::TaskError;
 
 /// Turns a panic into an error that holds a [`TaskError`].
 pub(super) fn catching<T>(body: impl FnOnce() -> T) -> io::Result<T> {
-    catch_unwind(AssertUnwindSafe(body)).map_err(|payload| TaskError::panicked(payload).into())
+    catch(body).map_err(|panic| TaskError::panicked(panic).into())
 }
 
 /// Like [`catching`], for each poll of `future`.

@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
 
-use otus::{CancelToken, FutureExt, LocalContext, time};
+use otus::{CancelToken, Executor, FutureExt, LocalContext, time};
 
 use crate::support::*;
 use crate::tools::*;
@@ -119,5 +119,80 @@ fn a_write_whose_own_waker_panics_is_still_withdrawn_by_its_drop() {
         ctx.block_on(first).unwrap();
         ctx.block_on(stream.shutdown()).unwrap();
         assert!(reader.join().unwrap() == pattern(TOO_MUCH));
+    });
+}
+
+/// A payload that panics again as it is dropped.
+struct Payload;
+
+impl Drop for Payload {
+    fn drop(&mut self) {
+        resume_unwind(Box::new("a payload's panic"));
+    }
+}
+
+struct ThrowsPayloadOnDrop;
+
+impl Drop for ThrowsPayloadOnDrop {
+    fn drop(&mut self) {
+        resume_unwind(Box::new(Payload));
+    }
+}
+
+#[track_caller]
+fn assert_throws_payload<T>(body: impl FnOnce() -> T) {
+    let payload = catch_unwind(AssertUnwindSafe(body)).err().expect("a panic");
+    assert!(payload.is::<Payload>());
+    assert_panics(|| drop(payload));
+}
+
+#[test]
+fn teardown_drops_all_local_work_although_payloads_panic_as_they_are_dropped() {
+    struct Service<const N: u8>(ThrowsPayloadOnDrop);
+    impl<const N: u8> otus::Service for Service<N> {
+        fn shut_down(&self) {
+            resume_unwind(Box::new(Payload));
+        }
+    }
+
+    on_every_backend(|backend| {
+        let ctx = LocalContext::builder().backend(backend).build().unwrap();
+        let (dropped, (sender, wakers)) = (Counter::default(), mpsc::channel());
+        ctx.add_service(Service::<1>(ThrowsPayloadOnDrop)).unwrap();
+        ctx.add_service(Service::<2>(ThrowsPayloadOnDrop)).unwrap();
+        let _senders = [(); 3].map(|()| {
+            let ((sender, receiver), held) = (otus::sync::oneshot::<()>(), ThrowsPayloadOnDrop);
+            ctx.submit_local(receiver, move |_| drop(held));
+            sender
+        });
+        let held = dropped.on_drop();
+        drop(ctx.spawn_local(poll_fn(move |cx| {
+            let _held = &held;
+            sender.send(cx.waker().clone()).unwrap();
+            Poll::<()>::Pending
+        })));
+        ctx.poll().unwrap();
+        for _ in 0..3 {
+            let held = (dropped.on_drop(), ThrowsPayloadOnDrop);
+            ctx.post_local(move || drop(held));
+        }
+        assert_throws_payload(|| drop(ctx));
+        assert_eq!(dropped.get(), 4);
+        drop(wakers);
+    });
+}
+
+#[test]
+fn a_tasks_panic_stays_in_the_task_although_its_payload_panics_as_it_is_dropped() {
+    on_every_context(|ctx| {
+        drop(ctx.spawn(async { drop(ThrowsPayloadOnDrop) }));
+        // Its poll panics, and then so does its drop.
+        let held = ThrowsPayloadOnDrop;
+        let twice = ctx.spawn(poll_fn(move |_| -> Poll<()> {
+            let _held = &held;
+            resume_unwind(Box::new(Payload))
+        }));
+        ctx.run();
+        assert!(ctx.block_on(twice).unwrap_err().is_panic());
     });
 }

@@ -7,6 +7,7 @@
 //!
 //! A local task's future is touched only by its scheduler's thread: no other runs its jobs, and a
 //! job that another thread drops leaves the future to the registry, which teardown empties.
+//! Should teardown ever miss one, another thread leaks it rather than drop it.
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
@@ -247,10 +248,23 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         }
     }
 
+    /// Requires the last reference.
+    #[inline]
+    unsafe fn has_future_of_another_thread(&self) -> bool {
+        self.header.options.is_local
+            // SAFETY: nobody else can reach the stage.
+            && matches!(unsafe { &*self.stage.get() }, Stage::Future(_))
+            && !self.home.scheduler().is_some_and(|scheduler| scheduler.is_owned_by_this_thread())
+    }
+
     unsafe fn free(task: Pointer) {
         let cell = task.cast::<Self>();
         // SAFETY: the last reference is gone, and `offset` says where `spawn` got the memory.
         unsafe {
+            if cell.as_ref().has_future_of_another_thread() {
+                // The memory stays too, because the future is pinned.
+                return;
+            }
             match task.as_ref().offset {
                 Some(offset) => nursery::free(cell, offset),
                 None => drop(Box::from_raw(cell.as_ptr())),

@@ -5,8 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::{error, fmt, io};
 
 use crate::base::error::Abort;
-
-type Panic = Box<dyn Any + Send>;
+use crate::base::unwind::Panic;
 
 /// A task was cancelled, or panicked.
 // The mutex only makes the payload `Sync`.
@@ -15,8 +14,8 @@ pub struct TaskError(Option<Box<Mutex<Panic>>>);
 impl TaskError {
     pub(crate) const CANCELLED: Self = Self(None);
 
-    pub(crate) fn panicked(payload: Panic) -> Self {
-        Self(Some(Box::new(Mutex::new(payload))))
+    pub(crate) fn panicked(panic: impl Into<Panic>) -> Self {
+        Self(Some(Box::new(Mutex::new(panic.into()))))
     }
 
     /// Whether the task's future was dropped unfinished: by a cancel, with its context, or by an
@@ -32,14 +31,16 @@ impl TaskError {
 
     /// The panic's payload, for [`std::panic::resume_unwind`]; `None` if the task was cancelled.
     pub fn into_panic(self) -> Option<Box<dyn Any + Send>> {
-        self.0.map(|payload| payload.into_inner().unwrap_or_else(PoisonError::into_inner))
+        self.0
+            .map(|panic| panic.into_inner().unwrap_or_else(PoisonError::into_inner).into_payload())
     }
 }
 
 impl fmt::Display for TaskError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(payload) = &self.0 else { return f.write_str("the task was cancelled") };
-        let payload = payload.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(panic) = &self.0 else { return f.write_str("the task was cancelled") };
+        let panic = panic.lock().unwrap_or_else(PoisonError::into_inner);
+        let payload = panic.payload();
         let text = payload.downcast_ref::<String>().map(String::as_str);
         match text.or_else(|| payload.downcast_ref::<&str>().copied()) {
             Some(message) => write!(f, "the task panicked: {message}"),
