@@ -21,7 +21,10 @@
 // only while all three lists are as its resumer left them.
 #![allow(unsafe_code)]
 
+mod thread_exit;
+
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::{Pin, pin};
 use std::ptr::NonNull;
@@ -34,6 +37,7 @@ use corosensei::{CoroutineResult, Yielder};
 use crate::base::ambient;
 use crate::base::error::while_doing;
 use crate::executor::presence::{self, Mark, Place};
+use thread_exit::Epoch;
 
 const DEFAULT_STACK: usize = 256 * 1024;
 /// Leaves room for the panic that unwinds a cancelled coroutine.
@@ -58,10 +62,17 @@ type Awaited = NonNull<PollAwaited<'static>>;
 /// A cancel scope around it reaches each operation that it waits for. Dropping it, as a cancelled
 /// task or a dropped context does, unwinds its stack and so runs its destructors; in a program built
 /// with `panic = "abort"`, that aborts.
+///
+/// A coroutine that is still waiting when its thread exits is leaked, and panics if it is polled: its
+/// stack may refer to thread-locals that are gone. To have its destructors run, do not leave it, or
+/// its context, to a thread-local's destructor.
 #[must_use = "futures do nothing unless polled"]
 pub struct Coroutine<T> {
-    stack: corosensei::Coroutine<Place, Awaited, T>,
+    stack: ManuallyDrop<corosensei::Coroutine<Place, Awaited, T>>,
     awaited: Option<Awaited>,
+    /// `None` while the stack can hold no reference to a thread-local.
+    epoch: Option<Epoch>,
+    is_movable: bool,
 }
 
 impl<T: 'static> Coroutine<T> {
@@ -86,7 +97,7 @@ impl<T: 'static> Coroutine<T> {
         let stack = corosensei::Coroutine::with_stack(stack, |yielder, place| {
             body(&Yield { yielder, resumed_at: Cell::new(Some(place)) })
         });
-        Ok(Self { stack, awaited: None })
+        Ok(Self { stack: ManuallyDrop::new(stack), awaited: None, epoch: None, is_movable: false })
     }
 
     /// Lets the coroutine be [spawned](crate::Executor::spawn) on any executor, such as a strand,
@@ -97,7 +108,8 @@ impl<T: 'static> Coroutine<T> {
     /// all that it holds across a wait. It must not wait while it is panicking. No function that is
     /// on its stack during a wait may use a thread-local, even through an inlined call: the compiler
     /// may keep the address from before the wait.
-    pub unsafe fn into_movable(self) -> Movable<T> {
+    pub unsafe fn into_movable(mut self) -> Movable<T> {
+        (self.epoch, self.is_movable) = (None, true);
         Movable(self)
     }
 }
@@ -109,6 +121,10 @@ impl<T> Future for Coroutine<T> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
         let this = self.get_mut();
+        assert!(
+            !this.epoch.is_some_and(Epoch::has_ended),
+            "a coroutine cannot go on once its thread is exiting"
+        );
         loop {
             if let Some(mut awaited) = this.awaited {
                 // SAFETY: the closure is in the frame of `Yield::wait`, which stays suspended, and
@@ -118,7 +134,12 @@ impl<T> Future for Coroutine<T> {
                 this.awaited = None;
             }
             match apart(|| this.stack.resume(Place::here())) {
-                CoroutineResult::Yield(awaited) => this.awaited = Some(awaited),
+                CoroutineResult::Yield(awaited) => {
+                    this.awaited = Some(awaited);
+                    if !this.is_movable {
+                        this.epoch.get_or_insert_with(Epoch::begin);
+                    }
+                }
                 CoroutineResult::Return(output) => return Poll::Ready(output),
             }
         }
@@ -127,8 +148,13 @@ impl<T> Future for Coroutine<T> {
 
 impl<T> Drop for Coroutine<T> {
     fn drop(&mut self) {
+        if self.epoch.is_some_and(Epoch::has_ended) && !self.stack.done() {
+            return;
+        }
+        // SAFETY: the field is not used again.
+        let mut stack = unsafe { ManuallyDrop::take(&mut self.stack) };
         // Left to the stack's own destructor, a panic from this would abort.
-        apart(|| self.stack.force_unwind());
+        apart(|| stack.force_unwind());
     }
 }
 

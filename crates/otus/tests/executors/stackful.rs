@@ -215,3 +215,71 @@ fn dropping_a_coroutine_leaves_the_scopes_of_the_dropper_in_force() {
         ));
     });
 }
+
+#[test]
+fn a_coroutine_never_outlives_a_thread_local_that_it_borrows() {
+    use std::cell::{Cell, RefCell};
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    static LATE_USES: AtomicUsize = AtomicUsize::new(0);
+    struct Borrowed;
+    impl Drop for Borrowed {
+        fn drop(&mut self) {
+            IS_DESTROYED.set(true);
+        }
+    }
+    struct Borrower;
+    impl Drop for Borrower {
+        fn drop(&mut self) {
+            LATE_USES.fetch_add(IS_DESTROYED.get().into(), SeqCst);
+        }
+    }
+    /// Drops its context, and may first let the coroutine go on.
+    struct Owner(LocalContext, bool);
+    impl Drop for Owner {
+        fn drop(&mut self) {
+            if self.1 {
+                MAY_END.set(true);
+                self.0.poll().unwrap();
+            }
+        }
+    }
+    thread_local! {
+        static IS_DESTROYED: Cell<bool> = const { Cell::new(false) };
+        static MAY_END: Cell<bool> = const { Cell::new(false) };
+        static BORROWED: Borrowed = const { Borrowed };
+        static OWNER: RefCell<Option<Owner>> = const { RefCell::new(None) };
+    }
+    fn borrow(co: &Yield) {
+        BORROWED.with(|_| {
+            let _borrower = Borrower;
+            co.wait(future::poll_fn(|cx| {
+                cx.waker().wake_by_ref();
+                if MAY_END.get() { std::task::Poll::Ready(()) } else { std::task::Poll::Pending }
+            }));
+        });
+    }
+
+    on_every_backend(|backend| {
+        for case in 0..8 {
+            let [borrowed_first, is_second_coroutine, goes_on] =
+                [1, 2, 4].map(|bit| case & bit != 0);
+            let thread = std::thread::spawn(move || {
+                if is_second_coroutine {
+                    drop(started(Coroutine::new(|co| co.wait(future::pending::<()>())).unwrap()));
+                }
+                if borrowed_first {
+                    BORROWED.with(|_| ());
+                }
+                OWNER.with_borrow_mut(|owner| {
+                    let ctx = LocalContext::builder().backend(backend).build().unwrap();
+                    drop(ctx.spawn_local(Coroutine::new(borrow).unwrap()));
+                    ctx.poll_one().unwrap();
+                    *owner = Some(Owner(ctx, goes_on));
+                });
+            });
+            thread.join().unwrap();
+            assert_eq!(LATE_USES.load(SeqCst), 0, "in case {case}");
+        }
+    });
+}
