@@ -7,6 +7,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::time::Duration;
 use std::{process, ptr, thread};
 
 use socket2::Socket;
@@ -113,7 +114,9 @@ impl Drop for Listed {
         }
         self.place.mailbox.store(ptr::null_mut(), SeqCst);
         while self.place.visitors.load(SeqCst) > 0 {
-            thread::yield_now();
+            // A handler may have woken this thread and lost its processor to it. A real-time thread
+            // that only yielded would never let that handler finish.
+            thread::sleep(Duration::from_micros(50));
         }
     }
 }

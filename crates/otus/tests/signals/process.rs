@@ -196,3 +196,46 @@ fn waiting_for_a_signal_starts_no_thread() {
         assert_eq!(threads(), before);
     });
 }
+
+/// The handler wakes the set's thread, which takes the processor before the handler has returned.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_real_time_thread_can_drop_a_set_whose_handler_it_has_preempted() {
+    use rustix::process::{Resource, Rlimit, setrlimit};
+    use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
+
+    fn run_in_real_time(priority: c_int) -> bool {
+        // SAFETY: zero bytes are a valid parameter, and the call only reads it.
+        unsafe {
+            let mut parameter: libc::sched_param = mem::zeroed();
+            parameter.sched_priority = priority;
+            libc::pthread_setschedparam(libc::pthread_self(), libc::SCHED_FIFO, &parameter) == 0
+        }
+    }
+
+    if !thread::spawn(|| run_in_real_time(2)).join().unwrap() {
+        return skip("real-time scheduling is not allowed");
+    }
+    in_child_process(|| {
+        // The system ends the process if a real-time thread spins for this many microseconds.
+        setrlimit(Resource::Rttime, Rlimit { current: Some(500_000), maximum: Some(500_000) })
+            .unwrap();
+        let mut processor = CpuSet::new();
+        processor.set(sched_getcpu());
+        sched_setaffinity(None, &processor).unwrap();
+        assert!(run_in_real_time(1));
+        for &backend in backends() {
+            let (listening, is_listening) = mpsc::channel();
+            let waiter = thread::spawn(move || {
+                assert!(run_in_real_time(2));
+                let ctx = shared(backend);
+                let set = SignalSet::termination(&ctx).unwrap();
+                listening.send(()).unwrap();
+                assert_eq!(ctx.block_on(set.wait()).unwrap().unwrap(), Signal::TERMINATE);
+            });
+            is_listening.recv().unwrap();
+            raise(Signal::TERMINATE);
+            waiter.join().unwrap();
+        }
+    });
+}
