@@ -32,7 +32,10 @@ impl CancelToken {
     /// Cancels the operations now waiting under this token, and all that start under it later.
     pub fn cancel(&self) {
         let mut listeners = self.0.listeners.lock();
-        self.0.fired.store(true, Release);
+        if self.0.fired.swap(true, Release) {
+            // Whoever has registered since the first cancel has seen it.
+            return;
+        }
         let wakers: Vec<Waker> =
             listeners.iter_mut().filter_map(|(_, waker)| waker.take()).collect();
         drop(listeners);
@@ -85,5 +88,25 @@ impl Drop for Listener {
     fn drop(&mut self) {
         let waker = self.token.0.listeners.lock().remove(self.key);
         drop(waker);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_first_cancel_since_a_reset_visits_the_listeners() {
+        let token = CancelToken::new();
+        let listener = token.listen();
+        let is_visited_by_a_cancel = || {
+            listener.register(Waker::noop());
+            token.cancel();
+            token.0.listeners.lock()[listener.key].is_none()
+        };
+        assert!(is_visited_by_a_cancel());
+        assert!(!is_visited_by_a_cancel());
+        token.reset();
+        assert!(is_visited_by_a_cancel());
     }
 }
