@@ -18,6 +18,30 @@ pub(super) fn own_address(socket: &Socket) -> io::Result<SocketAddr> {
     })
 }
 
+type Getter<T> = fn(&Socket) -> io::Result<T>;
+type Setter<T> = fn(&Socket, T) -> io::Result<()>;
+
+/// Reads an option that each family has its own of.
+pub(super) fn of_own_family<T>(socket: &Socket, v4: Getter<T>, v6: Getter<T>) -> io::Result<T> {
+    if own_address(socket)?.is_ipv6() { v6(socket) } else { v4(socket) }
+}
+
+/// Sets such an option. What an IPv6 socket sends to IPv4 peers obeys the IPv4 one.
+pub(super) fn set_for_each_family<T: Copy>(
+    socket: &Socket,
+    value: T,
+    v4: Setter<T>,
+    v6: Setter<T>,
+) -> io::Result<()> {
+    if own_address(socket)?.is_ipv4() {
+        return v4(socket, value);
+    }
+    v6(socket, value)?;
+    // Some systems refuse this on any IPv6 socket, and others on one that takes no IPv4 peers.
+    _ = v4(socket, value);
+    Ok(())
+}
+
 /// Linux doubles a buffer's size for its own bookkeeping, and reports the doubled figure.
 pub(super) fn as_set(buffer_size: usize) -> usize {
     if cfg!(target_os = "linux") { buffer_size / 2 } else { buffer_size }
@@ -70,8 +94,8 @@ macro_rules! ip_options {
         $crate::net::options::buffer_options!($type);
         $crate::net::options::options! { $type;
             "how many hops a packet may take" ttl, set_ttl: u32 =
-                |socket| if $crate::net::options::own_address(socket)?.is_ipv6() { socket.unicast_hops_v6() } else { socket.ttl_v4() },
-                |socket, hops| if $crate::net::options::own_address(socket)?.is_ipv6() { socket.set_unicast_hops_v6(hops) } else { socket.set_ttl_v4(hops) };
+                |socket| $crate::net::options::of_own_family(socket, socket2::Socket::ttl_v4, socket2::Socket::unicast_hops_v6),
+                |socket, hops| $crate::net::options::set_for_each_family(socket, hops, socket2::Socket::set_ttl_v4, socket2::Socket::set_unicast_hops_v6);
         }
     };
 }

@@ -6,7 +6,7 @@ use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr};
 use socket2::{Domain, Socket, Type};
 
 use super::datagram::{IntoStd, ReadFrom, RecvMany, SendMany, SendTo, datagram_methods};
-use super::options::{inet, ip_options, options};
+use super::options::{inet, ip_options, of_own_family, options, set_for_each_family};
 use crate::buf::{Chunk, ReadBuf, WriteBuf};
 use crate::driver::{Kind, Object, Release, sys};
 use crate::executor::Handle;
@@ -142,11 +142,11 @@ options! { UdpSocket;
     "whether datagrams may be sent to a broadcast address" broadcast, set_broadcast: bool =
         Socket::broadcast, Socket::set_broadcast;
     "whether this machine hears the socket's own multicasts" multicast_loop, set_multicast_loop: bool =
-        |socket| if socket.local_addr()?.is_ipv6() { socket.multicast_loop_v6() } else { socket.multicast_loop_v4() },
-        |socket, on| if socket.local_addr()?.is_ipv6() { socket.set_multicast_loop_v6(on) } else { socket.set_multicast_loop_v4(on) };
+        |socket| of_own_family(socket, Socket::multicast_loop_v4, Socket::multicast_loop_v6),
+        |socket, on| set_for_each_family(socket, on, Socket::set_multicast_loop_v4, Socket::set_multicast_loop_v6);
     "how many hops a multicast may take" multicast_ttl, set_multicast_ttl: u32 =
-        |socket| if socket.local_addr()?.is_ipv6() { socket.multicast_hops_v6() } else { socket.multicast_ttl_v4() },
-        |socket, hops| if socket.local_addr()?.is_ipv6() { socket.set_multicast_hops_v6(hops) } else { socket.set_multicast_ttl_v4(hops) };
+        |socket| of_own_family(socket, Socket::multicast_ttl_v4, Socket::multicast_hops_v6),
+        |socket, hops| set_for_each_family(socket, hops, Socket::set_multicast_ttl_v4, Socket::set_multicast_hops_v6);
     "the address of the interface that IPv4 multicasts leave by" multicast_interface_v4, set_multicast_interface_v4: Ipv4Addr =
         Socket::multicast_if_v4, |socket, interface| socket.set_multicast_if_v4(&interface);
     "the index of the interface that IPv6 multicasts leave by" multicast_interface_v6, set_multicast_interface_v6: u32 =

@@ -116,3 +116,51 @@ fn a_datagram_socket_is_refused_as_a_stream() {
         assert_eq!(refusal.kind(), std::io::ErrorKind::InvalidInput);
     });
 }
+
+#[test]
+fn a_socket_that_would_be_joined_to_itself_is_refused_and_frees_its_port() {
+    on_every_context(|ctx| {
+        let socket = TcpSocket::for_address(loopback()).unwrap();
+        socket.bind(loopback()).unwrap();
+        let own = socket.local_addr().unwrap();
+        let error = ctx.block_on(socket.connect(&ctx, own)).unwrap_err();
+        // The BSDs refuse the call itself, each with an error of its own.
+        if cfg!(any(target_os = "linux", windows)) {
+            assert_eq!(error.kind(), std::io::ErrorKind::ConnectionRefused);
+        }
+        ctx.poll();
+        TcpListener::bind(&ctx, own).unwrap();
+    });
+}
+
+/// Elsewhere an IPv6 socket does not show its IPv4 options.
+#[cfg(target_os = "linux")]
+#[test]
+fn the_options_of_a_dual_stack_socket_hold_for_its_ipv4_peers() {
+    use socket2::{Domain, Socket, Type};
+
+    on_every_context(|ctx| {
+        let dual = |kind| {
+            let socket = Socket::new(Domain::IPV6, kind, None)?;
+            socket.set_only_v6(false)?;
+            let own =
+                std::net::SocketAddr::from((std::net::Ipv4Addr::LOCALHOST.to_ipv6_mapped(), 0));
+            socket.bind(&own.into()).map(|()| socket)
+        };
+        let (Ok(udp), Ok(tcp)) = (dual(Type::DGRAM), dual(Type::STREAM)) else {
+            return skip("there is no IPv6");
+        };
+        let socket = otus::net::UdpSocket::from_std(&ctx, udp.try_clone().unwrap().into()).unwrap();
+        socket.set_ttl(5).unwrap();
+        socket.set_multicast_ttl(6).unwrap();
+        socket.set_multicast_loop(false).unwrap();
+        assert_eq!((udp.ttl_v4().unwrap(), udp.unicast_hops_v6().unwrap()), (5, 5));
+        assert_eq!((udp.multicast_ttl_v4().unwrap(), udp.multicast_hops_v6().unwrap()), (6, 6));
+        assert!(!udp.multicast_loop_v4().unwrap() && !udp.multicast_loop_v6().unwrap());
+
+        tcp.listen(1).unwrap();
+        let listener = TcpListener::from_std(&ctx, tcp.try_clone().unwrap().into()).unwrap();
+        listener.set_ttl(7).unwrap();
+        assert_eq!((tcp.ttl_v4().unwrap(), tcp.unicast_hops_v6().unwrap()), (7, 7));
+    });
+}

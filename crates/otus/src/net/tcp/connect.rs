@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 use std::{io, mem};
 
 use socket2::{Domain, Socket, Type};
@@ -15,6 +16,9 @@ use crate::executor::Handle;
 
 impl TcpStream {
     /// Connects to `address`. A cancel or a drop abandons the attempt and closes its socket.
+    ///
+    /// If nothing listens on a local port, TCP may join the socket to itself. That is reported as
+    /// [`ConnectionRefused`](io::ErrorKind::ConnectionRefused) too.
     pub fn connect(handle: &Handle, address: SocketAddr) -> Connect {
         Connect::new(handle, None, address)
     }
@@ -58,7 +62,23 @@ impl Connect {
             self.0 = Stage::Connecting { stream, end };
             return Poll::Pending;
         }
-        Poll::Ready(ready!(outcome).into_result().map(|()| stream))
+        Poll::Ready(ready!(outcome).into_result().and_then(|()| unless_joined_to_itself(stream)))
+    }
+}
+
+/// A socket whose own port happens to be the one that it calls answers its own SYN.
+fn unless_joined_to_itself(stream: TcpStream) -> io::Result<TcpStream> {
+    // A connection that has broken already has no addresses. Its first read or write says why.
+    match (stream.local_addr(), stream.peer_addr()) {
+        (Ok(own), Ok(peer)) if (own.ip(), own.port()) == (peer.ip(), peer.port()) => {
+            // A reset leaves the port free for the server that is expected there.
+            _ = stream.set_linger(Some(Duration::ZERO));
+            Err(io::Error::from_raw_os_error(cfg_select! {
+                unix => libc::ECONNREFUSED,
+                windows => windows_sys::Win32::Networking::WinSock::WSAECONNREFUSED,
+            }))
+        }
+        _ => Ok(stream),
     }
 }
 
