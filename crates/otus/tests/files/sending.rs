@@ -148,7 +148,8 @@ mod unix {
                 ctx.block_on(far.closed()).unwrap();
                 let message = FileMessage::new(&scratch.open(&ctx), 0, 4);
                 for message in [message.clone(), message.header("head")] {
-                    assert!(ctx.block_on(near.send_file(message)).is_err());
+                    let error = ctx.block_on(near.send_file(message)).unwrap_err();
+                    assert_eq!(error.kind(), ErrorKind::BrokenPipe);
                 }
             });
         });

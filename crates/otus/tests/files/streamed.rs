@@ -208,3 +208,17 @@ fn a_full_disk_is_reported_with_the_true_count() {
         });
     });
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_that_refuses_offsets_takes_streamed_writes() {
+    on_every_context(|ctx| {
+        // The name of this thread, which is the test's own.
+        let path = std::fs::canonicalize("/proc/thread-self/comm").unwrap();
+        let file = ctx.block_on(File::options().write(true).open(&ctx, &path)).unwrap();
+        for name in ["first", "second"] {
+            ctx.block_on(file.write_all(name)).unwrap();
+            assert_eq!(std::fs::read_to_string(&path).unwrap().trim_end(), name);
+        }
+    });
+}

@@ -52,10 +52,18 @@ impl Raw {
     }
 
     fn write(&self, request: &Request) -> io::Result<usize> {
-        Ok(match self.appends {
-            true => rustix::io::writev(&self.file, &request.unwritten())?,
-            false => rustix::io::pwritev(&self.file, &request.unwritten(), request.offset)?,
-        })
+        let bytes = request.unwritten();
+        if !self.appends {
+            match rustix::io::pwritev(&self.file, &bytes, request.offset) {
+                // Many files in `/proc` can seek, and yet refuse a write that names its offset.
+                // Streamed requests take turns, so no other moves the kernel's position meanwhile.
+                Err(rustix::io::Errno::SPIPE) if request.is_queued => {
+                    (&self.file).seek(io::SeekFrom::Start(request.offset))?;
+                }
+                result => return Ok(result?),
+            }
+        }
+        Ok(rustix::io::writev(&self.file, &bytes)?)
     }
 }
 

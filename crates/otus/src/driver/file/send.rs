@@ -152,8 +152,9 @@ fn send_body(
     const REFUSALS: [Errno; 5] =
         [Errno::INVAL, Errno::NOSYS, Errno::NOTSOCK, Errno::OPNOTSUPP, Errno::NOTSUP];
     match send_without_copy(socket, file, offset, len) {
-        // The system cannot do it with this kind of file or socket.
-        Err(error) if REFUSALS.contains(&error) => {
+        // Either the system cannot do it with this kind of file or socket, or the connection is
+        // over. The BSDs' `sendfile` then says only "not connected", where a plain send says why.
+        Err(error) if REFUSALS.contains(&error) || error == Errno::NOTCONN => {
             let mut bytes = vec![0; len.min(crate::buf::BLOCK)];
             let count = rustix::io::pread(file, &mut bytes, offset)?;
             sys::send(socket, &bytes[..count])
