@@ -27,6 +27,12 @@ pub(super) fn addresses(
     let mut hints: os::addrinfo = unsafe { mem::zeroed() };
     // Without a type, each address would come once for each.
     hints.ai_socktype = Type::STREAM.into();
+    // Apple takes no flags to mean its defaults, which pass IPv4 addresses off as IPv6 ones, and
+    // leave out those of a family that has no route. This flag asks for nothing else.
+    #[cfg(target_vendor = "apple")]
+    {
+        hints.ai_flags = libc::AI_UNUSABLE;
+    }
     hints.ai_family = match family {
         Family::Any => 0,
         Family::V4 => Domain::IPV4.into(),
@@ -87,13 +93,17 @@ mod os {
 
     /// The name exists, but has no such address. `libc` lacks the constant for FreeBSD.
     const EAI_NODATA: c_int = if cfg!(target_os = "linux") { -5 } else { 7 };
+    /// The name has addresses, but none of the family that was asked for. `libc` lacks this one too.
+    const EAI_ADDRFAMILY: c_int = if cfg!(target_os = "linux") { -9 } else { 1 };
 
     pub(super) fn call(look_up: impl FnOnce() -> c_int) -> Result<()> {
         let code = look_up();
         let kind = match code {
             0 => return Ok(()),
             libc::EAI_SYSTEM => return Err(Error::last_os_error()),
-            libc::EAI_NONAME | EAI_NODATA | libc::EAI_SERVICE => ErrorKind::NotFound,
+            libc::EAI_NONAME | EAI_NODATA | EAI_ADDRFAMILY | libc::EAI_SERVICE => {
+                ErrorKind::NotFound
+            }
             libc::EAI_AGAIN => ErrorKind::ResourceBusy,
             libc::EAI_MEMORY => ErrorKind::OutOfMemory,
             _ => ErrorKind::Other,
@@ -133,5 +143,19 @@ mod os {
             _ => return Err(Error::from_raw_os_error(code)),
         };
         Err(Error::new(kind, Error::from_raw_os_error(code)))
+    }
+}
+
+// Wine passes on the code of the Unix underneath, which no Windows gives.
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_that_has_only_the_other_family_is_not_found() {
+        for (host, family) in [("127.0.0.1", Family::V6), ("::1", Family::V4)] {
+            let error = addresses(Some(host), None, family).unwrap_err();
+            assert_eq!(error.kind(), io::ErrorKind::NotFound, "{host}: {error}");
+        }
     }
 }
