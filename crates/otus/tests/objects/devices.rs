@@ -192,3 +192,17 @@ fn a_closed_descriptor_that_has_a_duplicate_neither_spins_nor_reaches_its_heir()
         });
     });
 }
+
+#[test]
+fn another_librarys_epoll_or_kqueue_can_be_watched() {
+    use std::os::fd::AsFd;
+
+    on_every_context(|ctx| {
+        let queue = mio::Poll::new().unwrap();
+        let waker = mio::Waker::new(queue.registry(), mio::Token(0)).unwrap();
+        let watcher = Watcher::new(&ctx, queue.registry().as_fd()).unwrap();
+        let wait = started(watcher.readable());
+        waker.wake().unwrap();
+        ctx.block_on(wait).unwrap();
+    });
+}

@@ -28,8 +28,16 @@ pub(super) fn register(registry: &Registry, raw: &OwnedFd, token: Token) -> io::
     } else {
         Interest::READABLE | Interest::WRITABLE
     };
-    // A refusal is passed on, since a device that has no filter may still block.
-    registry.register(&mut SourceFd(&raw.as_raw_fd()), token, interest)
+    let add = |interest| registry.register(&mut SourceFd(&raw.as_raw_fd()), token, interest);
+    match add(interest) {
+        // Some descriptors are open both ways and yet have only a read filter, such as another
+        // kqueue or an input device. A write to one of them never has to wait.
+        Err(error) if mode == OFlags::RDWR && error.raw_os_error() == Some(libc::EINVAL) => {
+            add(Interest::READABLE)
+        }
+        // A refusal is passed on, since a device that has no filter may still block.
+        result => result,
+    }
 }
 
 /// For a host loop only: the timeout of `kevent` is precise enough for the leader.
