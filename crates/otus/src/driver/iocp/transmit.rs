@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::{io, ptr};
 
 use socket2::Socket;
-use windows_sys::Win32::Networking::WinSock::{SOCKET, TransmitFile};
+use windows_sys::Win32::Networking::WinSock::{SOCKET, TF_WRITE_BEHIND, TransmitFile};
 use windows_sys::Win32::System::IO::OVERLAPPED;
 
 use super::socket;
@@ -47,7 +47,9 @@ pub(super) unsafe fn issue(
         (*overlapped).Anonymous.Anonymous.Offset = offset as u32;
         (*overlapped).Anonymous.Anonymous.OffsetHigh = (offset >> 32) as u32;
         let socket = socket.as_raw_socket() as SOCKET;
-        match TransmitFile(socket, handle, len as u32, 0, overlapped, ptr::null(), 0) {
+        // Without the flag, each part would wait for the peer's acknowledgement before the next began.
+        match TransmitFile(socket, handle, len as u32, 0, overlapped, ptr::null(), TF_WRITE_BEHIND)
+        {
             0 => Err(io::Error::last_os_error()),
             _ => Ok((*overlapped).InternalHigh),
         }
