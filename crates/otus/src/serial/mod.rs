@@ -13,6 +13,9 @@
 
 mod port;
 mod settings;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
 
 pub use port::{Control, SerialPort};
 pub use settings::{CharacterSize, FlowControl, Parity, Settings, StopBits};

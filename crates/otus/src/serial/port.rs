@@ -2,9 +2,12 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
-use super::Settings;
+use super::settings::ModemLines;
+use super::{Settings, system};
 use crate::base::error::while_doing;
 use crate::base::named::operation;
 use crate::driver::blocking::Call;
@@ -21,30 +24,34 @@ use crate::pipe::Owned;
 #[derive(Clone, Debug)]
 pub struct SerialPort {
     object: Object,
+    lines: Arc<ModemLines>,
 }
 
 impl SerialPort {
     /// Opens a port, such as `/dev/ttyUSB0` or `COM3`, and makes it raw. It does not become the
     /// process's controlling terminal. Settings that the device does not take are an error.
+    ///
+    /// It raises DTR and RTS, and needs no carrier.
     pub fn open(handle: &Handle, path: impl AsRef<Path>, settings: Settings) -> io::Result<Self> {
         let path = path.as_ref();
-        let port = serial2::SerialPort::open(path, |system| settings.apply_to(system)).map_err(
-            |error| while_doing(format_args!("cannot open {}", path.display()), explain(error)),
-        )?;
+        let port = system::open(path, settings).map_err(|error| {
+            while_doing(format_args!("cannot open {}", path.display()), explain(error))
+        })?;
         let port = Owned::from(port);
         #[cfg(windows)]
-        let port = crate::driver::sys::handle::lift_timeouts(&port).map(|()| port.into())?;
-        Ok(Self { object: Object::new(&handle.core, port, Kind::Device)? })
+        let port = port.into();
+        let object = Object::new(&handle.core, port, Kind::Device)?;
+        Ok(Self { object, lines: Arc::new(ModemLines::raised()) })
     }
 
     /// The settings that the port has now.
     pub fn settings(&self) -> io::Result<Settings> {
-        Settings::from_system(&duplicate(&self.object)?.get_configuration()?)
+        system::settings(&duplicate(&self.object)?)
     }
 
     /// Changes the settings, once the earlier writes have gone out. See [`Control`] for a cancel.
     pub fn configure(&self, settings: Settings) -> Control {
-        self.control(Action::Configure(settings))
+        self.control(Action::Configure(settings, self.lines.clone()))
     }
 
     /// Starts or ends a break, once the earlier writes have gone out. See [`Control`] for a cancel.
@@ -64,12 +71,12 @@ impl SerialPort {
 
     /// Raises or lowers the line Request To Send.
     pub fn set_rts(&self, on: bool) -> io::Result<()> {
-        duplicate(&self.object)?.set_rts(on)
+        duplicate(&self.object)?.set_rts(on).map(|()| self.lines.rts.store(on, Relaxed))
     }
 
     /// Raises or lowers the line Data Terminal Ready.
     pub fn set_dtr(&self, on: bool) -> io::Result<()> {
-        duplicate(&self.object)?.set_dtr(on)
+        duplicate(&self.object)?.set_dtr(on).map(|()| self.lines.dtr.store(on, Relaxed))
     }
 
     /// Whether the line Clear To Send is raised.
@@ -134,9 +141,9 @@ enum Stage {
     Acting(Call<io::Result<()>>),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Action {
-    Configure(Settings),
+    Configure(Settings, Arc<ModemLines>),
     Break(bool),
     Drain,
 }
@@ -144,9 +151,7 @@ enum Action {
 impl Action {
     fn perform(self, port: &serial2::SerialPort) -> io::Result<()> {
         match self {
-            Self::Configure(settings) => {
-                port.set_configuration(&settings.apply_to(port.get_configuration()?)?)
-            }
+            Self::Configure(settings, lines) => system::configure(port, settings, &lines),
             Self::Break(true) => port.flush().and_then(|()| port.set_break(true)),
             Self::Break(false) => port.set_break(false),
             Self::Drain => port.flush(),
@@ -160,7 +165,7 @@ impl Control {
             match &mut self.0 {
                 Stage::Queued { turn, object, action } => {
                     ready!(turn.poll(cx)).into_result()?;
-                    let (port, action) = (duplicate(object)?, *action);
+                    let (port, action) = (duplicate(object)?, action.clone());
                     self.0 = Stage::Acting(Call::abandonable(object.core(), move || {
                         action.perform(&port)
                     }));

@@ -1,6 +1,7 @@
 //! How a serial line is driven.
 
 use std::io;
+use std::sync::atomic::AtomicBool;
 
 /// An enum of our own for one of `serial2`'s, and the conversions.
 macro_rules! setting {
@@ -19,6 +20,7 @@ macro_rules! setting {
                 }
             }
 
+            #[cfg(unix)]
             fn from_system(value: serial2::$theirs) -> Self {
                 match value {
                     $(serial2::$theirs::$their_variant => Self::$variant,)*
@@ -123,11 +125,16 @@ impl Settings {
         "flow control" flow_control, with_flow_control: FlowControl;
     }
 
-    pub(super) fn apply_to(self, mut system: serial2::Settings) -> io::Result<serial2::Settings> {
+    pub(super) fn check(self) -> io::Result<()> {
         if self.baud_rate == 0 {
             // Unix would take it as an order to hang up.
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the baud rate is zero"));
         }
+        Ok(())
+    }
+
+    pub(super) fn apply_to(self, mut system: serial2::Settings) -> io::Result<serial2::Settings> {
+        self.check()?;
         system.set_raw();
         system.set_baud_rate(self.baud_rate)?;
         system.set_char_size(self.character_size.to_system());
@@ -137,6 +144,7 @@ impl Settings {
         Ok(system)
     }
 
+    #[cfg(unix)]
     pub(super) fn from_system(system: &serial2::Settings) -> io::Result<Self> {
         Ok(Self {
             baud_rate: system.get_baud_rate()?,
@@ -145,5 +153,20 @@ impl Settings {
             stop_bits: StopBits::from_system(system.get_stop_bits()?),
             flow_control: FlowControl::from_system(system.get_flow_control()?),
         })
+    }
+}
+
+/// Whether each outgoing line was last raised. Windows sets both anew with every change of
+/// settings, and does not say how they stand.
+#[derive(Debug)]
+pub(super) struct ModemLines {
+    pub(super) dtr: AtomicBool,
+    pub(super) rts: AtomicBool,
+}
+
+impl ModemLines {
+    /// As they are on a port that has just been opened.
+    pub(super) fn raised() -> Self {
+        Self { dtr: true.into(), rts: true.into() }
     }
 }

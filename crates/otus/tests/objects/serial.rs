@@ -105,3 +105,19 @@ fn a_bad_port_or_rate_is_named_in_the_error() {
         assert!(error.to_string().contains(path) && error.to_string().contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_port_needs_no_carrier_however_it_was_left() {
+    use rustix::termios::{ControlModes, OptionalActions, tcgetattr, tcsetattr};
+
+    on_every_context(|ctx| {
+        let (_master, slave, path) = impatient_pty();
+        let mut mode = tcgetattr(&slave).unwrap();
+        mode.control_modes -= ControlModes::CLOCAL;
+        tcsetattr(&slave, OptionalActions::Now, &mode).unwrap();
+        let port = SerialPort::open(&ctx, path, Settings::new(9600)).unwrap();
+        ctx.block_on(port.configure(Settings::new(19_200))).unwrap();
+        let modes = tcgetattr(&slave).unwrap().control_modes;
+        assert!(modes.contains(ControlModes::CLOCAL | ControlModes::CREAD));
+    });
+}

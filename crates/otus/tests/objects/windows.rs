@@ -172,3 +172,21 @@ fn a_console_is_ended_by_ctrl_z_and_not_by_ctrl_c() {
         assert_eq!(ctx.block_on(console.recv()).unwrap(), None);
     });
 }
+
+#[test]
+fn a_line_that_was_begun_under_a_cancelled_read_goes_to_the_next() {
+    if !is_child() {
+        return assert_passed(child_command().creation_flags(CREATE_NO_WINDOW).output().unwrap());
+    }
+    on_every_context(|ctx| {
+        let open = || fs::File::options().read(true).write(true).open("CONIN$").unwrap();
+        let (keyboard, first) = (open(), Device::adopt(&ctx, open()).unwrap());
+        let error = ctx.block_on(first.recv().cancel_after(100 * MS)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::TimedOut);
+        let next = ctx.sibling();
+        drop((first, ctx));
+        type_line(&keyboard, "kept");
+        let second = Device::adopt(&next, open()).unwrap();
+        assert_eq!(next.block_on(second.read_exact(Vec::new(), 6)).unwrap().1, b"kept\r\n");
+    });
+}

@@ -3,10 +3,11 @@
 //! An internal thread makes the blocking call on a duplicate, and then posts the flight's packet.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
 use std::sync::Arc;
-use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
@@ -17,6 +18,7 @@ use windows_sys::Win32::System::Threading::{
     WaitForMultipleObjects,
 };
 
+use super::console;
 use super::port::Port;
 use crate::base::lock::Lock;
 use crate::driver::blocking;
@@ -32,6 +34,8 @@ pub(super) enum Chore {
 pub(super) struct Errand {
     /// Ends a wait, which is no I/O that could be cancelled.
     stop: Option<OwnedHandle>,
+    /// Ends a wait for the console, which is none either.
+    is_cancelled: AtomicBool,
     stage: Lock<Stage>,
 }
 
@@ -60,11 +64,12 @@ impl Errand {
             })
         };
         let stop = matches!(chore, Chore::Wait).then(event).transpose()?;
-        let errand = Arc::new(Self { stop, stage: Lock::new(Stage::Queued) });
+        let errand =
+            Arc::new(Self { stop, is_cancelled: false.into(), stage: Lock::new(Stage::Queued) });
         let (running, packet) = (errand.clone(), AtomicPtr::new(overlapped));
         blocking::detach(move || {
             let result = running.begin().and_then(|()| match chore {
-                Chore::Read => sys::handle::read(&file, &mut bytes),
+                Chore::Read => running.read(&file, &mut bytes),
                 Chore::Write => (&file).write(&bytes),
                 Chore::Wait => running.wait(&file),
             });
@@ -86,6 +91,17 @@ impl Errand {
         }
     }
 
+    fn read(&self, mut file: &File, bytes: &mut Vec<u8>) -> io::Result<usize> {
+        if sys::handle::is_console(file) {
+            console::read(file, bytes, &self.is_cancelled)
+        } else if self.is_cancelled.load(SeqCst) {
+            // The cancel may have hit the call that asked, so this could be a console after all.
+            Err(io::ErrorKind::Interrupted.into())
+        } else {
+            file.read(bytes)
+        }
+    }
+
     fn wait(&self, watched: &File) -> io::Result<usize> {
         let stop = self.stop.as_ref().expect("a wait has its event");
         let handles = [stop.as_raw_handle(), watched.as_raw_handle()];
@@ -98,6 +114,8 @@ impl Errand {
     }
 
     pub(super) fn cancel(self: &Arc<Self>) {
+        self.is_cancelled.store(true, SeqCst);
+        console::notify();
         if let Some(stop) = &self.stop {
             // SAFETY: the handle is open.
             unsafe { SetEvent(stop.as_raw_handle()) };

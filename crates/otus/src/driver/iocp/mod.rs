@@ -9,6 +9,7 @@
 #![allow(unsafe_code)]
 
 mod boxes;
+mod console;
 mod errand;
 pub(super) mod file;
 mod flight;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::windows::ffi::OsStrExt;
 use std::os::windows::io::{AsRawHandle, HandleOrInvalid, OwnedHandle};
 use std::ptr;
@@ -11,7 +11,9 @@ use windows_sys::Wdk::Storage::FileSystem::{
     FILE_SYNCHRONOUS_IO_ALERT, FILE_SYNCHRONOUS_IO_NONALERT, FileModeInformation,
     NtQueryInformationFile,
 };
-use windows_sys::Win32::Devices::Communication::{COMMTIMEOUTS, SetCommTimeouts};
+use windows_sys::Win32::Devices::Communication::{
+    COMMTIMEOUTS, DCB, GetCommState, SetCommState, SetCommTimeouts,
+};
 use windows_sys::Win32::Foundation::{HANDLE, HANDLE_FLAG_INHERIT, SetHandleInformation};
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_FLAG_FIRST_PIPE_INSTANCE, FILE_FLAG_OVERLAPPED, FILE_TYPE_DISK, FILE_TYPE_PIPE,
@@ -97,26 +99,47 @@ pub(crate) fn adopt(owned: OwnedHandle) -> io::Result<Raw> {
     }
 }
 
-/// Blocks. A plain read would give no bytes for a console's Ctrl-C, as if that were the end.
-pub(in crate::driver) fn read(mut file: &File, bytes: &mut [u8]) -> io::Result<usize> {
-    const CTRL_Z: u8 = 0x1a;
-    let (handle, mut mode, mut count) = (file.as_raw_handle(), 0, 0);
+fn console_mode(file: &File) -> io::Result<u32> {
+    let mut mode = 0;
     // SAFETY: the handle is open, and the call fails for one that is not a console's.
-    if unsafe { GetConsoleMode(handle, &mut mode) } == 0 {
-        return file.read(bytes);
-    }
-    let (start, room) = (bytes.as_mut_ptr().cast(), bytes.len() as u32);
+    check(unsafe { GetConsoleMode(file.as_raw_handle(), &mut mode) }).map(|()| mode)
+}
+
+/// May block while another thread is in a call on the same handle.
+pub(in crate::driver) fn is_console(file: &File) -> bool {
+    console_mode(file).is_ok()
+}
+
+/// Blocks, and gives up to `room` bytes. A plain read would give none for Ctrl-C, as if that were
+/// the end.
+pub(in crate::driver) fn read_console(console: &File, room: usize) -> io::Result<Vec<u8>> {
+    const CTRL_Z: u8 = 0x1a;
+    let (mode, mut bytes, mut count) = (console_mode(console)?, vec![0; room], 0);
+    let (handle, start) = (console.as_raw_handle(), bytes.as_mut_ptr().cast());
     // SAFETY: there is that much room, and the call is done with it when it returns.
-    check(unsafe { ReadConsoleA(handle, start, room, &mut count, ptr::null()) })?;
-    match bytes[..count as usize] {
+    check(unsafe { ReadConsoleA(handle, start, room as u32, &mut count, ptr::null()) })?;
+    bytes.truncate(count as usize);
+    match bytes[..] {
         [] => Err(io::ErrorKind::Interrupted.into()),
-        [CTRL_Z, ..] if mode & ENABLE_PROCESSED_INPUT != 0 => Ok(0),
-        _ => Ok(count as usize),
+        [CTRL_Z, ..] if mode & ENABLE_PROCESSED_INPUT != 0 => Ok(Vec::new()),
+        _ => Ok(bytes),
     }
 }
 
+/// A serial port's settings.
+pub(crate) fn comm_state(port: &impl AsRawHandle) -> io::Result<DCB> {
+    let mut block = DCB { DCBlength: size_of::<DCB>() as u32, ..Default::default() };
+    // SAFETY: the handle is open, and the call only fills the structure in.
+    check(unsafe { GetCommState(port.as_raw_handle(), &mut block) }).map(|()| block)
+}
+
+pub(crate) fn set_comm_state(port: &impl AsRawHandle, block: &DCB) -> io::Result<()> {
+    // SAFETY: the handle is open, and the call only reads the structure.
+    check(unsafe { SetCommState(port.as_raw_handle(), block) })
+}
+
 /// Makes a serial port's reads end at the first byte, and its writes at the last.
-pub(crate) fn lift_timeouts(port: &OwnedHandle) -> io::Result<()> {
+pub(crate) fn lift_timeouts(port: &impl AsRawHandle) -> io::Result<()> {
     let timeouts = COMMTIMEOUTS {
         ReadIntervalTimeout: u32::MAX,
         ReadTotalTimeoutMultiplier: u32::MAX,
