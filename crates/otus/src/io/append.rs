@@ -49,6 +49,7 @@ impl<B: ReadBuf> Consumer for Append<B> {
         {
             self.buffer.append_bytes(&bytes);
             self.taken += bytes.len();
+            inbox.discard(bytes);
         }
         if self.need() > 0 {
             if let Some(excess) = inbox.pop(usize::MAX) {

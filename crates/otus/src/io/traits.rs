@@ -16,9 +16,6 @@ pub trait ReadStream: Clone + Send + Sync + 'static {
     fn recv(&self) -> Self::Recv;
 
     /// Puts bytes back, so that the next read gives them before any others.
-    ///
-    /// Otus's streams may drop the chunk while they are locked, so if it has an owner of yours
-    /// ([`Bytes::from_owner`](bytes::Bytes::from_owner)), the owner's `Drop` must not use the stream.
     fn unread(&self, chunk: Chunk);
 }
 

@@ -67,6 +67,7 @@ impl<B: ReadBuf> Consumer for Until<B> {
                 }
             }
         };
+        inbox.unread(mem::take(&mut self.piece));
         inbox.unread(self.retract());
         Some(output)
     }

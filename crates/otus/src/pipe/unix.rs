@@ -42,11 +42,11 @@ pub(super) fn adopt(handle: &Handle, descriptor: OwnedFd, only_writes: bool) -> 
         FileType::RegularFile | FileType::BlockDevice => Kind::Unwatched,
         FileType::Fifo if only_writes => Kind::Pipe,
         FileType::Fifo if ends_silently(&descriptor) => Kind::Unwatched,
-        FileType::Socket => Kind::LocalStream,
+        FileType::Socket => Kind::LocalStream.or_by_type(&sys::as_socket(&descriptor))?,
         _ => Kind::Device,
     };
     fcntl_setfd(&descriptor, FdFlags::CLOEXEC)?;
-    let descriptor = if kind == Kind::LocalStream {
+    let descriptor = if kind.is_connection() {
         sys::adopt(descriptor.into())?.into()
     } else {
         ioctl_fionbio(&descriptor, true)?;

@@ -27,8 +27,8 @@ const IDLE_TIME: Duration = Duration::from_secs(10);
 static ABANDONABLE: Threads = Threads::new(128, IDLE_TIME);
 static OWNING: Threads = Threads::new(64, IDLE_TIME);
 
-/// Runs `job` on a thread that no context waits for. It is for handles that take only blocking calls.
-#[cfg(windows)]
+/// Runs `job` on a thread that no context waits for. It is for blocking calls whose result, if
+/// any, is reported some other way.
 pub(super) fn detach(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
     static DETACHED: Threads = Threads::new(4096, IDLE_TIME);
     struct Once<F>(Lock<Option<F>>);

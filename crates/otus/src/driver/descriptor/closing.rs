@@ -5,8 +5,11 @@ use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use bytes::BytesMut;
+
 use super::{Descriptor, Inbox, Object, Side, State};
 use crate::base::error::Abort;
+use crate::buf::BLOCK;
 use crate::driver::wakeups::Wakeups;
 use crate::driver::{Watch, sys};
 
@@ -61,6 +64,19 @@ impl State {
         }
     }
 
+    /// Closes the number without holding this thread up.
+    fn close_raw(&mut self) {
+        let Some(raw) = self.raw.take() else { return };
+        if self.kind.is_connection() {
+            sys::forgo_linger(&raw);
+        }
+        #[cfg(unix)]
+        if self.kind == super::Kind::Device && sys::device::has_unsent_output(&raw) {
+            // With no thread to be had, it is closed here after all.
+            _ = crate::driver::blocking::detach(move || drop(raw));
+        }
+    }
+
     #[cold]
     pub(super) fn advance_closing(&mut self, descriptor: &Arc<Descriptor>, wakeups: &mut Wakeups) {
         let core = &descriptor.core;
@@ -73,7 +89,7 @@ impl State {
                 self.output.is_idle() && flight.is_none_or(|flight| flight.cancelling && !leaving);
             if may_detach && self.raw.is_some() && core.poller.engine.detach(core, self) && !leaving
             {
-                self.raw = None;
+                self.close_raw();
             }
             if !may_detach || flight.is_some() {
                 return;
@@ -176,12 +192,37 @@ impl Release {
         if self.is_heir {
             std::task::ready!(self.ending.poll(cx))?;
         }
-        let estate = self.ending.descriptor.update(|state, _| {
+        let parts = self.ending.descriptor.update(|state, _| {
             let raw = state.raw.take_if(|_| self.is_heir)?;
-            Some((raw, mem::take(&mut state.input.inbox)))
+            let failure = state.kind.is_connection().then_some(state.input.failure);
+            Some((raw, mem::take(&mut state.input.inbox), failure))
         });
-        Poll::Ready(estate.ok_or_else(|| Abort::Closed.into()))
+        let (raw, mut inbox, failure) = parts.ok_or(Abort::Closed)?;
+        if let Some(taken_by_write) = failure {
+            let taken_by_write =
+                taken_by_write.map(|code| io::Error::from_raw_os_error(code.get()));
+            if let Some(error) = inbox.end().map_or(taken_by_write, Result::err) {
+                pass_on_failure(&raw, &mut inbox, error)?;
+            }
+        }
+        Poll::Ready(Ok((raw, inbox)))
     }
+}
+
+/// Sees that a connection whose failure the system has already reported does not leave as one that
+/// ended cleanly. It still leaves if it has bytes to return, and its reads can be made to fail.
+fn pass_on_failure(raw: &sys::Raw, inbox: &mut Inbox, error: io::Error) -> io::Result<()> {
+    let mut block = BytesMut::with_capacity(BLOCK);
+    while sys::receive(raw, &mut block).is_ok_and(|count| count > 0) {
+        inbox.push(block.split().freeze());
+        block.reserve(BLOCK);
+    }
+    let can_leave = cfg_select! {
+        unix => inbox.has_bytes() && sys::fail_reads(raw),
+        // Windows reports a failure to every call.
+        _ => inbox.has_bytes(),
+    };
+    if can_leave { Ok(()) } else { Err(error) }
 }
 
 impl Drop for Release {
@@ -189,7 +230,7 @@ impl Drop for Release {
         if self.is_heir {
             self.ending.descriptor.update(|state, _| match state.phase {
                 Phase::Leaving => state.phase = Phase::Draining,
-                Phase::Released => state.raw = None,
+                Phase::Released => state.close_raw(),
                 _ => {}
             });
         }

@@ -7,6 +7,8 @@ use bytes::Bytes;
 
 use super::{Descriptor, Inbox, Item, State};
 use crate::buf::{BLOCK, Pool};
+#[cfg(unix)]
+use crate::driver::sys;
 use crate::driver::sys::datagram::{self, Arrival, LARGEST_UDP, RECEIVED_AT_ONCE};
 use crate::driver::with_pool;
 
@@ -69,6 +71,22 @@ impl State {
             Ok(true)
         });
         self.received_items(result);
+    }
+
+    /// Receives one message, whole, from a socket that is read as a stream.
+    #[cfg(unix)]
+    pub(super) fn try_receive_message(&mut self, descriptor: &Descriptor) {
+        let received = with_scratch(|scratch| {
+            let message = datagram::receive_local(self.raw(), scratch)?.bytes;
+            if message.is_empty()
+                && !(self.kind.is_connection() && sys::device::has_no_more_messages(self.raw()))
+            {
+                // A stream has no way to give an empty message, so go on to the next.
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+            Ok(with_pool(&descriptor.core, |pool| pooled(pool, message)))
+        });
+        self.received(received);
     }
 
     /// Reports a call that has pushed its own items, and says whether more may be waiting.

@@ -7,11 +7,19 @@ use super::output::MOST_PER_CALL;
 use super::{Descriptor, Item, Kind, RETRY_PAUSE, State, has_rung};
 use crate::buf::{BLOCK, Payload};
 use crate::driver::sys::device;
-use crate::driver::{Alarm, with_pool};
+use crate::driver::{Alarm, Core, with_pool};
 
 impl State {
-    /// Carries on, if it can, with a descriptor that the back end has refused to watch.
-    pub(super) fn forgo_events(&mut self, refusal: io::Error) -> io::Result<()> {
+    /// Gives the descriptor to the back end, or else carries on without events if it can.
+    pub(super) fn attach_or_forgo_events(&mut self, core: &Core) -> io::Result<()> {
+        // `poll` and io_uring call a device without events ready for ever, and so would spin.
+        let checked = match self.kind {
+            Kind::Device => device::check_for_events(self.raw()),
+            _ => Ok(()),
+        };
+        let Err(refusal) = checked.and_then(|()| core.poller.engine.attach(self)) else {
+            return Ok(());
+        };
         match self.kind {
             _ if !device::has_no_events(&refusal) => return Err(refusal),
             Kind::Device | Kind::Shared => self.kind = Kind::Unwatched,

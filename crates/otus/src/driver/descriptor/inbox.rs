@@ -19,6 +19,8 @@ pub(crate) struct Inbox {
     len: usize,
     /// How the stream ended: with this error code, or cleanly with zero.
     end: Option<i32>,
+    /// More may follow the end, which therefore goes to one reader only.
+    may_resume: bool,
     backlog: Option<Box<Backlog>>,
 }
 
@@ -28,6 +30,10 @@ struct Backlog {
     /// Copied bytes, which come after the chunks.
     spill: BytesMut,
     items: VecDeque<Item>,
+    /// A user has put bytes back. They may have an owner whose drop runs the user's code.
+    may_have_owners: bool,
+    /// Chunks that are used up, and that must not be dropped under the descriptor's lock.
+    spent: Vec<Bytes>,
 }
 
 /// What arrives whole, on descriptors that are not byte streams.
@@ -61,12 +67,33 @@ impl Inbox {
     /// Puts bytes back, ahead of all others.
     pub(crate) fn unread(&mut self, bytes: Bytes) {
         if bytes.is_empty() {
-            return;
+            return self.discard(bytes);
         }
         self.len += bytes.len();
         if let Some(displaced) = self.first.replace(bytes) {
             self.backlog.get_or_insert_default().chunks.push_front(displaced);
         }
+    }
+
+    /// Like `unread`, for bytes that may not have come from this inbox.
+    pub(super) fn unread_foreign(&mut self, bytes: Bytes) {
+        self.backlog.get_or_insert_default().may_have_owners = true;
+        self.unread(bytes);
+    }
+
+    /// Disposes of bytes that came from `pop`, without running any user's code.
+    #[inline]
+    pub(crate) fn discard(&mut self, bytes: Bytes) {
+        if let Some(backlog) = self.backlog.as_mut().filter(|backlog| backlog.may_have_owners) {
+            backlog.spent.push(bytes);
+        }
+    }
+
+    /// What `discard` has kept, to be dropped once the lock is released.
+    #[inline]
+    pub(super) fn take_spent(&mut self) -> Option<Vec<Bytes>> {
+        let spent = &mut self.backlog.as_mut()?.spent;
+        (!spent.is_empty()).then(|| mem::take(spent))
     }
 
     /// The next bytes, but no more than `most`, which is not zero.
@@ -118,11 +145,22 @@ impl Inbox {
         self.end.get_or_insert(error.unwrap_or(0));
     }
 
-    /// How the stream ended, if it has. Bytes may still be waiting.
+    /// Like `finish`, for a stream that can go on afterwards: a FIFO gets another writer, and a
+    /// terminal another user.
+    pub(super) fn finish_for_now(&mut self, error: Option<i32>) {
+        self.may_resume = true;
+        self.finish(error);
+    }
+
+    /// How the stream ended, if it has, for a reader that has taken all the bytes.
     #[inline]
-    pub(crate) fn end(&self) -> Option<io::Result<()>> {
-        self.end
-            .map(|code| if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) })
+    pub(crate) fn end(&mut self) -> Option<io::Result<()>> {
+        let code = if mem::take(&mut self.may_resume) { self.end.take() } else { self.end }?;
+        Some(if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) })
+    }
+
+    pub(super) fn has_bytes(&self) -> bool {
+        self.len > 0
     }
 
     /// Whether a reader that waits for `need` bytes, or for an item, can get on.

@@ -1,6 +1,7 @@
 //! The reading side: fills the inbox for as long as the first reader is waiting.
 
 use std::io;
+use std::num::NonZeroI32;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -24,8 +25,15 @@ pub(in crate::driver) struct Input {
     pub(in crate::driver) channel: Channel,
     /// The back end will report more input after a short read, so no call is needed to find out.
     pub(in crate::driver) short_read_drains: bool,
-    /// A write has taken the connection's reset, so the system will show reads a clean end.
-    pub(super) was_reset: bool,
+    /// A receive has met the end, but a send that is in flight may have taken a failure before it.
+    end_is_in_doubt: bool,
+    /// The connection's failure, if a write has taken it. The system shows reads a clean end then.
+    pub(super) failure: Option<NonZeroI32>,
+    #[cfg(io_uring)]
+    pub(in crate::driver) membership: crate::driver::uring::Membership,
+    /// The thread that started the input flight.
+    #[cfg(io_uring)]
+    pub(in crate::driver) submitter: u16,
     pub(super) inbox: Inbox,
     pub(super) readers: Turns<Reader>,
 }
@@ -45,6 +53,13 @@ impl Reader {
     pub(super) fn new(waker: Option<Waker>) -> Self {
         Self { waker, need: 1, aborted: None, was_served: false }
     }
+
+    /// Whether it is about to be polled, and still wants input.
+    #[inline]
+    fn is_woken(&mut self) -> bool {
+        self.waker.is_none() && self.aborted.is_none()
+    }
+
     #[inline]
     fn wake(&mut self, wakeups: &mut Wakeups) {
         if let Some(waker) = self.waker.take() {
@@ -71,7 +86,7 @@ impl State {
         cause: Abort,
         wakeups: &mut Wakeups,
     ) {
-        let was_woken = self.input.readers.front_mut().is_some_and(|reader| reader.waker.is_none());
+        let was_woken = self.input.readers.front_mut().is_some_and(Reader::is_woken);
         if was_woken && self.reader_can_help_itself() && !self.input.inbox.satisfies(1) {
             self.try_receive(descriptor);
         }
@@ -99,9 +114,8 @@ impl State {
     /// Whether a read has the descriptor to itself, and is either new or woken and still wanted.
     #[inline(always)]
     pub(super) fn has_lone_reader(&mut self, is_queued: bool) -> bool {
-        let is_woken = |reader: &mut Reader| reader.waker.is_none() && reader.aborted.is_none();
         let readers = &mut self.input.readers;
-        (if is_queued { readers.only().is_some_and(is_woken) } else { readers.is_empty() })
+        (if is_queued { readers.only().is_some_and(Reader::is_woken) } else { readers.is_empty() })
             && self.phase == Phase::Open
             // These have a flight to withdraw when their last reader leaves.
             && !(cfg!(windows) && matches!(self.kind, Kind::Shared | Kind::Watched))
@@ -137,14 +151,22 @@ impl State {
                 reader.wake(wakeups);
             }
         }
+        if let Some(spent) = self.input.inbox.take_spent() {
+            wakeups.discard(spent);
+        }
         #[cfg(windows)]
         self.withdraw_idle_errand(descriptor);
         // On Windows a flight delivers once, so none can overrun the inbox.
         if cfg!(unix) && self.input.inbox.is_overfull() && self.input.channel.flight.is_some() {
-            // Plain reads take over, one for each that is asked for, until the sender lets up.
-            self.input.channel.ready = true;
-            self.cancel_flight(descriptor, Side::Input);
+            self.fall_back_to_calls(descriptor);
         }
+    }
+
+    /// Ends the input flight. Plain calls take over, one for each read that needs it, until one
+    /// finds nothing more.
+    pub(in crate::driver) fn fall_back_to_calls(&mut self, descriptor: &Arc<Descriptor>) {
+        self.input.channel.ready = true;
+        self.cancel_flight(descriptor, Side::Input);
     }
 
     /// Returns whether the inbox satisfies `need`. If not, the descriptor will be updated again.
@@ -157,6 +179,13 @@ impl State {
 
     #[inline(never)]
     fn fetch(&mut self, descriptor: &Arc<Descriptor>, need: usize) -> bool {
+        if self.input.end_is_in_doubt {
+            self.input.end_is_in_doubt = self.output.channel.flight.is_some();
+            if !self.input.end_is_in_doubt {
+                self.input.inbox.finish(self.input.failure.map(i32::from));
+            }
+            return !self.input.end_is_in_doubt;
+        }
         for _ in 0..CALLS_IN_A_ROW {
             if let Some(rare) = &mut self.rare {
                 rare.pause.take_if(|pause| has_rung(pause, descriptor));
@@ -179,6 +208,8 @@ impl State {
                 Kind::Udp => self.try_receive_udp(descriptor),
                 #[cfg(unix)]
                 Kind::LocalDatagram => self.try_receive_local_datagram(descriptor),
+                #[cfg(unix)]
+                Kind::Seqpacket | Kind::RawDatagram => self.try_receive_message(descriptor),
                 #[cfg(unix)]
                 Kind::Courier => self.try_receive_with_descriptors(descriptor),
                 #[cfg(unix)]
@@ -231,16 +262,49 @@ impl State {
 
     #[inline(never)]
     fn received_nothing(&mut self, error: Option<io::Error>) {
-        let input = &mut self.input;
-        match error {
-            None => input.inbox.finish(input.was_reset.then_some(sys::CONNECTION_RESET)),
-            Some(error) => match error.kind() {
-                io::ErrorKind::WouldBlock => input.channel.ready = false,
-                io::ErrorKind::Interrupted => {}
-                _ => {
-                    input.inbox.finish(Some(error.raw_os_error().unwrap_or(sys::CONNECTION_RESET)))
-                }
-            },
+        let code = match error.as_ref().map(|error| (error.kind(), error.raw_os_error())) {
+            Some((io::ErrorKind::WouldBlock, _)) => {
+                return self.input.channel.ready = self.was_stopped_at_urgent_data();
+            }
+            Some((io::ErrorKind::Interrupted, _)) => return,
+            Some((_, code)) => Some(code.unwrap_or(sys::CONNECTION_RESET)),
+            None if self.send_may_hold_failure() => {
+                (self.input.end_is_in_doubt, self.input.channel.ready) = (true, false);
+                return;
+            }
+            None => self.input.failure.map(i32::from),
+        };
+        // A shared stream may be a connection too.
+        if self.kind.is_connection() || self.kind == Kind::Shared && code.is_some() {
+            self.input.inbox.finish(code);
+        } else {
+            self.input.inbox.finish_for_now(code);
+        }
+    }
+
+    /// Linux refuses to read past TCP's urgent mark while the thread has a signal pending, and no
+    /// new event follows.
+    fn was_stopped_at_urgent_data(&self) -> bool {
+        cfg_select! {
+            target_os = "linux" => {
+                let has_met_exception = self.kind == Kind::TcpStream && !self.input.short_read_drains;
+                has_met_exception && sys::device::check_readable(self.raw()).is_ok()
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether the end that a receive has met must wait for the result of the output flight, which
+    /// another thread may be about to report. On a dead connection that result is sure to come.
+    fn send_may_hold_failure(&self) -> bool {
+        cfg_select! {
+            unix => {
+                self.kind.is_connection()
+                    && self.output.channel.flight.is_some()
+                    && sys::device::is_hung_up(self.raw())
+            }
+            // Windows reports a failure to every call.
+            _ => false,
         }
     }
 

@@ -8,6 +8,10 @@ pub(crate) enum Kind {
     LocalStream,
     /// A Unix stream socket that keeps the descriptors which come with its bytes.
     Courier,
+    /// A connected socket that carries whole messages, and is read as a stream of them.
+    Seqpacket,
+    /// Like `Seqpacket` with no connection, such as a CAN or netlink socket. It has no end.
+    RawDatagram,
     Listener,
     /// A named pipe that waits for its client.
     #[cfg(windows)]
@@ -30,6 +34,23 @@ impl Kind {
     #[inline]
     pub(in crate::driver) fn is_stream_socket(self) -> bool {
         matches!(self, Self::TcpStream | Self::LocalStream | Self::Courier)
+    }
+
+    /// Whether it has one peer for life. Only then is its end final, and can a reset tell the peer
+    /// that a message was cut short.
+    #[inline]
+    pub(crate) fn is_connection(self) -> bool {
+        self.is_stream_socket() || self == Self::Seqpacket
+    }
+
+    /// The kind of a socket that was made elsewhere, which is `self` if it carries a byte stream.
+    #[cfg(unix)]
+    pub(crate) fn or_by_type(self, socket: &socket2::Socket) -> std::io::Result<Self> {
+        Ok(match socket.r#type()? {
+            socket2::Type::STREAM => self,
+            socket2::Type::SEQPACKET => Self::Seqpacket,
+            _ => Self::RawDatagram,
+        })
     }
 
     /// Whether a plain receive gets all that there is to get.

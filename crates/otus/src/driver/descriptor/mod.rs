@@ -98,7 +98,7 @@ pub(super) struct Descriptor {
 
 pub(super) struct State {
     /// `None` once released.
-    raw: Option<sys::Raw>,
+    pub(super) raw: Option<sys::Raw>,
     pub(super) kind: Kind,
     /// The place in the driver's registry.
     pub(super) key: u32,
@@ -228,7 +228,7 @@ impl State {
     }
 
     #[cold]
-    fn cancel_flight(&mut self, descriptor: &Arc<Descriptor>, side: Side) {
+    pub(super) fn cancel_flight(&mut self, descriptor: &Arc<Descriptor>, side: Side) {
         if self.channel(side).flight.is_some_and(|flight| !flight.cancelling) {
             match descriptor.core.poller.engine.cancel(descriptor, self, side) {
                 Ok(()) => {

@@ -47,9 +47,10 @@ impl Object {
         }
         state.key = registry.descriptors.insert(descriptor.clone()) as u32;
         drop(registry);
-        let attached = core.poller.engine.attach(&mut state);
-        #[cfg(unix)]
-        let attached = attached.or_else(|refusal| state.forgo_events(refusal));
+        let attached = cfg_select! {
+            unix => state.attach_or_forgo_events(core),
+            _ => core.poller.engine.attach(&mut state),
+        };
         drop(state);
         let object = Self(ManuallyDrop::new(descriptor));
         attached.map(|()| object)
@@ -79,7 +80,12 @@ impl Object {
     }
 
     pub(crate) fn cancel(&self) {
-        self.0.update(|state, wakeups| self.0.abort_all(state, Abort::Cancelled, wakeups));
+        self.0.update(|state, wakeups| {
+            // A close has aborted every operation already, and admits no more.
+            if state.phase == Phase::Open {
+                self.0.abort_all(state, Abort::Cancelled, wakeups);
+            }
+        });
     }
 
     pub(crate) fn close(&self) {
@@ -89,7 +95,7 @@ impl Object {
     /// Puts bytes back for the next read.
     pub(crate) fn unread(&self, bytes: Bytes) {
         if !bytes.is_empty() {
-            self.0.update(|state, _| state.input.inbox.unread(bytes));
+            self.0.update(|state, _| state.input.inbox.unread_foreign(bytes));
         }
     }
 

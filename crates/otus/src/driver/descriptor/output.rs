@@ -4,6 +4,7 @@
 //! sent nothing is withdrawn, and one that has begun is *orphaned*: it is finished for nobody.
 
 use std::io;
+use std::num::NonZeroI32;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -141,8 +142,8 @@ impl Output {
     }
 
     fn is_sending(&self, ticket: u32) -> bool {
-        self.is_in_flight(ticket)
-            && self.entries.get(ticket).is_some_and(|entry| entry.message.payload().is_some())
+        let carries_bytes = |entry: &Entry| !matches!(entry.message, Message::Connect(_));
+        self.is_in_flight(ticket) && self.entries.get(ticket).is_some_and(carries_bytes)
     }
 
     /// Marks an entry that is not in flight as done.
@@ -322,7 +323,7 @@ impl State {
                 None if payload.len() == 0 => Ok(0),
                 None => sys::send_vectored(self.raw(), &payload.slices(entry.sent, MOST_PER_CALL)),
             },
-            Message::Shutdown if !self.kind.is_stream_socket() => Ok(0),
+            Message::Shutdown if !self.kind.is_connection() => Ok(0),
             Message::Shutdown => sys::shutdown(self.raw()).map(|()| 0),
             Message::Connect(_) => sys::connect_result(self.raw()).map(|()| 0),
             Message::Custom(_) => {
@@ -367,7 +368,10 @@ impl State {
             }
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => {
-                self.input.was_reset |= error.kind() == io::ErrorKind::ConnectionReset;
+                if self.kind.is_connection() && sys::has_broken_connection(self.raw(), &error) {
+                    let code = error.raw_os_error().and_then(NonZeroI32::new);
+                    self.input.failure = self.input.failure.or(code);
+                }
                 self.conclude(ticket, Some(error), wakeups);
             }
         }
@@ -415,6 +419,10 @@ impl State {
     /// Whether an orphan that has begun must be given up, and the connection with it.
     #[cold]
     fn has_outstayed(&mut self, descriptor: &Arc<Descriptor>, wakeups: &mut Wakeups) -> bool {
+        // A port or a pipe has no reset, and its user may still want it once it takes bytes again.
+        if self.phase == Phase::Open && !self.kind.is_connection() {
+            return false;
+        }
         let core = &descriptor.core;
         let start = || Alarm::background(core, core.clock.after(core.poller.config.linger));
         if !self.is_closing() && has_rung(self.rare().linger.get_or_insert_with(start), descriptor)

@@ -100,7 +100,8 @@ impl<C: Consumer> Read<C> {
                         // It has no waker.
                         mem::forget(state.input.readers.take_only());
                     }
-                    drop(state);
+                    let spent = state.input.inbox.take_spent();
+                    drop((state, spent));
                     ambient::spend();
                     self.finish();
                     return Poll::Ready(output);

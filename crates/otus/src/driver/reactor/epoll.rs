@@ -20,11 +20,7 @@ pub(super) const SHORT_READ_DRAINS: bool = true;
 
 pub(super) fn register(registry: &Registry, raw: &OwnedFd, token: Token) -> io::Result<()> {
     let interest = Interest::READABLE | Interest::WRITABLE | Interest::PRIORITY;
-    match registry.register(&mut SourceFd(&raw.as_raw_fd()), token, interest) {
-        // It has no notion of readiness: a regular file, or a device such as /dev/null.
-        Err(error) if error.raw_os_error() == Some(libc::EPERM) => Ok(()),
-        result => result,
-    }
+    registry.register(&mut SourceFd(&raw.as_raw_fd()), token, interest)
 }
 
 /// Serves the leader and a host loop in turn, since they never wait at once.

@@ -8,12 +8,15 @@ mod buffers;
 mod features;
 pub(super) mod file;
 mod host;
+mod missed;
 mod ports;
 mod ring;
 mod token;
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -23,6 +26,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use smallvec::SmallVec;
 
+pub(super) use missed::Membership;
 pub(super) use ports::Ports;
 pub(super) use ring::Ring;
 
@@ -111,9 +115,12 @@ impl Contract for Uring {
             let (index, lane) = lane.ok_or(NeedsRunner)?;
             let (ring, fd) = (lane.ring(), Fd(state.raw().as_raw_fd()));
             let poll = |events: PollFlags| opcode::PollAdd::new(fd, events.bits() as u32);
+            let receives = side == Side::Input
+                && state.kind.receives_only_bytes()
+                && ring.prepare_to_receive(state);
             let unsent = if side == Side::Output { state.output.unsent() } else { None };
             let (request, entry) = match (side, unsent) {
-                (Side::Input, _) if state.kind.receives_only_bytes() && ring.has_buffers() => {
+                _ if receives => {
                     (Request::Receive, opcode::RecvMulti::new(fd, Buffers::GROUP).build())
                 }
                 (Side::Input, _) => (
@@ -126,8 +133,11 @@ impl Contract for Uring {
                 }
                 (Side::Output, _) => (Request::Writable, poll(PollFlags::OUT).build()),
             };
-            state.channel(side).flight =
-                Some(Flight { lane: index as u16, tag: request as u8, cancelling: false });
+            let (lane, tag) = (index as u16, request as u8);
+            state.channel(side).flight = Some(Flight { lane, tag, cancelling: false });
+            if side == Side::Input {
+                state.input.submitter = thread_number();
+            }
             ring.launch(entry, Token::issue(descriptor, request));
             Ok(())
         })
@@ -225,14 +235,40 @@ fn reap(mut completions: ring::Completions<'_>, core: &Core, lane: &Lane) -> boo
         return false;
     }
     lane.delivering(core, move |wakeups| {
+        let reaper = thread_number();
         let files = completions.drain(|descriptor, request, entry, buffers| {
-            complete(descriptor, request, entry, buffers, wakeups)
+            complete(descriptor, request, entry, buffers, reaper, wakeups)
         });
+        for key in completions.take_missed() {
+            let descriptor = core.poller.registry.lock().descriptors.get(key as usize).cloned();
+            descriptor.inspect(|descriptor| catch_up(descriptor, wakeups));
+        }
         drop(completions);
         files.into_iter().for_each(|landing| landing.report(wakeups));
     });
     lane.ring().begin_batch();
     true
+}
+
+/// Tells threads apart well enough for a choice that affects only speed.
+#[inline]
+fn thread_number() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    thread_local!(static NUMBER: u16 = NEXT.fetch_add(1, Relaxed));
+    NUMBER.with(|&number| number)
+}
+
+/// Has plain calls read a socket whose multishot receive may have missed an event.
+#[cold]
+fn catch_up(descriptor: &Arc<Descriptor>, wakeups: &mut Wakeups) {
+    descriptor.update_into(wakeups, |state, _| {
+        if let Some(raw) = &state.raw {
+            state.input.membership.leave(raw);
+        }
+        if state.input.channel.flight.is_some_and(|flight| flight.tag == Request::Receive as u8) {
+            state.fall_back_to_calls(descriptor);
+        }
+    });
 }
 
 #[inline(always)]
@@ -241,6 +277,7 @@ fn complete(
     request: Request,
     entry: &cqueue::Entry,
     buffers: &mut Option<Buffers>,
+    reaper: u16,
     wakeups: &mut Wakeups,
 ) {
     let result =
@@ -250,10 +287,14 @@ fn complete(
         .filter(|_| request == Request::Receive)
         .and_then(|buffers| buffers.take(entry));
     descriptor.update_into(wakeups, |state, wakeups| {
-        let channel = state.channel(request.side());
         if !cqueue::more(entry.flags()) {
-            channel.flight = None;
+            state.channel(request.side()).flight = None;
+        } else if state.input.submitter != reaper {
+            // The kernel does a request's work on the thread that submitted it. That one has left
+            // or is held up, so each message would wait for it to be interrupted. Start anew here.
+            state.cancel_flight(descriptor, Side::Input);
         }
+        let channel = state.channel(request.side());
         match (request, result) {
             // Perhaps nobody asked for it: requests die with the thread that submitted them.
             (_, Err(Errno::CANCELED)) => {}

@@ -9,10 +9,10 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
-use io_uring::types::{Fd, Timespec};
+use io_uring::types::{Fd, TimeoutFlags, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 use rustix::event::{EventfdFlags, PollFlags, eventfd};
 use rustix::io::Errno;
@@ -23,16 +23,18 @@ use rustix::io_uring::{
 use super::buffers::Buffers;
 use super::features::Features;
 use super::file::{Landing, Parcel};
+use super::missed::{self, MissedEvents};
 use super::token::{FILE, Request, Token};
 use crate::base::error::while_doing;
 use crate::base::lock::{Guard, Lock};
 use crate::base::prefetch::prefetch;
 use crate::driver::Config;
-use crate::driver::descriptor::Descriptor;
+use crate::driver::descriptor::{Descriptor, State};
 
-// The two values of `user_data` that are not tokens.
+// The values of `user_data` that are not tokens.
 const IGNORED: u64 = 0;
 const DOORBELL: u64 = 1;
+const MISSED_EVENTS: u64 = 2;
 
 const NO_IOWAIT: IoringEnterFlags =
     IoringEnterFlags::from_bits_retain(EnterFlags::NO_IOWAIT.bits());
@@ -49,7 +51,12 @@ pub(in crate::driver) struct Ring {
     /// Entries that found the queue full and could not flush it.
     backlog: Lock<VecDeque<squeue::Entry>>,
     buffers: Lock<Option<Buffers>>,
-    has_buffers: bool,
+    /// Present if there are buffers, and so multishot receives.
+    missed: Option<MissedEvents>,
+    /// The ring has a poll on `missed`, from the first multishot receive on.
+    polls_missed: AtomicBool,
+    /// When that poll last ended.
+    last_look: Lock<Option<Instant>>,
     /// No send has been made since the last turn. A hint, so races do not matter.
     batch_is_fresh: AtomicBool,
     /// How other threads interrupt a ring that only its owner may submit to.
@@ -78,7 +85,9 @@ impl Ring {
         let ring = Self {
             uring,
             backlog: Lock::default(),
-            has_buffers: buffers.is_some(),
+            missed: buffers.is_some().then(MissedEvents::new).transpose()?,
+            polls_missed: AtomicBool::new(false),
+            last_look: Lock::default(),
             batch_is_fresh: AtomicBool::new(false),
             buffers: Lock::new(buffers),
             doorbell: config
@@ -96,9 +105,34 @@ impl Ring {
         Ok(ring)
     }
 
+    /// Returns whether the socket may be given a multishot receive on this ring.
     #[inline]
-    pub(super) fn has_buffers(&self) -> bool {
-        self.has_buffers
+    pub(super) fn prepare_to_receive(&self, state: &mut State) -> bool {
+        let (Some(missed), Some(raw)) = (&self.missed, &state.raw) else { return false };
+        if !self.polls_missed.load(Relaxed) {
+            self.polls_missed.store(true, Relaxed);
+            self.poll_missed(missed, false);
+        }
+        missed.add(raw, state.key, &mut state.input.membership).is_ok()
+    }
+
+    /// The pause is the kernel's to keep, so that the last one wakes no idle thread.
+    #[cold]
+    fn poll_missed(&self, missed: &MissedEvents, after_pause: bool) {
+        static PAUSE: Timespec = Timespec::new().nsec(missed::PAUSE.subsec_nanos());
+        let pause = opcode::Timeout::new(&PAUSE).flags(TimeoutFlags::ETIME_SUCCESS).build();
+        // If the pause fails, its completion takes the place of the poll's.
+        let pause = pause.flags(squeue::Flags::IO_LINK | squeue::Flags::SKIP_SUCCESS);
+        let poll =
+            opcode::PollAdd::new(Fd(missed.as_fd().as_raw_fd()), PollFlags::IN.bits().into());
+        let linked = [pause, poll.build()].map(|entry| entry.user_data(MISSED_EVENTS));
+        let mut backlog = self.backlog.lock();
+        // SAFETY: the lock is held, and the only memory that the entries name is static.
+        if !after_pause || unsafe { self.uring.submission_shared().push_multiple(&linked) }.is_err()
+        {
+            let [_, poll] = linked;
+            self.push(&mut backlog, poll);
+        }
     }
 
     pub(in crate::driver) fn system_calls(&self) -> u64 {
@@ -257,11 +291,11 @@ impl Ring {
     }
 
     pub(super) fn completions(&self) -> Completions<'_> {
-        Completions { ring: self, buffers: self.buffers.lock() }
+        Completions { ring: self, buffers: self.buffers.lock(), has_missed: false }
     }
 
     pub(super) fn try_completions(&self) -> Option<Completions<'_>> {
-        Some(Completions { ring: self, buffers: self.buffers.try_lock()? })
+        Some(Completions { ring: self, buffers: self.buffers.try_lock()?, has_missed: false })
     }
 }
 
@@ -318,6 +352,8 @@ fn look_ahead(queue: &mut cqueue::CompletionQueue<'_>) -> Option<cqueue::Entry> 
 pub(super) struct Completions<'a> {
     ring: &'a Ring,
     buffers: Guard<'a, Option<Buffers>>,
+    /// The poll on the set of missed events has ended.
+    has_missed: bool,
 }
 
 impl Completions<'_> {
@@ -347,6 +383,22 @@ impl Completions<'_> {
         unsafe { self.ring.uring.completion_shared() }.is_empty()
     }
 
+    /// After a drain, the keys of the sockets whose receives may have missed an event.
+    #[inline]
+    pub(super) fn take_missed(&mut self) -> Vec<u32> {
+        let ring = self.ring;
+        let Some(missed) = ring.missed.as_ref().filter(|_| mem::take(&mut self.has_missed)) else {
+            return Vec::new();
+        };
+        let now = Instant::now();
+        let is_busy =
+            ring.last_look.lock().replace(now).is_some_and(|last| now < last + 2 * missed::PAUSE);
+        ring.entered.fetch_add(1, Relaxed);
+        let keys = missed.take_keys();
+        ring.poll_missed(missed, is_busy);
+        keys
+    }
+
     /// Delivers the completions that are in the queue now. Those of files are returned instead,
     /// since they may lead to calls too slow to make under the lock.
     #[inline]
@@ -368,6 +420,7 @@ impl Completions<'_> {
             match entry.user_data() {
                 DOORBELL if is_last => ring.watch_doorbell(),
                 IGNORED | DOORBELL => {}
+                MISSED_EVENTS => self.has_missed = true,
                 value if value & FILE != 0 => {
                     landed = landed.wrapping_add(1);
                     let parcel = ptr::with_exposed_provenance_mut((value & !FILE) as usize);

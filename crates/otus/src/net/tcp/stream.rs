@@ -27,12 +27,21 @@ impl TcpStream {
 
     /// Takes over a connection, and makes it non-blocking.
     pub fn from_std(handle: &Handle, stream: net::TcpStream) -> io::Result<Self> {
-        Self::new(&handle.core, sys::adopt(stream.into())?)
+        let socket = sys::adopt(stream.into())?;
+        let kind = cfg_select! {
+            unix => Kind::TcpStream.or_by_type(&socket)?,
+            _ => Kind::TcpStream,
+        };
+        Ok(Self { object: Object::new(&handle.core, sys::from_socket(socket), kind)? })
     }
 
     /// Takes the connection out of the context, in blocking mode, with the bytes that were read
     /// ahead from it. The call closes it for every clone; a dropped write is finished first.
     /// Finish or drop its reads beforehand: bytes that a waiting read holds are not returned.
+    ///
+    /// The system reports a broken connection only once. If it has told Otus already, this fails
+    /// with that error, so that the socket cannot pass for one that ended cleanly. On Linux, when
+    /// there are bytes to return, it succeeds instead and the socket's reads fail.
     ///
     /// A cancel or a drop closes the connection.
     pub fn into_std(self) -> IntoStdStream {

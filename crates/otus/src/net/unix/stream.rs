@@ -22,7 +22,8 @@ pub struct UnixStream {
 
 impl UnixStream {
     pub(super) fn new(core: &Arc<Core>, socket: Socket) -> io::Result<Self> {
-        Ok(Self { object: Object::new(core, sys::from_socket(socket), Kind::LocalStream)? })
+        let kind = Kind::LocalStream.or_by_type(&socket)?;
+        Ok(Self { object: Object::new(core, sys::from_socket(socket), kind)? })
     }
 
     /// Two unnamed sockets that are connected to each other.

@@ -2,9 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::io::{self, IoSlice};
+use std::os::fd::AsRawFd;
 
 use bytes::BytesMut;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{FileType, fstat};
 use rustix::io::Errno;
 use rustix::termios::{LocalModes, tcgetattr};
 
@@ -39,7 +41,7 @@ fn check(raw: &Raw, events: PollFlags) -> io::Result<()> {
 fn selects(raw: &Raw, events: PollFlags) -> io::Result<bool> {
     use rustix::event::{FdSetElement, fd_set_insert, fd_set_num_elements, select};
 
-    let number = std::os::fd::AsRawFd::as_raw_fd(raw);
+    let number = raw.as_raw_fd();
     let mut set = vec![FdSetElement::default(); fd_set_num_elements(1, number + 1)];
     fd_set_insert(&mut set, number);
     let (reads, writes) = match events {
@@ -49,6 +51,46 @@ fn selects(raw: &Raw, events: PollFlags) -> io::Result<bool> {
     };
     // SAFETY: the one descriptor in the set is open.
     Ok(unsafe { select(number + 1, reads, writes, None, Some(&Timespec::default())) }? > 0)
+}
+
+/// Fails with an error that `has_no_events` recognises if Linux has none for the descriptor. Other
+/// systems say so when it is added to a selector.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(in crate::driver) fn check_for_events(raw: &Raw) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+
+        let set = epoll::create(CreateFlags::CLOEXEC)?;
+        epoll::add(&set, raw, EventData::new_u64(0), EventFlags::IN)?;
+    }
+    Ok(())
+}
+
+/// Whether both directions of a socket are over, so that no call on it can be waiting any more.
+pub(in crate::driver) fn is_hung_up(raw: &Raw) -> bool {
+    let mut polled = [PollFd::new(raw, PollFlags::HUP)];
+    let result = rustix::io::retry_on_intr(|| poll(&mut polled, Some(&Timespec::default())));
+    result.is_err() || polled[0].revents().contains(PollFlags::HUP)
+}
+
+/// Whether a receive of no bytes from a socket of messages was its end, and not an empty message.
+pub(in crate::driver) fn has_no_more_messages(raw: &Raw) -> bool {
+    let end = cfg_select! {
+        target_os = "linux" => PollFlags::RDHUP,
+        _ => PollFlags::IN,
+    };
+    // In this order, since no message can arrive after the end.
+    check(raw, end).is_ok() && rustix::io::ioctl_fionread(raw).unwrap_or(0) == 0
+}
+
+/// Whether closing the descriptor would wait for a serial line to send what it holds.
+pub(in crate::driver) fn has_unsent_output(raw: &Raw) -> bool {
+    let mut count: libc::c_int = 0;
+    rustix::termios::isatty(raw)
+        // SAFETY: the descriptor is an open terminal, for which this request writes one `int`.
+        && unsafe { libc::ioctl(raw.as_raw_fd(), libc::TIOCOUTQ, &mut count) } == 0
+        && count > 0
 }
 
 /// Whether a selector refused a descriptor because its type has no events.
@@ -61,7 +103,7 @@ pub(in crate::driver) fn has_no_events(error: &io::Error) -> bool {
 pub(in crate::driver) fn read(raw: &Raw, block: &mut BytesMut) -> io::Result<usize> {
     match read_unless_hung_up(raw, block)? {
         Some(count) => Ok(count),
-        // A terminal's last bytes can arrive between the look for input and that for a hang-up.
+        // The last bytes can arrive between the look for input and that for a hang-up.
         None => Ok(read_unless_hung_up(raw, block)?.unwrap_or(0)),
     }
 }
@@ -74,6 +116,10 @@ fn read_unless_hung_up(raw: &Raw, block: &mut BytesMut) -> io::Result<Option<usi
         {
             // Apple reports a hang-up only if asked.
             check(raw, PollFlags::HUP).map(|()| None)
+        }
+        // So does a FIFO whose first writer is still to come. Only `poll` tells that from its end.
+        Ok(0) if fstat(raw).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_fifo()) => {
+            check(raw, PollFlags::IN).map(|()| None)
         }
         Ok(count) => {
             // SAFETY: `read` has initialised that much of the spare capacity.
@@ -93,9 +139,8 @@ pub(in crate::driver) fn write(raw: &Raw, slices: &[IoSlice<'_>]) -> io::Result<
     const F_SETNOSIGPIPE: libc::c_int = 73;
     const F_GETNOSIGPIPE: libc::c_int = 74;
     // SAFETY: the descriptor is open, and both commands take a number.
-    let control = |command, value: libc::c_int| unsafe {
-        libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(raw), command, value)
-    };
+    let control =
+        |command, value: libc::c_int| unsafe { libc::fcntl(raw.as_raw_fd(), command, value) };
     let was_quiet = control(F_GETNOSIGPIPE, 0);
     control(F_SETNOSIGPIPE, 1);
     let result = rustix::io::writev(raw, slices);

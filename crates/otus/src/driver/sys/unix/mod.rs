@@ -166,6 +166,11 @@ pub(in crate::driver) fn shutdown(raw: &Raw) -> io::Result<()> {
     }
 }
 
+/// Makes the reads of a dead connection fail from now on, if the system has a way to.
+pub(in crate::driver) fn fail_reads(raw: &Raw) -> bool {
+    cfg!(target_os = "linux") && net::connect_unspec(raw).is_ok()
+}
+
 pub(in crate::driver) fn reset_on_close(raw: &Raw) {
     // What is not a socket has no reset to send.
     _ = as_socket(raw).set_linger(Some(Duration::ZERO));
