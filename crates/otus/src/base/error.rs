@@ -8,6 +8,8 @@ pub(crate) enum Abort {
     Cancelled,
     Closed,
     ContextDropped,
+    /// This is a forked child, and the context is its parent's.
+    Inherited,
     TimedOut,
 }
 
@@ -17,6 +19,7 @@ impl fmt::Display for Abort {
             Self::Cancelled => "the operation was cancelled",
             Self::Closed => "the object was closed",
             Self::ContextDropped => "the context was dropped",
+            Self::Inherited => "the context was made before a fork, and is the parent's",
             Self::TimedOut => "the operation timed out",
         })
     }

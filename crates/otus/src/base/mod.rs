@@ -2,10 +2,12 @@
 
 pub(crate) mod ambient;
 pub(crate) mod error;
+pub(crate) mod fork;
 pub(crate) mod job;
 pub(crate) mod lock;
 pub(crate) mod named;
 pub(crate) mod prefetch;
 pub(crate) mod primitives;
+pub(crate) mod surplus;
 pub(crate) mod token;
 pub(crate) mod unwind;

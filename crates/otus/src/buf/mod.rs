@@ -14,5 +14,5 @@ pub use chain::Chain;
 pub use chunk::Chunk;
 pub use error::{BufError, BufResult};
 pub(crate) use payload::Payload;
-pub(crate) use pool::{BLOCK, Pool};
+pub(crate) use pool::{BLOCK, Meter, Pool};
 pub use traits::{Contents, ReadBuf, WriteBuf};

@@ -1,8 +1,8 @@
 //! The blocks that receives fill.
 //!
-//! A block is a `BytesMut` from whose front chunks are split. The pool keeps the spent handle, and
-//! reuses the block once the last chunk is gone. It allocates when none is free, so users who keep
-//! chunks cost memory but starve nobody.
+//! A block is a `BytesMut` from whose front chunks are split. Once it is full, the pool keeps the
+//! handle, and the block is *pinned* until its last chunk is gone. The pool allocates when no block
+//! is free, so users who keep chunks cost memory but starve nobody.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,23 +11,54 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::BytesMut;
 
+use crate::base::surplus::Surplus;
+
 pub(crate) const BLOCK: usize = 64 * 1024;
+/// What a light load cycles through. A pool with more than this has a surplus.
+const FEW_BLOCKS: usize = 4;
+/// Pinned blocks that one search passes over. Each long-lived chunk would otherwise make the pool
+/// allocate, though blocks behind it are free.
+const MOST_SKIPPED: usize = 8;
+
+/// The sums of all a context's pools.
+#[derive(Debug, Default)]
+pub(crate) struct Meter {
+    blocks: AtomicUsize,
+    pinned: AtomicUsize,
+    pub(crate) surplus: Surplus,
+}
+
+impl Meter {
+    pub(crate) fn bytes(&self) -> usize {
+        self.blocks.load(Relaxed) * BLOCK
+    }
+
+    /// This includes blocks whose last chunks have gone since their pool last looked.
+    #[inline]
+    pub(crate) fn pinned_blocks(&self) -> usize {
+        self.pinned.load(Relaxed)
+    }
+}
 
 pub(crate) struct Pool {
     /// The block that plain reads are filling.
     current: Option<BytesMut>,
-    /// Spent blocks that chunks may still point into, oldest first.
-    lent: VecDeque<BytesMut>,
+    /// Oldest first.
+    pinned: VecDeque<BytesMut>,
     /// A stack, so that a light load keeps to a few warm blocks.
     free: Vec<BytesMut>,
-    most_kept: usize,
-    /// The blocks of all a context's pools, including those taken and not yet retired.
-    gauge: Arc<AtomicUsize>,
+    /// The fewest that were free at any time since the last trim.
+    unused: usize,
+    most_free: usize,
+    /// All that it has allocated and not freed, including those that were taken and not retired.
+    total: usize,
+    meter: Arc<Meter>,
 }
 
 impl Pool {
-    pub(crate) fn new(most_kept: usize, gauge: Arc<AtomicUsize>) -> Self {
-        Self { current: None, lent: VecDeque::new(), free: Vec::new(), most_kept, gauge }
+    pub(crate) fn new(most_free: usize, meter: Arc<Meter>) -> Self {
+        let (pinned, free) = Default::default();
+        Self { current: None, pinned, free, unused: 0, most_free, total: 0, meter }
     }
 
     /// A block with at least `least` bytes of room, for a plain read to fill and split.
@@ -53,37 +84,97 @@ impl Pool {
         self.take_free().unwrap_or_else(|| self.allocate())
     }
 
-    pub(crate) fn allocate(&self) -> BytesMut {
-        self.gauge.fetch_add(1, Relaxed);
+    pub(crate) fn allocate(&mut self) -> BytesMut {
+        self.total += 1;
+        self.meter.blocks.fetch_add(1, Relaxed);
+        self.note_surplus();
         BytesMut::with_capacity(BLOCK)
     }
 
     /// Like `take`, but allocates nothing.
     #[inline]
     pub(crate) fn take_free(&mut self) -> Option<BytesMut> {
-        while let Some(block) = self.lent.front_mut() {
-            if !block.try_reclaim(BLOCK) {
-                // To the back, or one long-lived chunk would hide every block behind it.
-                self.lent.rotate_left(1);
+        if !self.pinned.is_empty() {
+            self.reclaim(MOST_SKIPPED);
+        }
+        let block = self.free.pop();
+        self.unused = self.unused.min(self.free.len());
+        block
+    }
+
+    /// Frees the pinned blocks whose chunks are gone, until it has met `most_skipped` others.
+    fn reclaim(&mut self, mut most_skipped: usize) {
+        let before = self.pinned.len();
+        for _ in 0..before {
+            let Some(mut block) = self.pinned.pop_front() else { break };
+            if block.try_reclaim(BLOCK) {
+                self.free.push(block);
+                continue;
+            }
+            self.pinned.push_back(block);
+            most_skipped -= 1;
+            if most_skipped == 0 {
                 break;
             }
-            self.free.extend(self.lent.pop_front());
         }
-        self.free.pop()
+        if self.pinned.len() < before {
+            self.meter.pinned.fetch_sub(before - self.pinned.len(), Relaxed);
+            self.release(self.free.len().saturating_sub(self.most_free));
+        }
     }
 
     /// The blocks that have been retired and not taken again.
+    #[cfg_attr(not(io_uring), expect(dead_code))]
     pub(crate) fn blocks(&self) -> usize {
-        self.lent.len() + self.free.len()
+        self.pinned.len() + self.free.len()
     }
 
     /// Takes back a block that has no more use but to its chunks.
     pub(crate) fn retire(&mut self, block: BytesMut) {
-        self.lent.push_back(block);
-        if self.blocks() > self.most_kept {
-            self.lent.pop_front();
-            self.gauge.fetch_sub(1, Relaxed);
+        self.pinned.push_back(block);
+        self.meter.pinned.fetch_add(1, Relaxed);
+    }
+
+    /// Gives up the free blocks that nothing has needed since the last call.
+    pub(crate) fn trim(&mut self) -> Vec<BytesMut> {
+        self.reclaim(usize::MAX);
+        let released = self.release(self.unused.min(self.free.len()));
+        self.unused = self.free.len();
+        self.note_surplus();
+        released
+    }
+
+    /// Gives up every block that is free.
+    #[cfg_attr(not(io_uring), expect(dead_code))]
+    pub(crate) fn clear(&mut self) -> Vec<BytesMut> {
+        self.reclaim(usize::MAX);
+        self.release(self.free.len())
+    }
+
+    /// Takes out the `count` coldest free blocks.
+    fn release(&mut self, count: usize) -> Vec<BytesMut> {
+        if count > 0 {
+            self.total -= count;
+            self.meter.blocks.fetch_sub(count, Relaxed);
         }
+        self.free.drain(..count).collect()
+    }
+
+    pub(crate) fn has_surplus(&self) -> bool {
+        self.total > FEW_BLOCKS
+    }
+
+    fn note_surplus(&self) {
+        if self.has_surplus() {
+            self.meter.surplus.note();
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.meter.blocks.fetch_sub(self.total, Relaxed);
+        self.meter.pinned.fetch_sub(self.pinned.len(), Relaxed);
     }
 }
 

@@ -25,6 +25,17 @@ use crate::scheduler::Bell;
 /// This thread cannot do it; a runner will be asked to.
 pub(super) struct NeedsRunner;
 
+/// Where the input is that has arrived for a descriptor and is not in its inbox.
+#[cfg_attr(not(io_uring), allow(dead_code))]
+pub(super) enum Whereabouts {
+    /// Plain calls will find any that there is.
+    System,
+    /// The input flight may have some, so it must end before calls are made.
+    Flight,
+    /// There is none, or no way to get at it sooner.
+    Nowhere,
+}
+
 pub(super) trait Contract {
     /// Takes on a new descriptor.
     fn attach(&self, state: &mut State) -> io::Result<()>;
@@ -61,6 +72,21 @@ pub(super) trait Contract {
     /// Lets go of a descriptor that is to be closed, whose input flight may not have ended yet.
     /// Returns false if that must wait until it has.
     fn detach(&self, core: &Core, state: &mut State) -> bool;
+
+    /// Asked when a read's deadline has passed.
+    fn locate_input(&self, _core: &Core, _state: &State) -> Whereabouts {
+        Whereabouts::Nowhere
+    }
+
+    /// Whether the last turn left something that was ready by then.
+    fn is_behind(&self, _lane: &Lane) -> bool {
+        false
+    }
+
+    /// The calls that the back end has made and that `Count::SystemCalls` leaves out.
+    fn system_calls(&self) -> u64 {
+        0
+    }
 
     // These are as in `Poller`.
     fn lanes_are_separate(&self) -> bool {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, io};
 
-use super::contract::{Contract, NeedsRunner};
+use super::contract::{Contract, NeedsRunner, Whereabouts};
 use super::descriptor::{Descriptor, Side, State};
 #[cfg(windows)]
 use super::iocp::Iocp;
@@ -16,6 +16,7 @@ use super::reactor::Reactor;
 use super::uring::{Ring, Uring};
 use super::{Backend, Config, Core, Lane};
 use crate::base::error::while_doing;
+use crate::base::surplus::Surplus;
 use crate::scheduler::Bell;
 
 #[allow(clippy::large_enum_variant, reason = "there is one per context")]
@@ -35,12 +36,19 @@ pub(super) struct EngineLane {
 }
 
 impl EngineLane {
-    pub(super) fn system_calls(&self) -> u64 {
-        #[cfg(io_uring)]
-        if let Some(ring) = &self.ring {
-            return ring.system_calls();
+    pub(super) fn has_requests(&self) -> bool {
+        cfg_select! {
+            io_uring => self.ring.as_ref().is_some_and(Ring::has_flights),
+            _ => false,
         }
-        0
+    }
+
+    #[cfg_attr(not(io_uring), expect(unused_variables))]
+    pub(super) fn trim(&self, surplus: &Surplus) {
+        #[cfg(io_uring)]
+        if self.ring.as_ref().is_some_and(Ring::request_trim) {
+            surplus.note();
+        }
     }
 }
 
@@ -126,10 +134,10 @@ impl Engine {
 #[cfg(unix)]
 #[cfg_attr(not(io_uring), expect(unused_variables))]
 impl Engine {
-    pub(super) fn host_descriptor(&self, lane: &Lane) -> io::Result<BorrowedFd<'_>> {
+    pub(super) fn host_descriptor(&self, config: &Config) -> io::Result<BorrowedFd<'_>> {
         match self {
             #[cfg(io_uring)]
-            Self::Uring(uring) => uring.host_descriptor(lane),
+            Self::Uring(uring) => uring.host_descriptor(config),
             Self::Reactor(reactor) => reactor.host_descriptor(),
         }
     }
@@ -180,4 +188,7 @@ forward! {
     fn turn(core: &Core, lane: &Lane) -> io::Result<bool>;
     fn wait(core: &Core, lane: &Lane, bell: &Bell, watcher: bool, timeout: Option<Duration>) -> io::Result<()>;
     fn interrupt(lane: &Lane) -> ();
+    fn is_behind(lane: &Lane) -> bool;
+    fn locate_input(core: &Core, state: &State) -> Whereabouts;
+    fn system_calls() -> u64;
 }

@@ -11,6 +11,7 @@ mod engine;
 pub(crate) mod file;
 #[cfg(windows)]
 mod iocp;
+mod memory;
 #[cfg(unix)]
 mod reactor;
 pub(crate) mod sys;
@@ -21,8 +22,6 @@ mod wakeups;
 #[cfg(unix)]
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{io, mem};
 
@@ -31,10 +30,13 @@ use slab::Slab;
 pub use backend::{Backend, ParseBackendError};
 pub(crate) use descriptor::*;
 
+use crate::base::error::Abort;
+use crate::base::fork::Origin;
 use crate::base::lock::Lock;
+use crate::base::surplus::Surplus;
 use crate::base::unwind::for_all;
-use crate::buf::{BLOCK, Pool};
-use crate::scheduler::{Bell, Clock, Count, Poller, Scheduler};
+use crate::buf::{Meter, Pool};
+use crate::scheduler::{Bell, Clock, Count, Poller, Scheduler, shrink_table};
 use engine::{Engine, EngineLane};
 use wakeups::Wakeups;
 
@@ -55,7 +57,7 @@ pub(crate) struct Config {
     pub(crate) ring_entries: u32,
     pub(crate) pool_blocks: u16,
     pub(crate) linger: Duration,
-    pub(crate) pool_gauge: Arc<AtomicUsize>,
+    pub(crate) pool_gauge: Arc<Meter>,
 }
 
 pub(crate) struct Driver {
@@ -69,6 +71,8 @@ pub(crate) struct Driver {
     files: file::Files,
     /// For threads that have no lane.
     spare_pool: Lock<Pool>,
+    unpinner: memory::Unpinner,
+    origin: Origin,
 }
 
 #[derive(Default)]
@@ -96,6 +100,8 @@ impl Driver {
             mailbox: Lock::default(),
             files: file::Files::default(),
             spare_pool: Lock::new(config.pool()),
+            unpinner: memory::Unpinner::default(),
+            origin: Origin::this_process(),
             config,
         })
     }
@@ -117,28 +123,44 @@ impl Driver {
     /// What a host loop watches, from now on, to learn when the context must be polled.
     #[cfg(unix)]
     pub(crate) fn host_descriptor(core: &Arc<Core>) -> io::Result<BorrowedFd<'_>> {
-        let descriptor = core.poller.engine.host_descriptor(core.lane(0))?;
+        core.poller.check_origin()?;
+        let descriptor = core.poller.engine.host_descriptor(&core.poller.config)?;
         core.start_hosting()?;
         Ok(descriptor)
     }
 
     pub(crate) fn pool_bytes(&self) -> usize {
-        self.config.pool_gauge.load(Relaxed) * BLOCK
+        self.meter().bytes()
+    }
+
+    #[inline]
+    fn meter(&self) -> &Meter {
+        &self.config.pool_gauge
+    }
+
+    fn descriptors(&self) -> Vec<Arc<Descriptor>> {
+        self.registry.lock().descriptors.iter().map(|(_, open)| open.clone()).collect()
+    }
+
+    /// Fails in a forked child, which must not touch the back end.
+    #[inline]
+    fn check_origin(&self) -> io::Result<()> {
+        if self.origin.is_inherited() { Err(Abort::Inherited.into()) } else { Ok(()) }
     }
 
     pub(crate) fn system_calls(core: &Core) -> u64 {
-        core.total(Count::SystemCalls)
-            + core.lanes().map(|lane| lane.engine.system_calls()).sum::<u64>()
+        core.total(Count::SystemCalls) + core.poller.engine.system_calls()
     }
 
     /// Closes every descriptor and file, and waits for the system to let go of their buffers.
     pub(crate) fn shut_down(core: &Arc<Core>) {
         let driver = &core.poller;
-        let mut registry = driver.registry.lock();
-        registry.closed = true;
-        let open: Vec<_> =
-            registry.descriptors.iter().map(|(_, descriptor)| descriptor.clone()).collect();
-        drop(registry);
+        if core.origin.is_inherited() {
+            // To drop a ring here would unmap whatever this process has put at its address.
+            mem::forget(core.clone());
+        }
+        driver.registry.lock().closed = true;
+        let open = driver.descriptors();
         #[cfg(io_uring)]
         let ports = uring::Ports::hold(core, &open);
         for_all(open, |descriptor| descriptor.close());
@@ -160,6 +182,10 @@ impl Config {
 }
 
 impl Lane {
+    fn new(engine: EngineLane, config: &Config) -> Self {
+        Self { engine, pool: Lock::new(config.pool()), wakeups: Lock::default() }
+    }
+
     /// Runs `collect`, then makes the wakes that it gathered.
     fn delivering<R>(&self, core: &Core, collect: impl FnOnce(&mut Wakeups) -> R) -> R {
         let mut wakeups = mem::take(&mut *self.wakeups.lock());
@@ -170,11 +196,16 @@ impl Lane {
     }
 }
 
-/// A ring counts its own calls, since most of its turns make none.
-fn count_selection(core: &Core) {
+/// What comes before every turn and wait.
+#[inline]
+fn before_turn(core: &Core) -> io::Result<()> {
+    core.poller.check_origin()?;
+    core.poller.unpinner.check(core);
+    // A ring counts its own calls, since most of its turns make none.
     if !core.poller.lanes_are_separate() {
         core.count(Count::SystemCalls);
     }
+    Ok(())
 }
 
 fn with_pool<R>(core: &Core, body: impl FnOnce(&mut Pool) -> R) -> R {
@@ -187,11 +218,7 @@ impl Poller for Driver {
     type Lane = Lane;
 
     fn open_lane(&self) -> io::Result<Lane> {
-        Ok(Lane {
-            engine: self.engine.open_lane(&self.config)?,
-            pool: Lock::new(self.config.pool()),
-            wakeups: Lock::default(),
-        })
+        Ok(Lane::new(self.engine.open_lane(&self.config)?, &self.config))
     }
 
     #[inline]
@@ -200,8 +227,21 @@ impl Poller for Driver {
     }
 
     fn turn(core: &Core, lane: &Lane) -> io::Result<bool> {
-        count_selection(core);
+        before_turn(core)?;
         core.poller.engine.turn(core, lane)
+    }
+
+    fn catch_up(core: &Core, lane: &Lane) -> io::Result<bool> {
+        let mut delivered = Self::turn(core, lane)?;
+        // Bounded, since input may keep coming. Each turn serves dozens of descriptors at least.
+        let descriptors = core.poller.registry.lock().descriptors.len();
+        for _ in 0..=descriptors / 16 {
+            if !core.poller.engine.is_behind(lane) {
+                break;
+            }
+            delivered |= Self::turn(core, lane)?;
+        }
+        Ok(delivered)
     }
 
     fn wait(
@@ -211,17 +251,52 @@ impl Poller for Driver {
         watcher: bool,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
-        count_selection(core);
+        before_turn(core)?;
         core.poller.engine.wait(core, lane, bell, watcher, timeout)
     }
 
     fn interrupt(&self, lane: &Lane) {
-        self.engine.interrupt(lane);
+        if !self.origin.is_inherited() {
+            self.engine.interrupt(lane);
+        }
     }
 
     #[cfg(unix)]
     fn set_host_timer(&self, lane: &Lane, timeout: Option<Duration>) -> io::Result<()> {
+        self.check_origin()?;
         self.engine.set_host_timer(lane, timeout)
+    }
+
+    #[cfg(io_uring)]
+    fn lane_for_host(core: &Core) -> Option<Lane> {
+        let Engine::Uring(uring) = &core.poller.engine else { return None };
+        let ring = core.poller.check_origin().ok().and_then(|()| uring.ring_for_host(core))?;
+        Some(Lane::new(EngineLane { ring: Some(ring) }, &core.poller.config))
+    }
+
+    fn has_requests(lane: &Lane) -> bool {
+        lane.engine.has_requests()
+    }
+
+    fn move_requests(core: &Core, lanes: &[usize]) {
+        if !lanes.is_empty() {
+            for_all(core.poller.descriptors(), |descriptor| descriptor.restart_flights_on(lanes));
+        }
+    }
+
+    fn trim(core: &Core) {
+        let driver = &core.poller;
+        shrink_table(&mut driver.registry.lock().descriptors);
+        let trim_pool = |pool: &Lock<Pool>| pool.lock().trim();
+        memory::release(trim_pool(&driver.spare_pool));
+        for lane in core.lanes() {
+            memory::release(trim_pool(&lane.pool));
+            lane.engine.trim(&driver.meter().surplus);
+        }
+    }
+
+    fn surplus(&self) -> Surplus {
+        self.meter().surplus.clone()
     }
 
     fn attend(core: &Core) {

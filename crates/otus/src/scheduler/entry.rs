@@ -11,6 +11,7 @@ use std::{io, iter, ptr};
 
 use super::runner::Runner;
 use super::{Poller, Scheduler};
+use crate::base::error::Abort;
 use crate::base::primitives::thread_cell;
 
 #[derive(Clone, Copy)]
@@ -103,7 +104,7 @@ impl<P: Poller> Scheduler<P> {
     /// The index, and the driver's part, of the lane that this thread has claimed.
     #[inline]
     pub(crate) fn with_own_lane<R>(&self, body: impl FnOnce(Option<(usize, &P::Lane)>) -> R) -> R {
-        self.with_runner(|runner| body(runner.map(|runner| (runner.lane.index, &runner.lane.io))))
+        self.with_runner(|runner| body(runner.map(|runner| (runner.lane.index, &*runner.io))))
     }
 
     /// Runs `body` as a runner. A nested entry keeps the lane of the outer one.
@@ -112,6 +113,9 @@ impl<P: Poller> Scheduler<P> {
         takes_jobs: bool,
         body: impl FnOnce(&Runner<'_, P>) -> io::Result<R>,
     ) -> io::Result<R> {
+        if self.origin.is_inherited() {
+            return Err(Abort::Inherited.into());
+        }
         self.with_runner(|outer| {
             let own;
             let runner = match outer {

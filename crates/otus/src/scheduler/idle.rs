@@ -88,11 +88,13 @@ impl<P: Poller> Scheduler<P> {
         let Some(sleeper) = change(&mut idle) else { return false };
         self.has_sleepers.store(idle.sleepers() > 0, Relaxed);
         drop(idle);
-        let lane = &self.lanes[sleeper.lane];
+        let lane = self.lanes.get(sleeper.lane);
         if !sleeper.in_driver {
             lane.parker.unpark();
-        } else if lane.bell.ring() {
-            self.poller.interrupt(&lane.io);
+        } else if lane.bell.ring()
+            && let Some(io) = lane.io()
+        {
+            self.poller.interrupt(&io);
         }
         true
     }
@@ -148,11 +150,16 @@ impl<P: Poller> Scheduler<P> {
         mem::take(idle.merge_jobs())
     }
 
+    /// The real time at which the next timer or trim is due.
+    fn next_wake(&self) -> u64 {
+        self.clock.wake_time(self.timers.next()).min(self.trims.due())
+    }
+
     /// Makes the host the watcher, and returns the real time by which it must poll.
     pub(super) fn seat_host(&self) -> u64 {
         let mut idle = self.idle.lock();
         let has_news = idle.has_jobs() || self.turn_requested.load(Acquire);
-        let until = if has_news { 0 } else { self.clock.wake_time(self.timers.next()) };
+        let until = if has_news { 0 } else { self.next_wake() };
         idle.watcher =
             Some(Sleeper { lane: 0, takes_jobs: true, in_driver: true, ticks: false, until });
         if self.stopped() { NEVER } else { until }
@@ -161,7 +168,7 @@ impl<P: Poller> Scheduler<P> {
     pub(super) fn claim_lane(&self) -> io::Result<&Lane<P>> {
         loop {
             let mut idle = self.idle.lock();
-            if let Some((_, lane)) = self.lanes.iter().find(|(_, lane)| !lane.is_claimed()) {
+            if let Some(lane) = self.lanes.open().find(|lane| !lane.is_claimed()) {
                 lane.claimed.store(true, Release);
                 idle.claimed += 1;
                 idle.merge_jobs();
@@ -173,7 +180,8 @@ impl<P: Poller> Scheduler<P> {
             }
             drop(idle);
             let io = self.poller.open_lane()?;
-            self.lanes.push_with(|index| Lane::new(index, io));
+            let _idle = self.idle.lock();
+            self.lanes.add(io);
         }
     }
 }
@@ -261,6 +269,13 @@ impl<P: Poller> Runner<'_, P> {
 
     pub(super) fn release_lane(&self) {
         let scheduler = self.scheduler;
+        if self.lane.index > 0 {
+            self.lane.was_used.store(true, Relaxed);
+            scheduler.trims.surplus.note();
+        }
+        if self.busy.get() || self.lane.index > 0 {
+            scheduler.schedule_trim();
+        }
         scheduler.rouse(|idle| {
             idle.busy -= usize::from(self.busy.get());
             idle.claimed -= 1;
@@ -284,7 +299,7 @@ impl<P: Poller> Runner<'_, P> {
         });
         let _get_up = GetUp(self);
         if sleeper.in_driver {
-            P::wait(scheduler, &lane.io, &lane.bell, watches, timeout)
+            P::wait(scheduler, &self.io, &lane.bell, watches, timeout)
         } else {
             lane.parker.park(timeout);
             Ok(())
@@ -299,7 +314,7 @@ impl<P: Poller> Runner<'_, P> {
             return None;
         }
         idle.busy -= usize::from(self.busy.replace(false));
-        let timer = scheduler.clock.wake_time(scheduler.timers.next());
+        let timer = scheduler.next_wake();
         let mut sleeper = Sleeper {
             lane: self.lane.index,
             takes_jobs,

@@ -1,24 +1,36 @@
-//! One runner's queue and share of the driver, kept where the others can reach them.
+//! A lane: one runner's queue and share of the driver, kept where the other runners can reach them.
+//!
+//! A lane is *open* while it has its share of the driver, and *claimed* while a thread runs it. One
+//! that has stayed unclaimed is closed by a trim. Its slot remains, so that an index is valid for
+//! good, and the next lane to be opened takes the slot over. The first lane is never closed.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::{iter, sync};
 
 use super::Poller;
 use super::bell::{Bell, Parker};
 use super::tally::Tally;
 use crate::base::job::Job;
+use crate::base::lock;
 use crate::base::primitives::Lock;
-use crate::base::primitives::atomic::Ordering::{Acquire, Relaxed};
+use crate::base::primitives::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::base::primitives::atomic::{AtomicBool, AtomicUsize};
 
 #[repr(align(128))] // Keeps two runners' hot words off one cache line.
 pub(super) struct Lane<P: Poller> {
     pub(super) index: usize,
-    pub(super) io: P::Lane,
+    /// `None` while closed. The runner has a reference of its own, and so never takes this lock.
+    io: lock::Lock<Option<Arc<P::Lane>>>,
+    /// The index of the next open lane, or zero after the last.
+    next_open: sync::atomic::AtomicUsize,
     pub(super) bell: Bell,
     pub(super) parker: Parker,
     pub(super) tally: Tally,
     /// Changes only under the scheduler's `idle` lock.
     pub(super) claimed: AtomicBool,
+    /// A runner has left it since the last trim.
+    pub(super) was_used: sync::atomic::AtomicBool,
     /// Only the lane's runner adds to the queue.
     jobs: Lock<VecDeque<Job>>,
     len: AtomicUsize,
@@ -28,18 +40,30 @@ pub(super) struct Lane<P: Poller> {
 }
 
 impl<P: Poller> Lane<P> {
-    pub(super) fn new(index: usize, io: P::Lane) -> Self {
+    fn closed(index: usize) -> Self {
         Self {
             index,
-            io,
+            io: lock::Lock::new(None),
+            next_open: 0.into(),
             bell: Bell::new(),
             parker: Parker::default(),
             tally: Tally::default(),
             claimed: AtomicBool::new(false),
+            was_used: false.into(),
             jobs: Lock::new(VecDeque::new()),
             len: AtomicUsize::new(0),
             suspected: AtomicBool::new(false),
         }
+    }
+
+    /// The driver's part, unless the lane has been closed.
+    pub(super) fn io(&self) -> Option<Arc<P::Lane>> {
+        self.io.lock().clone()
+    }
+
+    /// Only for a lane that is not claimed.
+    pub(super) fn replace_io(&self, io: Option<P::Lane>) -> Option<Arc<P::Lane>> {
+        std::mem::replace(&mut self.io.lock(), io.map(Arc::new))
     }
 
     pub(super) fn is_claimed(&self) -> bool {
@@ -57,5 +81,69 @@ impl<P: Poller> Lane<P> {
         let result = change(&mut jobs);
         self.len.store(jobs.len(), Relaxed);
         result
+    }
+}
+
+/// A scheduler's lanes. The open ones are linked by rising index, so that a walk costs nothing for
+/// those that are closed. Anyone may walk at any time; `add` and `close` need the `idle` lock.
+pub(super) struct Lanes<P: Poller>(boxcar::Vec<Lane<P>>);
+
+impl<P: Poller> Lanes<P> {
+    pub(super) fn new(first: P::Lane) -> Self {
+        let lanes = Self(boxcar::vec![Lane::closed(0)]);
+        lanes.get(0).replace_io(Some(first));
+        lanes
+    }
+
+    #[inline]
+    pub(super) fn get(&self, index: usize) -> &Lane<P> {
+        &self.0[index]
+    }
+
+    /// Closed ones too.
+    pub(super) fn all(&self) -> impl Iterator<Item = &Lane<P>> {
+        self.0.iter().map(|(_, lane)| lane)
+    }
+
+    #[inline]
+    pub(super) fn open(&self) -> impl Iterator<Item = &Lane<P>> {
+        iter::once(self.get(0)).chain(self.open_after(self.get(0)))
+    }
+
+    #[inline]
+    pub(super) fn open_after<'a>(&'a self, lane: &'a Lane<P>) -> impl Iterator<Item = &'a Lane<P>> {
+        let next = |lane: &&Lane<P>| match lane.next_open.load(Acquire) {
+            0 => None,
+            index => Some(self.get(index)),
+        };
+        iter::successors(Some(lane), next).skip(1)
+    }
+
+    /// Opens a lane in the first slot that is free.
+    pub(super) fn add(&self, io: P::Lane) {
+        let precedes_gap = |lane: &&Lane<P>| lane.next_open.load(Relaxed) != lane.index + 1;
+        let previous = self.open().find(precedes_gap).expect("the last lane has no successor");
+        let index = previous.index + 1;
+        if self.0.get(index).is_none() {
+            self.0.push(Lane::closed(index));
+        }
+        self.get(index).replace_io(Some(io));
+        self.get(index).next_open.store(previous.next_open.load(Relaxed), Release);
+        previous.next_open.store(index, Release);
+    }
+
+    /// Closes the lanes after the first that are `unwanted`, and gives their parts of the driver.
+    pub(super) fn close(&self, unwanted: impl Fn(&Lane<P>) -> bool) -> Vec<Arc<P::Lane>> {
+        let (mut previous, mut closed) = (self.get(0), Vec::new());
+        for lane in self.open_after(previous) {
+            if unwanted(lane) {
+                // It keeps its own link, for anyone whose walk has reached it.
+                previous.next_open.store(lane.next_open.load(Relaxed), Release);
+                closed.extend(lane.replace_io(None));
+            } else {
+                previous = lane;
+            }
+        }
+        closed
     }
 }

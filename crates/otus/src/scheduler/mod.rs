@@ -21,6 +21,7 @@ mod sharing;
 mod tally;
 pub(crate) mod task;
 mod timers;
+mod trim;
 mod watch;
 mod wheel;
 mod work;
@@ -37,15 +38,18 @@ pub(crate) use lease::Lease;
 pub(crate) use loops::{Limits, park_on};
 pub(crate) use tally::Count;
 pub(crate) use timers::{Alarm, AlarmKey};
+pub(crate) use trim::shrink_table;
 pub(crate) use watch::Watch;
 
+use crate::base::fork::Origin;
 use crate::base::job::Job;
 use crate::base::primitives::Lock;
 use crate::base::primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::primitives::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use crate::base::surplus::Surplus;
 use crate::base::unwind::{for_all, take_all};
 use idle::Idle;
-use lane::Lane;
+use lane::Lanes;
 use tally::Tally;
 use task::{PanicHook, Tasks};
 use timers::Timers;
@@ -65,6 +69,11 @@ pub(crate) trait Poller: Sized + Send + Sync + 'static {
     /// blocking. Returns whether anything was delivered.
     fn turn(scheduler: &Scheduler<Self>, lane: &Self::Lane) -> io::Result<bool>;
 
+    /// Takes turns on `lane` until all that the system had at the call has been delivered.
+    fn catch_up(_scheduler: &Scheduler<Self>, _lane: &Self::Lane) -> io::Result<bool> {
+        Ok(false)
+    }
+
     /// A turn that first blocks until there is something to deliver, `timeout` passes or `bell`
     /// rings. It arms the bell once no other thread can swallow the interrupt, and blocks only if
     /// that succeeds. A `watcher` must also wake for the unclaimed lanes.
@@ -82,6 +91,27 @@ pub(crate) trait Poller: Sized + Send + Sync + 'static {
     /// Makes the descriptor that a host loop watches readable after `timeout`.
     fn set_host_timer(&self, _lane: &Self::Lane, _timeout: Option<Duration>) -> io::Result<()> {
         Ok(())
+    }
+
+    /// Gives a lane to take the place of the first, if a host loop cannot watch that one. Called
+    /// whenever a hosted scheduler's runner has left.
+    fn lane_for_host(_scheduler: &Scheduler<Self>) -> Option<Self::Lane> {
+        None
+    }
+
+    /// Whether the system holds requests that only this lane can report.
+    fn has_requests(_lane: &Self::Lane) -> bool {
+        false
+    }
+
+    /// Has the requests of these lanes, whose indices rise, end and start again on other lanes.
+    fn move_requests(_scheduler: &Scheduler<Self>, _lanes: &[usize]) {}
+
+    /// Frees what has gone unused since the last call, and notes any surplus that is left.
+    fn trim(_scheduler: &Scheduler<Self>) {}
+
+    fn surplus(&self) -> Surplus {
+        Surplus::default()
     }
 
     /// Does on a runner what [`Scheduler::request_turn`] was called for.
@@ -115,7 +145,9 @@ pub(crate) struct Scheduler<P: Poller> {
     job_timer: Option<JobTimer>,
     /// For threads that have no lane.
     tally: Tally,
-    lanes: boxcar::Vec<Lane<P>>,
+    pub(crate) origin: Origin,
+    lanes: Lanes<P>,
+    trims: trim::Schedule,
     idle: Lock<Idle>,
     timers: Timers,
     tasks: Tasks,
@@ -134,9 +166,10 @@ pub(crate) struct Scheduler<P: Poller> {
 
 impl<P: Poller> Scheduler<P> {
     pub(crate) fn new(poller: P, settings: Settings) -> io::Result<Arc<Self>> {
-        let lanes = boxcar::Vec::new();
-        lanes.push(Lane::new(0, poller.open_lane()?));
         Ok(Arc::new(Self {
+            lanes: Lanes::new(poller.open_lane()?),
+            trims: trim::Schedule::new(poller.surplus()),
+            origin: Origin::this_process(),
             poller,
             clock: Clock::new(settings.manual_clock),
             services: OnceLock::new(),
@@ -144,7 +177,6 @@ impl<P: Poller> Scheduler<P> {
             busy_poll: settings.busy_poll,
             job_timer: settings.job_timer,
             tally: Tally::default(),
-            lanes,
             idle: Lock::new(Idle::default()),
             timers: Timers::new(),
             tasks: Tasks::new(settings.panic_hook),
@@ -176,8 +208,8 @@ impl<P: Poller> Scheduler<P> {
         self.owner.is_none() || self.is_owned_by_this_thread()
     }
 
-    pub(crate) fn lanes(&self) -> impl Iterator<Item = &P::Lane> {
-        self.lanes.iter().map(|(_, lane)| &lane.io)
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = Arc<P::Lane>> {
+        self.lanes.open().filter_map(|lane| lane.io())
     }
 
     pub(crate) fn stop(&self) {
@@ -198,14 +230,15 @@ impl<P: Poller> Scheduler<P> {
         self.stop.compare_exchange(from, to, AcqRel, Relaxed).is_ok()
     }
 
-    #[cfg_attr(not(io_uring), allow(dead_code))]
-    pub(crate) fn lane(&self, index: usize) -> &P::Lane {
-        &self.lanes[index].io
+    /// `None` if the lane has been closed.
+    #[cfg_attr(not(unix), allow(dead_code))]
+    pub(crate) fn lane(&self, index: usize) -> Option<Arc<P::Lane>> {
+        self.lanes.get(index).io()
     }
 
     #[cfg_attr(not(io_uring), allow(dead_code))]
-    pub(crate) fn unclaimed_lanes(&self) -> impl Iterator<Item = &P::Lane> {
-        self.lanes.iter().filter(|(_, lane)| !lane.is_claimed()).map(|(_, lane)| &lane.io)
+    pub(crate) fn unclaimed_lanes(&self) -> impl Iterator<Item = Arc<P::Lane>> {
+        self.lanes.open().filter(|lane| !lane.is_claimed()).filter_map(|lane| lane.io())
     }
 
     /// Fails the timers, drops the tasks and the queued jobs, and refuses new ones.

@@ -20,11 +20,13 @@ const SUBMITTING_BATCH_TIME: u64 = 30_000;
 /// The most jobs between two readings of the clock.
 const STRIDE: u32 = 64;
 /// A queue that grew past this many jobs gives the memory back when it is idle.
-const KEPT_CAPACITY: usize = 1 << 16;
+const KEPT_JOBS: usize = 1 << 16;
 
 pub(super) struct Runner<'a, P: Poller> {
     pub(super) scheduler: &'a Arc<Scheduler<P>>,
     pub(super) lane: &'a Lane<P>,
+    /// The lane's part of the driver.
+    pub(super) io: Arc<P::Lane>,
     /// The queue of a local scheduler, which has no other runner to share it with.
     private: Option<RefCell<VecDeque<Job>>>,
     /// False in a blocking call, which serves I/O and timers only.
@@ -46,6 +48,7 @@ impl<'a, P: Poller> Runner<'a, P> {
         Ok(Self {
             scheduler,
             lane,
+            io: lane.io().expect("a claimed lane is open"),
             private: scheduler.owner.map(|_| RefCell::new(lane.with_jobs(mem::take))),
             takes_jobs: Cell::new(false),
             busy: Cell::new(false),
@@ -145,6 +148,7 @@ impl<'a, P: Poller> Runner<'a, P> {
         self.batch_ends.set(self.batch_ends.get().min(ends));
         let is_late = now >= self.batch_ends.get();
         if is_late || jobs >= BATCH_JOBS {
+            self.scheduler.schedule_trim();
             self.tick()?;
         }
         if is_late {
@@ -159,7 +163,7 @@ impl<'a, P: Poller> Runner<'a, P> {
     /// Collects whatever is ready, without blocking. Returns whether there was anything.
     pub(super) fn tick(&self) -> io::Result<bool> {
         let attended = self.attend();
-        let delivered = P::turn(self.scheduler, &self.lane.io)?;
+        let delivered = P::turn(self.scheduler, &self.io)?;
         Ok(self.start_batch()? | attended | delivered)
     }
 
@@ -177,9 +181,18 @@ impl<'a, P: Poller> Runner<'a, P> {
         self.countdown.set(2);
         self.batch_jobs.set(2);
         self.batch_ends.set(NEVER);
-        let found = self.scheduler.fire_timers() | self.adopt_injected() | self.patrol()?;
+        self.scheduler.trim_if_due();
+        let found = self.patrol()? | self.fire_timers()? | self.adopt_injected();
         self.share_backlog();
         Ok(found)
+    }
+
+    /// Delivers first whatever came before the timers were due, so that no deadline overtakes it.
+    /// The last wait or turn may have been cut short, or this thread held up since.
+    #[inline]
+    fn fire_timers(&self) -> io::Result<bool> {
+        let Some(now) = self.scheduler.time_if_timers_are_due() else { return Ok(false) };
+        Ok(P::catch_up(self.scheduler, &self.io)? | self.scheduler.fire_timers(now))
     }
 
     /// With no job of its own left: helps another lane, or else sleeps as [`Self::sleep`] does.
@@ -197,7 +210,10 @@ impl<'a, P: Poller> Runner<'a, P> {
             return Ok(());
         }
         if let Some(jobs) = &self.private {
-            jobs.borrow_mut().shrink_to(KEPT_CAPACITY);
+            jobs.borrow_mut().shrink_to(KEPT_JOBS);
+        }
+        if self.busy.get() {
+            self.scheduler.schedule_trim();
         }
         self.sleep(deadline, is_over)?;
         self.attend();
@@ -222,7 +238,7 @@ impl<'a, P: Poller> Runner<'a, P> {
         } else if self.scheduler.poller.lanes_are_separate() {
             // What the last jobs started must not wait for the next entry. That entry reports
             // the error, if there is one.
-            _ = P::turn(self.scheduler, &self.lane.io);
+            _ = P::turn(self.scheduler, &self.io);
         }
     }
 }

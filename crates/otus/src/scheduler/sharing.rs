@@ -18,9 +18,9 @@ const LOOT: usize = 128;
 
 impl<'a, P: Poller> Runner<'a, P> {
     fn other_lanes(&self) -> impl Iterator<Item = &'a Lane<P>> + use<'a, P> {
-        let (lanes, own) = (&self.scheduler.lanes, self.lane.index);
-        let count = lanes.count().max(own + 1);
-        (1..count).filter_map(move |step| lanes.get((own + step) % count))
+        // Those after this one go first, so that not every runner picks the same victim.
+        let (lanes, own) = (&self.scheduler.lanes, self.lane);
+        lanes.open_after(own).chain(lanes.open().take_while(move |lane| lane.index < own.index))
     }
 
     pub(super) fn share_backlog(&self) {
@@ -51,7 +51,7 @@ impl<'a, P: Poller> Runner<'a, P> {
     /// Serves the unclaimed lanes and, once per period, the stuck ones.
     pub(super) fn patrol(&self) -> io::Result<bool> {
         let scheduler = self.scheduler;
-        if scheduler.lanes.count() == 1 {
+        if self.other_lanes().next().is_none() {
             return Ok(false);
         }
         self.lane.suspected.store(false, Relaxed);
@@ -69,8 +69,11 @@ impl<'a, P: Poller> Runner<'a, P> {
                 self.lane.tally.add_alone(Count::Steals, 1);
                 found = true;
             }
-            if (stuck || !lane.is_claimed()) && scheduler.poller.lanes_are_separate() {
-                found |= P::turn(scheduler, &lane.io)?;
+            if (stuck || !lane.is_claimed())
+                && scheduler.poller.lanes_are_separate()
+                && let Some(io) = lane.io()
+            {
+                found |= P::turn(scheduler, &io)?;
             }
         }
         Ok(found)

@@ -42,7 +42,7 @@ impl<P: Poller> Scheduler<P> {
     }
 
     pub(crate) fn total(&self, count: Count) -> u64 {
-        let tallies = self.lanes.iter().map(|(_, lane)| &lane.tally).chain([&self.tally]);
+        let tallies = self.lanes.all().map(|lane| &lane.tally).chain([&self.tally]);
         tallies.map(|tally| tally.0[count as usize].load(Relaxed)).sum()
     }
 }

@@ -49,6 +49,10 @@ impl Timers {
         }
     }
 
+    pub(super) fn shrink(&self) {
+        self.queue.lock().wheel.shrink();
+    }
+
     pub(super) fn next(&self) -> u64 {
         self.next.load(Acquire)
     }
@@ -71,12 +75,14 @@ impl Queue {
 pub(crate) struct AlarmKey(u32);
 
 impl<P: Poller> Scheduler<P> {
-    pub(super) fn fire_timers(&self) -> bool {
+    #[inline]
+    pub(super) fn time_if_timers_are_due(&self) -> Option<u64> {
         let next = self.timers.next();
-        if next == NEVER {
-            return false;
-        }
-        let now = self.clock.now();
+        (next != NEVER).then(|| self.clock.now()).filter(|&now| next <= now)
+    }
+
+    /// Ends the waits whose deadlines are no later than `now`.
+    pub(super) fn fire_timers(&self, now: u64) -> bool {
         let mut fired = false;
         for _ in 0..BURST {
             if self.timers.next() > now {

@@ -30,10 +30,26 @@ impl<P: Poller> Watch<P> {
     /// Fails if a scope has fired. Deadlines follow `scheduler`'s clock.
     #[inline]
     pub(crate) fn check(scheduler: &Scheduler<P>) -> Result<(), Abort> {
-        if ambient::in_scope() { Self::earliest_deadline(scheduler).map(drop) } else { Ok(()) }
+        if scheduler.origin.is_inherited() {
+            return Err(Abort::Inherited);
+        }
+        if ambient::in_scope() { Self::unexpired_deadline(scheduler).map(drop) } else { Ok(()) }
+    }
+
+    /// The deadline that has passed, if that is all that has fired.
+    pub(crate) fn passed_deadline(scheduler: &Scheduler<P>) -> Option<u64> {
+        let deadline = Self::earliest_deadline(scheduler).ok()?;
+        (deadline <= scheduler.clock.now()).then_some(deadline)
     }
 
     #[inline(never)]
+    fn unexpired_deadline(scheduler: &Scheduler<P>) -> Result<u64, Abort> {
+        match Self::earliest_deadline(scheduler)? {
+            time if time != NEVER && time <= scheduler.clock.now() => Err(Abort::TimedOut),
+            time => Ok(time),
+        }
+    }
+
     fn earliest_deadline(scheduler: &Scheduler<P>) -> Result<u64, Abort> {
         let (mut earliest, mut cancelled) = (NEVER, false);
         ambient::for_each_scope(|trigger| match trigger {
@@ -42,13 +58,7 @@ impl<P: Poller> Watch<P> {
             }
             Trigger::Token(token) => cancelled |= token.is_cancelled(),
         });
-        if cancelled {
-            Err(Abort::Cancelled)
-        } else if earliest != NEVER && earliest <= scheduler.clock.now() {
-            Err(Abort::TimedOut)
-        } else {
-            Ok(earliest)
-        }
+        if cancelled { Err(Abort::Cancelled) } else { Ok(earliest) }
     }
 
     /// Fails if a scope has fired, and otherwise has `waker` woken when one does.
@@ -82,7 +92,7 @@ impl<P: Poller> Watch<P> {
         });
         listeners.truncate(count);
 
-        let deadline = Self::earliest_deadline(scheduler)?;
+        let deadline = Self::unexpired_deadline(scheduler)?;
         alarm.take_if(|alarm| alarm.deadline() != deadline);
         if deadline == NEVER {
             return Ok(());

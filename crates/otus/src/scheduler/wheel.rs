@@ -7,7 +7,7 @@
 
 use slab::Slab;
 
-use super::NEVER;
+use super::{NEVER, shrink_table};
 
 const BITS: u32 = 6;
 const SLOTS: usize = 1 << BITS;
@@ -67,6 +67,11 @@ impl<T> Wheel<T> {
     #[inline]
     pub(super) fn value(&mut self, key: u32) -> &mut T {
         &mut self.entry(key).value
+    }
+
+    /// Frees the room of entries that are gone, as far as the keys of the others allow.
+    pub(super) fn shrink(&mut self) {
+        shrink_table(&mut self.entries);
     }
 
     pub(super) fn keys(&self) -> Vec<u32> {

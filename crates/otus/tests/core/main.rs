@@ -6,16 +6,21 @@ mod support;
 mod cancelling;
 mod closing;
 mod context;
+mod deadlines;
 mod dropping;
+#[cfg(target_os = "linux")]
+mod forks;
 mod idling;
 mod observing;
 mod order;
 mod overload;
 #[cfg(target_os = "linux")]
 mod process;
+mod shrinking;
 mod tasks;
 mod tcp;
 mod teardown;
 mod threads;
 mod timers;
 mod tools;
+mod true_ends;

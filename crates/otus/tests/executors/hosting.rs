@@ -81,3 +81,21 @@ fn the_host_is_woken_for_input() {
         settle(ctx);
     });
 }
+
+#[test]
+fn reads_that_began_before_the_context_was_hosted_wake_the_host_at_once() {
+    on_every_backend(|backend| {
+        let ctx = LocalContext::builder().backend(backend).build().unwrap();
+        let (_work, (stream, mut peer)) = (ctx.work_guard(), with_peer(&ctx));
+        let mut read = ctx.spawn(stream.recv());
+        ctx.poll().unwrap();
+        for _ in (0..20).filter(|_| ctx.host_descriptor().is_ok()) {
+            settle(&ctx);
+            peer.write_all(b"x").unwrap();
+            // Linux delivers on loopback within the call, so any wait would be Otus's delay.
+            assert!(turns_readable(&ctx, if cfg!(target_os = "linux") { 0 } else { 20 }));
+            let next = ctx.spawn(stream.recv());
+            assert_eq!(&*host(&ctx, std::mem::replace(&mut read, next)).unwrap().unwrap(), b"x");
+        }
+    });
+}

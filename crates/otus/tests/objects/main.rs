@@ -5,9 +5,13 @@ mod support;
 
 #[cfg(unix)]
 mod devices;
+#[cfg(target_os = "linux")]
+mod messages;
 mod pipes;
 #[cfg(unix)]
 mod process;
+#[cfg(target_os = "linux")]
+mod resuming;
 #[cfg(unix)]
 mod serial;
 mod standard_streams;

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use bytes::BytesMut;
 
-use super::{Descriptor, Inbox, Object, Side, State};
+use super::{Channel, Descriptor, Inbox, Object, Side, State};
 use crate::base::error::Abort;
 use crate::buf::BLOCK;
 use crate::driver::wakeups::Wakeups;
@@ -35,7 +35,7 @@ impl Descriptor {
     #[cfg(io_uring)]
     pub(in crate::driver) fn duplicate_if_bound(&self) -> Option<sys::Raw> {
         use super::Kind::{Listener, LocalDatagram, Udp};
-        let state = self.state.lock();
+        let state = self.lock();
         let is_bound = matches!(state.kind, Listener | Udp | LocalDatagram);
         let raw = state.raw.as_ref().filter(|_| is_bound && state.input.channel.flight.is_some());
         raw?.try_clone().ok()
@@ -61,6 +61,19 @@ impl State {
         if !matches!(self.phase, Phase::Closing | Phase::Released) {
             self.phase = Phase::Closing;
             descriptor.abort_all(self, Abort::Closed, wakeups);
+        }
+    }
+
+    /// In a forked child, closes this process's number and forgets the parent's flights. The
+    /// socket's options and its place in an epoll set are shared with the parent, and stay.
+    #[cold]
+    pub(super) fn disown(&mut self) {
+        self.raw = None;
+        for side in [Side::Input, Side::Output] {
+            *self.channel(side) = Channel::default();
+        }
+        if self.phase != Phase::Released {
+            self.phase = Phase::Closing;
         }
     }
 

@@ -159,6 +159,30 @@ impl Inbox {
         Some(if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) })
     }
 
+    /// Copies the small chunks that share their memory, so that they pin no block of the pool.
+    pub(super) fn unpin(&mut self) {
+        let mut spent = Vec::new();
+        let mut copy = |bytes: &mut Bytes| {
+            if (1..SMALL_CHUNK).contains(&bytes.len()) && !bytes.is_unique() {
+                spent.push(mem::replace(bytes, Bytes::copy_from_slice(bytes)));
+            }
+        };
+        self.first.iter_mut().for_each(&mut copy);
+        if let Some(backlog) = &mut self.backlog {
+            backlog.chunks.iter_mut().for_each(&mut copy);
+            for item in &mut backlog.items {
+                if let Item::Datagram(bytes, _) = item {
+                    copy(bytes);
+                }
+            }
+        }
+        spent.into_iter().for_each(|bytes| self.discard(bytes));
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
     pub(super) fn has_bytes(&self) -> bool {
         self.len > 0
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use socket2::{SockAddr, Socket};
 
+use super::overdue::Overdue;
 use super::turns::Turns;
 use super::{CALLS_IN_A_ROW, Channel, Descriptor, Inbox, Item, Kind, Phase, Side, State, has_rung};
 use crate::base::error::Abort;
@@ -34,6 +35,7 @@ pub(in crate::driver) struct Input {
     /// The thread that started the input flight.
     #[cfg(io_uring)]
     pub(in crate::driver) submitter: u16,
+    pub(super) overdue: Option<Box<Overdue>>,
     pub(super) inbox: Inbox,
     pub(super) readers: Turns<Reader>,
 }
@@ -56,7 +58,7 @@ impl Reader {
 
     /// Whether it is about to be polled, and still wants input.
     #[inline]
-    fn is_woken(&mut self) -> bool {
+    pub(super) fn is_woken(&mut self) -> bool {
         self.waker.is_none() && self.aborted.is_none()
     }
 
@@ -141,11 +143,14 @@ impl State {
 
     #[inline(always)]
     pub(super) fn advance_input(&mut self, descriptor: &Arc<Descriptor>, wakeups: &mut Wakeups) {
+        let has_landed = self.stock_has_landed();
         if let Some(reader) = self.input.readers.front_mut()
             && reader.waker.is_some()
         {
             let need = reader.need as usize;
-            if (need == 1 && self.reader_can_help_itself() || self.fill(descriptor, need))
+            if (has_landed
+                || need == 1 && self.reader_can_help_itself()
+                || self.fill(descriptor, need))
                 && let Some(reader) = self.input.readers.front_mut()
             {
                 reader.wake(wakeups);
@@ -201,34 +206,39 @@ impl State {
                     return false;
                 }
             }
-            descriptor.core.count(Count::SystemCalls);
-            match self.kind {
-                Kind::TcpStream | Kind::LocalStream => self.try_receive(descriptor),
-                Kind::Listener => self.accepted(descriptor, sys::accept(self.raw())),
-                Kind::Udp => self.try_receive_udp(descriptor),
-                #[cfg(unix)]
-                Kind::LocalDatagram => self.try_receive_local_datagram(descriptor),
-                #[cfg(unix)]
-                Kind::Seqpacket | Kind::RawDatagram => self.try_receive_message(descriptor),
-                #[cfg(unix)]
-                Kind::Courier => self.try_receive_with_descriptors(descriptor),
-                #[cfg(unix)]
-                Kind::Watched => self.check_readiness(),
-                #[cfg(unix)]
-                Kind::Pipe | Kind::Device | Kind::Shared | Kind::Unwatched => {
-                    if !self.try_read(descriptor) {
-                        return false;
-                    }
-                }
-                #[cfg(windows)]
-                _ => unreachable!("a handle is never ready: each of its calls is a flight"),
-            }
-            if self.input.inbox.satisfies(need) {
+            if !self.make_input_call(descriptor) {
+                return false;
+            } else if self.input.inbox.satisfies(need) {
                 return true;
             }
         }
         self.leave_to_runner(descriptor);
         false
+    }
+
+    /// Returns false if the next call must wait for the pause, which will update the descriptor.
+    pub(super) fn make_input_call(&mut self, descriptor: &Arc<Descriptor>) -> bool {
+        descriptor.core.count(Count::SystemCalls);
+        match self.kind {
+            Kind::TcpStream | Kind::LocalStream => self.try_receive(descriptor),
+            Kind::Listener => self.accepted(descriptor, sys::accept(self.raw())),
+            Kind::Udp => self.try_receive_udp(descriptor),
+            #[cfg(unix)]
+            Kind::LocalDatagram => self.try_receive_local_datagram(descriptor),
+            #[cfg(unix)]
+            Kind::Seqpacket | Kind::RawDatagram => self.try_receive_message(descriptor),
+            #[cfg(unix)]
+            Kind::Courier => self.try_receive_with_descriptors(descriptor),
+            #[cfg(unix)]
+            Kind::Watched => self.check_readiness(),
+            #[cfg(unix)]
+            Kind::Pipe | Kind::Device | Kind::Shared | Kind::Unwatched => {
+                return self.try_read(descriptor);
+            }
+            #[cfg(windows)]
+            _ => unreachable!("a handle is never ready: each of its calls is a flight"),
+        }
+        true
     }
 
     fn try_receive(&mut self, descriptor: &Descriptor) {

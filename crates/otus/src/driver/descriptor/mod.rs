@@ -22,6 +22,7 @@ mod kind;
 mod native;
 mod object;
 mod output;
+mod overdue;
 mod read;
 mod transfer;
 mod turns;
@@ -127,6 +128,35 @@ struct Rare {
 }
 
 impl Descriptor {
+    #[inline(always)]
+    fn lock(&self) -> Guard<'_, State> {
+        let mut state = self.state.lock();
+        if self.core.origin.is_inherited() {
+            state.disown();
+        }
+        state
+    }
+
+    /// Has its flights on these lanes, whose indices rise, end and so start again elsewhere.
+    pub(super) fn restart_flights_on(self: &Arc<Self>, lanes: &[usize]) {
+        self.update(|state, _| {
+            for side in [Side::Input, Side::Output] {
+                let flight = state.channel(side).flight;
+                if flight.is_some_and(|flight| lanes.binary_search(&flight.lane.into()).is_ok()) {
+                    state.cancel_flight(self, side);
+                }
+            }
+        });
+    }
+
+    /// Moves unread input out of the pool, unless a reader is about to take it.
+    pub(super) fn unpin_input(&self) {
+        let input = &mut self.lock().input;
+        if !input.readers.front_mut().is_some_and(input::Reader::is_woken) {
+            input.inbox.unpin();
+        }
+    }
+
     /// Changes the state, takes the steps that follow, and then wakes whom they concern.
     #[inline(always)]
     fn update<R>(self: &Arc<Self>, change: impl FnOnce(&mut State, &mut Wakeups) -> R) -> R {
@@ -143,7 +173,10 @@ impl Descriptor {
         wakeups: &mut Wakeups,
         change: impl FnOnce(&mut State, &mut Wakeups) -> R,
     ) -> R {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
+        if state.phase != Phase::Open && self.core.origin.is_inherited() {
+            self.abort_all(&mut state, Abort::Inherited, wakeups);
+        }
         let result = change(&mut state, wakeups);
         state.advance(self, wakeups);
         result

@@ -23,6 +23,7 @@ pub(crate) struct Object(ManuallyDrop<Arc<Descriptor>>);
 impl Object {
     /// Takes on `raw`, which must be non-blocking.
     pub(crate) fn new(core: &Arc<Core>, raw: sys::Raw, kind: Kind) -> io::Result<Self> {
+        core.poller.check_origin()?;
         let state = State {
             raw: Some(raw),
             kind,
@@ -40,7 +41,7 @@ impl Object {
             state: Lock::new(state),
         });
         // Held until the back end knows the key, which an event may name at once.
-        let mut state = descriptor.state.lock();
+        let mut state = descriptor.lock();
         let mut registry = core.poller.registry.lock();
         if registry.closed {
             return Err(Abort::ContextDropped.into());
@@ -72,11 +73,11 @@ impl Object {
     }
 
     pub(super) fn is_open(&self) -> bool {
-        self.0.state.lock().phase == Phase::Open
+        self.0.lock().phase == Phase::Open
     }
 
     pub(crate) fn kind(&self) -> Kind {
-        self.0.state.lock().kind
+        self.0.lock().kind
     }
 
     pub(crate) fn cancel(&self) {
@@ -104,7 +105,7 @@ impl Object {
         &self,
         call: impl FnOnce(&sys::Raw) -> io::Result<T>,
     ) -> io::Result<T> {
-        let state = self.0.state.lock();
+        let state = self.0.lock();
         if state.phase == Phase::Open { call(state.raw()) } else { Err(Abort::Closed.into()) }
     }
 

@@ -6,7 +6,7 @@ use std::{io, mem};
 use bytes::Bytes;
 
 use super::input::Reader;
-use super::{CALLS_IN_A_ROW, Inbox, Object};
+use super::{CALLS_IN_A_ROW, Inbox, Object, State};
 use crate::base::ambient;
 use crate::base::error::Abort;
 use crate::driver::Watch;
@@ -90,7 +90,7 @@ impl<C: Consumer> Read<C> {
             && (self.queued || ambient::is_unhindered())
             && let Some(object) = &self.object
             && let descriptor = object.descriptor()
-            && let mut state = descriptor.state.lock()
+            && let mut state = descriptor.lock()
             && state.has_lone_reader(self.queued)
             && (self.queued || object.epoch() == self.number)
         {
@@ -118,11 +118,18 @@ impl<C: Consumer> Read<C> {
 
     #[inline(never)]
     fn poll_in_turn(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
-        let mut step = self.step(cx);
-        for _ in 0..CALLS_IN_A_ROW {
-            let Step::Digest = step else { break };
-            self.consumer.digest();
-            step = self.step(cx);
+        let mut step = self.steps(cx, None);
+        let core = self.object.as_ref().expect("the read is unfinished").core();
+        if !matches!(step, Step::Done(_) | Step::Aborted(_))
+            && let Err(cause) = self.watch.poll(core, cx.waker())
+        {
+            step = Step::Aborted(cause);
+        }
+        if matches!(step, Step::Aborted(Abort::TimedOut))
+            && (self.queued || ambient::has_share())
+            && let Some(deadline) = Watch::passed_deadline(core)
+        {
+            step = self.steps(cx, Some(deadline));
         }
         let cause = match step {
             Step::Done(output) => {
@@ -131,15 +138,8 @@ impl<C: Consumer> Read<C> {
                 return Poll::Ready(output);
             }
             Step::Aborted(cause) if self.queued || ambient::has_share() => cause,
-            Step::Aborted(_) => return ambient::give_way(cx),
-            pending => {
-                let core = self.object.as_ref().expect("the read is unfinished").core();
-                match self.watch.poll(core, cx.waker()) {
-                    Err(cause) => cause,
-                    Ok(()) if !matches!(pending, Step::Wait) => return ambient::give_way(cx),
-                    Ok(()) => return Poll::Pending,
-                }
-            }
+            Step::Wait => return Poll::Pending,
+            Step::Aborted(_) | Step::Digest | Step::GiveWay => return ambient::give_way(cx),
         };
         ambient::spend();
         let taken = self.consumer.retract();
@@ -148,12 +148,27 @@ impl<C: Consumer> Read<C> {
         Poll::Ready(self.consumer.fail(cause.into()))
     }
 
+    /// `overdue` is the deadline, if that has passed. The read then waits for no new input.
+    fn steps(&mut self, cx: &Context<'_>, overdue: Option<u64>) -> Step<C::Output> {
+        let mut step = self.step(cx, overdue);
+        // The stock is bounded, whereas to give way would let the next poll fetch more.
+        for _ in 0..if overdue.is_some() { usize::MAX } else { CALLS_IN_A_ROW } {
+            let Step::Digest = step else { break };
+            self.consumer.digest();
+            step = self.step(cx, overdue);
+        }
+        step
+    }
+
     #[inline]
-    fn step(&mut self, cx: &Context<'_>) -> Step<C::Output> {
+    fn step(&mut self, cx: &Context<'_>, overdue: Option<u64>) -> Step<C::Output> {
         let Self { object, number, queued, consumer, .. } = self;
         let descriptor =
             object.as_ref().expect("an operation was polled after it completed").descriptor();
-        if !*queued && let Err(cause) = Watch::check(&descriptor.core) {
+        if !*queued
+            && overdue.is_none()
+            && let Err(cause) = Watch::check(&descriptor.core)
+        {
             return Step::Aborted(cause);
         }
         descriptor.update(|state, wakeups| {
@@ -171,6 +186,10 @@ impl<C: Consumer> Read<C> {
                 if is_new && !ambient::has_share() {
                     return Step::GiveWay;
                 }
+                if let Some(deadline) = overdue {
+                    state.take_stock(descriptor, deadline);
+                }
+                let fill = if overdue.is_some() { State::fill_from_stock } else { State::fill };
                 for round in 0.. {
                     if consumer.must_digest() {
                         return Step::Digest;
@@ -180,15 +199,17 @@ impl<C: Consumer> Read<C> {
                         return Step::Done(output);
                     } else if consumer.must_digest() {
                         return Step::Digest;
-                    } else if aborted.is_some() || !state.fill(descriptor, consumer.need()) {
+                    } else if aborted.is_some() || !fill(state, descriptor, consumer.need()) {
                         break;
-                    } else if round == CALLS_IN_A_ROW {
+                    } else if round == CALLS_IN_A_ROW && overdue.is_none() {
                         return Step::GiveWay;
                     }
                 }
             }
             if let Some(cause) = aborted {
                 return Step::Aborted(cause);
+            } else if overdue.is_some() && !(has_turn && state.stock_is_in_flight()) {
+                return Step::Aborted(Abort::TimedOut);
             }
             let reader = state.input.readers.member(*number);
             reader.need = consumer.need().try_into().unwrap_or(u32::MAX);

@@ -67,7 +67,7 @@ impl Write {
         if let Some(object) = &self.object {
             let descriptor = object.descriptor();
             let core = &descriptor.core;
-            let mut state = descriptor.state.lock();
+            let mut state = descriptor.lock();
             if let Place::Queued { .. } = self.place {
                 let is_sent = |entry: &mut Entry| {
                     entry.status == Status::Done && entry.error.is_none() && entry.waker.is_none()

@@ -59,12 +59,12 @@ impl Selector for Edge {
         _ = self.registry.deregister(&mut SourceFd(&raw.as_raw_fd()));
     }
 
-    fn select(&self, found: &mut Vec<Event>, timeout: Option<Duration>) -> io::Result<()> {
+    fn select(&self, found: &mut Vec<Event>, timeout: Option<Duration>) -> io::Result<bool> {
         let (poll, events) = &mut *self.waiter.lock();
         #[cfg(target_os = "linux")]
         let timeout = self.timer.sharpen(&self.registry, timeout)?;
         match poll.poll(events, timeout.map(|timeout| timeout.min(super::LONGEST_WAIT))) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(true),
             result => result?,
         }
         found.extend(events.iter().filter(|event| event.token() != NOBODY).map(|event| Event {
@@ -76,7 +76,7 @@ impl Selector for Edge {
                 || event.is_write_closed()
                 || event.is_priority(),
         }));
-        Ok(())
+        Ok(events.iter().count() == EVENTS_PER_WAIT)
     }
 
     fn interrupt(&self) {

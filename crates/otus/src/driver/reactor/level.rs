@@ -4,6 +4,8 @@
 //! descriptor is listed only from a call that would block until its next event.
 #![allow(unsafe_code)]
 
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -16,6 +18,8 @@ use super::LONGEST_WAIT;
 use super::selector::{Event, Selector};
 use crate::driver::descriptor::Side;
 
+const FEW_DESCRIPTORS: usize = 16;
+
 pub(super) struct Level {
     list: Mutex<List>,
     round_ended: Condvar,
@@ -25,8 +29,8 @@ pub(super) struct Level {
 
 #[derive(Default)]
 struct List {
-    /// By descriptor number.
-    wanted: Vec<Option<Wanted>>,
+    /// By descriptor number. A round takes time for those listed, however high their numbers are.
+    wanted: HashMap<RawFd, Wanted, BuildHasherDefault<DefaultHasher>>,
     /// Empty, and kept for its capacity.
     spare: Vec<PollFd<'static>>,
     /// The leader is in `poll`, with a copy of `wanted`.
@@ -73,7 +77,7 @@ impl Selector for Level {
         let event = if side == Side::Input { PollFlags::IN } else { PollFlags::OUT };
         let mut list = self.list();
         let nothing = Wanted { key, events: PollFlags::empty() };
-        let wanted = list.place(raw.as_raw_fd()).get_or_insert(nothing);
+        let wanted = list.wanted.entry(raw.as_raw_fd()).or_insert(nothing);
         if !wanted.events.contains(event) {
             wanted.events |= event;
             if list.is_polling {
@@ -84,7 +88,12 @@ impl Selector for Level {
 
     fn remove(&self, raw: &OwnedFd) {
         let mut list = self.list();
-        if list.place(raw.as_raw_fd()).take().is_some() && list.is_polling {
+        let was_listed = list.wanted.remove(&raw.as_raw_fd()).is_some();
+        // Going through a table takes time for its empty places too.
+        if list.wanted.capacity() > 8 * list.wanted.len().max(FEW_DESCRIPTORS) {
+            list.wanted.shrink_to_fit();
+        }
+        if was_listed && list.is_polling {
             // `poll` would keep the socket open, and its port taken, past the close. The leader
             // needs no descriptor's lock to end its round, so this wait is short.
             self.sound_alarm(&mut list);
@@ -93,7 +102,7 @@ impl Selector for Level {
         }
     }
 
-    fn select(&self, found: &mut Vec<Event>, timeout: Option<Duration>) -> io::Result<()> {
+    fn select(&self, found: &mut Vec<Event>, timeout: Option<Duration>) -> io::Result<bool> {
         // Linux adds up to a two-hundredth as slack, so a long wait stops short and is taken up again.
         let timeout = timeout.map(|timeout| timeout.min(LONGEST_WAIT));
         let timeout =
@@ -102,9 +111,7 @@ impl Selector for Level {
 
         let mut list = self.list();
         let mut polled = std::mem::take(&mut list.spare);
-        let wanted = (0..)
-            .zip(&list.wanted)
-            .filter_map(|(number, wanted)| Some((number, wanted.as_ref()?.events)));
+        let wanted = list.wanted.iter().map(|(&number, wanted)| (number, wanted.events));
         polled.extend([(self.alarm.0.as_raw_fd(), PollFlags::IN)].into_iter().chain(wanted).map(
             |(number, events)| {
                 // SAFETY: a descriptor is removed before it is closed, and that waits for this round.
@@ -127,7 +134,8 @@ impl Selector for Level {
         }
         self.round_ended.notify_all();
         match result {
-            Ok(_) | Err(Errno::INTR | Errno::AGAIN) => Ok(()),
+            Ok(_) => Ok(false),
+            Err(Errno::INTR | Errno::AGAIN) => Ok(true),
             Err(error) => Err(error.into()),
         }
     }
@@ -146,19 +154,11 @@ impl Selector for Level {
 }
 
 impl List {
-    fn place(&mut self, number: RawFd) -> &mut Option<Wanted> {
-        let index = number as usize;
-        if index >= self.wanted.len() {
-            self.wanted.resize_with(index + 1, || None);
-        }
-        &mut self.wanted[index]
-    }
-
     /// Turns what `poll` said of a descriptor into an event, which is then no longer wanted.
     fn settle(&mut self, polled: &PollFd<'_>) -> Option<Event> {
         let events = Some(polled.revents()).filter(|events| !events.is_empty())?;
         let number = polled.as_fd().as_raw_fd();
-        let wanted = self.place(number).as_mut()?;
+        let wanted = self.wanted.get_mut(&number)?;
         let event = Event {
             key: wanted.key,
             readable: events.contains(PollFlags::IN),
@@ -167,7 +167,7 @@ impl List {
         };
         wanted.events -= events;
         if event.exceptional || wanted.events.is_empty() {
-            *self.place(number) = None;
+            self.wanted.remove(&number);
         }
         Some(event)
     }

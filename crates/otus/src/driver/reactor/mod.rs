@@ -21,10 +21,12 @@ mod selector;
 
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::Duration;
 
-use super::contract::{Contract, NeedsRunner};
+use super::contract::{Contract, NeedsRunner, Whereabouts};
 use super::descriptor::{Descriptor, Kind, Side, State};
 use super::{Backend, Core, Lane};
 use crate::scheduler::Bell;
@@ -39,6 +41,8 @@ pub(super) struct Reactor {
     selector: Box<dyn Selector>,
     /// Held by the one thread that is selecting.
     leader: Mutex<Leader>,
+    /// The last turn may have left events behind.
+    is_behind: AtomicBool,
 }
 
 #[derive(Default)]
@@ -63,7 +67,12 @@ impl Reactor {
             edge::BACKEND => edge::Edge::new().map(|edge| Box::new(edge) as Box<dyn Selector>),
             _ => return None,
         };
-        Some(selector.map(|selector| Self { backend, selector, leader: Mutex::default() }))
+        Some(selector.map(|selector| Self {
+            backend,
+            selector,
+            leader: Mutex::default(),
+            is_behind: false.into(),
+        }))
     }
 
     pub(super) fn backend(&self) -> Backend {
@@ -129,13 +138,25 @@ impl Contract for Reactor {
         true
     }
 
+    fn locate_input(&self, _: &Core, _: &State) -> Whereabouts {
+        Whereabouts::System
+    }
+
+    fn is_behind(&self, _: &Lane) -> bool {
+        self.is_behind.load(Relaxed)
+    }
+
     fn turn(&self, core: &Core, lane: &Lane) -> io::Result<bool> {
         let mut leader = match self.leader.try_lock() {
             Ok(leader) => leader,
             Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => return Ok(false),
+            Err(TryLockError::WouldBlock) => {
+                self.is_behind.store(false, Relaxed);
+                return Ok(false);
+            }
         };
-        self.selector.select(&mut leader.events, Some(Duration::ZERO))?;
+        let is_behind = self.selector.select(&mut leader.events, Some(Duration::ZERO))?;
+        self.is_behind.store(is_behind, Relaxed);
         Ok(dispatch(leader, core, lane))
     }
 
@@ -153,7 +174,7 @@ impl Contract for Reactor {
             .select(&mut leader.events, if bell.arm() { timeout } else { Some(Duration::ZERO) });
         bell.disarm();
         dispatch(leader, core, lane);
-        selected
+        selected.map(drop)
     }
 
     fn interrupt(&self, _: &Lane) {

@@ -29,8 +29,9 @@ pub(super) trait Selector: Send + Sync {
     /// Afterwards the selector has no hold on the descriptor.
     fn remove(&self, raw: &OwnedFd);
 
-    /// Called by one thread at a time. May return early.
-    fn select(&self, found: &mut Vec<Event>, timeout: Option<Duration>) -> io::Result<()>;
+    /// Called by one thread at a time. May return early. Returns whether it may have left events
+    /// behind, because it was interrupted or had no room for them.
+    fn select(&self, found: &mut Vec<Event>, timeout: Option<Duration>) -> io::Result<bool>;
 
     /// Ends the current `select`, or else the next.
     fn interrupt(&self);

@@ -46,3 +46,28 @@ pub(in crate::driver) fn forgo_linger(raw: &Raw) {
         _ = socket.set_linger(None);
     }
 }
+
+/// Lets the system have the whole pages within `memory` back, until they are next written.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(in crate::driver) fn release_pages(memory: &mut [std::mem::MaybeUninit<u8>]) {
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    {
+        let page = rustix::param::page_size();
+        let skipped = memory.as_ptr().align_offset(page).min(memory.len());
+        let pages = &mut memory[skipped..];
+        let (start, len) = (pages.as_mut_ptr().cast(), pages.len() / page * page);
+        // SAFETY: the pages are the caller's alone, and hold nothing. A failure leaves them as is.
+        _ = unsafe { rustix::mm::madvise(start, len, rustix::mm::Advice::LinuxDontNeed) };
+    }
+}
+
+/// How many bytes a read would find, as far as the system says.
+#[cfg_attr(windows, expect(unused_variables))]
+pub(in crate::driver) fn bytes_waiting(raw: &Raw) -> usize {
+    cfg_select! {
+        // No more than a socket can hold, though a regular file counts all its rest.
+        unix => rustix::io::ioctl_fionread(raw).map_or(0, |count| count.min(1 << 25) as usize),
+        _ => 0,
+    }
+}

@@ -3,7 +3,8 @@
 //! The spare capacity of each block in `lent` is the kernel's, and a completion moves some of it
 //! into a chunk. A spent block goes back into the ring once its chunks are gone. New blocks are added
 //! only when the ring runs dry, since the kernel cycles through all of them and more than the load
-//! needs only waste cache.
+//! needs only waste cache. The kernel cannot be asked for a block back, so the way to shrink is to
+//! unregister the whole ring and start again.
 #![allow(unsafe_code)]
 
 use std::ptr::{self, NonNull};
@@ -20,7 +21,7 @@ use rustix::mm::{self, MapFlags, ProtFlags};
 use slab::Slab;
 
 use crate::buf::Pool;
-use crate::driver::Config;
+use crate::driver::{Config, memory};
 
 /// `IOU_PBUF_RING_INC`: many small receives share a buffer.
 const INCREMENTAL: u16 = 2;
@@ -36,6 +37,11 @@ pub(super) struct Buffers {
     most: u16,
     /// Receives that found the ring empty.
     misses: usize,
+    /// Blocks filled since the last restock, and the most between two since the last trim.
+    filled: usize,
+    most_filled: usize,
+    flags: u16,
+    is_registered: bool,
     pool: Pool,
 }
 
@@ -66,20 +72,53 @@ impl Buffers {
             lent: Slab::new(),
             most: config.pool_blocks,
             misses: 0,
+            filled: 0,
+            most_filled: 0,
+            flags: if incremental { INCREMENTAL } else { 0 },
+            is_registered: false,
             pool: config.pool(),
         };
-        let flags = if incremental { INCREMENTAL } else { 0 };
+        // SAFETY: the caller keeps the buffers while they are in use, and there are no completions.
+        unsafe { buffers.start_afresh(uring) }?;
+        Ok(buffers)
+    }
+
+    /// Frees every block that it can, and registers a ring that has the fewest.
+    ///
+    /// # Safety
+    /// The ring must not be registered, and every completion that names one of its blocks must have
+    /// been taken. What `register` demands must hold too.
+    pub(super) unsafe fn start_afresh(&mut self, uring: &IoUring) -> io::Result<()> {
+        mem::take(&mut self.lent).drain().for_each(|block| self.pool.retire(block));
+        memory::release(self.pool.clear());
+        (self.tail, self.misses) = (0, 0);
+        self.publish_tail();
+        let address = self.entries.as_ptr().expose_provenance() as u64;
         // SAFETY: the mapping has `slots` entries, and the caller keeps it while it is in use.
         unsafe {
-            uring.submitter().register_buf_ring_with_flags(
-                address as u64,
-                slots,
-                Self::GROUP,
-                flags,
-            )?
-        };
-        buffers.restock();
-        Ok(buffers)
+            let submitter = uring.submitter();
+            submitter.register_buf_ring_with_flags(address, self.slots, Self::GROUP, self.flags)
+        }?;
+        self.is_registered = true;
+        self.restock();
+        Ok(())
+    }
+
+    /// Frees the spare blocks that went unused since the last call. If the ring itself holds far
+    /// more than was needed, this unregisters it and returns true: `start_afresh` must follow.
+    pub(super) fn trim(&mut self, uring: &IoUring) -> bool {
+        memory::release(self.pool.trim());
+        self.restock();
+        let is_too_large = self.stock() > 4 * mem::take(&mut self.most_filled) + 2 * LEAST;
+        let unregisters =
+            is_too_large && uring.submitter().unregister_buf_ring(Self::GROUP).is_ok();
+        self.is_registered &= !unregisters;
+        unregisters
+    }
+
+    /// Whether a trim could find anything to free.
+    pub(super) fn has_surplus(&self) -> bool {
+        self.pool.has_surplus()
     }
 
     fn bytes(slots: u16) -> usize {
@@ -114,6 +153,7 @@ impl Buffers {
         let bytes = block.split().freeze();
         if !cqueue::buffer_more(entry.flags()) {
             self.pool.retire(self.lent.remove(id.into()));
+            self.filled += 1;
         }
         Some(bytes)
     }
@@ -122,9 +162,10 @@ impl Buffers {
     #[inline]
     pub(super) fn restock(&mut self) {
         let tail = self.tail;
+        self.most_filled = self.most_filled.max(mem::take(&mut self.filled));
         // At most doubled, since one block may serve many of the receives that found none.
         let mut missing = mem::take(&mut self.misses).min(self.pool.blocks().max(self.stock()));
-        while self.stock() < self.most.into() {
+        while self.is_registered && self.stock() < self.most.into() {
             let block = match self.pool.take_free() {
                 Some(block) => block,
                 None if missing == 0 && self.stock() >= LEAST => break,
@@ -136,16 +177,21 @@ impl Buffers {
             self.provide(block);
         }
         if self.tail != tail {
-            // SAFETY: the tail is within the mapping, and the kernel only reads it.
-            unsafe { AtomicU16::from_ptr(BufRingEntry::tail(self.entries.as_ptr()).cast_mut()) }
-                .store(self.tail, Release);
+            self.publish_tail();
         }
+    }
+
+    #[inline]
+    fn publish_tail(&self) {
+        // SAFETY: the tail is within the mapping, and the kernel only reads it.
+        unsafe { AtomicU16::from_ptr(BufRingEntry::tail(self.entries.as_ptr()).cast_mut()) }
+            .store(self.tail, Release);
     }
 
     /// Whether a receive that found the ring empty makes the next `restock` add a new block. That
     /// happens only so often, so a receive that tries again meanwhile cannot starve.
     pub(super) fn can_grow(&self) -> bool {
-        self.pool.blocks() + self.stock() < self.most.into()
+        self.is_registered && self.pool.blocks() + self.stock() < self.most.into()
     }
 
     fn stock(&self) -> usize {

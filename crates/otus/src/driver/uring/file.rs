@@ -50,7 +50,9 @@ pub(in crate::driver) fn takes(flight: &Flight) -> bool {
 /// Gives the flight back if this thread has no ring.
 pub(in crate::driver) fn launch(flight: Flight) -> Result<Receipt, Flight> {
     flight.core().clone().with_own_lane(|lane| {
-        let Some((index, lane)) = lane else { return Err(flight) };
+        let Some((index, lane)) = lane.filter(|_| !flight.core().origin.is_inherited()) else {
+            return Err(flight);
+        };
         let mut parcel =
             Box::new(Parcel { flight: None, vectors: Vec::new(), path: CString::default() });
         let entry = parcel.pack(flight);
@@ -100,16 +102,7 @@ impl Parcel {
 
 impl Receipt {
     pub(in crate::driver) fn cancel(&self, core: &Core) -> Result<(), NeedsRunner> {
-        let is_own = core.with_own_lane(|own| own.is_some_and(|(index, _)| index == self.lane));
-        if !is_own && !core.admits_this_thread() {
-            return Err(NeedsRunner);
-        }
-        let ring = core.lane(self.lane).ring();
-        ring.cancel(self.value);
-        if !is_own {
-            ring.flush();
-        }
-        Ok(())
+        super::cancel_on(core, self.lane, self.value)
     }
 }
 

@@ -15,8 +15,8 @@ mod token;
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU16, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ pub(super) use missed::Membership;
 pub(super) use ports::Ports;
 pub(super) use ring::Ring;
 
-use super::contract::{Contract, NeedsRunner};
+use super::contract::{Contract, NeedsRunner, Whereabouts};
 use super::descriptor::{Descriptor, Flight, Kind, Side, State};
 use super::wakeups::Wakeups;
 use super::{Config, Core, Lane, sys};
@@ -39,6 +39,7 @@ use crate::scheduler::Bell;
 use buffers::Buffers;
 use features::Features;
 use host::Host;
+use ring::Mode;
 use token::{Request, Token};
 
 pub(super) struct Uring {
@@ -46,26 +47,42 @@ pub(super) struct Uring {
     /// The ring that proved the back end usable, until the first lane takes it.
     first: Lock<Option<Ring>>,
     host: OnceLock<Host>,
+    /// Each ring counts its system calls in one of these, and leaves it to a later ring.
+    counters: Lock<Vec<Arc<AtomicU64>>>,
 }
 
 impl Uring {
     pub(super) fn new(config: &Config) -> io::Result<Self> {
-        let mut features = Features::detect()?;
-        let ring = Ring::new(config, &mut features)?;
-        Ok(Self { features, first: Lock::new(Some(ring)), host: OnceLock::new() })
+        let (mut features, counter) = (Features::detect()?, Arc::<AtomicU64>::default());
+        let mode = if config.local { Mode::Deferred } else { Mode::Shared };
+        let first = Lock::new(Some(Ring::new(config, mode, &mut features, counter.clone())?));
+        Ok(Self { features, first, host: OnceLock::new(), counters: Lock::new(vec![counter]) })
     }
 
     pub(super) fn open_ring(&self, config: &Config) -> io::Result<Ring> {
         let first = self.first.lock().take();
-        first.map_or_else(|| Ring::new(config, &mut self.features.clone()), Ok)
+        // A local context has only the one lane.
+        first.map_or_else(|| self.new_ring(config, Mode::Shared), Ok)
     }
 
-    pub(super) fn host_descriptor(&self, lane: &Lane) -> io::Result<BorrowedFd<'_>> {
+    fn new_ring(&self, config: &Config, mode: Mode) -> io::Result<Ring> {
+        let mut counters = self.counters.lock();
+        let unused = counters.iter().find(|counter| Arc::strong_count(counter) == 1).cloned();
+        let counter = unused.unwrap_or_else(|| counters.push_mut(Arc::default()).clone());
+        drop(counters);
+        Ring::new(config, mode, &mut self.features.clone(), counter)
+    }
+
+    pub(super) fn host_descriptor(&self, config: &Config) -> io::Result<BorrowedFd<'_>> {
         if let Some(host) = self.host.get() {
             return Ok(host.descriptor());
         }
-        let host = Host::new(lane.ring())?;
+        let host = Host::new(self.new_ring(config, Mode::Hosted)?)?;
         Ok(self.host.get_or_init(|| host).descriptor())
+    }
+
+    pub(super) fn ring_for_host(&self, core: &Core) -> Option<Ring> {
+        self.host.get()?.take_next_ring(core)
     }
 
     pub(super) fn set_host_timer(&self, lane: &Lane, timeout: Option<Duration>) -> io::Result<()> {
@@ -149,26 +166,40 @@ impl Contract for Uring {
         state: &mut State,
         side: Side,
     ) -> Result<(), NeedsRunner> {
-        let core = &descriptor.core;
         let flight = state.channel(side).flight.expect("only a flight is cancelled");
-        let lane = usize::from(flight.lane);
-        let is_own = core.with_own_lane(|own| own.is_some_and(|(index, _)| index == lane));
-        if !is_own && !core.admits_this_thread() {
-            return Err(NeedsRunner);
-        }
-        let ring = core.lane(lane).ring();
-        ring.cancel(Token::value(descriptor, flight.tag));
-        if !is_own {
-            ring.flush();
-        }
-        Ok(())
+        cancel_on(&descriptor.core, flight.lane.into(), Token::value(descriptor, flight.tag))
     }
 
     fn detach(&self, core: &Core, state: &mut State) -> bool {
         // Once the kernel has seen the request and its cancel, it has no more use for the number.
         state.input.channel.flight.is_none_or(|flight| {
-            core.admits_this_thread() && core.lane(flight.lane.into()).ring().flush()
+            core.admits_this_thread()
+                && core.lane(flight.lane.into()).is_none_or(|lane| lane.ring().flush())
         })
+    }
+
+    fn locate_input(&self, core: &Core, state: &State) -> Whereabouts {
+        let receives = |flight: &Flight| flight.tag == Request::Receive as u8;
+        let Some(flight) = state.input.channel.flight.filter(receives) else {
+            return Whereabouts::System;
+        };
+        // Input goes from the socket to the completion queue, so they are checked in that order. On
+        // another thread than this, the kernel could be between the two.
+        let is_quiet = state.input.submitter == thread_number()
+            && sys::device::check_readable(state.raw())
+                .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+            && core.lane(flight.lane.into()).is_some_and(|lane| {
+                lane.ring().try_completions().is_some_and(|completions| completions.is_empty())
+            });
+        if is_quiet { Whereabouts::Nowhere } else { Whereabouts::Flight }
+    }
+
+    fn is_behind(&self, lane: &Lane) -> bool {
+        lane.ring().must_be_entered()
+    }
+
+    fn system_calls(&self) -> u64 {
+        self.counters.lock().iter().map(|counter| counter.load(Relaxed)).sum()
     }
 
     fn lanes_are_separate(&self) -> bool {
@@ -191,9 +222,9 @@ impl Contract for Uring {
         timeout: Option<Duration>,
     ) -> io::Result<()> {
         let mut completions = lane.ring().completions();
-        let unclaimed =
-            core.unclaimed_lanes().map(Lane::ring).filter(|ring| watcher && ring.has_flights());
-        let mut rings: SmallVec<[_; 4]> = unclaimed.collect();
+        let has_flights = |lane: &Arc<Lane>| watcher && lane.ring().has_flights();
+        let unclaimed: SmallVec<[_; 4]> = core.unclaimed_lanes().filter(has_flights).collect();
+        let mut rings: SmallVec<[_; 4]> = unclaimed.iter().map(|lane| lane.ring()).collect();
         let waited = if !bell.arm() {
             completions.submit()
         } else if rings.is_empty() {
@@ -211,6 +242,22 @@ impl Contract for Uring {
     fn interrupt(&self, lane: &Lane) {
         lane.ring().interrupt();
     }
+}
+
+/// Cancels the request whose `user_data` is `value`, which is in flight on that lane.
+fn cancel_on(core: &Core, lane: usize, value: u64) -> Result<(), NeedsRunner> {
+    let is_own = core.with_own_lane(|own| own.is_some_and(|(index, _)| index == lane));
+    if !is_own && !core.admits_this_thread() || core.origin.is_inherited() {
+        return Err(NeedsRunner);
+    }
+    // A file's request is still in flight for a moment after its ring is done with it.
+    if let Some(lane) = core.lane(lane) {
+        lane.ring().cancel(value);
+        if !is_own {
+            lane.ring().flush();
+        }
+    }
+    Ok(())
 }
 
 fn wait_for_any(rings: &[&Ring], mut timeout: Option<Duration>) -> io::Result<()> {
@@ -236,7 +283,7 @@ fn reap(mut completions: ring::Completions<'_>, core: &Core, lane: &Lane) -> boo
     }
     lane.delivering(core, move |wakeups| {
         let reaper = thread_number();
-        let files = completions.drain(|descriptor, request, entry, buffers| {
+        let files = completions.drain(|descriptor: &_, request, entry: &_, buffers: &mut _| {
             complete(descriptor, request, entry, buffers, reaper, wakeups)
         });
         for key in completions.take_missed() {

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
@@ -64,13 +64,36 @@ pub(in crate::driver) struct Ring {
     // Each is written under one of the locks.
     launched: AtomicUsize,
     landed: AtomicUsize,
-    entered: AtomicUsize,
+    /// Outlives the ring, so that the context's sum never falls.
+    entered: Arc<AtomicU64>,
+    /// The buffers were more than a few when the ring was last reaped.
+    has_surplus: AtomicBool,
+    /// Whoever reaps next is to trim them.
+    must_trim: AtomicBool,
+    /// The buffer ring is registered.
+    can_receive: AtomicBool,
+}
+
+/// Who may submit to a ring, and when the kernel finishes its requests.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    /// Any thread; whenever the one that submitted the request enters the kernel or sleeps.
+    Shared,
+    /// The owner; only when it enters the ring. This is the fastest.
+    Deferred,
+    /// The owner; as for `Shared`, so that the ring's descriptor turns readable with no delay.
+    Hosted,
 }
 
 impl Ring {
     /// Notes in `features` what the kernel refused.
-    pub(super) fn new(config: &Config, features: &mut Features) -> io::Result<Self> {
-        let uring = set_up(config)?;
+    pub(super) fn new(
+        config: &Config,
+        mode: Mode,
+        features: &mut Features,
+        entered: Arc<AtomicU64>,
+    ) -> io::Result<Self> {
+        let uring = set_up(config.ring_entries, mode)?;
         let mut buffers = None;
         if features.no_buffer_ring.is_none() {
             // SAFETY: the buffers are dropped with the ring. Each request holds its descriptor,
@@ -90,13 +113,15 @@ impl Ring {
             last_look: Lock::default(),
             batch_is_fresh: AtomicBool::new(false),
             buffers: Lock::new(buffers),
-            doorbell: config
-                .local
+            doorbell: (mode != Mode::Shared)
                 .then(|| eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK))
                 .transpose()?,
             launched: AtomicUsize::new(0),
             landed: AtomicUsize::new(0),
-            entered: AtomicUsize::new(0),
+            entered,
+            has_surplus: AtomicBool::new(false),
+            must_trim: AtomicBool::new(false),
+            can_receive: AtomicBool::new(true),
         };
         ring.watch_doorbell();
         // A filter may allow the set-up and still deny this.
@@ -113,7 +138,8 @@ impl Ring {
             self.polls_missed.store(true, Relaxed);
             self.poll_missed(missed, false);
         }
-        missed.add(raw, state.key, &mut state.input.membership).is_ok()
+        self.can_receive.load(Relaxed)
+            && missed.add(raw, state.key, &mut state.input.membership).is_ok()
     }
 
     /// The pause is the kernel's to keep, so that the last one wakes no idle thread.
@@ -135,8 +161,15 @@ impl Ring {
         }
     }
 
-    pub(in crate::driver) fn system_calls(&self) -> u64 {
-        self.entered.load(Relaxed) as u64
+    /// Has the buffers trimmed by whoever reaps next, since a runner that sleeps in the ring keeps
+    /// everyone else out. Returns whether there is any need to.
+    pub(in crate::driver) fn request_trim(&self) -> bool {
+        let has_surplus = self.has_surplus.load(Relaxed);
+        if has_surplus {
+            self.must_trim.store(true, Relaxed);
+            self.interrupt();
+        }
+        has_surplus
     }
 
     pub(super) fn begin_batch(&self) {
@@ -151,17 +184,13 @@ impl Ring {
         is_first
     }
 
-    pub(super) fn has_flights(&self) -> bool {
+    pub(in crate::driver) fn has_flights(&self) -> bool {
         self.launched.load(Relaxed) != self.landed.load(Relaxed)
     }
 
-    /// Whether there is anything to submit or to reap.
-    pub(super) fn needs_turn(&self) -> bool {
-        self.queued() != (0, false, false) || !self.completions().is_empty()
-    }
-
-    pub(super) fn signal_completions(&self, eventfd: BorrowedFd<'_>) -> io::Result<()> {
-        self.uring.submitter().register_eventfd(eventfd.as_raw_fd())
+    /// Whether there is anything to submit, or the kernel holds completions back.
+    pub(super) fn must_be_entered(&self) -> bool {
+        self.queued() != (0, false, false)
     }
 
     /// Queues a request whose memory its token's descriptor keeps in place until it completes.
@@ -253,6 +282,12 @@ impl Ring {
         (queue.len() as u32, queue.taskrun() || queue.cq_overflow(), !backlog.is_empty())
     }
 
+    fn has_overflowed(&self) -> bool {
+        let _backlog = self.backlog.lock();
+        // SAFETY: the lock is held.
+        unsafe { self.uring.submission_shared() }.cq_overflow()
+    }
+
     /// Returns whether the kernel has now seen everything that was queued before the call.
     pub(super) fn flush(&self) -> bool {
         let (count, _, backlogged) = self.queued();
@@ -312,8 +347,7 @@ pub(super) fn until_retry(timeout: Option<Duration>) -> Option<Duration> {
 }
 
 /// Shrinks the ring until it fits the limit on locked memory.
-fn set_up(config: &Config) -> io::Result<IoUring> {
-    let mut entries = config.ring_entries;
+fn set_up(mut entries: u32, mode: Mode) -> io::Result<IoUring> {
     loop {
         let mut builder = IoUring::builder();
         builder
@@ -322,11 +356,11 @@ fn set_up(config: &Config) -> io::Result<IoUring> {
             .setup_taskrun_flag()
             .setup_clamp()
             .setup_cqsize(entries * COMPLETIONS_PER_ENTRY);
-        if config.local {
-            builder.setup_single_issuer().setup_defer_taskrun();
-        } else {
-            builder.setup_coop_taskrun();
-        }
+        match mode {
+            Mode::Shared => builder.setup_coop_taskrun(),
+            Mode::Deferred => builder.setup_single_issuer().setup_defer_taskrun(),
+            Mode::Hosted => builder.setup_single_issuer().setup_coop_taskrun(),
+        };
         match builder.build(entries) {
             Ok(uring) => return Ok(uring),
             Err(error) if error.kind() != io::ErrorKind::OutOfMemory => {
@@ -402,11 +436,46 @@ impl Completions<'_> {
     /// Delivers the completions that are in the queue now. Those of files are returned instead,
     /// since they may lead to calls too slow to make under the lock.
     #[inline]
-    pub(super) fn drain(
-        &mut self,
-        mut deliver: impl FnMut(&Arc<Descriptor>, Request, &cqueue::Entry, &mut Option<Buffers>),
-    ) -> Vec<Landing> {
-        let (ring, mut landings) = (self.ring, Vec::new());
+    pub(super) fn drain(&mut self, mut deliver: impl Deliver) -> Vec<Landing> {
+        let mut landings = Vec::new();
+        self.drain_once(&mut deliver, &mut landings);
+        if self.ring.must_trim.load(Relaxed) {
+            self.trim(&mut deliver, &mut landings);
+        }
+        self.ring
+            .has_surplus
+            .store(self.buffers.as_ref().is_some_and(Buffers::has_surplus), Relaxed);
+        landings
+    }
+
+    #[cold]
+    fn trim(&mut self, deliver: &mut dyn Deliver, landings: &mut Vec<Landing>) {
+        let ring = self.ring;
+        ring.must_trim.store(false, Relaxed);
+        if !self.buffers.as_mut().is_some_and(|buffers| buffers.trim(&ring.uring)) {
+            return;
+        }
+        ring.can_receive.store(false, Relaxed);
+        loop {
+            // Asked first, so that the drain takes whatever had overflowed by then.
+            let has_overflowed = ring.has_overflowed();
+            self.drain_once(deliver, landings);
+            if !has_overflowed {
+                break;
+            } else if ring.enter(0, 0, None).is_err() {
+                // The blocks must stay as they are. Plain calls do the reading from now on.
+                return;
+            }
+        }
+        let buffers = self.buffers.as_mut().expect("they were just trimmed");
+        // SAFETY: since the ring was unregistered, no receive can have taken a block, and the
+        // completions of those that had taken one were all drained above.
+        ring.can_receive.store(unsafe { buffers.start_afresh(&ring.uring) }.is_ok(), Relaxed);
+    }
+
+    #[inline(always)]
+    fn drain_once(&mut self, deliver: &mut (impl Deliver + ?Sized), landings: &mut Vec<Landing>) {
+        let ring = self.ring;
         let mut landed = ring.landed.load(Relaxed);
         // SAFETY: the guard gives this thread the completion queue.
         let mut queue = unsafe { ring.uring.completion_shared() };
@@ -441,6 +510,13 @@ impl Completions<'_> {
         drop(queue);
         ring.landed.store(landed, Relaxed);
         self.restock();
-        landings
     }
 }
+
+/// Reports one completion to its descriptor.
+pub(super) trait Deliver:
+    FnMut(&Arc<Descriptor>, Request, &cqueue::Entry, &mut Option<Buffers>)
+{
+}
+
+impl<F: FnMut(&Arc<Descriptor>, Request, &cqueue::Entry, &mut Option<Buffers>)> Deliver for F {}

@@ -1,0 +1,108 @@
+//! Giving back what a burst left behind: lanes that nobody runs, and memory that nothing uses.
+//!
+//! While there is a [`Surplus`], a runner trims once per [`PERIOD`], and frees what went unused
+//! through a whole period. Some of a surplus may be out of reach, such as blocks whose chunks the
+//! program keeps. So trims stop soon after the last job, and an idle context sleeps for good.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
+
+use slab::Slab;
+
+use super::lane::Lane;
+use super::{NEVER, Poller, Scheduler};
+use crate::base::surplus::Surplus;
+
+/// In nanoseconds of real time.
+const PERIOD: u64 = 250_000_000;
+/// Trims after the last job: enough to see that something is unused, to empty it and to free it.
+const ROUNDS: u8 = 5;
+/// A queue or a table keeps room for this many members.
+const KEPT_CAPACITY: usize = 4096;
+
+pub(super) struct Schedule {
+    pub(super) surplus: Surplus,
+    /// The real time of the next trim, or `NEVER`.
+    due: AtomicU64,
+    rounds_left: AtomicU8,
+}
+
+impl Schedule {
+    pub(super) fn new(surplus: Surplus) -> Self {
+        Self { surplus, due: AtomicU64::new(NEVER), rounds_left: AtomicU8::new(0) }
+    }
+
+    #[inline]
+    pub(super) fn due(&self) -> u64 {
+        self.due.load(Relaxed)
+    }
+}
+
+impl<P: Poller> Scheduler<P> {
+    /// Called by a runner that has run user code, before it sleeps or leaves and between batches.
+    #[inline]
+    pub(super) fn schedule_trim(&self) {
+        let Schedule { surplus, due, rounds_left } = &self.trims;
+        // In a model, a sleep that ended by its timeout could hide a lost wake.
+        if surplus.exists() && !cfg!(all(test, otus_loom)) {
+            if rounds_left.load(Relaxed) != ROUNDS {
+                rounds_left.store(ROUNDS, Relaxed);
+            }
+            if due.load(Relaxed) == NEVER {
+                due.store(self.clock.real_now() + PERIOD, Relaxed);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn trim_if_due(&self) {
+        let due = self.trims.due();
+        if due != NEVER
+            && self.clock.real_now() >= due
+            && self.trims.due.compare_exchange(due, NEVER, Relaxed, Relaxed).is_ok()
+        {
+            self.trim();
+        }
+    }
+
+    #[cold]
+    fn trim(&self) {
+        let Schedule { surplus, due, rounds_left } = &self.trims;
+        surplus.clear();
+        self.close_unused_lanes();
+        self.timers.shrink();
+        for lane in self.lanes.open().filter(|lane| lane.len() == 0) {
+            lane.with_jobs(|jobs| jobs.shrink_to(KEPT_CAPACITY));
+        }
+        P::trim(self);
+        let rounds = rounds_left.load(Relaxed).saturating_sub(1);
+        rounds_left.store(rounds, Relaxed);
+        if surplus.exists() && rounds > 0 {
+            due.store(self.clock.real_now() + PERIOD, Relaxed);
+        }
+    }
+
+    fn close_unused_lanes(&self) {
+        let spare = || self.lanes.open().skip(1).filter(|lane| !lane.is_claimed());
+        let is_unused = |lane: &Lane<P>| !lane.is_claimed() && !lane.was_used.load(Relaxed);
+        let has_requests = |lane: &Lane<P>| lane.io().is_some_and(|io| P::has_requests(&io));
+        // Only a lane's runner gives it requests, and under this lock nobody can become that.
+        let idle = self.idle.lock();
+        let closed = self.lanes.close(|lane| is_unused(lane) && !has_requests(lane));
+        drop(idle);
+        drop(closed);
+
+        let left = spare().filter(|lane| !lane.was_used.swap(false, Relaxed) && has_requests(lane));
+        P::move_requests(self, &left.map(|lane| lane.index).collect::<Vec<_>>());
+        if spare().next().is_some() {
+            self.trims.surplus.note();
+        }
+    }
+}
+
+/// Frees the end of a table that a burst has left mostly empty.
+pub(crate) fn shrink_table<T>(table: &mut Slab<T>) {
+    if table.capacity() > KEPT_CAPACITY.max(table.len() * 8) {
+        table.shrink_to_fit();
+    }
+}
