@@ -10,8 +10,7 @@ use async_channel::{Receiver, Sender, unbounded};
 use crate::link::{End, Far};
 #[cfg(target_os = "linux")]
 use crate::linux;
-use crate::script::{LONGEST_MESSAGE, Script, Step};
-use crate::support::pattern;
+use crate::script::{LONGEST_MESSAGE, Script, Step, content};
 use crate::transcript::Recorder;
 
 /// Tells the near side when to start. Both channels close when the peer has finished.
@@ -48,7 +47,7 @@ impl<'a> Peer<'a> {
             Far::Named(open) => (None, Some(open)),
         };
         let ((reading, may_read), (writing, may_write)) = (unbounded(), unbounded());
-        let bytes = pattern(script.len());
+        let bytes = content(script.len());
         let peer =
             Self { script, recorder, near, end, open, reading, writing, bytes, sent: 0, starts: 0 };
         (peer, Cues { reading: may_read, writing: may_write })

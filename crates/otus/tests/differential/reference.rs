@@ -8,15 +8,14 @@ use crate::link::End;
 #[cfg(target_os = "linux")]
 use crate::linux;
 use crate::peer::Cues;
-use crate::script::{LONGEST_MESSAGE, Script, Transport};
-use crate::support::pattern;
+use crate::script::{LONGEST_MESSAGE, Script, Transport, content};
 use crate::transcript::{Ending, Recorder};
 
 pub(crate) fn run(script: &Arc<Script>, near: &End, cues: Cues, recorder: &Arc<Recorder>) {
     thread::scope(|threads| {
         threads.spawn(|| {
             _ = cues.writing.recv_blocking();
-            let write = |len| { near }.write_all(&pattern(len));
+            let write = |len| { near }.write_all(&content(len));
             recorder.writes_ended(script.writes.lengths().try_for_each(write));
         });
         while cues.reading.recv_blocking().is_ok() {

@@ -1,15 +1,25 @@
 //! What a peer does, and when the near side begins to read and to write, worked out from a seed.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::support::{MS, is_wine};
+use crate::support::{MS, is_wine, pattern};
 
 const IS_LINUX: bool = cfg!(target_os = "linux");
 /// Every transport holds this many bytes, in this many sends, while nobody reads.
 const SURE_TO_FIT: (usize, usize) = (3000, 100);
 pub(crate) const LONGEST_MESSAGE: usize = 60_000;
+
+/// The first `len` bytes of what either side sends. Copying is much quicker than making them anew,
+/// and the period is prime, so a loss or a swap still shows.
+pub(crate) fn content(len: usize) -> Vec<u8> {
+    static PERIOD: LazyLock<Vec<u8>> = LazyLock::new(|| pattern(65_521));
+    let mut bytes = PERIOD.repeat(len / PERIOD.len());
+    bytes.extend_from_slice(&PERIOD[..len % PERIOD.len()]);
+    bytes
+}
 
 /// What the near side reads from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

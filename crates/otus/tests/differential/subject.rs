@@ -16,8 +16,8 @@ use otus::{Backend, Executor, Handle, time};
 use crate::link::End;
 use crate::peer::Cues;
 use crate::reference;
-use crate::script::{Script, Threads, Transport};
-use crate::support::{Ctx, DEFAULTS, MS, pattern, poll_once};
+use crate::script::{Script, Threads, Transport, content};
+use crate::support::{Ctx, DEFAULTS, MS, poll_once};
 use crate::transcript::{Ending, Recorder};
 
 #[derive(Clone)]
@@ -207,7 +207,7 @@ async fn write(stream: Stream, script: Arc<Script>, cue: Receiver<()>, recorder:
     _ = cue.recv().await;
     let writes = async {
         for len in script.writes.lengths() {
-            stream.write_all(pattern(len)).await?;
+            stream.write_all(content(len)).await?;
         }
         Ok(())
     };

@@ -4,8 +4,7 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 use std::sync::{Condvar, Mutex, MutexGuard};
 
-use crate::script::{Script, Transport, Writes};
-use crate::support::pattern;
+use crate::script::{Script, Transport, Writes, content};
 
 pub(crate) type Ending = Result<(), ErrorKind>;
 
@@ -30,7 +29,7 @@ impl Transcript {
     /// Whether this is what the script meant. It keeps a wrong reference from passing as right.
     pub(crate) fn follows(&self, script: &Script) -> bool {
         let written = if let Writes::Bytes(count) = script.writes { count } else { 0 };
-        self.bytes == pattern(script.len())
+        self.bytes == content(script.len())
             && self.ends.len() == script.ends()
             && self.ends.iter().all(|(_, ending)| ending.is_ok() == script.ends_cleanly())
             && self.delivered.len() == written
