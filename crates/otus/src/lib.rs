@@ -71,6 +71,8 @@ pub mod stackful;
 
 pub mod net;
 
+mod tcp_progress;
+
 pub mod fs;
 
 pub mod pipe;

@@ -1,5 +1,6 @@
 //! A stream whose traffic holds off the idle timeout.
 
+use std::any::Any;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -8,6 +9,7 @@ use super::activity::Activity;
 use crate::buf::{Chunk, Contents, WriteBuf};
 use crate::executor::Operation;
 use crate::io::{ReadStream, WriteStream};
+use crate::net::TcpStream;
 
 /// The stream that an [`Acceptor`](super::Acceptor) hands out. Each receive or write that ends
 /// restarts the idle timeout. Cancels and drops do what they do on `S`.
@@ -33,6 +35,11 @@ impl<S> Accepted<S> {
     pub fn track<F: Future + Unpin>(&self, operation: F) -> Tracked<F> {
         Tracked { operation, activity: self.activity.clone() }
     }
+}
+
+/// The TCP connection that `stream` is, with or without an [`Accepted`] around it.
+pub(crate) fn as_tcp(stream: &dyn Any) -> Option<&TcpStream> {
+    stream.downcast_ref().or_else(|| stream.downcast_ref().map(Accepted::get_ref))
 }
 
 impl<S: ReadStream> ReadStream for Accepted<S> {

@@ -3,12 +3,14 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
+use std::{fmt, io, mem};
 
+use super::accepted::as_tcp;
 use super::activity::Activity;
 use super::backoff::Backoff;
 use super::connection::Cut;
 use super::handler::{ServiceHandler, drive};
+use super::shutdown::ShutdownSignal;
 use super::unwind::{catching, catching_polls, first};
 use super::{Accepted, Connection, Control, Listener};
 use crate::base::error::is_cancelled;
@@ -31,6 +33,8 @@ pub struct Acceptor<L: Listener> {
     control: Control<L::Peer>,
     max_connections: usize,
     idle_timeout: Option<Duration>,
+    shutdown_signal: ShutdownSignal,
+    shutdown_timeout: Duration,
     admit: AdmitHook<L::Peer>,
     on_error: ErrorHook<L::Peer>,
 }
@@ -43,6 +47,8 @@ impl<L: Listener> Acceptor<L> {
             control: Control::new(),
             max_connections: usize::MAX,
             idle_timeout: None,
+            shutdown_signal: ShutdownSignal::default(),
+            shutdown_timeout: Duration::MAX,
             admit: Box::new(|_| true),
             on_error: Arc::new(|_, _| {}),
         }
@@ -56,9 +62,35 @@ impl<L: Listener> Acceptor<L> {
     }
 
     /// Disconnects a client once no receive or write has ended for `timeout`, unless its connection
-    /// is [busy](Connection::busy).
+    /// is [busy](Connection::busy). On Linux, a TCP client that is still taking the bytes of a long
+    /// write is not idle either.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.idle_timeout = Some(timeout);
+        self
+    }
+
+    /// Begins a [shutdown](Control::shutdown) when `signal` ends, whatever its output.
+    ///
+    /// ```no_run
+    /// use otus::{net::TcpListener, server::Acceptor, signal::SignalSet};
+    /// use std::time::Duration;
+    ///
+    /// # fn make(listener: TcpListener) -> std::io::Result<Acceptor<TcpListener>> {
+    /// let ctrl_c = SignalSet::termination(&listener.handle())?.wait();
+    /// Ok(Acceptor::new(listener)
+    ///     .with_graceful_shutdown(ctrl_c)
+    ///     .shutdown_timeout(Duration::from_secs(5)))
+    /// # }
+    /// ```
+    pub fn with_graceful_shutdown(mut self, signal: impl Future + Send + 'static) -> Self {
+        self.shutdown_signal = ShutdownSignal::new(signal);
+        self
+    }
+
+    /// Disconnects the clients that are left `timeout` after the signal of
+    /// [`with_graceful_shutdown`](Self::with_graceful_shutdown). By default there is no limit.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.shutdown_timeout = timeout;
         self
     }
 
@@ -100,8 +132,28 @@ impl<L: Listener> Acceptor<L> {
         self.run(move |stream, connection| {
             let serve = serve.clone();
             async move {
-                let interrupted = async { Err(connection.interrupted().await) };
+                let socket = as_tcp(&stream).cloned();
+                let interrupted = async { Err(connection.interrupted(socket.as_ref()).await) };
                 first(serve(stream, connection.clone()), interrupted).await
+            }
+        })
+        .await
+    }
+
+    /// Like [`serve`](Self::serve), for a protocol that has something to say before it closes an
+    /// idle connection. So `serve` must itself wait for [`Connection::idle`].
+    #[cfg(feature = "hyper")]
+    pub(crate) async fn serve_with_own_idle_close<F, Served>(self, serve: F) -> io::Result<()>
+    where
+        F: Fn(Accepted<L::Stream>, Connection<L::Peer>) -> Served + Send + Sync + 'static,
+        Served: Future<Output = io::Result<()>> + Send + 'static,
+    {
+        let serve = Arc::new(serve);
+        self.run(move |stream, connection| {
+            let serve = serve.clone();
+            async move {
+                let disconnected = async { Err(connection.disconnected().await) };
+                first(serve(stream, connection.clone()), disconnected).await
             }
         })
         .await
@@ -117,8 +169,9 @@ impl<L: Listener> Acceptor<L> {
         self.run(move |stream, connection| {
             let (factory, handle) = (factory.clone(), handle.clone());
             async move {
-                let (draining, interrupted) = (connection.draining(), connection.interrupted());
-                drive(handle, stream, factory(&connection), draining, interrupted).await
+                let (handler, socket) = (factory(&connection), as_tcp(&stream).cloned());
+                let interrupted = connection.interrupted(socket.as_ref());
+                drive(handle, stream, handler, connection.draining(), interrupted).await
             }
         })
         .await
@@ -126,14 +179,19 @@ impl<L: Listener> Acceptor<L> {
 
     /// The futures of `start` must end once their connections are interrupted.
     async fn run<Served>(
-        self,
+        mut self,
         start: impl Fn(Accepted<L::Stream>, Connection<L::Peer>) -> Served,
     ) -> io::Result<()>
     where
         Served: Future<Output = io::Result<()>> + Send + 'static,
     {
+        let signal = mem::take(&mut self.shutdown_signal);
         let Running(this) = &Running(self);
-        let shutdown = async { Ok(this.control.shutdown_begun().await) };
+        let shutdown = async {
+            first(signal.wait(), async { _ = this.control.shutdown_begun().await }).await;
+            this.control.shutdown(this.shutdown_timeout);
+            Ok(this.control.shutdown_begun().await)
+        };
         let grace = first(shutdown, this.accept_all(start)).await;
         this.listener.close();
         let mut outcome = Ok(());

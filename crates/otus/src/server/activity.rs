@@ -7,14 +7,15 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use crate::executor::Handle;
-use crate::time;
+use crate::net::TcpStream;
+use crate::{tcp_progress, time};
 
 /// Traffic only notes the time. The one timer is moved on when it fires.
 #[derive(Debug)]
 pub(super) struct Activity {
     handle: Handle,
     pub(super) opened: Instant,
-    timeout: Option<Duration>,
+    pub(super) timeout: Option<Duration>,
     nanos_at_last_use: AtomicU64,
     busy: AtomicUsize,
 }
@@ -42,19 +43,23 @@ impl Activity {
     }
 
     /// Ends when the connection has been idle for too long, or its context is dropped.
-    pub(super) async fn timed_out(&self) -> io::Error {
+    pub(super) async fn timed_out(&self, socket: Option<&TcpStream>) -> io::Error {
         let Some(timeout) = self.timeout else { return std::future::pending().await };
         loop {
             if self.busy.load(Acquire) > 0 {
                 self.note_use();
             }
             let last_use = Duration::from_nanos(self.nanos_at_last_use.load(Relaxed));
-            let left = timeout.saturating_sub(self.age().saturating_sub(last_use));
-            if left.is_zero() {
+            let mut idle = self.age().saturating_sub(last_use);
+            if idle >= timeout {
+                // To a slow reader, a write can take longer than the timeout and never stand still.
+                idle = socket.and_then(tcp_progress::since_last_delivery).unwrap_or(idle);
+            }
+            if idle >= timeout {
                 let cause = format!("the connection was idle for {timeout:?}");
                 return io::Error::new(io::ErrorKind::TimedOut, cause);
             }
-            if let Err(error) = time::sleep(&self.handle, left).await {
+            if let Err(error) = time::sleep(&self.handle, timeout - idle).await {
                 return error;
             }
         }

@@ -8,6 +8,7 @@ use super::activity::{Activity, Busy};
 use super::latch::Latch;
 use super::unwind::first;
 use crate::base::error::Abort;
+use crate::net::TcpStream;
 
 /// One client of an [`Acceptor`](super::Acceptor), whose address is a `P`. Clones are the same
 /// connection, and do not keep it open.
@@ -82,18 +83,30 @@ impl<P> Connection<P> {
         &self.0.activity
     }
 
+    #[cfg(feature = "hyper")]
+    pub(crate) fn has_idle_timeout(&self) -> bool {
+        self.0.activity.timeout.is_some()
+    }
+
     /// Waits for a reason to end the connection against its task's will.
-    pub(super) async fn interrupted(&self) -> io::Error {
-        let cut = async {
-            match self.0.cut.wait().await {
-                Cut::Asked => Abort::Closed.into(),
-                Cut::Overdue => io::Error::new(
-                    io::ErrorKind::TimedOut,
-                    "the connection was still open at the shutdown's deadline",
-                ),
-            }
-        };
-        first(cut, self.0.activity.timed_out()).await
+    pub(super) async fn interrupted(&self, socket: Option<&TcpStream>) -> io::Error {
+        first(self.disconnected(), self.idle(socket)).await
+    }
+
+    /// Waits until the idle timeout has passed. `socket` is asked whether a write is still moving.
+    pub(crate) async fn idle(&self, socket: Option<&TcpStream>) -> io::Error {
+        self.0.activity.timed_out(socket).await
+    }
+
+    /// Waits for a call of `disconnect`, or for the shutdown's deadline.
+    pub(super) async fn disconnected(&self) -> io::Error {
+        match self.0.cut.wait().await {
+            Cut::Asked => Abort::Closed.into(),
+            Cut::Overdue => io::Error::new(
+                io::ErrorKind::TimedOut,
+                "the connection was still open at the shutdown's deadline",
+            ),
+        }
     }
 }
 

@@ -28,6 +28,9 @@ mod control;
 mod handler;
 mod latch;
 mod listener;
+mod shutdown;
+#[cfg(feature = "hyper")]
+mod single;
 mod unwind;
 
 pub use accepted::{Accepted, Tracked};
@@ -38,3 +41,6 @@ pub use connector::Connector;
 pub use control::Control;
 pub use handler::{Completion, Link, ServiceHandler, TimerId};
 pub use listener::Listener;
+
+#[cfg(feature = "hyper")]
+pub(crate) use {accepted::as_tcp, shutdown::ShutdownSignal, single::serve_single, unwind::first};

@@ -21,7 +21,7 @@ pub(super) fn catching_polls<T>(
 }
 
 /// The output of whichever ends first, which is `preferred` in a tie.
-pub(super) async fn first<T>(
+pub(crate) async fn first<T>(
     preferred: impl Future<Output = T>,
     other: impl Future<Output = T>,
 ) -> T {

@@ -7,6 +7,14 @@ mod support;
 mod adapters;
 #[cfg(feature = "hyper")]
 mod http;
+#[cfg(feature = "hyper")]
+mod http_closing;
+#[cfg(feature = "hyper")]
+mod http_idle;
+#[cfg(feature = "hyper")]
+mod http_peers;
+#[cfg(feature = "hyper")]
+mod http_rig;
 
 #[cfg(feature = "tls")]
 mod authority;

@@ -3,6 +3,7 @@
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use hyper::Uri;
 use hyper::body::Body;
@@ -12,6 +13,7 @@ use super::{Runtime, Transport};
 use crate::compat::Compat;
 use crate::executor::Handle;
 use crate::net::TcpStream;
+use crate::scope::FutureExt;
 #[cfg(feature = "tls")]
 use crate::tls::{ClientConfig, TlsStream};
 
@@ -22,6 +24,9 @@ use crate::tls::{ClientConfig, TlsStream};
 #[derive(Clone, Debug)]
 pub struct Connector {
     handle: Handle,
+    connect_timeout: Duration,
+    #[cfg(feature = "tls")]
+    handshake_timeout: Duration,
     /// Unless it is set, the first `https` URI loads the system's authorities.
     #[cfg(feature = "tls")]
     tls: std::sync::Arc<async_lock::OnceCell<ClientConfig>>,
@@ -32,9 +37,26 @@ impl Connector {
     pub fn new(handle: &Handle) -> Self {
         Self {
             handle: handle.clone(),
+            connect_timeout: Duration::from_secs(30),
+            #[cfg(feature = "tls")]
+            handshake_timeout: Duration::from_secs(10),
             #[cfg(feature = "tls")]
             tls: Default::default(),
         }
+    }
+
+    /// How long the look-up and the TCP connection may take together, before the attempt fails
+    /// with [`TimedOut`](io::ErrorKind::TimedOut); 30 seconds by default.
+    #[must_use]
+    pub fn connect_timeout(self, timeout: Duration) -> Self {
+        Self { connect_timeout: timeout, ..self }
+    }
+
+    /// How long the TLS handshake may take after that; 10 seconds by default.
+    #[cfg(feature = "tls")]
+    #[must_use]
+    pub fn handshake_timeout(self, timeout: Duration) -> Self {
+        Self { handshake_timeout: timeout, ..self }
     }
 
     /// Uses `config` for `https`. Unless it names protocols, HTTP/2 and HTTP/1.1 are offered.
@@ -61,7 +83,8 @@ impl Connector {
             (Some("https"), Some(host)) => {
                 let config = self.tls.get_or_try_init(|| self.system_config()).await?;
                 let stream = self.dial(&uri, host, "443").await?;
-                let stream = TlsStream::connect(&self.handle, config, host, stream).await?;
+                let handshake = TlsStream::connect(&self.handle, config, host, stream);
+                let stream = handshake.cancel_after(self.handshake_timeout).await?;
                 let is_http2 = stream.alpn_protocol().is_some_and(|protocol| protocol == b"h2");
                 Ok(Transport::new(Compat::new(&self.handle, stream), is_http2))
             }
@@ -77,7 +100,9 @@ impl Connector {
         let address = authority.rsplit('@').next().unwrap_or_default();
         let port = address.strip_prefix(host).and_then(|rest| rest.strip_prefix(':'));
         let port = port.filter(|port| !port.is_empty()).unwrap_or(usual_port);
-        let stream = TcpStream::connect_host(&self.handle, &format!("{host}:{port}")).await?;
+        let target = format!("{host}:{port}");
+        let connect = TcpStream::connect_host(&self.handle, &target);
+        let stream = connect.cancel_after(self.connect_timeout).await?;
         stream.set_nodelay(true)?;
         Ok(stream)
     }

@@ -12,6 +12,10 @@
 //! # std::io::Result::Ok(())
 //! ```
 //!
+//! Each request has its client's [`Peer`] among its extensions. With the feature `axum` it also has
+//! `ConnectInfo<SocketAddr>`. With the feature `tonic`, a gRPC call has its `remote_addr` and is
+//! held to its `grpc-timeout`, as under tonic's own server.
+//!
 //! To use hyper's own builders, give them a [`Runtime`] and a [`Compat`](super::Compat).
 
 mod runtime;
@@ -22,11 +26,30 @@ mod client;
 
 mod service;
 
+mod peer;
+
+mod framing;
+
+mod progress;
+
+mod observed;
+
+#[cfg(feature = "tonic")]
+mod grpc;
+
+mod exchange;
+
+mod connection;
+
 mod server;
 
+mod serve;
+
 pub use client::Connector;
+pub use peer::Peer;
 pub use runtime::Runtime;
-pub use server::{Server, serve};
+pub use serve::{Serve, serve};
+pub use server::Server;
 pub use service::HttpService;
 pub use transport::Transport;
 

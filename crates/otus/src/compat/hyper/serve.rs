@@ -1,0 +1,137 @@
+//! Serving in one call: a listener's connections, or a single one.
+
+use std::marker::PhantomPinned;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+use std::{fmt, io};
+
+use pin_project_lite::pin_project;
+
+use super::{HttpService, Peer, Server};
+use crate::io::Stream;
+use crate::server::{Acceptor, Listener, ShutdownSignal, serve_single};
+
+type Running = Pin<Box<dyn Future<Output = io::Result<()>> + Send>>;
+
+/// Serves HTTP/1.1 and HTTP/2 until `listener` is closed. A cancel or a drop disconnects every
+/// client. [`Server`] takes an [`Acceptor`], which adds limits and hooks.
+pub fn serve(listener: impl Listener, service: impl HttpService + Sync) -> Serve {
+    Serve::new(Server::new(&listener.handle()), |Options { server, idle_timeout, signal }| {
+        let mut acceptor = Acceptor::new(listener).with_graceful_shutdown(signal.wait());
+        if let Some(timeout) = idle_timeout {
+            acceptor = acceptor.idle_timeout(timeout);
+        }
+        Box::pin(server.serve(acceptor, service))
+    })
+}
+
+impl Server {
+    /// Serves one connection that you accepted yourself, in the task that awaits the result. After
+    /// an upgrade, it ends when the upgraded stream is dropped.
+    ///
+    /// The requests' [`Peer`] is filled in if `stream` is a `TcpStream`, or a `TlsStream` over one.
+    ///
+    /// ```no_run
+    /// use otus::{Executor, compat::hyper::Server, net::TcpListener};
+    ///
+    /// async fn accept_all(listener: TcpListener, app: axum::Router) -> std::io::Result<()> {
+    ///     let io = listener.handle();
+    ///     let server = Server::new(&io);
+    ///     loop {
+    ///         let (stream, _address) = listener.accept().await?;
+    ///         io.spawn(server.serve_connection(stream, app.clone()));
+    ///     }
+    /// }
+    /// ```
+    pub fn serve_connection(&self, stream: impl Stream, service: impl HttpService) -> Serve {
+        Serve::new(self.clone(), |Options { server: Server(settings), idle_timeout, signal }| {
+            Box::pin(async move {
+                let socket = Peer::socket_under(&stream).cloned();
+                let serve = |stream, client| settings.clone().serve(stream, client, service);
+                let served = serve_single(&settings.handle, stream, idle_timeout, signal, serve);
+                // The task of an upgraded connection may still hold the stream.
+                served.await.inspect_err(|_| socket.iter().for_each(|socket| socket.close()))
+            })
+        })
+    }
+}
+
+pin_project! {
+    /// The future of [`serve`] and of [`Server::serve_connection`], with settings to give it first.
+    ///
+    /// ```no_run
+    /// use otus::{compat::hyper::serve, net::TcpListener, signal::SignalSet};
+    /// use std::time::Duration;
+    ///
+    /// async fn until_ctrl_c(listener: TcpListener, app: axum::Router) -> std::io::Result<()> {
+    ///     let ctrl_c = SignalSet::termination(&listener.handle())?.wait();
+    ///     let server = serve(listener, app).idle_timeout(Duration::from_secs(60));
+    ///     server.with_graceful_shutdown(ctrl_c).await
+    /// }
+    /// ```
+    #[must_use = "futures do nothing unless polled"]
+    pub struct Serve {
+        options: Options,
+        start: Option<Box<dyn FnOnce(Options) -> Running + Send>>,
+        running: Option<Running>,
+        // So that no setting can come after the first poll.
+        #[pin]
+        pinned: PhantomPinned,
+    }
+}
+
+struct Options {
+    server: Server,
+    idle_timeout: Option<Duration>,
+    signal: ShutdownSignal,
+}
+
+impl Serve {
+    fn new(server: Server, start: impl FnOnce(Options) -> Running + Send + 'static) -> Self {
+        let options = Options { server, idle_timeout: None, signal: ShutdownSignal::default() };
+        Self { options, start: Some(Box::new(start)), running: None, pinned: PhantomPinned }
+    }
+
+    /// Stops accepting when `signal` ends, whatever its output. Idle connections then close at
+    /// once and the others when their requests have been answered, and the result is `Ok`.
+    pub fn with_graceful_shutdown(mut self, signal: impl Future + Send + 'static) -> Self {
+        self.options.signal = ShutdownSignal::new(signal);
+        self
+    }
+
+    /// Closes a connection whose client has kept the server waiting for `timeout`, as described for
+    /// [`Server`]. By default there is no such limit.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.options.idle_timeout = Some(timeout);
+        self
+    }
+
+    /// Serves HTTPS, as [`Server::tls`] does.
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, config: &crate::tls::ServerConfig) -> Self {
+        self.options.server = self.options.server.tls(config);
+        self
+    }
+}
+
+impl Future for Serve {
+    type Output = io::Result<()>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let this = self.project();
+        if let Some(start) = this.start.take() {
+            let Options { server, idle_timeout, signal } = this.options;
+            let (server, signal) = (server.clone(), std::mem::take(signal));
+            *this.running = Some(start(Options { server, idle_timeout: *idle_timeout, signal }));
+        }
+        this.running.as_mut().expect("a server that has started is running").as_mut().poll(cx)
+    }
+}
+
+impl fmt::Debug for Serve {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let idle_timeout = self.options.idle_timeout;
+        f.debug_struct("Serve").field("idle_timeout", &idle_timeout).finish_non_exhaustive()
+    }
+}
