@@ -37,6 +37,8 @@
 //! |---|---|
 //! | `tls` | The module `tls`, on rustls |
 //! | `hyper` | `compat::hyper`: a server for any tower service, and a client |
+//! | `tokio` | `Builder::with_tokio`, with which jobs can use tokio's timers, sockets and `spawn` |
+//! | `axum`, `tonic` | `hyper`, and what those crates' own servers give a request; a tonic channel |
 //! | `tokio-io`, `futures-io` | Those crates' `AsyncRead` and `AsyncWrite`, on `compat::Compat` |
 //! | `stackful` | The module `stackful`: coroutines with stacks of their own |
 //! | `tracing` | A span for each handler and task |

@@ -11,6 +11,8 @@ use std::{iter, ptr};
 
 use super::primitives::thread_cell;
 use super::token::CancelToken;
+#[cfg(feature = "tokio-io")]
+use super::tokio_budget;
 
 /// Operations that one job may complete before it has to let others run.
 const SHARE: u16 = 128;
@@ -20,12 +22,24 @@ const REFUSALS: u16 = 256;
 #[derive(Clone, Copy)]
 struct Ambient {
     innermost: *const Scope<'static>,
-    /// `None` outside any job, where fairness is some other executor's business.
+    /// `None` outside any job, where fairness is some other executor's business. If that is tokio,
+    /// its budget stands in for the share.
     spent: Option<u16>,
     has_handler: bool,
+    budget: Budget,
 }
 
-const OUTSIDE: Ambient = Ambient { innermost: ptr::null(), spent: None, has_handler: false };
+/// Whether each job gets tokio's budget afresh, and if so, where this thread is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(feature = "tokio"), allow(dead_code))]
+enum Budget {
+    NotRenewed,
+    BetweenJobs,
+    InJob,
+}
+
+const OUTSIDE: Ambient =
+    Ambient { innermost: ptr::null(), spent: None, has_handler: false, budget: Budget::NotRenewed };
 
 thread_cell!(AMBIENT: Ambient = OUTSIDE);
 
@@ -76,13 +90,39 @@ fn replacing<R>(ambient: Ambient, body: impl FnOnce() -> R) -> R {
 /// Runs `body` as a job of its own: in no scope, and with a full share.
 #[inline]
 pub(crate) fn isolated<R>(body: impl FnOnce() -> R) -> R {
-    replacing(Ambient { spent: Some(0), ..OUTSIDE }, body)
+    #[cfg(feature = "tokio")]
+    let (budget, _renewal) = match get().budget {
+        Budget::NotRenewed => (Budget::NotRenewed, None),
+        outer => (Budget::InJob, Some(tokio_budget::Renewal::new(outer == Budget::InJob))),
+    };
+    #[cfg(not(feature = "tokio"))]
+    let budget = Budget::NotRenewed;
+    replacing(Ambient { spent: Some(0), budget, ..OUTSIDE }, body)
+}
+
+/// Runs `body`, which is a loop, so that each of its jobs starts with a full tokio budget.
+#[cfg(feature = "tokio")]
+pub(crate) fn with_tokio_budget<R>(body: impl FnOnce() -> R) -> R {
+    tokio_budget::suspended(|| {
+        tokio_budget::refill();
+        replacing(Ambient { budget: Budget::BetweenJobs, ..get() }, body)
+    })
+}
+
+/// Runs `body`, which is a loop, free of the budget of any tokio task that calls it.
+#[inline]
+pub(crate) fn without_tokio_budget<R>(body: impl FnOnce() -> R) -> R {
+    #[cfg(feature = "tokio-io")]
+    let body = || {
+        tokio_budget::suspended(|| replacing(Ambient { budget: Budget::NotRenewed, ..get() }, body))
+    };
+    body()
 }
 
 /// Runs `body`, which starts an operation on behalf of `submit`.
 #[inline]
 pub(crate) fn for_handler<R>(body: impl FnOnce() -> R) -> R {
-    replacing(Ambient { has_handler: true, ..OUTSIDE }, body)
+    replacing(Ambient { has_handler: true, budget: get().budget, ..OUTSIDE }, body)
 }
 
 /// Whether the operation being started is sure to be polled as soon as it is woken.
@@ -131,7 +171,13 @@ pub(crate) fn for_each_scope(mut visit: impl FnMut(Trigger<'_>)) {
 /// Whether the running job may complete another operation.
 #[inline]
 pub(crate) fn has_share() -> bool {
-    get().spent.is_none_or(|spent| spent < SHARE)
+    match get() {
+        Ambient { spent: Some(spent), .. } => spent < SHARE,
+        // `submit` must start its operation at once, or a later one could overtake it.
+        #[cfg(feature = "tokio-io")]
+        Ambient { has_handler: false, .. } => tokio_budget::has_share(REFUSALS),
+        _ => true,
+    }
 }
 
 /// Whether an operation that starts now need mind neither a scope nor its job's share.
@@ -144,6 +190,10 @@ pub(crate) fn is_unhindered() -> bool {
 #[inline]
 pub(crate) fn spend() {
     let ambient = get();
+    #[cfg(feature = "tokio-io")]
+    if ambient.spent.is_none() && !ambient.has_handler {
+        return tokio_budget::spend(SHARE + REFUSALS);
+    }
     let next = |spent| if spent + 1 == SHARE + REFUSALS { 0 } else { spent + 1 };
     set(Ambient { spent: ambient.spent.map(next), ..ambient });
 }

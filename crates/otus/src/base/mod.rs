@@ -10,4 +10,6 @@ pub(crate) mod prefetch;
 pub(crate) mod primitives;
 pub(crate) mod surplus;
 pub(crate) mod token;
+#[cfg(feature = "tokio-io")]
+mod tokio_budget;
 pub(crate) mod unwind;

@@ -27,6 +27,8 @@ pub struct Builder<C> {
     panic_hook: Option<Arc<dyn Fn(TaskError) + Send + Sync>>,
     job_timer: Option<JobTimer>,
     pub(super) threads: Threads,
+    #[cfg(feature = "tokio")]
+    pub(super) tokio: super::bridge::Choice,
     context: PhantomData<fn() -> C>,
 }
 
@@ -42,6 +44,8 @@ impl<C> Builder<C> {
             panic_hook: None,
             job_timer: None,
             threads: Threads::default(),
+            #[cfg(feature = "tokio")]
+            tokio: Default::default(),
             context: PhantomData,
         }
     }
@@ -57,6 +61,8 @@ impl<C> Builder<C> {
             busy_poll: self.busy_poll,
             manual_clock: self.manual_clock,
             panic_hook: self.panic_hook.clone(),
+            #[cfg(feature = "tokio")]
+            tokio: self.tokio.clone(),
             ..Builder::new()
         }
     }
@@ -141,7 +147,10 @@ impl<C> Builder<C> {
             busy_poll: self.busy_poll,
             panic_hook: self.panic_hook.map(|hook| Box::new(move |error| hook(error)) as PanicHook),
         };
-        Ok(Owner(Handle { core: Core::new(driver, settings)? }))
+        let owner = Owner(Handle { core: Core::new(driver, settings)? });
+        #[cfg(feature = "tokio")]
+        self.tokio.started()?.attach(&owner.0)?;
+        Ok(owner)
     }
 }
 

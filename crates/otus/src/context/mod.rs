@@ -1,11 +1,16 @@
 //! The contexts: who owns a loop, and how threads enter it.
 
+mod blocking;
+#[cfg(feature = "tokio")]
+mod bridge;
 mod builder;
 mod counters;
 mod crew;
+mod entry;
 mod local;
 mod owner;
 mod pool;
+mod run;
 mod services;
 mod set;
 mod shared;
@@ -15,6 +20,7 @@ pub use builder::Builder;
 pub use counters::{Counters, SlowHandler};
 pub use local::LocalContext;
 pub use pool::ThreadPool;
+pub use run::run;
 pub use services::Service;
 pub use set::ContextSet;
 pub use shared::IoContext;

@@ -1,21 +1,40 @@
 //! What both kinds of context share: the `run` family, and teardown.
 
+use std::io;
+
+use super::entry::Entry;
 use super::services::Registry;
 use crate::base::unwind::take_all;
 use crate::driver::Driver;
 use crate::executor::Handle;
+use crate::scheduler::Limits;
 
 /// Tears the context down when it is dropped.
 #[derive(Debug)]
 pub(super) struct Owner(pub(super) Handle);
 
+impl Owner {
+    pub(super) fn run(&self, limits: Limits) -> io::Result<usize> {
+        let entry = if limits.may_sleep { Entry::Run } else { Entry::Brief };
+        self.0.enter(entry, || self.0.core.run(limits))
+    }
+
+    pub(super) fn block_on<F: Future>(&self, future: F) -> io::Result<F::Output> {
+        self.0.enter(Entry::Run, || self.0.core.block_on(future))
+    }
+}
+
 impl Drop for Owner {
     fn drop(&mut self) {
         let core = &self.0.core;
         core.stop();
-        take_all([&|| Driver::shut_down(core), &|| {
-            Registry::of(&self.0).close(|| core.shut_down())
-        }]);
+        // An entry, since the destructors of tasks may use tokio, as those of connection pools do.
+        _ = self.0.enter(Entry::Brief, || {
+            take_all([&|| Driver::shut_down(core), &|| {
+                Registry::of(&self.0).close(|| core.shut_down())
+            }]);
+            Ok(())
+        });
     }
 }
 
@@ -32,34 +51,34 @@ macro_rules! run_family {
             /// # Panics
             /// A handler's panic unwinds out of this call. Nothing else is lost; call it again.
             pub fn run(&self) -> io::Result<usize> {
-                self.core.run(Limits::RUN)
+                self.owner.run(Limits::RUN)
             }
 
             /// Like [`run`](Self::run), but returns after one job.
             pub fn run_one(&self) -> io::Result<usize> {
-                self.core.run(Limits { jobs: 1, ..Limits::RUN })
+                self.owner.run(Limits { jobs: 1, ..Limits::RUN })
             }
 
             /// Like [`run`](Self::run), but starts no job after `duration`.
             pub fn run_for(&self, duration: Duration) -> io::Result<usize> {
-                self.core
+                self.owner
                     .run(Limits { deadline: Instant::now().checked_add(duration), ..Limits::RUN })
             }
 
             /// Like [`run`](Self::run), but starts no job after `deadline`.
             pub fn run_until(&self, deadline: Instant) -> io::Result<usize> {
-                self.core.run(Limits { deadline: Some(deadline), ..Limits::RUN })
+                self.owner.run(Limits { deadline: Some(deadline), ..Limits::RUN })
             }
 
             /// Like [`run`](Self::run), but returns instead of waiting: it runs what is ready,
             /// and what that makes ready.
             pub fn poll(&self) -> io::Result<usize> {
-                self.core.run(Limits::POLL)
+                self.owner.run(Limits::POLL)
             }
 
             /// Like [`poll`](Self::poll), but runs at most one job.
             pub fn poll_one(&self) -> io::Result<usize> {
-                self.core.run(Limits { jobs: 1, ..Limits::POLL })
+                self.owner.run(Limits { jobs: 1, ..Limits::POLL })
             }
 
             /// Runs jobs until `future` ends. The future may borrow, and need not be `Send`.
@@ -67,7 +86,7 @@ macro_rules! run_family {
             /// This does not stop the context, and restarts one that had run out of work. A call
             /// to [`stop`](crate::Handle::stop) stands, but does not end this call.
             pub fn block_on<F: Future>(&self, future: F) -> io::Result<F::Output> {
-                self.core.block_on(future)
+                self.owner.block_on(future)
             }
 
             /// Lets a stopped context run again.

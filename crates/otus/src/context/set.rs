@@ -103,7 +103,10 @@ impl Builder<ContextSet> {
     /// Starts the threads, each of which makes its context with these settings.
     pub fn build(self) -> io::Result<ContextSet> {
         let threads = self.threads.clone();
-        let settings = std::sync::Arc::new(self);
+        let settings = self;
+        #[cfg(feature = "tokio")]
+        let settings = settings.sharing_one_runtime()?;
+        let settings = std::sync::Arc::new(settings);
         let open = move || {
             let context = settings.cast::<LocalContext>().build()?;
             let handle = context.handle();

@@ -53,23 +53,18 @@ impl Handle {
         self.core.poller.features().into_iter()
     }
 
-    /// Blocks this thread until `future` ends. Meanwhile it serves the context's I/O and timers but
-    /// runs none of its jobs, so it turns any operation into a synchronous call, whether or not
-    /// anyone is running the context.
-    ///
-    /// Only its own thread can serve a [`LocalContext`](crate::LocalContext); from any other, this
-    /// waits for that thread to run it.
-    ///
-    /// ```
-    /// use otus::{IoContext, time};
-    /// use std::time::Duration;
-    ///
-    /// let ctx = IoContext::new()?;
-    /// ctx.wait_for(time::sleep(&ctx, Duration::from_millis(1)))??;
-    /// # std::io::Result::Ok(())
-    /// ```
-    pub fn wait_for<F: Future>(&self, future: F) -> io::Result<F::Output> {
-        self.core.wait_for(future)
+    /// Like [`call`](Executor::call), with `execute` to find the job a thread that is not one of
+    /// the context's.
+    #[cfg_attr(feature = "tracing", track_caller)]
+    pub(crate) fn call_elsewhere<R: Send + 'static>(
+        &self,
+        function: impl FnOnce() -> R + Send + 'static,
+        execute: impl Fn(Job) + Send + Sync + 'static,
+    ) -> Task<R> {
+        let future = trace::task("spawn_blocking", None, async { function() });
+        self.core.hold();
+        let home = Elsewhere { core: self.core.clone(), execute };
+        Task::new(task::spawn(home, future, Options::default()))
     }
 
     #[inline]
@@ -141,5 +136,28 @@ impl Home for OnContext {
 
     fn execute(&self, job: Job) {
         self.0.post(job);
+    }
+}
+
+/// The home of a task that is a context's work, but needs none of its threads.
+struct Elsewhere<F> {
+    core: Arc<Core>,
+    execute: F,
+}
+
+impl<F: Fn(Job) + Send + Sync + 'static> Home for Elsewhere<F> {
+    type Poller = Driver;
+    const IS_SCHEDULER: bool = false;
+
+    fn scheduler(&self) -> Option<&Arc<Core>> {
+        Some(&self.core)
+    }
+
+    fn execute(&self, job: Job) {
+        (self.execute)(job);
+    }
+
+    fn holds_this_thread(&self) -> bool {
+        false
     }
 }

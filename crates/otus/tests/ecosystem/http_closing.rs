@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use otus::compat::hyper::{Server, serve};
 use otus::net::{TcpListener, TcpStream};
 use otus::server::Acceptor;
-use otus::{Executor, Handle, sync, time};
+use otus::{Handle, sync, time};
 
 use crate::http_rig::*;
 use crate::support::*;

@@ -14,6 +14,12 @@ mod hosting;
 mod pools;
 mod services;
 mod signals;
+mod spawn_blocking;
 #[cfg(feature = "stackful")]
 mod stackful;
+mod starting;
 mod strands;
+#[cfg(feature = "tokio")]
+mod tokio_bridge;
+#[cfg(feature = "tokio")]
+mod tokio_nesting;

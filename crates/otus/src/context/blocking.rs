@@ -1,0 +1,150 @@
+//! Threads for the user's blocking functions, which come and go with the load.
+//!
+//! The driver has threads for its own blocking calls. Those run no user code, so that no function
+//! of the user's can hold up a look-up or a file.
+
+use std::collections::VecDeque;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{mem, thread};
+
+use super::Service;
+use super::crew::lock;
+use crate::base::job::Job;
+use crate::base::unwind::for_all;
+use crate::executor::{Handle, Task};
+
+const MOST_THREADS: usize = 512;
+const IDLE_TIME: Duration = Duration::from_secs(2);
+
+impl Handle {
+    /// Runs `function` on a thread where it may block, and gives its result or its panic in a
+    /// [`Task`]. It counts as the context's work, but needs nobody to run the context.
+    ///
+    /// A context starts such threads as they are needed, and each exits after two idle seconds.
+    /// With 512 at work, further functions wait in order. If the system will not start even one,
+    /// the function runs as an ordinary job.
+    ///
+    /// [`Task::cancel`] and the context's drop keep a waiting function from starting. One that has
+    /// started runs to its end, and the drop does not wait for it.
+    ///
+    /// ```
+    /// let ctx = otus::IoContext::new()?;
+    /// let folder = ctx.spawn_blocking(|| std::fs::canonicalize("."));
+    /// assert!(ctx.block_on(async { folder.await? })??.is_absolute());
+    /// # std::io::Result::Ok(())
+    /// ```
+    #[cfg_attr(feature = "tracing", track_caller)]
+    pub fn spawn_blocking<R: Send + 'static>(
+        &self,
+        function: impl FnOnce() -> R + Send + 'static,
+    ) -> Task<R> {
+        // There is none once the context is dropped, and dropping the job then cancels the task.
+        let create = |handle: &Handle| Ok(Pool { handle: handle.clone(), state: Mutex::default() });
+        let pool = self.service(create).ok();
+        self.call_elsewhere(function, move |job| {
+            if let Some(pool) = &pool {
+                pool.execute(job);
+            }
+        })
+    }
+}
+
+struct Pool {
+    handle: Handle,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Job>,
+    /// What each idle thread waits on. The latest is woken first, so that under a light load the
+    /// others reach their idle time.
+    idle: Vec<Arc<Condvar>>,
+    threads: usize,
+    is_closed: bool,
+}
+
+impl Pool {
+    fn execute(self: &Arc<Self>, job: Job) {
+        let mut state = lock(&self.state);
+        if state.is_closed {
+            return drop(state);
+        }
+        state.queue.push_back(job);
+        if let Some(thread) = state.idle.pop() {
+            drop(state);
+            thread.notify_one();
+        } else if state.threads < MOST_THREADS {
+            state.threads += 1;
+            drop(state);
+            self.start_thread();
+        }
+    }
+
+    fn start_thread(self: &Arc<Self>) {
+        let (pool, builder) = (self.clone(), thread::Builder::new().name("otus-worker".to_owned()));
+        if builder.spawn(move || pool.serve()).is_err() {
+            let mut state = lock(&self.state);
+            state.threads -= 1;
+            let stranded = (state.threads == 0).then(|| mem::take(&mut state.queue));
+            drop(state);
+            stranded.into_iter().flatten().for_each(|job| self.handle.core.post(job));
+        }
+    }
+
+    fn serve(&self) {
+        #[cfg(feature = "tokio")]
+        let runtime = self.handle.tokio_runtime();
+        #[cfg(feature = "tokio")]
+        let _current = runtime.as_ref().map(tokio::runtime::Handle::enter);
+        let wake = Arc::new(Condvar::new());
+        while let Some(job) = self.next_job(&wake) {
+            // The task catches the function's panic, but not that of a waker or of the panic hook.
+            _ = panic::catch_unwind(AssertUnwindSafe(|| job.run()));
+        }
+    }
+
+    /// With `None`, the thread is no longer counted.
+    fn next_job(&self, wake: &Arc<Condvar>) -> Option<Job> {
+        let mut state = lock(&self.state);
+        let mut may_wait = true;
+        loop {
+            if let Some(job) = state.queue.pop_front() {
+                return Some(job);
+            } else if state.is_closed || !may_wait {
+                state.threads -= 1;
+                state.queue.shrink_to_fit();
+                return None;
+            }
+            (state, may_wait) = wait_idle(state, wake);
+        }
+    }
+}
+
+/// Returns whether the thread was woken before its idle time had passed.
+fn wait_idle<'a>(
+    mut state: MutexGuard<'a, State>,
+    wake: &Arc<Condvar>,
+) -> (MutexGuard<'a, State>, bool) {
+    state.idle.push(wake.clone());
+    let is_listed = |state: &mut State| state.idle.iter().rev().any(|it| Arc::ptr_eq(it, wake));
+    let waited = wake.wait_timeout_while(state, IDLE_TIME, is_listed);
+    let (mut state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+    if wait.timed_out() {
+        state.idle.retain(|it| !Arc::ptr_eq(it, wake));
+    }
+    (state, !wait.timed_out())
+}
+
+impl Service for Pool {
+    fn shut_down(&self) {
+        let mut state = lock(&self.state);
+        state.is_closed = true;
+        state.idle.drain(..).for_each(|thread| thread.notify_one());
+        let unstarted = mem::take(&mut state.queue);
+        drop(state);
+        for_all(unstarted, drop);
+    }
+}

@@ -1,0 +1,218 @@
+//! A tokio runtime beside a context, so that the context's jobs can use tokio's crates.
+//!
+//! A thread makes that runtime its current one for as long as it is inside the context. The runtime
+//! is one of the context's services, so it is shut down after the context's tasks are dropped.
+
+use std::cell::Cell;
+use std::pin::pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock, mpsc};
+use std::task::{Context, Wake, Waker};
+use std::time::Duration;
+use std::{io, thread};
+
+use tokio::runtime::{self, RuntimeFlavor};
+
+use super::entry::Entry;
+use super::{Builder, Service};
+use crate::base::ambient;
+use crate::base::error::while_doing;
+use crate::executor::Handle;
+
+/// How long the drop of a context waits for what is still running on its runtime's threads.
+const SHUTDOWN_TIME: Duration = Duration::from_secs(1);
+
+impl<C> Builder<C> {
+    /// Starts a tokio runtime beside the context. On whichever thread a job runs, its code can then
+    /// use tokio's timers, sockets, files, processes, `spawn` and `spawn_blocking`. So can the
+    /// future of `block_on` or `wait_for`, and the function of [`Handle::spawn_blocking`].
+    ///
+    /// The runtime has a thread for each core. Those run what is given to `tokio::spawn`, and wait
+    /// for tokio's sockets and timers. Dropping the context shuts the runtime down, and waits up to
+    /// a second for its threads. The contexts of a [`ContextSet`](crate::ContextSet) share one.
+    ///
+    /// Each job gets tokio's budget, as a tokio task does, so tokio's futures give way in it. On
+    /// the thread that drives a current-thread runtime, `run` and `block_on` of such a context fail
+    /// with [`Deadlock`](io::ErrorKind::Deadlock).
+    ///
+    /// ```
+    /// use otus::{Executor, ThreadPool};
+    /// use std::time::Duration;
+    ///
+    /// let pool = ThreadPool::builder().with_tokio().build()?;
+    /// pool.spawn(async { tokio::time::sleep(Duration::from_millis(1)).await }).wait()??;
+    /// # std::io::Result::Ok(())
+    /// ```
+    pub fn with_tokio(mut self) -> Self {
+        self.tokio = Choice::Start;
+        self
+    }
+
+    /// Like [`with_tokio`](Self::with_tokio), with a runtime of your own, which the context does
+    /// not shut down. A current-thread runtime works only while a thread is in its `block_on`.
+    pub fn with_tokio_handle(mut self, handle: runtime::Handle) -> Self {
+        self.tokio = Choice::Use(Bridge { handle, _owned: None });
+        self
+    }
+
+    /// Starts the runtime now, so that every context that is made from these settings has it.
+    pub(super) fn sharing_one_runtime(mut self) -> io::Result<Self> {
+        self.tokio = self.tokio.started()?;
+        Ok(self)
+    }
+}
+
+/// What a builder was told about tokio.
+#[derive(Clone, Default)]
+pub(super) enum Choice {
+    #[default]
+    None,
+    Start,
+    Use(Bridge),
+}
+
+impl Choice {
+    /// Starts the runtime, if that is still to be done.
+    pub(super) fn started(self) -> io::Result<Self> {
+        let Self::Start = self else { return Ok(self) };
+        let runtime = start(&mut runtime::Builder::new_multi_thread())?;
+        let handle = runtime.handle().clone();
+        Ok(Self::Use(Bridge { handle, _owned: Some(Arc::new(Owned(Some(runtime)))) }))
+    }
+
+    pub(super) fn attach(self, context: &Handle) -> io::Result<()> {
+        let Self::Use(bridge) = self else { return Ok(()) };
+        context.add_service(bridge).map(drop)
+    }
+}
+
+fn start(builder: &mut runtime::Builder) -> io::Result<runtime::Runtime> {
+    let started = builder.thread_name("otus-tokio").enable_all().build();
+    started.map_err(|error| while_doing("starting a tokio runtime", error))
+}
+
+#[derive(Clone)]
+pub(super) struct Bridge {
+    handle: runtime::Handle,
+    _owned: Option<Arc<Owned>>,
+}
+
+impl Service for Bridge {}
+
+impl Handle {
+    /// The runtime that the builder gave the context.
+    pub(crate) fn tokio_runtime(&self) -> Option<runtime::Handle> {
+        self.bridge().map(|bridge| bridge.handle.clone())
+    }
+
+    fn bridge(&self) -> Option<Arc<Bridge>> {
+        let absent = |_: &_| Err(io::ErrorKind::NotFound.into());
+        self.has_service::<Bridge>().then(|| self.service(absent))?.ok()
+    }
+}
+
+/// A runtime that any thread may drop. tokio's own drop panics in a task.
+struct Owned(Option<runtime::Runtime>);
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        let Some(runtime) = self.0.take() else { return };
+        // This may be one of the threads that there would be a wait for.
+        if runtime::Handle::try_current().is_ok_and(|here| here.id() == runtime.handle().id()) {
+            return runtime.shutdown_background();
+        }
+        let (hand_over, handed) = mpsc::channel::<runtime::Runtime>();
+        let (running, finished) = mpsc::channel::<()>();
+        let shut_down = move || {
+            let _running = running;
+            handed.into_iter().for_each(|runtime| runtime.shutdown_timeout(SHUTDOWN_TIME));
+        };
+        _ = thread::Builder::new().name("otus-tokio".to_owned()).spawn(shut_down);
+        // It comes back if the thread could not be started.
+        hand_over.send(runtime).unwrap_or_else(|returned| returned.0.shutdown_background());
+        drop(hand_over);
+        _ = finished.recv_timeout(SHUTDOWN_TIME);
+    }
+}
+
+thread_local! {
+    /// Set inside an entry from the thread that drives a current-thread runtime, where the current
+    /// runtime may be another one.
+    static IS_SOLE_DRIVER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `body`, which enters the context of `handle`, so that tokio's futures work inside it.
+pub(super) fn enter(handle: &Handle, entry: Entry, body: &mut dyn FnMut()) -> io::Result<()> {
+    // If `body` drops the context, this shuts its runtime down once that is no longer current.
+    let bridge = handle.bridge();
+    let own = bridge.as_ref().map(|bridge| &bridge.handle);
+    let outer = match runtime::Handle::try_current() {
+        Ok(outer) => Some(outer),
+        Err(error) if own.is_some() && error.is_missing_context() => None,
+        // Nothing here uses tokio, or this thread is exiting and no longer can.
+        Err(_) => return Ok(ambient::without_tokio_budget(body)),
+    };
+    let mut with_budget = || {
+        let _current = own.map(runtime::Handle::enter);
+        ambient::with_tokio_budget(&mut *body);
+    };
+    let Some(outer) = outer.filter(|_| is_scheduler_thread()) else { return Ok(with_budget()) };
+    if outer.runtime_flavor() == RuntimeFlavor::MultiThread && !IS_SOLE_DRIVER.get() {
+        // The worker's tasks, and its share of the timers and sockets, move to another thread.
+        match entry {
+            Entry::Brief => with_budget(),
+            Entry::Wait | Entry::Run => tokio::task::block_in_place(with_budget),
+        }
+        return Ok(());
+    }
+
+    let _restore = RestoreSoleDriver(IS_SOLE_DRIVER.replace(true));
+    if entry == Entry::Brief {
+        return Ok(with_budget());
+    } else if entry == Entry::Run && own.is_some() {
+        let cause = "running this context would block the thread that drives a current-thread \
+                     tokio runtime; use a ThreadPool, another thread or a multi-thread runtime";
+        return Err(io::Error::new(io::ErrorKind::Deadlock, cause));
+    }
+    // The outer runtime stands still until this returns. So new timers and sockets go to another,
+    // and there is no budget, since the outer one would keep the wakes of those that give way.
+    let running = own.filter(|own| own.id() != outer.id());
+    let _current = running.map_or_else(|| spare_runtime(), Ok)?.enter();
+    ambient::without_tokio_budget(body);
+    Ok(())
+}
+
+struct RestoreSoleDriver(bool);
+
+impl Drop for RestoreSoleDriver {
+    fn drop(&mut self) {
+        IS_SOLE_DRIVER.set(self.0);
+    }
+}
+
+/// Whether this thread is running a tokio scheduler's tasks. There, and only there, `yield_now`
+/// leaves its wake to the scheduler.
+fn is_scheduler_thread() -> bool {
+    struct Flag(AtomicBool);
+    impl Wake for Flag {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Relaxed);
+        }
+    }
+
+    let was_woken = Arc::new(Flag(AtomicBool::new(false)));
+    let waker = Waker::from(was_woken.clone());
+    _ = pin!(tokio::task::yield_now()).poll(&mut Context::from_waker(&waker));
+    !was_woken.0.load(Relaxed)
+}
+
+/// It lasts as long as the process, since what is made on it may outlive any context.
+fn spare_runtime() -> io::Result<&'static runtime::Handle> {
+    static SPARE: OnceLock<runtime::Runtime> = OnceLock::new();
+    if SPARE.get().is_none() {
+        let started = start(runtime::Builder::new_multi_thread().worker_threads(1))?;
+        SPARE.set(started).unwrap_or_else(runtime::Runtime::shutdown_background);
+    }
+    Ok(SPARE.wait().handle())
+}

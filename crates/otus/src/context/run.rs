@@ -1,0 +1,46 @@
+//! A whole `main` in one call.
+
+use std::io;
+
+use super::{Builder, ThreadPool};
+use crate::executor::Handle;
+
+/// Runs `main` with a [`ThreadPool`] that has a thread for each core, and returns its result. If
+/// the pool fails, its error is converted into `main`'s. [`Builder::run`] takes other settings.
+///
+/// `main` itself runs on the calling thread, so it may borrow and need not be `Send`. When it ends
+/// the pool is dropped, and with it any tasks that are unfinished.
+///
+/// # Panics
+/// With the panic of `main`, or else of a handler once `main` has ended.
+///
+/// ```
+/// use otus::Executor;
+///
+/// fn main() -> std::io::Result<()> {
+///     otus::run(async |io| {
+///         let task = io.spawn(async { 6 * 7 });
+///         assert_eq!(task.await?, 42);
+///         Ok(())
+///     })
+/// }
+/// ```
+pub fn run<T, E: From<io::Error>>(main: impl AsyncFnOnce(Handle) -> Result<T, E>) -> Result<T, E> {
+    ThreadPool::builder().run(main)
+}
+
+impl Builder<ThreadPool> {
+    /// Like [`run`](crate::run), with these settings.
+    pub fn run<T, E: From<io::Error>>(
+        self,
+        main: impl AsyncFnOnce(Handle) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let pool = self.build()?;
+        // Called inside the context, since a closure may do work before it gives its future.
+        let outcome = pool.wait_for(async { main(pool.handle()).await });
+        pool.stop();
+        // The failure of a thread may be the cause of `main`'s, so it goes first.
+        pool.join()?;
+        outcome?
+    }
+}
