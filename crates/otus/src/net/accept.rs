@@ -9,6 +9,18 @@ use crate::driver::{Consumer, Inbox, Item, sys};
 /// The systems cut this down to their own limit.
 pub(super) const BACKLOG: u32 = 65_535;
 
+/// Starts to listen, with room for `backlog` connections if the system allows that many.
+pub(super) fn listen(socket: &Socket, backlog: u32) -> io::Result<()> {
+    /// Windows cuts a plain backlog down to this. It takes a longer one as a negative number, which
+    /// is what its `SOMAXCONN_HINT` makes.
+    const LONGEST_PLAIN: u32 = 200;
+    socket.listen(if cfg!(windows) && backlog > LONGEST_PLAIN {
+        -(backlog.min(BACKLOG) as i32)
+    } else {
+        backlog.try_into().unwrap_or(i32::MAX)
+    })
+}
+
 pub(super) struct TakeConnection;
 
 impl Consumer for TakeConnection {

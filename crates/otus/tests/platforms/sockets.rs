@@ -164,3 +164,18 @@ fn the_options_of_a_dual_stack_socket_hold_for_its_ipv4_peers() {
         assert_eq!((tcp.ttl_v4().unwrap(), tcp.unicast_hops_v6().unwrap()), (7, 7));
     });
 }
+
+/// Apple's systems and FreeBSD allow only 128 unless they are tuned.
+#[cfg(any(target_os = "linux", windows))]
+#[test]
+fn a_listener_holds_more_connections_than_the_200_that_windows_gives_unasked() {
+    on_every_context(|ctx| {
+        let listener = TcpListener::bind(&ctx, loopback()).unwrap();
+        let address = listener.local_addr().unwrap();
+        // A connection keeps its place in the backlog after its client has closed it.
+        for _ in 0..300 {
+            std::net::TcpStream::connect_timeout(&address, PATIENCE / 2).unwrap();
+        }
+        assert!(ctx.block_on(listener.accept()).is_ok());
+    });
+}

@@ -12,7 +12,7 @@ use crate::base::named::operation;
 use crate::driver::{Core, Kind, Object, Read, Release, sys};
 use crate::executor::Handle;
 use crate::io::stream::object_methods;
-use crate::net::accept::{BACKLOG, TakeConnection, into_std};
+use crate::net::accept::{BACKLOG, TakeConnection, into_std, listen};
 use crate::net::options::{inet, tcp_options};
 
 /// A socket that accepts TCP connections. They inherit its options, except on some systems
@@ -34,7 +34,7 @@ impl TcpListener {
     }
 
     pub(super) fn listen(handle: &Handle, socket: Socket, backlog: u32) -> io::Result<Self> {
-        socket.listen(backlog.try_into().unwrap_or(i32::MAX))?;
+        listen(&socket, backlog)?;
         Self::new(handle, socket)
     }
 
