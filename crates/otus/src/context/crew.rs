@@ -3,12 +3,12 @@
 //! Each thread owns its context, or a share of it, until it has left the loop. So a crew may be
 //! dropped from one of its own handlers: the context then goes with its last thread.
 
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{self, JoinHandle, ThreadId};
 use std::{io, mem};
 
 use crate::base::error::while_doing;
+use crate::base::unwind::{Panic, catch};
 use crate::executor::{Executor, Handle, WorkGuard};
 
 /// The settings of the threads.
@@ -144,10 +144,11 @@ impl Crew {
         lock(&self.guards).clear();
         // Held throughout, so that a second caller waits too.
         let mut threads = lock(&self.threads);
-        let endings: Vec<_> = threads.drain(..).map(JoinHandle::join).collect();
+        let endings: Vec<_> =
+            threads.drain(..).map(|thread| thread.join().map_err(Panic::from)).collect();
         drop(threads);
-        let endings: thread::Result<Vec<_>> = endings.into_iter().collect();
-        endings.unwrap_or_else(|payload| panic::resume_unwind(payload)).into_iter().collect()
+        let endings: Result<Vec<_>, Panic> = endings.into_iter().collect();
+        endings.unwrap_or_else(|panic| panic.resume()).into_iter().collect()
     }
 }
 
@@ -155,9 +156,9 @@ impl Crew {
 fn serve(run: impl Fn() -> io::Result<usize>) -> io::Result<()> {
     let mut first_panic = None;
     loop {
-        match (panic::catch_unwind(AssertUnwindSafe(&run)), first_panic.take()) {
-            (Err(payload), earlier) => first_panic = earlier.or(Some(payload)),
-            (Ok(_), Some(payload)) => panic::resume_unwind(payload),
+        match (catch(&run), first_panic.take()) {
+            (Err(panic), earlier) => first_panic = earlier.or(Some(panic)),
+            (Ok(_), Some(panic)) => panic.resume(),
             (Ok(result), None) => return result.map(drop),
         }
     }
@@ -173,7 +174,9 @@ impl Drop for Crew {
         _ = lock(&self.departures).recv();
         // On Windows no thread can exit while this one is in a thread-local's destructor.
         if !cfg!(windows) {
-            mem::take(&mut *lock(&self.threads)).into_iter().for_each(|thread| _ = thread.join());
+            mem::take(&mut *lock(&self.threads))
+                .into_iter()
+                .for_each(|thread| _ = thread.join().map_err(Panic::from));
         }
     }
 }

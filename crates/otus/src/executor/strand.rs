@@ -5,7 +5,6 @@
 //! ownership, whatever the executor does. Jobs posted meanwhile gather in the waiting queue.
 
 use std::collections::VecDeque;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::{fmt, mem, ptr, thread};
 
@@ -13,6 +12,7 @@ use super::presence::{self, Mark};
 use super::{AnyExecutor, Executor, WorkGuard, trace};
 use crate::base::job::Job;
 use crate::base::primitives::Lock;
+use crate::base::unwind::{Panic, catch};
 use crate::driver::Core;
 
 /// Jobs run before the executor's other work gets a chance.
@@ -178,7 +178,7 @@ impl Turn {
             }
             limit = BATCH;
         }
-        outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
+        outcome.unwrap_or_else(|panic| panic.resume());
     }
 
     fn run_batch(&mut self, limit: usize) {
@@ -214,8 +214,8 @@ impl Turn {
 
 /// Holds a panic back until the turn has been passed on.
 #[inline]
-fn attempt(mark: Mark, body: impl FnOnce()) -> thread::Result<()> {
-    panic::catch_unwind(AssertUnwindSafe(|| presence::marked(mark, body)))
+fn attempt(mark: Mark, body: impl FnOnce()) -> Result<(), Panic> {
+    catch(|| presence::marked(mark, body))
 }
 
 impl Drop for Turn {
@@ -226,10 +226,10 @@ impl Drop for Turn {
         while let Some(job) = self.next_job() {
             outcome = outcome.and(attempt(Mark::Unbroken, || drop(job)));
         }
-        if let Err(payload) = outcome
+        if let Err(panic) = outcome
             && !thread::panicking()
         {
-            panic::resume_unwind(payload);
+            panic.resume();
         }
     }
 }

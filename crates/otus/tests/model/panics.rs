@@ -196,3 +196,30 @@ fn a_tasks_panic_stays_in_the_task_although_its_payload_panics_as_it_is_dropped(
         assert!(ctx.block_on(twice).unwrap_err().is_panic());
     });
 }
+
+#[test]
+fn a_strand_drops_all_its_jobs_although_payloads_panic_as_they_are_dropped() {
+    on_every_context(|ctx| {
+        let (strand, dropped) = (otus::Strand::new(ctx.handle()), Counter::default());
+        for _ in 0..4 {
+            let held = (dropped.on_drop(), ThrowsPayloadOnDrop);
+            strand.post(move || drop(held));
+        }
+        assert_throws_payload(|| drop(ctx));
+        assert_eq!(dropped.get(), 4);
+    });
+}
+
+#[test]
+fn a_pools_thread_goes_on_although_payloads_panic_as_they_are_dropped() {
+    on_every_backend(|backend| {
+        let pool = otus::ThreadPool::builder().backend(backend).threads(1).build().unwrap();
+        let (handle, dropped) = (pool.handle(), Counter::default());
+        for _ in 0..4 {
+            let held = (dropped.on_drop(), ThrowsPayloadOnDrop);
+            handle.post(move || drop(held));
+        }
+        assert_throws_payload(|| pool.join());
+        assert_eq!(dropped.get(), 4);
+    });
+}

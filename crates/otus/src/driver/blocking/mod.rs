@@ -9,16 +9,16 @@
 mod tests;
 mod threads;
 
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
-use std::{io, mem, thread};
+use std::{io, mem};
 
 use super::{Alarm, Core, Watch};
 use crate::base::ambient;
 use crate::base::error::Abort;
 use crate::base::lock::Lock;
+use crate::base::unwind::{Panic, catch};
 use crate::scheduler::NEVER;
 use threads::{Run, Threads};
 
@@ -70,7 +70,7 @@ struct State<T> {
 enum Stage<T> {
     Waiting(Body<T>),
     Running,
-    Done(thread::Result<T>),
+    Done(Result<T, Panic>),
     Over,
 }
 
@@ -154,7 +154,7 @@ impl<T: Send + 'static> Call<T> {
         self.leave();
         ambient::spend();
         Some(match (stage, trouble, self.abandon) {
-            (Stage::Done(result), ..) => result.unwrap_or_else(|cause| panic::resume_unwind(cause)),
+            (Stage::Done(result), ..) => result.unwrap_or_else(|panic| panic.resume()),
             (Stage::Waiting(body), Some(error), _) => body(Err(error)),
             (Stage::Running, Some(error), Some(abandon)) => abandon(error),
             _ => panic!("an operation was polled after it completed"),
@@ -205,7 +205,7 @@ impl<T: Send + 'static> Run for Shared<T> {
             withdrawn => return state.stage = withdrawn,
         };
         drop(state);
-        let result = panic::catch_unwind(AssertUnwindSafe(|| body(Ok(()))));
+        let result = catch(|| body(Ok(())));
 
         let mut state = self.0.lock();
         state.stage = Stage::Done(result);

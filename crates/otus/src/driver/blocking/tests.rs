@@ -1,4 +1,5 @@
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
 use std::thread::ThreadId;
 use std::time::Instant;
 

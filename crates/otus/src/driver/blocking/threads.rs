@@ -2,10 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, mem, process, thread};
+
+use crate::base::unwind::catch;
 
 pub(super) trait Run: Send + Sync {
     fn run(self: Arc<Self>);
@@ -79,7 +80,7 @@ impl Threads {
             state.busy += 1;
             drop(state);
             // A call that outlasts its context makes its own wake, and a waker may panic.
-            _ = panic::catch_unwind(AssertUnwindSafe(|| call.run()));
+            _ = catch(|| call.run());
             state = self.lock();
             state.busy -= 1;
         }
