@@ -172,17 +172,14 @@ impl Reader {
     async fn hand_back(self) -> bool {
         // This gives the back end the chance to learn of the end first.
         time::sleep(&self.handle, 3 * MS).await.unwrap();
-        match any!(self.stream, it => it.into_std().await.map(|(_, read_ahead)| read_ahead)) {
-            Ok(read_ahead) => {
-                self.recorder.read(self.script.transport, &read_ahead);
-                true
-            }
-            Err(error) => {
-                self.recorder.update(|progress| progress.transcript.hand_back_failed = true);
-                self.recorder.end(Err(error.kind()));
-                false
-            }
+        let result = any!(self.stream, it => it.into_std().await.map(|(_, read_ahead)| read_ahead))
+            .map(|read_ahead| self.recorder.read(self.script.transport, &read_ahead))
+            .map_err(|error| error.kind());
+        self.recorder.update(|progress| progress.transcript.hand_back = Some(result));
+        if result.is_err() {
+            self.recorder.end(result);
         }
+        result.is_ok()
     }
 }
 
@@ -204,7 +201,11 @@ fn outcome(result: BufResult<usize, Vec<u8>>, least: usize) -> Outcome {
 }
 
 async fn write(stream: Stream, script: Arc<Script>, cue: Receiver<()>, recorder: Arc<Recorder>) {
-    _ = cue.recv().await;
+    // `std` reads on only after both futures have ended, and the peer may wait for those reads
+    // before it gives the cue.
+    if script.hands_back_at.is_none() {
+        _ = cue.recv().await;
+    }
     let writes = async {
         for len in script.writes.lengths() {
             stream.write_all(content(len)).await?;

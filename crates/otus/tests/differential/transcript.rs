@@ -21,8 +21,8 @@ pub(crate) struct Transcript {
     pub(crate) delivered: Vec<u8>,
     /// The error itself depends on whether a read or a write was told first.
     pub(crate) write_failed: bool,
-    /// `into_std` reported the stream's failure, and so could not return what it had read ahead.
-    pub(crate) hand_back_failed: bool,
+    /// The result of `into_std`, if it was called.
+    pub(crate) hand_back: Option<Ending>,
 }
 
 impl Transcript {
@@ -37,10 +37,17 @@ impl Transcript {
     }
 
     pub(crate) fn agrees_with(&self, reference: &Self) -> bool {
-        if self.hand_back_failed {
-            reference.bytes.starts_with(&self.bytes) && self.ends[0].1 == reference.ends[0].1
-        } else {
-            self == reference
+        let Some(hand_back) = self.hand_back else { return self == reference };
+        let (got, expected) = (self.ends[0].1, reference.ends[0].1);
+        match hand_back {
+            // It has no way to return both an error and the bytes that were read ahead.
+            Err(_) => reference.bytes.starts_with(&self.bytes) && got == expected,
+            // An error that the system has reported cannot be put back into the socket, so Otus
+            // disconnects it, and the reads fail for that reason.
+            Ok(()) => {
+                let stands_in = expected.is_err() && got == Err(ErrorKind::NotConnected);
+                self.bytes == reference.bytes && (got == expected || stands_in)
+            }
         }
     }
 }
