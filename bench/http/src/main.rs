@@ -20,16 +20,18 @@ type Stop = oneshot::Receiver<()>;
 type Run = fn(net::TcpListener, Stop) -> io::Result<()>;
 
 /// Each server, and the row that it is compared with.
-const SERVERS: [(&str, Run, usize); 5] = [
+const SERVERS: [(&str, Run, usize); 7] = [
     ("tokio, 1 thread", |on, stop| on_tokio(&mut Builder::new_current_thread(), on, stop), 0),
     ("otus LocalContext", on_local, 0),
-    ("otus IoContext, 1 thread", on_shared, 0),
+    ("otus IoContext, 1 thread", |on, stop| on_shared(IoContext::new()?, on, stop), 0),
+    ("  with_tokio", |on, stop| on_shared(IoContext::builder().with_tokio().build()?, on, stop), 0),
     (
         "tokio, 2 threads",
         |on, stop| on_tokio(Builder::new_multi_thread().worker_threads(2), on, stop),
-        3,
+        4,
     ),
-    ("otus ThreadPool, 2 threads", on_pool, 3),
+    ("otus ThreadPool, 2 threads", |on, stop| on_pool(ThreadPool::builder(), on, stop), 4),
+    ("  with_tokio", |on, stop| on_pool(ThreadPool::builder().with_tokio(), on, stop), 4),
 ];
 
 fn app() -> Router {
@@ -58,14 +60,17 @@ fn on_local(listener: net::TcpListener, stop: Stop) -> io::Result<()> {
     ctx.block_on(stop)?.map_err(io::Error::other)
 }
 
-fn on_shared(listener: net::TcpListener, stop: Stop) -> io::Result<()> {
-    let ctx = IoContext::new()?;
+fn on_shared(ctx: IoContext, listener: net::TcpListener, stop: Stop) -> io::Result<()> {
     start(&ctx, listener)?;
     ctx.block_on(stop)?.map_err(io::Error::other)
 }
 
-fn on_pool(listener: net::TcpListener, stop: Stop) -> io::Result<()> {
-    let pool = ThreadPool::new(2)?;
+fn on_pool(
+    builder: otus::Builder<ThreadPool>,
+    listener: net::TcpListener,
+    stop: Stop,
+) -> io::Result<()> {
+    let pool = builder.threads(2).build()?;
     start(&pool, listener)?;
     let stopped = stop.blocking_recv();
     pool.stop();

@@ -48,6 +48,9 @@ mod stream;
 
 mod handshake;
 
+#[cfg(feature = "tonic")]
+mod lend;
+
 pub use config::{ClientBuilder, ClientConfig, ServerBuilder, ServerConfig};
 pub use handshake::Handshake;
 pub use pem::{Identity, Roots};

@@ -23,7 +23,7 @@ use crate::tls::{ClientConfig, TlsStream};
 /// A cancel or a drop abandons an attempt.
 #[derive(Clone, Debug)]
 pub struct Connector {
-    handle: Handle,
+    pub(super) handle: Handle,
     connect_timeout: Duration,
     #[cfg(feature = "tls")]
     handshake_timeout: Duration,

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
-use std::{io, iter, mem};
+use std::{io, mem};
 
 use hyper::service::service_fn;
 use hyper_util::server::conn::auto::Builder;
@@ -15,7 +15,7 @@ use super::exchange::Exchanges;
 use super::framing::Framing;
 use super::observed::Observed;
 use super::progress::Progress;
-use super::service::AnyError;
+use super::service::as_io_error;
 use super::{HttpService, Peer, Runtime};
 use crate::compat::Compat;
 use crate::executor::Handle;
@@ -211,15 +211,4 @@ async fn yield_now() {
 /// of its request would then see a broken pipe instead of the answer.
 async fn discard_input(stream: &impl Stream) {
     while let Ok(Some(_)) = stream.recv().cancel_after(LINGER_PAUSE).await {}
-}
-
-fn as_io_error(error: AnyError) -> io::Error {
-    let timed_out = error.downcast_ref().is_some_and(hyper::Error::is_timeout);
-    let mut causes =
-        iter::successors(Some(&*error as &dyn std::error::Error), |error| error.source());
-    let kind = causes.find_map(|cause| cause.downcast_ref().map(io::Error::kind));
-    io::Error::new(
-        kind.or(timed_out.then_some(io::ErrorKind::TimedOut)).unwrap_or(io::ErrorKind::Other),
-        error,
-    )
 }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use hyper::header::HeaderValue;
 use hyper::{Request, Response};
-use tonic::transport::server::TcpConnectInfo;
 use tonic::{Status, TimeoutExpired};
 
 use super::Peer;
@@ -20,8 +19,7 @@ pub(super) struct Call {
 impl Call {
     /// Gives `request` the extensions that `tonic::Request` reads.
     pub(super) fn begin<B>(handle: &Handle, peer: &Peer, request: &mut Request<B>) -> Self {
-        let (local_addr, remote_addr) = (peer.local_addr(), peer.remote_addr());
-        request.extensions_mut().insert(TcpConnectInfo { local_addr, remote_addr });
+        peer.add_to_call(request.extensions_mut());
         let timeout = request.headers().get("grpc-timeout").and_then(parse_timeout);
         Self { timeout: timeout.map(|timeout| (handle.clone(), timeout)) }
     }

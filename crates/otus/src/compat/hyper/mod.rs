@@ -13,8 +13,8 @@
 //! ```
 //!
 //! Each request has its client's [`Peer`] among its extensions. With the feature `axum` it also has
-//! `ConnectInfo<SocketAddr>`. With the feature `tonic`, a gRPC call has its `remote_addr` and is
-//! held to its `grpc-timeout`, as under tonic's own server.
+//! `ConnectInfo<SocketAddr>`. With the feature `tonic`, a gRPC call has its `remote_addr` and
+//! `peer_certs`, and is held to its `grpc-timeout`, as under tonic's own server.
 //!
 //! To use hyper's own builders, give them a [`Runtime`] and a [`Compat`](super::Compat).
 
@@ -25,6 +25,12 @@ mod transport;
 mod client;
 
 mod service;
+
+#[cfg(feature = "tonic")]
+mod channel;
+
+#[cfg(all(feature = "tonic", feature = "tls"))]
+mod grpc_tls;
 
 mod peer;
 

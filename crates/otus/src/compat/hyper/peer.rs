@@ -5,6 +5,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use hyper::http::Extensions;
+#[cfg(feature = "tonic")]
+use tonic::transport::server::TcpConnectInfo;
 
 #[cfg(feature = "tls")]
 use crate::io::Stream;
@@ -37,6 +39,8 @@ struct Facts {
     certificates: Vec<Vec<u8>>,
     server_name: Option<String>,
     alpn_protocol: Option<Vec<u8>>,
+    #[cfg(all(feature = "tonic", feature = "tls"))]
+    tonic_tls: Option<super::grpc_tls::TlsInfo>,
 }
 
 impl Peer {
@@ -52,6 +56,8 @@ impl Peer {
 
     /// The client's certificates in DER form, its own first. There are none unless the server's
     /// TLS configuration asks for them.
+    ///
+    /// Only the first is verified. The client may append any others, so they prove nothing.
     pub fn certificates(&self) -> &[Vec<u8>] {
         &self.0.certificates
     }
@@ -100,6 +106,10 @@ impl Peer {
         facts.certificates = stream.peer_certificates();
         facts.server_name = stream.server_name();
         facts.alpn_protocol = stream.alpn_protocol();
+        #[cfg(feature = "tonic")]
+        if !facts.certificates.is_empty() {
+            facts.tonic_tls = super::grpc_tls::tls_info(stream, facts.tonic_tcp());
+        }
         self
     }
 
@@ -109,5 +119,22 @@ impl Peer {
         if let Some(address) = self.remote_addr() {
             extensions.insert(axum::extract::ConnectInfo(address));
         }
+    }
+
+    /// Adds what `tonic::Request` reads.
+    #[cfg(feature = "tonic")]
+    pub(super) fn add_to_call(&self, extensions: &mut Extensions) {
+        extensions.insert(self.0.tonic_tcp());
+        #[cfg(feature = "tls")]
+        if let Some(info) = &self.0.tonic_tls {
+            extensions.insert(info.clone());
+        }
+    }
+}
+
+#[cfg(feature = "tonic")]
+impl Facts {
+    fn tonic_tcp(&self) -> TcpConnectInfo {
+        TcpConnectInfo { local_addr: self.local_addr, remote_addr: self.remote_addr }
     }
 }

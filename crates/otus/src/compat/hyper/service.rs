@@ -2,12 +2,24 @@
 
 use std::error::Error;
 use std::future::poll_fn;
+use std::{io, iter};
 
 use hyper::body::{Body, Incoming};
 use hyper::{Request, Response};
 use tower_service::Service;
 
 pub(super) type AnyError = Box<dyn Error + Send + Sync>;
+
+/// Keeps the kind of the I/O error or the timeout that is behind `error`.
+pub(super) fn as_io_error(error: AnyError) -> io::Error {
+    let timed_out = error.downcast_ref().is_some_and(hyper::Error::is_timeout);
+    let mut causes = iter::successors(Some(&*error as &dyn Error), |&error| error.source());
+    let kind = causes.find_map(|cause| cause.downcast_ref().map(io::Error::kind));
+    io::Error::new(
+        kind.or(timed_out.then_some(io::ErrorKind::TimedOut)).unwrap_or(io::ErrorKind::Other),
+        error,
+    )
+}
 
 /// Any tower service from a `Request<Incoming>` to a `Response` that is `Clone + Send`, as its
 /// future and body are `Send`. An axum `Router` is one. This trait is sealed.
