@@ -13,6 +13,14 @@ use crate::scheduler::Count;
 pub struct Counters {
     /// Jobs run so far. A batch of a strand's jobs counts as one.
     pub jobs: u64,
+    /// Jobs that are ready now, and waiting for a thread. A strand's jobs count as one.
+    pub queued_jobs: u64,
+    /// Tasks that have been spawned and have not finished, blocking functions included.
+    pub live_tasks: u64,
+    /// The real time so far that threads have been at work inside the context, summed over them.
+    /// A thread is at work from its first job until it next sleeps or leaves, so a job that is
+    /// still running counts, and so does [`busy_poll`](crate::Builder::busy_poll).
+    pub busy_time: Duration,
     /// Operations and timers that are waiting now.
     pub operations_in_flight: u64,
     /// Requests on sockets, pipes and devices handed so far to the system, to be completed later.
@@ -42,8 +50,13 @@ impl Handle {
     pub fn counters(&self) -> Counters {
         let core = &self.core;
         let finished = core.total(Count::WaitsFinished);
+        let (jobs, finished_tasks) = (core.total(Count::Jobs), core.total(Count::TasksFinished));
+        let dequeued = jobs + core.total(Count::JobsDropped);
         Counters {
-            jobs: core.total(Count::Jobs),
+            jobs,
+            queued_jobs: core.total(Count::JobsQueued).saturating_sub(dequeued),
+            live_tasks: core.total(Count::TasksStarted).saturating_sub(finished_tasks),
+            busy_time: core.busy_time(),
             operations_in_flight: core.total(Count::WaitsStarted).saturating_sub(finished),
             submissions: core.total(Count::Submissions),
             system_calls: Driver::system_calls(core),

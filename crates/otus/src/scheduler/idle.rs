@@ -13,7 +13,7 @@ use std::{io, mem};
 use super::lane::Lane;
 use super::runner::Runner;
 use super::sharing::PATROL_PERIOD;
-use super::{NEVER, Poller, Scheduler};
+use super::{Count, NEVER, Poller, Scheduler};
 use crate::base::job::Job;
 use crate::base::primitives::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -138,6 +138,8 @@ impl<P: Poller> Scheduler<P> {
                 return None;
             }
             self.work.fetch_add(1, Relaxed);
+            // The lock makes this the only writer of that count.
+            self.tally.add_alone(Count::JobsQueued, 1);
             idle.injected.push_back(job);
             self.has_injected.store(true, Release);
             idle.take(|sleeper| sleeper.takes_jobs)
@@ -147,7 +149,9 @@ impl<P: Poller> Scheduler<P> {
     pub(super) fn take_injected(&self, close: bool) -> VecDeque<Job> {
         let mut idle = self.idle.lock();
         idle.closed |= close;
-        mem::take(idle.merge_jobs())
+        let jobs = mem::take(idle.merge_jobs());
+        self.tally.add(Count::JobsDropped, jobs.len());
+        jobs
     }
 
     /// The real time at which the next timer or trim is due.
@@ -260,6 +264,7 @@ impl<P: Poller> Runner<'_, P> {
     }
 
     fn announce_busy(&self) {
+        self.lane.busy_time.start(&self.scheduler.clock);
         self.scheduler.rouse(|idle| {
             idle.busy += 1;
             idle.recently_busy = true;
@@ -269,6 +274,7 @@ impl<P: Poller> Runner<'_, P> {
 
     pub(super) fn release_lane(&self) {
         let scheduler = self.scheduler;
+        self.lane.busy_time.stop(&scheduler.clock);
         if self.lane.index > 0 {
             self.lane.was_used.store(true, Relaxed);
             scheduler.trims.surplus.note();
@@ -294,6 +300,7 @@ impl<P: Poller> Runner<'_, P> {
     pub(super) fn sleep(&self, deadline: u64, is_over: impl Fn() -> bool) -> io::Result<()> {
         let (scheduler, lane) = (self.scheduler, self.lane);
         let Some((sleeper, watches)) = self.lie_down(deadline, is_over) else { return Ok(()) };
+        lane.busy_time.stop(&scheduler.clock);
         let timeout = (sleeper.until != NEVER).then(|| {
             Duration::from_nanos(sleeper.until.saturating_sub(scheduler.clock.real_now()))
         });

@@ -10,7 +10,7 @@ use std::{iter, sync};
 
 use super::Poller;
 use super::bell::{Bell, Parker};
-use super::tally::Tally;
+use super::tally::{BusyTime, Tally};
 use crate::base::job::Job;
 use crate::base::lock;
 use crate::base::primitives::Lock;
@@ -27,6 +27,7 @@ pub(super) struct Lane<P: Poller> {
     pub(super) bell: Bell,
     pub(super) parker: Parker,
     pub(super) tally: Tally,
+    pub(super) busy_time: BusyTime,
     /// Changes only under the scheduler's `idle` lock.
     pub(super) claimed: AtomicBool,
     /// A runner has left it since the last trim.
@@ -48,6 +49,7 @@ impl<P: Poller> Lane<P> {
             bell: Bell::new(),
             parker: Parker::default(),
             tally: Tally::default(),
+            busy_time: BusyTime::default(),
             claimed: AtomicBool::new(false),
             was_used: false.into(),
             jobs: Lock::new(VecDeque::new()),

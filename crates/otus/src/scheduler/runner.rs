@@ -89,6 +89,7 @@ impl<'a, P: Poller> Runner<'a, P> {
     #[inline(always)]
     pub(super) fn push(&self, job: Job) {
         self.work_started();
+        self.lane.tally.add_alone(Count::JobsQueued, 1);
         match &self.private {
             Some(jobs) => jobs.borrow_mut().push_back(job),
             None => self.lane.with_jobs(|jobs| jobs.push_back(job)),

@@ -3,12 +3,17 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use super::{Poller, Scheduler};
+use super::{Clock, Poller, Scheduler};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Count {
     Jobs,
+    JobsQueued,
+    JobsDropped,
+    TasksStarted,
+    TasksFinished,
     WaitsStarted,
     WaitsFinished,
     Submissions,
@@ -32,7 +37,35 @@ impl Tally {
     }
 }
 
+/// How long a lane's runners have been busy, in one word, so that any thread can read it whole.
+///
+/// The lowest bit is set while the runner is busy. The rest is the nanoseconds so far, less the
+/// time at which the present stretch began if there is one.
+#[derive(Default)]
+pub(super) struct BusyTime(AtomicU64);
+
+impl BusyTime {
+    pub(super) fn start(&self, clock: &Clock) {
+        self.0.store(self.0.load(Relaxed).wrapping_sub(clock.real_now() << 1) | 1, Relaxed);
+    }
+
+    /// Does nothing unless it was started.
+    pub(super) fn stop(&self, clock: &Clock) {
+        self.0.store(self.nanos(clock) << 1, Relaxed);
+    }
+
+    fn nanos(&self, clock: &Clock) -> u64 {
+        let word = self.0.load(Relaxed);
+        let now = if word & 1 == 1 { clock.real_now() } else { 0 };
+        word.wrapping_add(now << 1) >> 1
+    }
+}
+
 impl<P: Poller> Scheduler<P> {
+    pub(crate) fn busy_time(&self) -> Duration {
+        self.lanes.all().map(|lane| Duration::from_nanos(lane.busy_time.nanos(&self.clock))).sum()
+    }
+
     #[inline]
     pub(crate) fn count(&self, count: Count) {
         self.with_runner(|runner| match runner {

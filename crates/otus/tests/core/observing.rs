@@ -32,6 +32,51 @@ fn counters_follow_jobs_operations_and_the_pool() {
 }
 
 #[test]
+fn counters_follow_live_tasks_and_queued_jobs() {
+    on_every_context(|ctx| {
+        let handle = ctx.handle();
+        let gauges = move || (handle.counters().live_tasks, handle.counters().queued_jobs);
+        let waiting = [(); 3].map(|()| ctx.spawn(std::future::pending::<()>()));
+        ctx.post(|| {});
+        assert_eq!(gauges(), (3, 4));
+        ctx.block_on(async {
+            ctx.call(|| {}).await.unwrap();
+            assert_eq!(gauges(), (3, 0));
+            waiting[0].cancel();
+            assert_eq!(thread::scope(|threads| threads.spawn(&gauges).join()).unwrap(), (3, 1));
+            ctx.call(|| {}).await.unwrap();
+            assert_eq!(gauges(), (2, 0));
+        });
+        ctx.post(|| {});
+        drop(ctx);
+        assert_eq!(gauges(), (0, 0));
+    });
+}
+
+#[test]
+fn busy_time_counts_a_job_while_it_runs_and_not_the_sleeps() {
+    on_every_context(|ctx| {
+        let handle = ctx.handle();
+        let job = ctx.call(move || {
+            thread::sleep(20 * MS);
+            handle.counters().busy_time
+        });
+        assert!(ctx.block_on(job).unwrap() >= 20 * MS);
+        let before = ctx.counters().busy_time;
+        thread::sleep(MS);
+        assert_eq!(ctx.counters().busy_time, before);
+
+        // A loaded machine may hold the thread up at any point, but not in every round.
+        let mostly_sleeps = || {
+            let before = ctx.counters().busy_time;
+            ctx.block_on(otus::time::sleep(&ctx, 20 * MS)).unwrap();
+            ctx.counters().busy_time - before < 10 * MS
+        };
+        assert!((0..100).any(|_| mostly_sleeps()));
+    });
+}
+
+#[test]
 fn taking_a_blocked_threads_job_counts_as_a_steal() {
     on_every_backend(|backend| {
         let ctx = shared(backend);

@@ -5,12 +5,14 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tonic::transport::server::{Connected, TcpConnectInfo, TlsConnectInfo};
+use tonic::transport::server::{Connected, TcpConnectInfo};
 
 use crate::io::Stream;
 use crate::tls::TlsStream;
 
-pub(super) type TlsInfo = TlsConnectInfo<TcpConnectInfo>;
+/// tonic's `TlsConnectInfo`, whose name it exports only along with a TLS provider.
+pub(super) type TlsInfo =
+    <tokio_rustls::server::TlsStream<tokio::net::TcpStream> as Connected>::ConnectInfo;
 
 pub(super) fn tls_info(stream: &TlsStream<impl Stream>, tcp: TcpConnectInfo) -> Option<TlsInfo> {
     stream.lend_session(Addresses(tcp), Connected::connect_info)

@@ -26,7 +26,7 @@ use super::nursery;
 use super::state::Next;
 use crate::base::ambient;
 use crate::base::job::Job;
-use crate::scheduler::{Poller, Scheduler, entry};
+use crate::scheduler::{Count, Poller, Scheduler, entry};
 
 #[repr(C)]
 struct Cell<F: Future, H> {
@@ -60,6 +60,9 @@ pub(crate) unsafe fn spawn_unchecked<F: Future + 'static, H: Home>(
     future: F,
     options: Options,
 ) -> Option<Join<F::Output>> {
+    if let Some(scheduler) = home.scheduler().filter(|_| !options.is_handler) {
+        scheduler.count(Count::TasksStarted);
+    }
     // A handler's task waits from the start, so it is no part of a burst.
     let room = entry::with_runner_of(home.own_scheduler(), |runner| {
         runner.filter(|_| !options.is_handler)?.nursery_in_burst()?.allocate::<Cell<F, H>>()
@@ -207,6 +210,9 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         if registered && let Some(scheduler) = scheduler {
             // SAFETY: `RUNNING` gives access to the key.
             scheduler.tasks.remove(unsafe { *self.header.key.get() });
+        }
+        if let Some(scheduler) = scheduler.filter(|_| !self.header.options.is_handler) {
+            scheduler.count(Count::TasksFinished);
         }
         let state = self.header.state.finish();
         if !state.is_joinable() {
