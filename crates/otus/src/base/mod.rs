@@ -13,3 +13,5 @@ pub(crate) mod token;
 #[cfg(feature = "tokio-io")]
 mod tokio_budget;
 pub(crate) mod unwind;
+#[allow(dead_code)]
+pub(crate) mod wait_queue;

@@ -274,7 +274,7 @@ impl Poller for Driver {
         Some(Lane::new(EngineLane { ring: Some(ring) }, &core.poller.config))
     }
 
-    fn has_requests(lane: &Lane) -> bool {
+    fn has_requests(&self, lane: &Lane) -> bool {
         lane.engine.has_requests()
     }
 

@@ -9,6 +9,8 @@
 mod bell;
 mod clock;
 mod entry;
+#[allow(dead_code)]
+mod gate;
 mod host;
 mod idle;
 mod lane;
@@ -34,6 +36,8 @@ use std::time::Duration;
 
 pub(crate) use bell::Bell;
 pub(crate) use clock::{Clock, NEVER};
+#[allow(unused_imports)]
+pub(crate) use gate::{CancelCount, Cue, Gate};
 pub(crate) use lease::Lease;
 pub(crate) use loops::{Limits, park_on};
 pub(crate) use tally::Count;
@@ -100,7 +104,7 @@ pub(crate) trait Poller: Sized + Send + Sync + 'static {
     }
 
     /// Whether the system holds requests that only this lane can report.
-    fn has_requests(_lane: &Self::Lane) -> bool {
+    fn has_requests(&self, _lane: &Self::Lane) -> bool {
         false
     }
 

@@ -85,7 +85,8 @@ impl<P: Poller> Scheduler<P> {
     fn close_unused_lanes(&self) {
         let spare = || self.lanes.open().skip(1).filter(|lane| !lane.is_claimed());
         let is_unused = |lane: &Lane<P>| !lane.is_claimed() && !lane.was_used.load(Relaxed);
-        let has_requests = |lane: &Lane<P>| lane.io().is_some_and(|io| P::has_requests(&io));
+        let has_requests =
+            |lane: &Lane<P>| lane.io().is_some_and(|io| self.poller.has_requests(&io));
         // Only a lane's runner gives it requests, and under this lock nobody can become that.
         let idle = self.idle.lock();
         let closed = self.lanes.close(|lane| is_unused(lane) && !has_requests(lane));
@@ -93,7 +94,10 @@ impl<P: Poller> Scheduler<P> {
         drop(closed);
 
         let left = spare().filter(|lane| !lane.was_used.swap(false, Relaxed) && has_requests(lane));
-        P::move_requests(self, &left.map(|lane| lane.index).collect::<Vec<_>>());
+        let left: Vec<_> = left.map(|lane| lane.index).collect();
+        if !left.is_empty() {
+            P::move_requests(self, &left);
+        }
         if spare().next().is_some() {
             self.trims.surplus.note();
         }
