@@ -20,6 +20,8 @@ struct Frame {
     runner: *const (),
     outer: *const Frame,
     poller: TypeId,
+    /// Calls [`Runner::flush`] on `runner`.
+    flush: unsafe fn(*const ()),
 }
 
 const OUTSIDE: Frame = Frame {
@@ -27,6 +29,7 @@ const OUTSIDE: Frame = Frame {
     runner: ptr::null(),
     outer: ptr::null(),
     poller: TypeId::of::<()>(),
+    flush: |_| {},
 };
 
 thread_cell!(INNERMOST: Frame = OUTSIDE);
@@ -54,6 +57,16 @@ fn find_outer(wanted: impl Fn(&Frame) -> bool) -> *const () {
     iter::successors(follow(&INNERMOST.with(Cell::get)), |frame| follow(frame))
         .find(|frame| wanted(frame))
         .map_or(ptr::null(), |frame| frame.runner)
+}
+
+/// Flushes this thread's lane in every scheduler that it is inside, because it is about to block.
+pub(super) fn flush_all() {
+    let innermost = INNERMOST.with(Cell::get);
+    // SAFETY: a frame is linked only while `enter` is on this thread's stack, below the caller.
+    for frame in iter::successors(Some(&innermost), |frame| unsafe { frame.outer.as_ref() }) {
+        // SAFETY: the function was made for this frame's runner, which outlives the frame.
+        unsafe { (frame.flush)(frame.runner) }
+    }
 }
 
 /// Like [`Scheduler::with_runner`], for a caller that cannot keep the scheduler alive.
@@ -134,6 +147,8 @@ impl<P: Poller> Scheduler<P> {
                 runner: ptr::from_ref(runner).cast(),
                 outer: &raw const replaced,
                 poller: TypeId::of::<P>(),
+                // SAFETY: it is called with this frame's runner, while the frame is linked.
+                flush: |runner| unsafe { (*runner.cast::<Runner<'_, P>>()).flush() },
             };
             let _unlink = Unlink {
                 replaced: &replaced,

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::bell::Parker;
 use super::runner::Runner;
-use super::{NEVER, OUT_OF_WORK, Poller, RUNNING, Scheduler};
+use super::{NEVER, OUT_OF_WORK, Poller, RUNNING, Scheduler, entry};
 use crate::base::ambient;
 use crate::base::primitives::atomic::AtomicBool;
 use crate::base::primitives::atomic::Ordering::{AcqRel, Acquire};
@@ -45,6 +45,10 @@ impl<P: Poller> Scheduler<P> {
                     ran += 1;
                     continue;
                 }
+                runner.flush();
+                if runner.backlog() > 0 {
+                    continue;
+                }
                 runner.settle();
                 if self.stop_if_out_of_work() {
                     break;
@@ -54,6 +58,7 @@ impl<P: Poller> Scheduler<P> {
                     break;
                 }
             }
+            runner.flush();
             runner.settle();
             self.stop_if_out_of_work();
             Ok(ran)
@@ -181,7 +186,8 @@ pub(crate) fn park_on<F: Future>(future: F) -> F::Output {
     loop {
         match ambient::isolated(|| future.as_mut().poll(&mut Context::from_waker(&waker))) {
             Poll::Ready(output) => return output,
-            Poll::Pending => parker.park(None),
+            Poll::Pending => entry::flush_all(),
         }
+        parker.park(None);
     }
 }

@@ -69,6 +69,13 @@ pub(crate) trait Poller: Sized + Send + Sync + 'static {
     /// sleeper waits for all, and the rest follow it.
     fn lanes_are_separate(&self) -> bool;
 
+    /// Starts the writes that were queued on `lane`, which may be another runner's. It may wake jobs.
+    ///
+    /// It is called before each tick's turn, before a thread looks whether it is out of work,
+    /// blocks or returns from an entry, and for lanes that are stuck or unclaimed. So it must be
+    /// cheap when there is nothing to send.
+    fn flush(_scheduler: &Scheduler<Self>, _lane: &Self::Lane) {}
+
     /// Submits and delivers what it can on `lane`, which may be another runner's, without
     /// blocking. Returns whether anything was delivered.
     fn turn(scheduler: &Scheduler<Self>, lane: &Self::Lane) -> io::Result<bool>;

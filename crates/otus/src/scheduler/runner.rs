@@ -8,7 +8,7 @@ use std::{io, mem};
 
 use super::lane::Lane;
 use super::task::Nursery;
-use super::{Clock, Count, JobTimer, NEVER, Poller, Scheduler};
+use super::{Clock, Count, JobTimer, NEVER, Poller, Scheduler, entry};
 use crate::base::job::Job;
 use crate::base::primitives::atomic::Ordering::{AcqRel, Relaxed};
 
@@ -164,8 +164,15 @@ impl<'a, P: Poller> Runner<'a, P> {
     /// Collects whatever is ready, without blocking. Returns whether there was anything.
     pub(super) fn tick(&self) -> io::Result<bool> {
         let attended = self.attend();
+        self.flush();
         let delivered = P::turn(self.scheduler, &self.io)?;
         Ok(self.start_batch()? | attended | delivered)
+    }
+
+    /// Starts the writes that this lane's jobs have queued, which may wake more jobs.
+    #[inline]
+    pub(super) fn flush(&self) {
+        P::flush(self.scheduler, &self.io);
     }
 
     fn attend(&self) -> bool {
@@ -198,13 +205,17 @@ impl<'a, P: Poller> Runner<'a, P> {
 
     /// With no job of its own left: helps another lane, or else sleeps as [`Self::sleep`] does.
     pub(super) fn find_work(&self, deadline: u64, is_over: impl Fn() -> bool) -> io::Result<()> {
-        if !self.takes_jobs.get() {
-            self.hand_over_jobs();
-        } else if self.has_victim(2) {
+        if self.takes_jobs.get() && self.has_victim(2) {
             self.tick()?;
             if self.backlog() > 0 || is_over() || self.steal(2) {
                 return Ok(());
             }
+        }
+        entry::flush_all();
+        if !self.takes_jobs.get() {
+            self.hand_over_jobs();
+        } else if self.backlog() > 0 {
+            return Ok(());
         }
         self.settle();
         if !self.scheduler.busy_poll.is_zero() && self.spin(deadline, &is_over)? {
@@ -234,6 +245,7 @@ impl<'a, P: Poller> Runner<'a, P> {
 
     /// Called as an entry ends without an error or a panic.
     pub(super) fn before_returning(&self, nested: bool) {
+        self.flush();
         if nested {
             self.become_busy();
         } else if self.scheduler.poller.lanes_are_separate() {

@@ -70,10 +70,12 @@ impl<'a, P: Poller> Runner<'a, P> {
                 found = true;
             }
             if (stuck || !lane.is_claimed())
-                && scheduler.poller.lanes_are_separate()
                 && let Some(io) = lane.io()
             {
-                found |= P::turn(scheduler, &io)?;
+                let backlog = self.backlog();
+                P::flush(scheduler, &io);
+                found |= self.backlog() > backlog;
+                found |= scheduler.poller.lanes_are_separate() && P::turn(scheduler, &io)?;
             }
         }
         Ok(found)
