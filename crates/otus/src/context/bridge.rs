@@ -50,7 +50,8 @@ impl<C> Builder<C> {
     }
 
     /// Like [`with_tokio`](Self::with_tokio), with a runtime of your own, which the context does
-    /// not shut down. A current-thread runtime works only while a thread is in its `block_on`.
+    /// not shut down. A current-thread runtime works only while a thread is in its `block_on`,
+    /// so on that thread `wait_for` fails with [`Deadlock`](io::ErrorKind::Deadlock) too.
     pub fn with_tokio_handle(mut self, handle: runtime::Handle) -> Self {
         self.tokio = Choice::Use(Bridge { handle, _owned: None });
         self
@@ -137,9 +138,9 @@ impl Drop for Owned {
 }
 
 thread_local! {
-    /// Set inside an entry from the thread that drives a current-thread runtime, where the current
-    /// runtime may be another one.
-    static IS_SOLE_DRIVER: Cell<bool> = const { Cell::new(false) };
+    /// The current-thread runtime that this thread was driving as it entered a context. Inside the
+    /// context, the current runtime may be another one.
+    static DRIVEN: Cell<Option<runtime::Id>> = const { Cell::new(None) };
 }
 
 /// Runs `body`, which enters the context of `handle`, so that tokio's futures work inside it.
@@ -147,48 +148,58 @@ pub(super) fn enter(handle: &Handle, entry: Entry, body: &mut dyn FnMut()) -> io
     // If `body` drops the context, this shuts its runtime down once that is no longer current.
     let bridge = handle.bridge();
     let own = bridge.as_ref().map(|bridge| &bridge.handle);
-    let outer = match runtime::Handle::try_current() {
-        Ok(outer) => Some(outer),
-        Err(error) if own.is_some() && error.is_missing_context() => None,
+    match runtime::Handle::try_current() {
         // Nothing here uses tokio, or this thread is exiting and no longer can.
-        Err(_) => return Ok(ambient::without_tokio_budget(body)),
-    };
-    let mut with_budget = || {
-        let _current = own.map(runtime::Handle::enter);
-        ambient::with_tokio_budget(&mut *body);
-    };
-    let Some(outer) = outer.filter(|_| is_scheduler_thread()) else { return Ok(with_budget()) };
-    if outer.runtime_flavor() == RuntimeFlavor::MultiThread && !IS_SOLE_DRIVER.get() {
-        // The worker's tasks, and its share of the timers and sockets, move to another thread.
-        match entry {
-            Entry::Brief => with_budget(),
-            Entry::Wait | Entry::Run => tokio::task::block_in_place(with_budget),
+        Err(error) if own.is_none() || error.is_thread_local_destroyed() => {
+            ambient::without_tokio_budget(body);
         }
-        return Ok(());
+        Ok(outer) if is_scheduler_thread() => {
+            let is_current_thread = outer.runtime_flavor() == RuntimeFlavor::CurrentThread;
+            match DRIVEN.get().or(is_current_thread.then(|| outer.id())) {
+                Some(driven) => enter_while_driving(driven, own, entry, body)?,
+                None if entry == Entry::Brief => enter_with_budget(own, body),
+                // This moves the worker's other tasks to another thread.
+                None => tokio::task::block_in_place(|| enter_with_budget(own, body)),
+            }
+        }
+        _ => enter_with_budget(own, body),
     }
-
-    let _restore = RestoreSoleDriver(IS_SOLE_DRIVER.replace(true));
-    if entry == Entry::Brief {
-        return Ok(with_budget());
-    } else if entry == Entry::Run && own.is_some() {
-        let cause = "running this context would block the thread that drives a current-thread \
-                     tokio runtime; use a ThreadPool, another thread or a multi-thread runtime";
-        return Err(io::Error::new(io::ErrorKind::Deadlock, cause));
-    }
-    // The outer runtime stands still until this returns. So new timers and sockets go to another,
-    // and there is no budget, since the outer one would keep the wakes of those that give way.
-    let running = own.filter(|own| own.id() != outer.id());
-    let _current = running.map_or_else(|| spare_runtime(), Ok)?.enter();
-    ambient::without_tokio_budget(body);
     Ok(())
 }
 
-struct RestoreSoleDriver(bool);
+fn enter_with_budget(own: Option<&runtime::Handle>, body: &mut dyn FnMut()) {
+    let _current = own.map(runtime::Handle::enter);
+    ambient::with_tokio_budget(body);
+}
 
-impl Drop for RestoreSoleDriver {
-    fn drop(&mut self) {
-        IS_SOLE_DRIVER.set(self.0);
+/// Enters from the only thread of the runtime `driven`, which stands still until this returns.
+fn enter_while_driving(
+    driven: runtime::Id,
+    own: Option<&runtime::Handle>,
+    entry: Entry,
+    body: &mut dyn FnMut(),
+) -> io::Result<()> {
+    struct Restore(Option<runtime::Id>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            DRIVEN.set(self.0);
+        }
     }
+
+    let _restore = Restore(DRIVEN.replace(Some(driven)));
+    if entry == Entry::Brief {
+        enter_with_budget(own, body);
+    } else if own.is_some_and(|own| entry == Entry::Run || own.id() == driven) {
+        let cause = "this call would block the thread that drives a current-thread tokio runtime; \
+                     await a ThreadPool's task, or use another thread or a multi-thread runtime";
+        return Err(io::Error::new(io::ErrorKind::Deadlock, cause));
+    } else {
+        // New timers and sockets go to a runtime that is running. There is no budget, since
+        // `driven` would keep the wakes of the futures that give way.
+        let _current = if let Some(own) = own { own } else { spare_runtime()? }.enter();
+        ambient::without_tokio_budget(body);
+    }
+    Ok(())
 }
 
 /// Whether this thread is running a tokio scheduler's tasks. There, and only there, `yield_now`

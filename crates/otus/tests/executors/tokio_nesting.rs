@@ -45,8 +45,12 @@ fn a_context_runs_on_the_thread_of_a_current_thread_runtime_or_says_why_not() {
             let pool = ThreadPool::builder().backend(backend).with_tokio();
             pool.run(async |io| std::io::Result::Ok(io.spawn(use_tokio()).await?)).unwrap();
 
+            let lent = IoContext::builder().with_tokio_handle(tokio::runtime::Handle::current());
+            let error = lent.backend(backend).build().unwrap().wait_for(async {}).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Deadlock);
+
             let ctx = bridged(backend);
-            ctx.wait_for(use_tokio()).unwrap();
+            ctx.wait_for(async { ctx.wait_for(use_tokio()).unwrap() }).unwrap();
             let error = ctx.block_on(async {}).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Deadlock);
             assert!(error.to_string().contains("current-thread"), "{error}");
