@@ -70,11 +70,10 @@ fn on_pool(
     listener: net::TcpListener,
     stop: Stop,
 ) -> io::Result<()> {
-    let pool = builder.threads(2).build()?;
-    start(&pool, listener)?;
-    let stopped = stop.blocking_recv();
-    pool.stop();
-    stopped.map_err(io::Error::other)
+    // As the manual's `main` is written.
+    builder.threads(2).run(async |io| {
+        serve(TcpListener::from_std(&io, listener)?, app()).with_graceful_shutdown(stop).await
+    })
 }
 
 fn load(address: SocketAddr, seconds: usize) -> Result<f64, Box<dyn Error>> {

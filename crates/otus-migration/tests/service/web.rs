@@ -53,6 +53,17 @@ fn a_websocket_echoes() {
 }
 
 #[test]
+fn an_open_websocket_does_not_hold_a_shutdown_up() {
+    on_both(async |service| {
+        let stream = TcpStream::connect(service.web).await.unwrap();
+        let url = format!("ws://{}/socket", service.web);
+        let mut socket = tokio_tungstenite::client_async(url, stream).await.unwrap().0;
+        service.stop();
+        assert!(socket.try_next().await.is_err());
+    });
+}
+
+#[test]
 fn an_event_stream_is_kept_alive() {
     on_both(async |service| {
         let (mut response, mut text) = (service.get("/events").await, Vec::new());

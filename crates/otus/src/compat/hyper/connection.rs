@@ -1,6 +1,6 @@
 //! The life of one served connection: its handshake, its requests, and its close.
 
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -40,6 +40,8 @@ const LINGER_TIME: Duration = Duration::from_secs(5);
 pub(super) struct Settings {
     pub(super) handle: Handle,
     pub(super) builder: Builder<Runtime>,
+    /// Whether a shutdown waits for an upgraded connection, whose task is not told of it.
+    pub(super) drains_upgraded: bool,
     #[cfg(feature = "tls")]
     pub(super) tls: Option<ServerConfig>,
 }
@@ -118,7 +120,13 @@ impl<P: Send + Sync + 'static> Client<'_, P> {
             self.answer_requests(io, peer, service).await?;
             self.progress.iter().for_each(|it| it.lock().framing = Framing::OtherProtocol);
             // After an upgrade, the stream lives on in another task.
-            _ = released.await;
+            let abandoned = async {
+                self.connection.draining().await;
+                if self.settings.drains_upgraded {
+                    pending().await
+                }
+            };
+            first(async { _ = released.await }, abandoned).await;
             Ok(())
         };
         let mut timed_out = None;
@@ -176,7 +184,7 @@ impl<P: Send + Sync + 'static> Client<'_, P> {
     /// Waits for the idle timeout, has hyper close the connection, and ends if that takes too long.
     /// Meanwhile `timed_out` has the error to report.
     async fn close_when_idle(&self, timed_out: &mut Option<io::Error>) -> io::Result<()> {
-        let Some(progress) = &self.progress else { return std::future::pending().await };
+        let Some(progress) = &self.progress else { return pending().await };
         loop {
             *timed_out = Some(self.connection.idle(self.socket.as_ref()).await);
             let requests = progress.lock().requests;

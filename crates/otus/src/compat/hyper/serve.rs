@@ -2,6 +2,7 @@
 
 use std::marker::PhantomPinned;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, io};
@@ -94,9 +95,12 @@ impl Serve {
     }
 
     /// Stops accepting when `signal` ends, whatever its output. Idle connections then close at
-    /// once and the others when their requests have been answered, and the result is `Ok`.
+    /// once and the others when their requests have been answered, and the result is `Ok`. As with
+    /// axum's server, an upgraded connection is left to its own task, and is not waited for.
     pub fn with_graceful_shutdown(mut self, signal: impl Future + Send + 'static) -> Self {
         self.options.signal = ShutdownSignal::new(signal);
+        // With no deadline, one open WebSocket would hold the shutdown up for good.
+        Arc::make_mut(&mut self.options.server.0).drains_upgraded = false;
         self
     }
 

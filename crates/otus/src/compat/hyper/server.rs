@@ -36,6 +36,7 @@ impl Server {
         Self(Arc::new(Settings {
             handle: handle.clone(),
             builder,
+            drains_upgraded: true,
             #[cfg(feature = "tls")]
             tls: None,
         }))
