@@ -19,10 +19,16 @@ pub(super) fn from_redb(fault: redb::Error) -> Error {
 
 pub(super) fn from_io(error: io::Error) -> Error {
     match error.kind() {
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
-            Error::DiskFull(error.to_string())
-        }
+        kind if means_no_room(kind) => Error::DiskFull(error.to_string()),
         ErrorKind::InvalidData | ErrorKind::UnexpectedEof => Error::Damaged(error.to_string()),
         _ => Error::Io(error.to_string()),
     }
+}
+
+pub(super) fn is_disk_full<T>(result: &Fallible<T>) -> bool {
+    matches!(result, Err(redb::Error::Io(error)) if means_no_room(error.kind()))
+}
+
+fn means_no_room(kind: ErrorKind) -> bool {
+    matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
 }

@@ -1,10 +1,14 @@
 //! The data folder: its lock, its format version and its permissions.
 //!
 //! The version has a file of its own because opening a database writes to it, and data of a newer
-//! format must stay untouched. That file is also the lock, which thus holds while the database is
-//! being reopened.
+//! format must stay untouched. That file is also the lock.
+//!
+//! A database is made under another name and renamed once the version is written. So a folder that
+//! has a version but neither of those files has lost its data, and is never taken for a new one.
 
+use super::device::{Devices, SystemFile};
 use super::fault::{Fallible, from_io, from_redb};
+use super::last_commit::LAST_COMMIT_FILE;
 use crate::Error;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -16,6 +20,10 @@ use std::path::{self, Path, PathBuf};
 pub(super) const FORMAT_VERSION: u32 = 1;
 pub(super) const VERSION_FILE: &str = "format-version";
 pub(super) const DATA_FILE: &str = "data.redb";
+pub(super) const RESERVE_FILE: &str = "reserve";
+const NEW_DATA_FILE: &str = "data.new";
+
+const DRAFT_CACHE_BYTES: usize = 16 << 20;
 
 /// A data folder that no other server can open until this is dropped.
 pub(super) struct Folder {
@@ -24,8 +32,29 @@ pub(super) struct Folder {
 }
 
 impl Folder {
-    /// Locks the folder, creating it and an empty database if they are missing.
+    /// Locks the folder, and creates it with an empty database if it has never had one.
     pub(super) fn open(path: &Path) -> Result<Self, Error> {
+        let folder = Self::lock(path)?;
+        let has_version = folder.has_version()?;
+        if folder.has(DATA_FILE)? {
+            if !has_version {
+                return Err(no_version());
+            }
+            if fs::metadata(folder.path.join(DATA_FILE)).map_err(from_io)?.len() == 0 {
+                return Err(Error::Damaged(format!("{DATA_FILE} is empty")));
+            }
+        } else if folder.has(LAST_COMMIT_FILE)? || has_version && !folder.has(NEW_DATA_FILE)? {
+            return Err(Error::Damaged(format!(
+                "{DATA_FILE} is missing: put it back, restore a backup, or empty the folder to \
+                 start a new store"
+            )));
+        } else {
+            folder.create_database().map_err(from_redb)?;
+        }
+        Ok(folder)
+    }
+
+    fn lock(path: &Path) -> Result<Self, Error> {
         let path = path::absolute(path).map_err(from_io)?;
         create_private_folder(&path).map_err(from_io)?;
         let version_file = private_file().open(path.join(VERSION_FILE)).map_err(from_io)?;
@@ -33,44 +62,61 @@ impl Folder {
             TryLockError::WouldBlock => Error::FolderInUse,
             TryLockError::Error(error) => from_io(error),
         })?;
-        let folder = Self { path, version_file };
+        Ok(Self { path, version_file })
+    }
 
-        let has_data = folder.data_file().try_exists().map_err(from_io)?;
-        let version = io::read_to_string(&folder.version_file).map_err(from_io)?;
+    /// Fails for any version but this program's.
+    fn has_version(&self) -> Result<bool, Error> {
+        let version = io::read_to_string(&self.version_file).map_err(from_io)?;
         match version.trim().parse() {
-            Ok(FORMAT_VERSION) => {}
+            Ok(FORMAT_VERSION) => Ok(true),
             Ok(found) if found > FORMAT_VERSION => {
-                return Err(Error::NewerFormat { found, supported: FORMAT_VERSION });
+                Err(Error::NewerFormat { found, supported: FORMAT_VERSION })
             }
-            _ if version.is_empty() && !has_data => folder.write_version().map_err(from_io)?,
-            _ => return Err(Error::Damaged(format!("{VERSION_FILE} holds no version number"))),
+            _ if version.is_empty() => Ok(false),
+            _ => Err(no_version()),
         }
-        if !has_data {
-            folder.create_database().map_err(from_redb)?;
-        }
-        Ok(folder)
     }
 
-    pub(super) fn data_file(&self) -> PathBuf {
-        self.path.join(DATA_FILE)
+    fn has(&self, name: &str) -> Result<bool, Error> {
+        self.path.join(name).try_exists().map_err(from_io)
     }
 
-    fn write_version(&self) -> io::Result<()> {
-        (&self.version_file).write_all(format!("{FORMAT_VERSION}\n").as_bytes())?;
-        self.version_file.sync_all()?;
-        sync_folder(&self.path)
+    pub(super) fn devices(&self) -> io::Result<Devices> {
+        let open = |name| SystemFile::device(private_file().open(self.path.join(name))?);
+        Ok(Devices {
+            data: open(DATA_FILE)?,
+            last_commit: open(LAST_COMMIT_FILE)?,
+            reserve: open(RESERVE_FILE)?,
+        })
+    }
+
+    fn create_database(&self) -> Fallible<()> {
+        self.start_draft(NEW_DATA_FILE)?.close()?;
+        Ok(self.adopt_draft(NEW_DATA_FILE)?)
     }
 
     /// Works under another name, so that a crash never leaves half a database under the real one.
-    fn create_database(&self) -> Fallible<()> {
-        let draft = self.data_file().with_extension("new");
-        let file = private_file().truncate(true).open(&draft)?;
-        redb::Builder::new()
-            .create_with_backend(redb::backends::FileBackend::new(file))?
-            .close()?;
-        fs::rename(draft, self.data_file())?;
-        Ok(sync_folder(&self.path)?)
+    fn start_draft(&self, name: &str) -> Fallible<redb::Database> {
+        let file = private_file().truncate(true).open(self.path.join(name))?;
+        sync_folder(&self.path)?;
+        let mut builder = redb::Builder::new();
+        builder.set_cache_size(DRAFT_CACHE_BYTES);
+        Ok(builder.create_with_backend(redb::backends::FileBackend::new(file))?)
     }
+
+    fn adopt_draft(&self, name: &str) -> io::Result<()> {
+        if self.version_file.metadata()?.len() == 0 {
+            (&self.version_file).write_all(format!("{FORMAT_VERSION}\n").as_bytes())?;
+            self.version_file.sync_all()?;
+        }
+        fs::rename(self.path.join(name), self.path.join(DATA_FILE))?;
+        sync_folder(&self.path)
+    }
+}
+
+fn no_version() -> Error {
+    Error::Damaged(format!("{VERSION_FILE} holds no version number"))
 }
 
 impl Drop for Folder {

@@ -10,10 +10,12 @@
 use super::engine::Snapshot;
 use super::fault::Fallible;
 use super::schema::{Change, Contents, Position, RECORDS, STAGED, State, USERS, all_users, decode};
+use super::space::Effect;
 use crate::limits::MAX_BATCH_BYTES;
 use crate::{Edit, Error};
 use redb::{ReadableTable, WriteTransaction};
 use serde::{Deserialize, Serialize};
+use std::sync::atomic::AtomicU64;
 
 /// An update stops growing at this size. Its last write or record may take it further.
 pub(crate) const UPDATE_BYTES: usize = 4 << 20;
@@ -48,6 +50,14 @@ impl Update {
     /// The primary's last write when it made this update, for working out the lag.
     pub(crate) fn primary_sequence(&self) -> u64 {
         self.primary_sequence
+    }
+
+    pub(super) fn effect(&self) -> Effect {
+        let added = self.changes.iter().filter_map(|change| match change {
+            Change::Record(edit @ Edit::Put { .. }) => Some(edit.size() as u64),
+            _ => None,
+        });
+        added.reduce(|sum, bytes| sum + bytes).map_or(Effect::OnlyRemoves, Effect::Adds)
     }
 
     fn is_part_of_copy(&self) -> bool {
@@ -133,6 +143,7 @@ pub(super) fn apply_update(
     txn: &WriteTransaction,
     state: &mut State,
     update: &Update,
+    removed: &AtomicU64,
 ) -> Fallible<Result<(), Error>> {
     if let Err(refusal) = check_same_store(&state.position, &update.to) {
         return Ok(Err(refusal));
@@ -148,7 +159,7 @@ pub(super) fn apply_update(
         txn.delete_table(USERS)?;
     }
     let records = txn.open_table(if update.is_part_of_copy() { STAGED } else { RECORDS })?;
-    Contents { records, users: txn.open_table(USERS)? }.apply(&update.changes)?;
+    Contents { records, users: txn.open_table(USERS)?, removed }.apply(&update.changes)?;
     if ends_copy {
         txn.delete_table(RECORDS)?;
         txn.rename_table(STAGED, RECORDS)?;

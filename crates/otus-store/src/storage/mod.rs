@@ -4,13 +4,20 @@
 //! from memory. [`Storage::commit`], [`Storage::apply`] and [`Storage::log_in`] block for
 //! milliseconds, and belong on workers.
 
+mod backend;
+mod data_file;
+mod device;
 mod engine;
 mod fault;
 mod folder;
+mod last_commit;
 mod list;
+mod log;
 mod mirror;
 mod password;
+mod reserve;
 mod schema;
+mod space;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -25,13 +32,16 @@ use crate::error::{Error, check_limit};
 use crate::limits::MAX_KEY_BYTES;
 use crate::record::{ListRequest, Page, check_key};
 use crate::user::{Role, User};
-use engine::{Engine, OpenDatabase, Snapshot};
-use fault::{Fallible, from_redb};
+use device::Devices;
+use engine::{Engine, Snapshot};
+use fault::{Fallible, from_io, from_redb};
 use folder::Folder;
 use password::random;
 use redb::{ReadableTable, ReadableTableMetadata};
+use reserve::Reserve;
 use schema::{State, all_users, decode, find_user};
 use serde::{Deserialize, Serialize};
+use space::{Effect, Space};
 use std::{fmt, path::Path};
 
 /// How to open a data folder.
@@ -68,6 +78,10 @@ pub(crate) struct Status {
     pub(crate) users: u64,
     /// The size of the log.
     pub(crate) log_bytes: u64,
+    /// Whether writes are being refused for lack of room.
+    pub(crate) is_disk_full: bool,
+    /// Whether the data file has failed, and has not yet worked again.
+    pub(crate) has_failed: bool,
 }
 
 /// Proof that somebody knew a user's password. It has no role in it, since roles change.
@@ -87,34 +101,32 @@ impl Login {
 /// An open data folder, of a primary or of a mirror.
 pub(crate) struct Storage {
     engine: Engine,
+    space: Space,
     /// Marks the writes made since this opening: see `Position::run`.
     run: u64,
     max_log_bytes: u64,
+    /// Holds the lock, so it is dropped last.
+    _folder: Option<Folder>,
 }
 
 impl Storage {
     /// Opens the data folder, or creates it for the current user alone, and checks all its data.
     pub(crate) fn open(path: &Path, options: &Options) -> Result<Self, Error> {
         let folder = Folder::open(path)?;
-        let cache_bytes = options.cache_bytes;
-        let open = move || {
-            let mut builder = redb::Builder::new();
-            // Unchecked, a damaged file could make redb panic or return wrong values.
-            builder.set_check_integrity_on_open(true).set_cache_size(cache_bytes);
-            Ok(builder.open(folder.data_file())?)
-        };
-        Self::open_with(Box::new(open), options)
+        let storage = Self::open_with(&folder.devices().map_err(from_io)?, options)?;
+        Ok(Self { _folder: Some(folder), ..storage })
     }
 
-    fn open_with(open: OpenDatabase, options: &Options) -> Result<Self, Error> {
+    fn open_with(devices: &Devices, options: &Options) -> Result<Self, Error> {
         let mut initial = State { is_mirror: options.mirror, ..State::default() };
         if !options.mirror {
             initial.is_whole = true;
             initial.position.store = Some(StoreId(random()?));
         }
-        let engine = Engine::open(open, &initial).map_err(from_redb)?;
+        let engine = Engine::open(devices, options.cache_bytes, &initial).map_err(from_redb)?;
+        let space = Space::new(Reserve::new(devices.reserve.clone()).map_err(from_io)?);
         let run = u64::from_be_bytes(random()?);
-        let storage = Self { engine, run, max_log_bytes: options.log_bytes };
+        let storage = Self { engine, space, run, max_log_bytes: options.log_bytes, _folder: None };
         match (storage.is_mirror(), options.mirror) {
             (true, false) => Err(Error::FolderOfMirror),
             (false, true) => Err(Error::FolderOfPrimary),
@@ -137,18 +149,63 @@ impl Storage {
     }
 
     /// Makes the writes in order, in one durable commit, and returns for each its sequence number
-    /// or its error. A refused write does not affect the others; a failure of the disk fails all.
+    /// or its error. A refused write does not affect the others. A failure of the disk fails all,
+    /// except that those which only remove data go ahead on a full one.
     #[must_use]
     pub(crate) fn commit(&self, writes: Vec<Write>) -> Vec<Result<u64, Error>> {
         let count = writes.len();
         if self.is_mirror() {
             return vec![Err(Error::ReadOnly); count];
         }
-        self.engine
-            .write(|txn, state| {
-                write::apply_group(txn, state, writes, self.run, self.max_log_bytes)
-            })
-            .unwrap_or_else(|error| vec![Err(error); count])
+        let before = self.position();
+        let error = match self.commit_group(&writes) {
+            Ok(results) => return results,
+            Err(error) => error,
+        };
+        let mut results = vec![Err(error.clone()); count];
+        let (places, removals): (Vec<_>, Vec<_>) =
+            writes.into_iter().enumerate().filter(|(_, write)| write.only_removes()).unzip();
+        if matches!(error, Error::DiskFull(_))
+            && (1..count).contains(&removals.len())
+            && self.engine.is_settled_at(&before)
+        {
+            for (place, result) in places.into_iter().zip(self.commit(removals)) {
+                results[place] = result;
+            }
+        }
+        results
+    }
+
+    fn commit_group(&self, writes: &[Write]) -> Result<Vec<Result<u64, Error>>, Error> {
+        let effect = if writes.iter().all(Write::only_removes) {
+            Effect::OnlyRemoves
+        } else {
+            Effect::Adds(writes.iter().map(|write| write.size() as u64).sum())
+        };
+        let (run, removed) = (self.run, &self.space.removed);
+        let results = self.space.write(&self.engine, effect, |txn, state| {
+            write::apply_group(txn, state, writes, run, self.max_log_bytes, removed)
+        });
+        results.map_err(from_redb)
+    }
+
+    /// Gives the space of deleted records back to the disk, and returns the data file's length
+    /// before and after. The log is cut short, but keeps the writes after `keep_after`.
+    pub(crate) fn compact(&self, keep_after: u64) -> Result<(u64, u64), Error> {
+        let before = self.file_bytes();
+        self.space.compact(&self.engine, keep_after).map_err(from_redb)?;
+        Ok((before, self.file_bytes()))
+    }
+
+    /// The length of the data file.
+    pub(crate) fn file_bytes(&self) -> u64 {
+        self.engine.file_len()
+    }
+
+    /// Finds out whether a disk that was full or failing works again, without waiting for a write.
+    pub(crate) fn probe(&self) {
+        _ = self.engine.recover();
+        self.space.probe(&self.engine);
     }
 
     /// Lists the users by name.
@@ -177,7 +234,8 @@ impl Storage {
 
     /// Describes the store. Unlike other reads, it works during a mirror's first copy.
     pub(crate) fn status(&self) -> Result<Status, Error> {
-        self.engine.read(|Snapshot { state, records, users, .. }| {
+        self.engine.read(|data| {
+            let Snapshot { state, records, users, .. } = &**data;
             Ok(Ok(Status {
                 id: state.position.store,
                 mirror: state.is_mirror,
@@ -186,13 +244,15 @@ impl Storage {
                 records: records.len()?,
                 users: users.len()?,
                 log_bytes: state.log_bytes,
+                is_disk_full: self.space.is_full(),
+                has_failed: self.engine.has_failed(),
             }))
         })
     }
 
     /// Where the store stands: what a mirror shows its primary to get the next update.
     pub(crate) fn position(&self) -> Position {
-        self.engine.snapshot().state.position.clone()
+        self.engine.position()
     }
 
     /// On a primary, returns what a mirror at `position` needs next, up to about `bytes` of it
@@ -209,7 +269,10 @@ impl Storage {
         if !self.is_mirror() {
             return Err(Error::FolderOfPrimary);
         }
-        self.engine.write(|txn, state| mirror::apply_update(txn, state, update))?
+        let applied = self.space.write(&self.engine, update.effect(), |txn, state| {
+            mirror::apply_update(txn, state, update, &self.space.removed)
+        });
+        applied.map_err(from_redb)?
     }
 
     fn is_mirror(&self) -> bool {

@@ -6,6 +6,7 @@ use crate::{Edit, Role};
 use redb::{ReadableTable, Table, TableDefinition};
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The one [`State`].
 pub(super) const STATE: TableDefinition<(), &[u8]> = TableDefinition::new("state");
@@ -18,6 +19,9 @@ pub(super) const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
 pub(super) const RUNS: TableDefinition<u64, u64> = TableDefinition::new("runs");
 /// On a mirror: the records of an unfinished full copy, which no reader sees.
 pub(super) const STAGED: TableDefinition<&str, &[u8]> = TableDefinition::new("staged");
+
+/// About what a row takes beyond its key and value.
+const ROW_OVERHEAD: usize = 16;
 
 /// The random identity that a primary gets when it is created, and that its mirrors share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,19 +81,27 @@ pub(super) enum Change {
 pub(super) struct Contents<'txn> {
     pub(super) records: Table<'txn, &'static str, &'static [u8]>,
     pub(super) users: Table<'txn, &'static str, &'static [u8]>,
+    /// Counts the bytes of the records that are removed or replaced.
+    pub(super) removed: &'txn AtomicU64,
 }
 
 impl Contents<'_> {
     pub(super) fn apply(&mut self, changes: &[Change]) -> Fallible<()> {
         for change in changes {
-            match change {
-                Change::Record(Edit::Put { key, value }) => self.records.insert(&**key, &**value),
-                Change::Record(Edit::Delete { key }) => self.records.remove(&**key),
-                Change::SetUser { name, role, hash } => {
-                    self.users.insert(&**name, &*encode(&(role, hash)))
+            let (key, former) = match change {
+                Change::Record(Edit::Put { key, value }) => {
+                    (key, self.records.insert(&**key, &**value)?)
                 }
-                Change::RemoveUser { name } => self.users.remove(&**name),
-            }?;
+                Change::Record(Edit::Delete { key }) => (key, self.records.remove(&**key)?),
+                Change::SetUser { name, role, hash } => {
+                    (name, self.users.insert(&**name, &*encode(&(role, hash)))?)
+                }
+                Change::RemoveUser { name } => (name, self.users.remove(&**name)?),
+            };
+            if let Some(value) = former {
+                let bytes = key.len() + value.value().len() + ROW_OVERHEAD;
+                self.removed.fetch_add(bytes as u64, Relaxed);
+            }
         }
         Ok(())
     }

@@ -1,14 +1,16 @@
 //! A primary's writes: each is checked, turned into changes, applied and logged.
 
 use super::fault::Fallible;
+use super::log::{append, trim};
 use super::password::PasswordHash;
 use super::schema::{Change, Contents, LOG, RECORDS, RUNS, State, USERS};
-use super::schema::{all_users, encode, find_user};
+use super::schema::{all_users, find_user};
 use crate::error::{Error, check_limit, check_name};
 use crate::limits::{MAX_BATCH_BYTES, MAX_BATCH_EDITS, MAX_USERS};
 use crate::record::{Edit, check_key, check_record};
 use crate::user::Role;
-use redb::{ReadableTable, ReadableTableMetadata, Table, WriteTransaction};
+use redb::{ReadableTable, ReadableTableMetadata, WriteTransaction};
+use std::sync::atomic::AtomicU64;
 
 /// One request to change the store. It happens whole or not at all.
 #[derive(Clone, Debug)]
@@ -40,6 +42,15 @@ impl Write {
         }
     }
 
+    /// Whether it only takes data or rights away, which must work on a full disk.
+    pub(super) fn only_removes(&self) -> bool {
+        match self {
+            Self::Delete { .. } | Self::RemoveUser { .. } | Self::SetRole { .. } => true,
+            Self::Batch(edits) => edits.iter().all(|edit| matches!(edit, Edit::Delete { .. })),
+            _ => false,
+        }
+    }
+
     /// Makes the checks that need no stored data. A commit makes them too.
     pub(crate) fn check(&self) -> Result<(), Error> {
         match self {
@@ -60,7 +71,7 @@ impl Write {
     /// Decides what the write does, without doing it: a refusal then leaves nothing to undo in a
     /// transaction that other writes share.
     fn plan(self, contents: &Contents) -> Fallible<Result<Vec<Change>, Error>> {
-        let Contents { records, users } = contents;
+        let Contents { records, users, .. } = contents;
         if let Err(refusal) = self.check() {
             return Ok(Err(refusal));
         }
@@ -105,45 +116,31 @@ fn count_admins(contents: &Contents) -> Fallible<usize> {
 pub(super) fn apply_group(
     txn: &WriteTransaction,
     state: &mut State,
-    writes: Vec<Write>,
+    writes: &[Write],
     run: u64,
     max_log_bytes: u64,
+    removed: &AtomicU64,
 ) -> Fallible<Vec<Result<u64, Error>>> {
     let mut contents =
-        Contents { records: txn.open_table(RECORDS)?, users: txn.open_table(USERS)? };
+        Contents { records: txn.open_table(RECORDS)?, users: txn.open_table(USERS)?, removed };
     let mut log = txn.open_table(LOG)?;
     let mut results = Vec::with_capacity(writes.len());
     for write in writes {
-        let plan = write.plan(&contents)?;
-        let position = &mut state.position;
+        // The caller keeps the write, to try again if room has to be made for it.
+        let plan = write.clone().plan(&contents)?;
         if let Ok(changes) = &plan {
             contents.apply(changes)?;
-            position.sequence += 1;
-            if position.run != run {
-                position.run = run;
-                txn.open_table(RUNS)?.insert(position.sequence, run)?;
+            state.position.sequence += 1;
+            if state.position.run != run {
+                state.position.run = run;
+                txn.open_table(RUNS)?.insert(state.position.sequence, run)?;
             }
-            let entry = encode(changes);
-            log.insert(position.sequence, &*entry)?;
-            state.log_bytes += stored_size(&entry);
+            append(&mut log, state, changes)?;
         }
-        results.push(plan.map(|_| position.sequence));
+        results.push(plan.map(|_| state.position.sequence));
     }
-    trim(&mut log, &mut state.log_bytes, max_log_bytes)?;
+    drop(log);
+    // Entries go whether or not a mirror has them, so that none can hold the primary up.
+    trim(txn, state, max_log_bytes, u64::MAX)?;
     Ok(results)
-}
-
-/// Drops the oldest entries whether or not a mirror has them, so that none can hold the primary up.
-fn trim(log: &mut Table<u64, &[u8]>, log_bytes: &mut u64, max_log_bytes: u64) -> Fallible<()> {
-    while *log_bytes > max_log_bytes
-        && let Some((_, entry)) = log.pop_first()?
-    {
-        *log_bytes -= stored_size(entry.value());
-    }
-    Ok(())
-}
-
-/// An entry with its sequence number and its length.
-fn stored_size(entry: &[u8]) -> u64 {
-    (size_of::<u64>() + size_of::<u32>() + entry.len()) as u64
 }

@@ -116,3 +116,51 @@ fn a_mirror_that_fails_at_any_step_of_ending_a_copy_serves_the_old_data_or_the_n
     }
     panic!("the commit never succeeded");
 }
+
+#[test]
+fn no_failed_sync_costs_an_acknowledged_write() {
+    let cases = (0..3).flat_map(|sound| (1..5).map(move |failing| (sound, failing)));
+    for ((sound, failing), restarts) in cases.flat_map(|case| [(case, false), (case, true)]) {
+        let disk = Disk::default();
+        let mut storage = disk.open(&Options::default());
+        write_all(&storage, (0..50).map(|n| put(&format!("old{n:02}"), vec![n; 1000])));
+        let mut expected = records(&storage);
+        disk.platter().sync_failures = [vec![false; sound], vec![true; failing]].concat().into();
+        for n in 0..8 {
+            let (key, value) = (format!("new{n}"), vec![n; 20_000 >> n]);
+            if write(&storage, put(&key, value.clone())).is_ok() {
+                expected.insert(key, value);
+            } else if restarts {
+                // As a killed process does, it leaves the cache as it is.
+                std::mem::forget(storage);
+                disk.platter().sync_failures.clear();
+                storage = disk.open(&Options::default());
+            }
+            assert!(records(&storage) == expected, "{sound} {failing} {restarts} {n}");
+        }
+        assert!((54..58).contains(&expected.len()));
+        assert!(records(&disk.after_power_cut().open(&Options::default())) == expected);
+    }
+}
+
+#[test]
+fn a_disk_that_takes_no_writes_is_still_read_even_after_a_restart_or_a_failed_read() {
+    let disk = Disk::default();
+    let mut storage = disk.open(&uncached());
+    write_all(&storage, (0..20).map(|n| put(&n.to_string(), vec![n; 3000])));
+    let before = records(&storage);
+    disk.platter().steps_left = Some(0);
+    for _ in 0..2 {
+        assert!(matches!(write(&storage, put("k", "v")), Err(Error::DiskFull(_))));
+        assert!(records(&storage) == before && storage.status().unwrap().has_failed);
+        disk.platter().fail_next_read = true;
+        storage.get("7").unwrap_err();
+        assert!(records(&storage) == before);
+        drop(storage);
+        storage = disk.open(&uncached());
+    }
+    disk.platter().steps_left = None;
+    storage.probe();
+    assert!(!storage.status().unwrap().has_failed);
+    assert_eq!(write(&storage, put("k", "v")), Ok(21));
+}

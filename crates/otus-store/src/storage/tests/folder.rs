@@ -1,5 +1,6 @@
 use super::*;
-use crate::storage::folder::{DATA_FILE, FORMAT_VERSION, VERSION_FILE};
+use crate::storage::folder::{DATA_FILE, FORMAT_VERSION, RESERVE_FILE, VERSION_FILE};
+use crate::storage::last_commit::LAST_COMMIT_FILE;
 use std::{fs, path::Path};
 use tempfile::{TempDir, tempdir};
 
@@ -79,12 +80,59 @@ fn damaged_files_are_reported_and_not_replaced() {
 }
 
 #[test]
+fn a_folder_that_has_lost_its_data_file_is_refused() {
+    // A folder of the first release has only the version file to show that it was used.
+    for also_lost in [&[][..], &[LAST_COMMIT_FILE, RESERVE_FILE], &[VERSION_FILE]] {
+        let folder = used_folder();
+        for name in also_lost.iter().chain(&[DATA_FILE]) {
+            fs::remove_file(folder.path().join(name)).unwrap();
+        }
+        for _ in 0..2 {
+            let error = open(folder.path()).unwrap_err().to_string();
+            assert!(error.contains("data.redb is missing"), "{also_lost:?}: {error}");
+        }
+    }
+}
+
+#[test]
+fn damage_to_the_last_commit_before_a_kill_is_refused_until_the_operator_accepts_the_loss() {
+    let (running, killed) = (used_folder(), tempdir().unwrap());
+    let storage = open(running.path()).unwrap();
+    write(&storage, put("last", "the newest value")).unwrap();
+    for (name, mut bytes) in files(running.path()) {
+        if let Some(at) = bytes.windows(10).position(|window| window == b"the newest") {
+            bytes[at] ^= 1;
+        }
+        fs::write(killed.path().join(name), bytes).unwrap();
+    }
+    let before = files(killed.path());
+    let error = open(killed.path()).unwrap_err().to_string();
+    assert!(error.contains("write 2 was acknowledged"), "{error}");
+    assert!(files(killed.path()) == before);
+
+    fs::remove_file(killed.path().join(LAST_COMMIT_FILE)).unwrap();
+    assert_eq!(records(&open(killed.path()).unwrap()), [("k".into(), "precious".into())].into());
+}
+
+#[test]
+fn a_torn_record_of_the_last_commit_does_not_stop_a_start() {
+    for torn in [&b""[..], b"0000", &[0; 30], b"00000000000000000009 00000000\n"] {
+        let folder = used_folder();
+        fs::write(folder.path().join(LAST_COMMIT_FILE), torn).unwrap();
+        assert_eq!(open(folder.path()).unwrap().get("k").unwrap(), b"precious");
+    }
+}
+
+#[test]
 fn a_first_start_that_was_cut_short_is_finished_by_the_next() {
     let folder = tempdir().unwrap();
     fs::write(folder.path().join(VERSION_FILE), FORMAT_VERSION.to_string()).unwrap();
     fs::write(folder.path().join("data.new"), "half a database").unwrap();
     assert_eq!(write(&open(folder.path()).unwrap(), put("k", "v")), Ok(1));
-    assert_eq!(Vec::from_iter(files(folder.path()).keys()), [DATA_FILE, VERSION_FILE]);
+    assert_eq!(
+        Vec::from_iter(files(folder.path()).keys()),
+        [DATA_FILE, VERSION_FILE, LAST_COMMIT_FILE, RESERVE_FILE]
+    );
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod folder;
 mod listing;
 mod mirror;
 mod records;
+mod space;
 mod users;
 
 use super::{Options, PasswordHash, Storage, Update, Write};

@@ -115,7 +115,7 @@ fn a_get_does_not_wait_for_a_transaction() {
             Ok(receiver.recv_timeout(std::time::Duration::from_secs(30)))
         })
     });
-    assert_eq!(seen, Ok(Ok(Ok(b"v".to_vec()))));
+    assert_eq!(seen.unwrap(), Ok(Ok(b"v".to_vec())));
 }
 
 #[test]
