@@ -24,6 +24,12 @@ impl FaultCode {
     /// The server is closing the connection. The handler did not run, so it is safe to call again
     /// on another.
     pub const CLOSING: Self = Self(6);
+    /// The call's deadline passed at the server. The handler may have begun, and was stopped.
+    pub const TIMED_OUT: Self = Self(7);
+    /// The client cancelled the call. The handler may have begun, and was stopped.
+    pub const CANCELLED: Self = Self(8);
+    /// The connection has as many streams open as it may. The handler did not run.
+    pub const TOO_MANY_STREAMS: Self = Self(9);
 
     /// The number on the wire.
     pub const fn get(self) -> u32 {
@@ -40,6 +46,9 @@ impl fmt::Display for FaultCode {
             Self::TOO_LARGE => "body too large",
             Self::INTERNAL => "internal error",
             Self::CLOSING => "connection closing",
+            Self::TIMED_OUT => "timed out",
+            Self::CANCELLED => "cancelled",
+            Self::TOO_MANY_STREAMS => "too many streams",
             Self(other) => return write!(f, "error code {other}"),
         })
     }

@@ -49,10 +49,11 @@ mod message;
 mod server;
 mod service;
 
-pub use client::{BlockingChannel, Call, CallError, Channel, ChannelBuilder};
+pub use client::{BlockingChannel, BlockingItems, Call, CallError, Channel, ChannelBuilder};
+pub use client::{Items, NextItem};
 pub use fault::{Fault, FaultCode};
 pub use message::Message;
-pub use server::{Server, Session};
+pub use server::{ItemSender, Server, Session};
 
 /// What the code that [`service!`] writes calls. It may change in any release.
 #[doc(hidden)]
@@ -72,7 +73,7 @@ pub mod __wire {
         ErrorReply, decode_error_reply, encode_fault, encode_service_error,
     };
     pub use crate::frame::{
-        DEFAULT_BODY_LIMIT, Decoder, EncodeError, Frame, FrameError, HEADER_LEN, Header, Kind,
-        PING, encode_frame, encode_raw_frame,
+        Control, DEFAULT_BODY_LIMIT, Decoder, EncodeError, Frame, FrameError, HEADER_LEN, Header,
+        Kind, PING, STREAM_WINDOW, encode_frame, encode_raw_frame,
     };
 }

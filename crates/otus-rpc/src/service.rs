@@ -21,6 +21,8 @@
 ///         2 => async fn next_note(after: u64) -> String, requires Role::Guest;
 ///         /// Runs on a worker.
 ///         3 => blocking fn compact(), requires Role::Admin;
+///         /// Answers with any number of strings.
+///         4 => stream fn notes(prefix: &str) -> String, requires Role::Guest;
 ///     }
 ///     /// Calls [`Notes`].
 ///     pub struct NotesClient;
@@ -35,6 +37,8 @@
 /// - `type State`, which each connection has one of.
 /// - A method for each call, such as `fn count(&self, session: &Session<Self::State>, prefix: &str)
 ///   -> Result<u64, Refused>`. Write an `async` one as `async fn`, and a `blocking` one as `fn`.
+///   A `stream` one is an `async fn` that takes a last argument, `&mut` [`ItemSender<String>`], and
+///   returns `Result<(), Refused>`. Its caller gets [`Items`], or [`BlockingItems`].
 /// - `fn authorize(&self, session: &Session<Self::State>, message: &Message<Role>) -> Result<(),
 ///   Refused>`, which is asked before each call's body is decoded.
 /// - `fn into_server(self, handle: &Handle) -> Server<Self::State>`, which is provided.
@@ -70,6 +74,10 @@
 ///     struct BlockingClient;
 /// }
 /// ```
+///
+/// [`ItemSender<String>`]: crate::ItemSender
+/// [`Items`]: crate::Items
+/// [`BlockingItems`]: crate::BlockingItems
 #[macro_export]
 macro_rules! service {
     (
@@ -105,7 +113,7 @@ macro_rules! service {
 
             $($crate::__service_part! {
                 handler [$($word)+] $(#[doc $($doc)+])* ($($arg: $arg_type),*)
-                    -> ::std::result::Result<$crate::__service_part!(or_unit $($output)?), $error>
+                    -> $crate::__service_part!(or_unit $($output)?), $error
             })+
 
             /// A server that answers calls with this value, using `handle`'s timers.
@@ -156,7 +164,8 @@ macro_rules! service {
 
             $($crate::__service_part! {
                 stub [$($word)+] $id $(#[doc $($doc)+])* ($client_vis) ($($arg: $arg_type),*)
-                    -> $crate::Call<$crate::__service_part!(or_unit $($output)?), $error>
+                    -> $crate::Call<$crate::__service_part!(or_unit $($output)?), $error>,
+                    or $crate::Items<$crate::__service_part!(or_unit $($output)?), $error>
             })+
         }
 
@@ -178,7 +187,8 @@ macro_rules! service {
                     -> ::std::result::Result<
                         $crate::__service_part!(or_unit $($output)?),
                         $crate::CallError<$error>,
-                    >
+                    >,
+                    or $crate::BlockingItems<$crate::__service_part!(or_unit $($output)?), $error>
             })+
         }
     };
@@ -191,7 +201,9 @@ macro_rules! __service_part {
     (or_unit) => { () };
     (or_unit $type:ty) => { $type };
 
-    (message $id:literal [$(async)? $(blocking)? fn $name:ident] $($required:expr)?) => {
+    (message $id:literal [$(async)? $(blocking)? $(stream)? fn $name:ident]
+        $($required:expr)?
+    ) => {
         $crate::__service::message($id, ::std::stringify!($name), ($($required)?))
     };
 
@@ -214,17 +226,28 @@ macro_rules! __service_part {
         ) -> ::std::result::Result<(), $error>;
     };
 
-    (handler [async fn $name:ident] $(#[$doc:meta])* ($($arg:ident: $type:ty),*) -> $result:ty) => {
+    (handler [async fn $name:ident] $(#[$doc:meta])* ($($arg:ident: $type:ty),*)
+        -> $output:ty, $error:ty
+    ) => {
+        $(#[$doc])*
+        fn $name(&self, session: &$crate::Session<Self::State>, $($arg: $type),*)
+            -> impl ::std::future::Future<Output = ::std::result::Result<$output, $error>>
+                + ::std::marker::Send;
+    };
+    (handler [stream fn $name:ident] $(#[$doc:meta])* ($($arg:ident: $type:ty),*)
+        -> $item:ty, $error:ty
+    ) => {
         $crate::__service_part! {
-            handler [fn $name] $(#[$doc])* ($($arg: $type),*)
-                -> impl ::std::future::Future<Output = $result> + ::std::marker::Send
+            handler [async fn $name] $(#[$doc])*
+                ($($arg: $type,)* items: &mut $crate::ItemSender<$item>) -> (), $error
         }
     };
     (handler [$(blocking)? fn $name:ident] $(#[$doc:meta])* ($($arg:ident: $type:ty),*)
-        -> $($result:tt)+
+        -> $output:ty, $error:ty
     ) => {
         $(#[$doc])*
-        fn $name(&self, session: &$crate::Session<Self::State>, $($arg: $type),*) -> $($result)+;
+        fn $name(&self, session: &$crate::Session<Self::State>, $($arg: $type),*)
+            -> ::std::result::Result<$output, $error>;
     };
 
     (run [fn $name:ident] $trait:ident $service:ident $request:ident $arguments:tt) => {{
@@ -241,6 +264,20 @@ macro_rules! __service_part {
                 answer $trait::$name, service, &call.session, &call.frame, call.reply.answer(),
                 $arguments await
             );
+            call.reply
+        })
+    }};
+    (run [stream fn $name:ident] $trait:ident $service:ident $request:ident
+        ($($arg:ident: $type:ty),*)
+    ) => {{
+        let service = $service.clone();
+        $request.stream(|mut call, mut items| async move {
+            let arguments = call.reply.answer().arguments::<($($type,)*)>(&call.frame);
+            if let ::std::option::Option::Some(($($arg,)*)) = arguments {
+                let result = $trait::$name(&*service, &call.session, $($arg,)* &mut items).await;
+                // Each item is sent as a `Some`, so a `None` marks the end.
+                call.reply.answer().result(result.map(|()| ::std::option::Option::<()>::None));
+            }
             call.reply
         })
     }};
@@ -281,8 +318,16 @@ macro_rules! __service_part {
         }
     };
 
+    (stub [stream fn $name:ident] $id:literal $(#[$doc:meta])* ($vis:vis)
+        ($($arg:ident: $type:ty),*) -> $result:ty, or $items:ty
+    ) => {
+        $(#[$doc])*
+        $vis fn $name(&self, $($arg: $type),*) -> $items {
+            self.0.stream($id, &($($arg,)*))
+        }
+    };
     (stub [$(async)? $(blocking)? fn $name:ident] $id:literal $(#[$doc:meta])* ($vis:vis)
-        ($($arg:ident: $type:ty),*) -> $result:ty
+        ($($arg:ident: $type:ty),*) -> $result:ty, or $items:ty
     ) => {
         $(#[$doc])*
         $vis fn $name(&self, $($arg: $type),*) -> $result {

@@ -3,7 +3,8 @@
 use super::call::{Call, Stage};
 use super::driver::drive;
 use super::error::CallError;
-use super::table::{Keeper, Table};
+use super::items::{self, Items};
+use super::table::{Keeper, NewCall, Table};
 use crate::cdr::{ByteOrder, CdrError, encode_body};
 use crate::error_reply::decode_error_reply;
 use crate::frame::{DEFAULT_BODY_LIMIT, EncodeError, Frame, Kind, PING};
@@ -23,11 +24,13 @@ use std::{fmt, io};
 /// Room enough for most arguments, so that encoding them allocates once.
 const USUAL_BODY_LEN: usize = 64;
 
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
 /// The settings of a [`Channel`].
 #[derive(Clone, Debug)]
 #[must_use = "a builder does nothing until it is given a connection"]
 pub struct ChannelBuilder {
-    timeout: Duration,
+    timeout: Option<Duration>,
     body_limit: u32,
     max_calls_in_flight: usize,
     frame_timeout: Duration,
@@ -35,8 +38,11 @@ pub struct ChannelBuilder {
 
 impl ChannelBuilder {
     /// How long after it is made a call fails: 30 s by default. `Duration::MAX` is never.
+    ///
+    /// The server is told of a timeout that is set here or with [`Channel::with_timeout`], and
+    /// enforces it too. The default is enforced by the client, which cancels the call.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
+        self.timeout = Some(timeout);
         self
     }
 
@@ -66,7 +72,7 @@ impl ChannelBuilder {
         let table = Arc::new(Table::new(self.max_calls_in_flight));
         let inbound = Inbound::new(handle, stream.clone(), self.frame_timeout);
         let keeper = Keeper(table.clone(), "the connection's task was dropped");
-        handle.spawn(drive(keeper, stream, inbound, self.body_limit));
+        handle.spawn(drive(handle.clone(), keeper, stream, inbound, self.body_limit));
         Channel {
             keeper: Arc::new(Keeper(table, "the channel was closed")),
             handle: handle.clone(),
@@ -77,7 +83,8 @@ impl ChannelBuilder {
 
     /// Connects over TCP, within the timeout of a call. A cancel or a drop abandons the attempt.
     pub async fn connect(&self, handle: &Handle, address: SocketAddr) -> io::Result<Channel> {
-        let stream = TcpStream::connect(handle, address).cancel_after(self.timeout).await?;
+        let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let stream = TcpStream::connect(handle, address).cancel_after(timeout).await?;
         stream.set_nodelay(true)?;
         Ok(self.open(handle, stream))
     }
@@ -91,7 +98,7 @@ impl ChannelBuilder {
 pub struct Channel {
     keeper: Arc<Keeper>,
     handle: Handle,
-    timeout: Duration,
+    timeout: Option<Duration>,
     body_limit: u32,
 }
 
@@ -99,7 +106,7 @@ impl Channel {
     /// Starts from the default settings.
     pub fn builder() -> ChannelBuilder {
         ChannelBuilder {
-            timeout: Duration::from_secs(30),
+            timeout: None,
             body_limit: DEFAULT_BODY_LIMIT,
             max_calls_in_flight: 1024,
             frame_timeout: DEFAULT_FRAME_TIMEOUT,
@@ -118,7 +125,7 @@ impl Channel {
 
     /// The same connection, with another timeout for the calls made through the result.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
-        Self { timeout, ..self.clone() }
+        Self { timeout: Some(timeout), ..self.clone() }
     }
 
     /// Has the server send `body` back. Every server answers this, without authorisation.
@@ -139,18 +146,31 @@ impl Channel {
         message_id: u16,
         arguments: &impl Serialize,
     ) -> Call<T, E> {
-        let mut body = Vec::with_capacity(USUAL_BODY_LEN);
-        let encoded = encode_body(&mut body, ByteOrder::Little, arguments);
-        self.start(message_id, encoded.map(|()| body), |reply| {
-            if reply.header.kind != Kind::Error {
-                return reply.decode().map_err(bad);
-            }
-            let error = decode_error_reply(&reply).map_err(bad)?;
-            Err(error.service_error.map_or(CallError::Fault(error.fault), CallError::Service))
-        })
+        self.start(message_id, encode(arguments), read_result)
     }
 
-    /// Ends the connection for every clone. Unanswered calls and later ones fail.
+    /// Like [`call`](Self::call), for a message that is answered with a stream of items.
+    pub fn stream<T: DeserializeOwned, E: DeserializeOwned>(
+        &self,
+        message_id: u16,
+        arguments: &impl Serialize,
+    ) -> Items<T, E> {
+        let added =
+            self.check(encode(arguments)).map_err(CallError::BadArguments).and_then(|body| {
+                let call = NewCall { message_id, body, deadline: None, is_stream: true };
+                self.keeper.0.add(call, None).map_err(CallError::Disconnected)
+            });
+        Items {
+            keeper: self.keeper.clone(),
+            handle: self.handle.clone(),
+            message_id,
+            timeout: self.timeout.unwrap_or(Duration::MAX),
+            stage: added.map_or_else(items::Stage::Unsent, items::Stage::Open),
+            read: read_result,
+        }
+    }
+
+    /// Ends the connection for every clone. Unanswered calls are cancelled and fail, as do later ones.
     pub fn close(&self) {
         self.keeper.end();
     }
@@ -166,19 +186,38 @@ impl Channel {
         body: Result<Vec<u8>, CdrError>,
         read: fn(Frame) -> Result<T, CallError<E>>,
     ) -> Call<T, E> {
+        Call {
+            keeper: self.keeper.clone(),
+            message_id,
+            stage: Stage::New(self.check(body)),
+            deadline: Some(time::sleep(&self.handle, self.timeout.unwrap_or(DEFAULT_TIMEOUT))),
+            sends_deadline: self.timeout.is_some_and(|timeout| timeout != Duration::MAX),
+            read,
+        }
+    }
+
+    /// The body, or why it cannot be sent.
+    fn check(&self, body: Result<Vec<u8>, CdrError>) -> Result<Vec<u8>, String> {
         let limit = self.body_limit;
         let body = body.map_err(EncodeError::Cdr).and_then(|body| match body.len() {
             len if len > limit as usize => Err(EncodeError::TooLarge { len, limit }),
             _ => Ok(body),
         });
-        Call {
-            keeper: self.keeper.clone(),
-            message_id,
-            stage: Stage::New(body.map_err(|error| error.to_string())),
-            deadline: Some(time::sleep(&self.handle, self.timeout)),
-            read,
-        }
+        body.map_err(|error| error.to_string())
     }
+}
+
+fn encode(arguments: &impl Serialize) -> Result<Vec<u8>, CdrError> {
+    let mut body = Vec::with_capacity(USUAL_BODY_LEN);
+    encode_body(&mut body, ByteOrder::Little, arguments).map(|()| body)
+}
+
+fn read_result<T: DeserializeOwned, E: DeserializeOwned>(reply: Frame) -> Result<T, CallError<E>> {
+    if reply.header.kind != Kind::Error {
+        return reply.decode().map_err(bad);
+    }
+    let error = decode_error_reply(&reply).map_err(bad)?;
+    Err(error.service_error.map_or(CallError::Fault(error.fault), CallError::Service))
 }
 
 fn bad<E>(error: CdrError) -> CallError<E> {

@@ -1,36 +1,52 @@
 //! The task that writes a connection's calls and reads its replies.
 
 use super::table::{Keeper, Table};
-use crate::frame::{Kind, encode_raw_frame};
+use crate::frame::{Control, Kind, encode_raw_frame};
 use crate::link::{FRAMES_PER_TURN, Inbound, InboundError, LINGER, Outbound};
-use otus::FutureExt;
 use otus::io::Stream;
+use otus::{FutureExt, Handle, time};
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 pub(super) async fn drive<S: Stream>(
+    handle: Handle,
     keeper: Keeper,
     stream: S,
     inbound: Inbound<S>,
     body_limit: u32,
 ) {
     let table = &*keeper.0;
-    let mut driver = Driver { table, inbound, outbound: Outbound::new(stream.clone()), body_limit };
-    let Err(cause) = poll_fn(move |cx| driver.poll(cx)).await;
+    let outbound = Outbound::new(stream.clone());
+    let mut driver = Driver { handle, table, inbound, outbound, body_limit, call_timeout: None };
+    let Err(cause) = poll_fn(|cx| driver.poll(cx)).await;
     if cause.kind() == io::ErrorKind::InvalidData {
         tracing::warn!("closing the connection: {cause}");
     }
     table.end(cause);
-    _ = stream.shutdown().cancel_after(LINGER).await;
+    let Driver { inbound, mut outbound, .. } = driver;
+    drop(inbound);
+    let farewell = async move {
+        // To a server, the end of the stream alone means that its replies are still wanted.
+        if table.write_controls(&mut outbound.queue) {
+            poll_fn(|cx| outbound.poll_flush(cx)).await?;
+        }
+        drop(outbound);
+        stream.shutdown().await
+    };
+    _ = farewell.cancel_after(LINGER).await;
 }
 
 struct Driver<'a, S: Stream> {
+    handle: Handle,
     table: &'a Table,
     inbound: Inbound<S>,
     outbound: Outbound<S>,
     body_limit: u32,
+    /// What the server was last told that each call has.
+    call_timeout: Option<Duration>,
 }
 
 impl<S: Stream> Driver<'_, S> {
@@ -58,17 +74,38 @@ impl<S: Stream> Driver<'_, S> {
                 Poll::Ready(Some(frame)) if frame.header.kind == Kind::Call => {
                     Err(InboundError::Misdirected("a client takes replies, not calls"))?;
                 }
-                Poll::Ready(Some(reply)) => self.table.deliver(reply),
+                Poll::Ready(Some(reply)) => self.table.deliver(reply)?,
             }
         }
         cx.waker().wake_by_ref();
         Ok(())
     }
 
+    /// Tells the server how long the next call has, unless what it was last told is close enough.
+    /// The server's deadline is never the earlier, and calls with one timeout share one frame.
+    fn announce(&mut self, time_left: Option<Duration>) {
+        let slack = |time: Duration| time / 32 + Duration::from_micros(500);
+        let is_close = match (self.call_timeout, time_left) {
+            (Some(told), Some(left)) => (left..=left + 2 * slack(left)).contains(&told),
+            (told, left) => told == left,
+        };
+        if !is_close {
+            self.call_timeout = time_left.map(|left| left + slack(left));
+            Control::Timeout(self.call_timeout).encode(&mut self.outbound.queue);
+        }
+    }
+
     fn send_calls(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
+        self.table.write_controls(&mut self.outbound.queue);
+        let mut now = None;
         while self.outbound.has_room()
-            && let Some((header, body)) = self.table.next_unsent()
+            && let Some((header, body, deadline)) = self.table.next_unsent()
         {
+            let time_left = deadline.map(|deadline| {
+                deadline
+                    .saturating_duration_since(*now.get_or_insert_with(|| time::now(&self.handle)))
+            });
+            self.announce(time_left);
             encode_raw_frame(&mut self.outbound.queue, header, &body, self.body_limit)
                 .expect("the length was checked when the call was made");
         }

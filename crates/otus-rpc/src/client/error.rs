@@ -14,10 +14,10 @@ pub enum CallError<E = Infallible> {
     /// The server could not give a result.
     #[error("{0}")]
     Fault(Fault),
-    /// The deadline passed. The handler may have run, or may still.
+    /// The deadline passed. The handler may have run, wholly or in part.
     #[error("the call timed out")]
     TimedOut,
-    /// A token cancelled the call. The handler may have run, or may still.
+    /// A token cancelled the call. The handler may have run, wholly or in part.
     #[error("the call was cancelled")]
     Cancelled,
     /// The connection ended for this reason. The handler may have run.

@@ -5,9 +5,11 @@ mod call;
 mod channel;
 mod driver;
 mod error;
+mod items;
 mod table;
 
-pub use blocking::BlockingChannel;
+pub use blocking::{BlockingChannel, BlockingItems};
 pub use call::Call;
 pub use channel::{Channel, ChannelBuilder};
 pub use error::CallError;
+pub use items::{Items, NextItem};

@@ -7,6 +7,9 @@ use bytes::{Buf, Bytes};
 use serde::Deserialize;
 use std::mem;
 
+/// A body up to this long may be a view of a pooled block.
+const POOLED_BYTES: usize = 64 << 10;
+
 /// A frame whose checksums were right.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Frame {
@@ -20,6 +23,14 @@ impl Frame {
     /// Reads the body as CDR, in the byte order that the header gives.
     pub fn decode<'de, T: Deserialize<'de>>(&'de self) -> Result<T, CdrError> {
         decode_body(&self.body, self.header.order)
+    }
+
+    /// A copy that can be kept for long, since it holds no block of the context's pool.
+    pub(crate) fn to_kept(&self) -> Self {
+        let Self { header, body } = self;
+        let body =
+            if body.len() > POOLED_BYTES { body.clone() } else { Bytes::copy_from_slice(body) };
+        Self { header: *header, body }
     }
 }
 

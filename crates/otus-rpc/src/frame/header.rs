@@ -1,5 +1,6 @@
 //! The layout of the header, and the ways in which a frame can be wrong.
 
+use super::PING;
 use crate::cdr::ByteOrder;
 
 /// The length of a header on the wire.
@@ -20,6 +21,11 @@ const REPLY: u8 = 1;
 const ERROR: u8 = 2;
 const ERROR_REPLY: u8 = REPLY | ERROR;
 const BIG_ENDIAN: u8 = 4;
+
+/// The header of every control frame, and the length of its body, which no limit forbids.
+pub(crate) const CONTROL_HEADER: Header =
+    Header { kind: Kind::Call, order: ByteOrder::Little, message_id: PING, call_id: 0 };
+pub(super) const CONTROL_LEN: u32 = 24;
 
 /// The part that a frame plays in a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,7 +156,8 @@ impl Announced {
             call_id: u32::from_le_bytes(get(bytes, CALL_AT)),
         };
         let len = u32::from_le_bytes(get(bytes, BODY_LEN_AT));
-        if len > limit {
+        // A server from before control frames echoes them, so their replies are exempt too.
+        if len > limit && (header.message_id, header.call_id, len) != (PING, 0, CONTROL_LEN) {
             return Err(FrameError::TooLarge { header, len, limit });
         }
         Ok(Self { header, body_len: len, body_crc: u32::from_le_bytes(get(bytes, BODY_CRC_AT)) })

@@ -2,25 +2,34 @@
 
 use super::answer::{Addressee, Answer};
 use super::request::{Deferred, Request};
+use super::running::{Running, Ticket};
 use super::session::Session;
+use super::stall::StallTimer;
+use super::waiting::{Arrival, Waiting};
 use crate::fault::FaultCode;
-use crate::frame::{Frame, FrameError, Header, Kind, PING, encode_raw_frame};
+use crate::frame::{
+    CONTROL_HEADER, Control, Frame, FrameError, Header, Kind, PING, encode_raw_frame,
+};
 use crate::link::{FRAMES_PER_TURN, Inbound, InboundError, LINGER, Outbound};
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt as _, StreamExt};
+use futures_util::FutureExt as _;
 use otus::io::{Stream, shutdown_and_wait};
 use otus::server::{Busy, Connection};
-use otus::{FutureExt as _, time};
+use otus::{FutureExt as _, Handle, time};
 use std::future::poll_fn;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-/// With this much in the bodies of its unanswered calls, a connection is not read.
+/// With this much in the bodies of its unanswered calls, a connection starts no more.
 const BODY_BYTES_IN_FLIGHT: usize = 16 << 20;
+
+/// How often a connection that is too full to be read checks that its client is still there.
+const PROBE_PERIOD: Duration = Duration::from_secs(1);
+
+const UNSTARTED: &str = "the handler was not started";
 
 /// Answers a call, or starts to.
 pub(super) type Dispatch<T> = dyn Fn(&mut Request<'_, T>) -> Option<Deferred> + Send + Sync;
@@ -30,6 +39,7 @@ pub(super) struct Limits {
     pub(super) reply: u32,
     pub(super) calls: usize,
     pub(super) frame_time: Duration,
+    pub(super) write_time: Duration,
 }
 
 pub(super) async fn serve<S: Stream, P, T>(
@@ -42,8 +52,15 @@ pub(super) async fn serve<S: Stream, P, T>(
     let mut exchange = Exchange {
         inbound: Some(Inbound::new(&session.handle(), stream.clone(), limits.frame_time)),
         outbound: Outbound::new(stream.clone()),
-        running: FuturesUnordered::new(),
-        running_bytes: 0,
+        waiting: Waiting::default(),
+        running: Running::default(),
+        started_calls: 0,
+        call_timeout: None,
+        knows_control: false,
+        write_stall: StallTimer::new(limits.write_time / 4),
+        read_stall: StallTimer::new(limits.frame_time.min(PROBE_PERIOD)),
+        closing_deadline: None,
+        handle: session.handle(),
         busy: None,
         bad_input: None,
         connection: connection.clone(),
@@ -51,15 +68,13 @@ pub(super) async fn serve<S: Stream, P, T>(
         dispatch,
         limits,
     };
-    // Only wakes the task; the exchange reads the flags itself.
+    // These only wake the task; the exchange reads the flags itself.
     let mut draining = pin!(connection.draining().fuse());
-    let mut overdue = pin!(overdue(&connection, &session, limits.frame_time));
+    let mut closing = pin!(session.closing().fuse());
     let flushed = poll_fn(|cx| {
         _ = draining.as_mut().poll(cx);
-        match exchange.poll(cx) {
-            Poll::Pending => overdue.as_mut().poll(cx).map(Err),
-            finished => finished,
-        }
+        _ = closing.as_mut().poll(cx);
+        exchange.poll(cx)
     })
     .await;
     let failure = exchange.bad_input.take();
@@ -73,26 +88,21 @@ pub(super) async fn serve<S: Stream, P, T>(
     failure.map_or(flushed, Err)
 }
 
-/// Ends when a closing connection has had its time. A shutdown has a deadline of its own.
-async fn overdue<P, T>(
-    connection: &Connection<P>,
-    session: &Session<T>,
-    time: Duration,
-) -> io::Error {
-    session.closing().await;
-    let time = if connection.is_draining() { Duration::MAX } else { time };
-    time::sleep(&session.handle(), time).await.err().unwrap_or_else(|| {
-        let cause = format!("the last replies were still unsent after {time:?}");
-        io::Error::new(io::ErrorKind::TimedOut, cause)
-    })
-}
-
 struct Exchange<S: Stream, P, T> {
     /// `None` once no more calls are read.
     inbound: Option<Inbound<S>>,
     outbound: Outbound<S>,
-    running: FuturesUnordered<Running>,
-    running_bytes: usize,
+    waiting: Waiting,
+    running: Running,
+    started_calls: u64,
+    /// What the client last said that each of its calls has.
+    call_timeout: Option<Duration>,
+    /// Whether the client has sent a control frame, and so expects probes.
+    knows_control: bool,
+    write_stall: StallTimer,
+    read_stall: StallTimer,
+    closing_deadline: Option<time::Sleep>,
+    handle: Handle,
     busy: Option<Busy>,
     /// The bad input that ended the reading.
     bad_input: Option<io::Error>,
@@ -120,38 +130,106 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
         } else if self.busy.is_none() {
             self.busy = Some(self.connection.busy());
         }
-        let flushed = self.outbound.poll_flush(cx)?;
-        if was_held_back && self.has_room() {
+        self.probe_client(cx)?;
+        let flushed = self.flush(cx)?;
+        if was_held_back && self.may_read() || !self.waiting.is_empty() && self.has_room() {
             cx.waker().wake_by_ref();
         }
-        ready!(flushed);
-        let is_over = self.inbound.is_none() && self.running.is_empty();
-        if is_over { Poll::Ready(Ok(())) } else { Poll::Pending }
+        let is_over = self.inbound.is_none() && self.waiting.is_empty() && self.running.is_empty();
+        if is_over && flushed.is_ready() {
+            return Poll::Ready(Ok(()));
+        }
+        self.check_closing_time(cx)?;
+        Poll::Pending
     }
 
     /// Handlers run on even while the client reads nothing, since they may hold what others need.
     fn collect_replies(&mut self, cx: &mut Context<'_>) {
-        while !self.running.is_empty()
-            && let Poll::Ready(Some((reply, body_len))) = self.running.poll_next_unpin(cx)
-        {
-            self.running_bytes -= body_len;
-            self.outbound.push(reply);
+        while let Some((ticket, reply)) = self.running.next_reply(cx) {
+            self.push_reply(ticket, reply);
         }
     }
 
-    fn has_room(&self) -> bool {
-        self.outbound.has_room()
-            && self.running.len() < self.limits.calls
-            && self.running_bytes < BODY_BYTES_IN_FLIGHT
+    fn push_reply(&mut self, ticket: Ticket, reply: Vec<u8>) {
+        if ticket.is_stream {
+            // A stream's items go before its end.
+            self.outbound.push(self.session.outbox().take_frames());
+        }
+        self.outbound.push(reply);
     }
 
-    /// Says whether it stopped with calls perhaps left to take.
+    fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<Poll<()>> {
+        let has_streams = self.running.has_streams();
+        if has_streams {
+            self.outbound.push(self.session.outbox().take_frames());
+        }
+        let flushed = self.outbound.poll_flush(cx)?;
+        self.session.set_writable(self.outbound.has_room());
+        if has_streams && self.outbound.has_room() {
+            self.session.outbox().next_turn();
+        }
+        let limit = self.limits.write_time;
+        match self.write_stall.poll(cx, &self.handle, self.outbound.progress())? {
+            Some(stalled) if stalled >= limit => {
+                Err(timed_out(format!("the client has not read its replies for {limit:?}")))
+            }
+            _ => Ok(flushed),
+        }
+    }
+
+    /// The end of a stream waits behind its unread bytes, so only a write can show that a client
+    /// has gone. One that has never sent a control frame may not expect the probe, and gets it late.
+    fn probe_client(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
+        let is_unread = self.waiting.is_full() && self.outbound.progress().is_none();
+        let progress = is_unread.then_some(self.started_calls);
+        if let Some(stalled) = self.read_stall.poll(cx, &self.handle, progress)?
+            && (self.knows_control || stalled >= self.limits.frame_time)
+        {
+            encode_raw_frame(&mut self.outbound.queue, CONTROL_HEADER.reply(), &[], 0)
+                .expect("an empty body is within any limit");
+        }
+        Ok(())
+    }
+
+    /// Fails when a closing connection has had its time. A shutdown has a deadline of its own.
+    fn check_closing_time(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
+        if !self.session.is_closing() {
+            return Ok(());
+        }
+        let time =
+            if self.connection.is_draining() { Duration::MAX } else { self.limits.frame_time };
+        let deadline = self.closing_deadline.get_or_insert_with(|| time::sleep(&self.handle, time));
+        match deadline.poll_unpin(cx)? {
+            Poll::Pending => Ok(()),
+            Poll::Ready(()) => {
+                let time = self.limits.frame_time;
+                Err(timed_out(format!("the last replies were still unsent after {time:?}")))
+            }
+        }
+    }
+
+    /// Whether another call may start.
+    fn has_room(&self) -> bool {
+        self.outbound.has_room()
+            && self.running.calls() < self.limits.calls
+            && self.running.body_bytes() < BODY_BYTES_IN_FLIGHT
+    }
+
+    fn may_read(&self) -> bool {
+        self.outbound.has_room() && !self.waiting.is_full()
+    }
+
+    /// Says whether it stopped with frames perhaps left to read.
     fn take_calls(&mut self, cx: &mut Context<'_>) -> io::Result<bool> {
         for _ in 0..FRAMES_PER_TURN {
-            let has_room = self.has_room();
+            if !self.waiting.is_empty() && self.has_room() {
+                self.start_waiting_call(cx);
+                continue;
+            }
+            let may_read = self.may_read();
             let Some(inbound) = &mut self.inbound else { return Ok(false) };
             // A frame that has begun is read regardless, since its time is running.
-            let next = if has_room || inbound.is_mid_frame() {
+            let next = if may_read || inbound.is_mid_frame() {
                 inbound.poll_frame(cx, self.session.body_limit())
             } else if inbound.poll_has_more(cx)? == Poll::Ready(false) {
                 Poll::Ready(Ok(None))
@@ -161,7 +239,7 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
             match next {
                 Poll::Pending => return Ok(false),
                 Poll::Ready(Ok(Some(frame))) if frame.header.kind == Kind::Call => {
-                    self.start(&frame, cx);
+                    self.receive(frame, cx);
                 }
                 Poll::Ready(Ok(Some(_))) => {
                     self.refuse(InboundError::Misdirected("a server takes calls, not replies"));
@@ -174,10 +252,48 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
         Ok(true)
     }
 
-    fn start(&mut self, frame: &Frame, cx: &mut Context<'_>) {
+    fn receive(&mut self, frame: Frame, cx: &mut Context<'_>) {
+        if let Some(control) = Control::decode(&frame) {
+            self.obey(control);
+        } else if self.waiting.is_empty() && self.has_room() {
+            self.start(&frame, self.call_timeout, cx);
+        } else {
+            let deadline =
+                self.call_timeout.and_then(|time| time::now(&self.handle).checked_add(time));
+            self.waiting.push(Arrival { frame, deadline });
+        }
+    }
+
+    fn obey(&mut self, control: Control) {
+        self.knows_control = true;
+        match control {
+            Control::Timeout(timeout) => self.call_timeout = timeout,
+            Control::Cancel(call_id) => match self.waiting.remove(call_id) {
+                Some(call) => self.answer(call.frame.header).fault(FaultCode::CANCELLED, UNSTARTED),
+                None => self.running.cancel(call_id),
+            },
+            Control::Credit(call_id, bytes) => self.session.outbox().add_credit(call_id, bytes),
+            Control::Unknown => {}
+        }
+    }
+
+    fn start_waiting_call(&mut self, cx: &mut Context<'_>) {
+        let Some(Arrival { frame, deadline }) = self.waiting.pop() else { return };
+        // A client that has finished sending may have a long queue to get through.
+        self.closing_deadline = None;
+        match deadline.map(|deadline| deadline.saturating_duration_since(time::now(&self.handle))) {
+            Some(Duration::ZERO) => {
+                self.answer(frame.header).fault(FaultCode::TIMED_OUT, UNSTARTED)
+            }
+            time_left => self.start(&frame, time_left, cx),
+        }
+    }
+
+    fn start(&mut self, frame: &Frame, timeout: Option<Duration>, cx: &mut Context<'_>) {
+        self.started_calls += 1;
         let to = self.addressee(frame.header);
         let mut answer = Answer { out: &mut self.outbound.queue, to };
-        if self.session.is_closing() {
+        if self.session.refuses_calls() {
             return answer.fault(FaultCode::CLOSING, "the server takes no more calls");
         }
         if frame.header.message_id == PING {
@@ -185,23 +301,31 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
             return answer.check(encoded);
         }
         let queued = answer.out.len();
-        let mut request = Request { frame, session: &self.session, answer };
+        let mut request = Request { frame, session: &self.session, answer, is_stream: false };
         match catch_unwind(AssertUnwindSafe(|| (self.dispatch)(&mut request))) {
             Ok(None) => {}
-            // The first poll is made here, so that handlers start in the order of their calls.
-            Ok(Some(mut handler)) => match handler.poll_unpin(cx) {
-                Poll::Ready(reply) => self.outbound.push(reply),
-                Poll::Pending => {
-                    self.running_bytes += frame.body.len();
-                    self.running.push(Running { handler, body_len: frame.body.len() });
+            Ok(Some(mut handler)) => {
+                let (to, is_stream) = (request.answer.to, request.is_stream);
+                let ticket = Ticket { to, body_len: frame.body.len(), is_stream };
+                // The first poll is made here, so that handlers start in the order of their calls.
+                match handler.poll_unpin(cx) {
+                    Poll::Ready(reply) => self.push_reply(ticket, reply),
+                    Poll::Pending => {
+                        let deadline = timeout.map(|time| time::sleep(&self.handle, time));
+                        self.running.push(ticket, handler, deadline);
+                    }
                 }
-            },
+            }
             Err(payload) => {
                 // A destructor can panic after the reply was written.
                 request.answer.out.truncate(queued);
                 request.answer.panicked(&*payload);
             }
         }
+    }
+
+    fn answer(&mut self, call: Header) -> Answer<'_> {
+        Answer { to: self.addressee(call), out: &mut self.outbound.queue }
     }
 
     fn addressee(&self, call: Header) -> Addressee {
@@ -216,11 +340,10 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
             InboundError::Frame(FrameError::TooLarge { header, .. })
                 if header.kind == Kind::Call =>
             {
-                let to = self.addressee(header);
-                Answer { out: &mut self.outbound.queue, to }.fault(FaultCode::TOO_LARGE, &error);
+                self.answer(header).fault(FaultCode::TOO_LARGE, &error);
             }
             // A peer that sends nonsense is owed nothing more.
-            _ => self.running.clear(),
+            _ => (self.waiting, self.running) = Default::default(),
         }
         self.bad_input = Some(error.into());
         self.stop_reading();
@@ -228,25 +351,17 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
 
     fn stop_reading(&mut self) {
         self.inbound = None;
-        self.session.close();
+        self.session.end_input();
     }
 }
 
 impl<S: Stream, P, T> Drop for Exchange<S, P, T> {
     fn drop(&mut self) {
         self.session.close();
+        self.session.set_writable(true);
     }
 }
 
-struct Running {
-    handler: Deferred,
-    body_len: usize,
-}
-
-impl Future for Running {
-    type Output = (Vec<u8>, usize);
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.handler.poll_unpin(cx).map(|reply| (reply, self.body_len))
-    }
+fn timed_out(cause: String) -> io::Error {
+    io::Error::new(io::ErrorKind::TimedOut, cause)
 }

@@ -1,16 +1,16 @@
 //! One call on its way to its handler. The code that `service!` writes picks the way.
 
 use super::answer::{Addressee, Answer};
+use super::item_sender::ItemSender;
 use super::session::Session;
 use crate::fault::FaultCode;
 use crate::frame::Frame;
-use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
-
-/// A body up to this long may be a view of a pooled block, which a slow call must not hold.
-const POOLED_BYTES: usize = 64 << 10;
+use std::sync::Arc;
+use std::task::Poll;
 
 /// A call that has yet to be answered.
 #[derive(Debug)]
@@ -21,6 +21,7 @@ pub struct Request<'a, T> {
     pub session: &'a Session<T>,
     /// For a reply that is made at once.
     pub answer: Answer<'a>,
+    pub(super) is_stream: bool,
 }
 
 /// A handler that is still at work. It gives the frame of its reply.
@@ -77,11 +78,9 @@ impl<T: Send + Sync + 'static> Request<'_, T> {
     where
         F: Future<Output = Reply> + Send + 'static,
     {
-        let (Frame { header, body }, to) = (self.frame, self.answer.to);
-        let body =
-            if body.len() > POOLED_BYTES { body.clone() } else { Bytes::copy_from_slice(body) };
+        let to = self.answer.to;
         let running = handler(Detached {
-            frame: Frame { header: *header, body },
+            frame: self.frame.to_kept(),
             session: self.session.clone(),
             reply: Reply { out: Vec::new(), to },
         });
@@ -92,6 +91,30 @@ impl<T: Send + Sync + 'static> Request<'_, T> {
         Some(Box::pin(AssertUnwindSafe(running).catch_unwind().map(finish)))
     }
 
+    /// Hands the call to a handler that sends items before its reply.
+    pub fn stream<I, F>(
+        &mut self,
+        handler: impl FnOnce(Detached<T>, ItemSender<I>) -> F,
+    ) -> Option<Deferred>
+    where
+        F: Future<Output = Reply> + Send + 'static,
+    {
+        let (outbox, to) = (self.session.outbox().clone(), self.answer.to);
+        if let Err(cause) = outbox.open(to.call.call_id) {
+            self.answer.fault(FaultCode::TOO_MANY_STREAMS, cause);
+            return None;
+        }
+        self.is_stream = true;
+        let items = ItemSender::new(outbox.clone(), to);
+        let mut running = self.defer(|call| handler(call, items))?;
+        Some(Box::pin(poll_fn(move |cx| match running.poll_unpin(cx) {
+            Poll::Pending => {
+                outbox.take_failure(to.call.call_id).map_or(Poll::Pending, Poll::Ready)
+            }
+            finished => finished,
+        })))
+    }
+
     /// Hands the call to a handler that blocks.
     pub fn offload(
         &self,
@@ -99,7 +122,12 @@ impl<T: Send + Sync + 'static> Request<'_, T> {
     ) -> Option<Deferred> {
         self.defer(|call| async move {
             let (session, to) = (call.session.clone(), call.reply.to);
-            let outcome = session.on_worker(|| handler(call)).await;
+            // Dropped with this future, so that a call abandoned in the workers' queue is skipped.
+            let wanted = Arc::new(());
+            let still_wanted = Arc::downgrade(&wanted);
+            let work =
+                move || if still_wanted.strong_count() > 0 { handler(call) } else { call.reply };
+            let outcome = session.on_worker(work).await;
             outcome.unwrap_or_else(|error| Reply::instead(to, |mut a| a.failed(&error.to_string())))
         })
     }

@@ -1,12 +1,13 @@
 //! A connection as its handlers see it.
 
+use super::outbox::Outbox;
 use super::workers::Workers;
 use otus::sync::Event;
 use otus::{FutureExt, Handle};
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::{fmt, io};
 
 /// One connection's state, a `T` that it derefs to, and its controls. Clones are the same session.
@@ -20,12 +21,54 @@ struct Shared<T> {
     workers: Workers,
     body_limit: AtomicU32,
     closing: Event,
+    /// Unlike `closing`, not set when the client has merely finished sending.
+    refuses_calls: AtomicBool,
+    writable: Event,
+    outbox: Arc<Outbox>,
 }
 
 impl<T> Session<T> {
-    pub(super) fn new(state: T, handle: Handle, workers: Workers, body_limit: u32) -> Self {
-        let (body_limit, closing) = (body_limit.into(), Event::new());
-        Self(Arc::new(Shared { state, handle, workers, body_limit, closing }))
+    pub(super) fn new(
+        state: T,
+        handle: Handle,
+        workers: Workers,
+        body_limit: u32,
+        max_streams: usize,
+    ) -> Self {
+        let session = Self(Arc::new(Shared {
+            state,
+            handle,
+            workers,
+            body_limit: body_limit.into(),
+            closing: Event::new(),
+            refuses_calls: AtomicBool::new(false),
+            writable: Event::new(),
+            outbox: Arc::new(Outbox::new(max_streams)),
+        }));
+        session.set_writable(true);
+        session
+    }
+
+    pub(super) fn outbox(&self) -> &Arc<Outbox> {
+        &self.0.outbox
+    }
+
+    /// No more calls will be read, though those that have been are still to run.
+    pub(super) fn end_input(&self) {
+        self.0.closing.set();
+        self.0.outbox.ignore_credit();
+    }
+
+    pub(super) fn refuses_calls(&self) -> bool {
+        self.0.refuses_calls.load(Relaxed)
+    }
+
+    pub(super) fn set_writable(&self, is_writable: bool) {
+        match (self.0.writable.is_set(), is_writable) {
+            (false, true) => self.0.writable.set(),
+            (true, false) => self.0.writable.reset(),
+            _ => {}
+        }
     }
 
     /// The server's context, for timers and I/O.
@@ -46,6 +89,7 @@ impl<T> Session<T> {
 
     /// Refuses further calls, and ends the connection once those in flight are answered.
     pub fn close(&self) {
+        self.0.refuses_calls.store(true, Relaxed);
         self.0.closing.set();
     }
 
@@ -60,6 +104,14 @@ impl<T> Session<T> {
     pub async fn closing(&self) {
         // Only a scope could fail it.
         _ = self.0.closing.wait().shield().await;
+    }
+
+    /// Waits while replies are piling up because the client is not reading them. A handler with a
+    /// large reply can wait for this before making it. Cancel scopes do not end this wait, and
+    /// dropping it changes nothing.
+    pub async fn writable(&self) {
+        // Only a scope could fail it.
+        _ = self.0.writable.wait().shield().await;
     }
 
     /// Runs `work` on the server's [workers](super::Server::workers), once their queue has room. It

@@ -35,7 +35,12 @@ pub fn server<T>(
         handle: handle.clone(),
         workers: Workers::default(),
         body_limit: DEFAULT_BODY_LIMIT,
-        limits: Limits { reply: DEFAULT_BODY_LIMIT, calls: 128, frame_time: DEFAULT_FRAME_TIMEOUT },
+        limits: Limits {
+            reply: DEFAULT_BODY_LIMIT,
+            calls: 128,
+            frame_time: DEFAULT_FRAME_TIMEOUT,
+            write_time: DEFAULT_FRAME_TIMEOUT,
+        },
     }
 }
 
@@ -53,8 +58,9 @@ impl<T: Send + Sync + 'static> Server<T> {
         self
     }
 
-    /// How many `async` and `blocking` calls of one connection may be unanswered before the server
-    /// stops reading from it: 128 by default, and at least 1.
+    /// How many `async` and `blocking` calls of one connection may be unanswered before its later
+    /// calls wait: 128 by default, and at least 1. It may have as many streams open besides, and
+    /// further ones are refused.
     pub fn max_calls_in_flight(mut self, count: usize) -> Self {
         self.limits.calls = count.max(1);
         self
@@ -64,6 +70,13 @@ impl<T: Send + Sync + 'static> Server<T> {
     /// closing, other than for a shutdown, has as long to answer its last calls.
     pub fn frame_timeout(mut self, timeout: Duration) -> Self {
         self.limits.frame_time = timeout;
+        self
+    }
+
+    /// How long a write may wait for a client that does not read: 60 s by default, and
+    /// `Duration::MAX` is for ever. Then the connection ends. No write has more than 2 MiB.
+    pub fn write_timeout(mut self, timeout: Duration) -> Self {
+        self.limits.write_time = timeout;
         self
     }
 
@@ -91,8 +104,8 @@ impl<T: Send + Sync + 'static> Server<T> {
     {
         // At this level the span is on whenever any of its events is.
         let span = tracing::error_span!("rpc", peer = ?connection.peer());
-        let session =
-            Session::new(state, self.handle.clone(), self.workers.clone(), self.body_limit);
+        let (handle, workers) = (self.handle.clone(), self.workers.clone());
+        let session = Session::new(state, handle, workers, self.body_limit, self.limits.calls);
         serve(stream, connection, session, self.dispatch.clone(), self.limits).instrument(span)
     }
 }

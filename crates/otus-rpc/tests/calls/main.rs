@@ -3,14 +3,17 @@
 #[path = "../../../otus/tests/support/mod.rs"]
 mod support;
 
+mod abandoning;
 mod bad_input;
 mod client;
 mod closing;
 #[cfg(unix)]
 mod example;
+mod feed;
 mod handlers;
 mod lab;
 mod pressure;
 mod raw;
+mod streams;
 #[cfg(unix)]
 mod transports;

@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use otus::Handle;
 use otus::net::TcpStream;
-use otus_rpc::__wire::{Decoder, Frame, Header, encode_frame};
+use otus_rpc::__wire::{Control, Decoder, Frame, Header, decode_error_reply, encode_frame};
+use otus_rpc::FaultCode;
 use serde::Serialize;
 use std::net::SocketAddr;
 
@@ -11,6 +12,18 @@ pub(crate) fn frame(header: Header, body: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode_frame(&mut bytes, header, body, u32::MAX).unwrap();
     bytes
+}
+
+pub(crate) fn control(control: Control) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    control.encode(&mut bytes);
+    bytes
+}
+
+/// The call that an error reply answers, and its code.
+pub(crate) fn refused(reply: Option<Frame>) -> (u32, FaultCode) {
+    let reply = reply.unwrap();
+    (reply.header.call_id, decode_error_reply::<()>(&reply).unwrap().fault.code())
 }
 
 pub(crate) struct Raw {
