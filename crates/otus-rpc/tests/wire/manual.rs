@@ -2,7 +2,9 @@
 
 use crate::error_replies::ScaleError;
 use crate::support::{hex, only_frame};
-use otus_rpc::__wire::{ByteOrder, Header, decode_error_reply, encode_frame, encode_service_error};
+use otus_rpc::__wire::{
+    ByteOrder, Control, Header, decode_error_reply, encode_frame, encode_service_error,
+};
 
 /// The bytes of each listing, whose lines are `hex | comment`.
 fn listings() -> Vec<Vec<u8>> {
@@ -21,11 +23,13 @@ fn worked_example_matches_the_codec() {
     let arguments = ("owl", 1.5f64, Some(3u16));
     let overflow = ScaleError::Overflow { max: 1000 };
 
-    let [mut call, mut reply, mut error] = [const { Vec::new() }; 3];
+    let [mut call, mut reply, mut error, mut cancel] = [const { Vec::new() }; 4];
     encode_frame(&mut call, header, &arguments, 64).unwrap();
     encode_frame(&mut reply, Header { order: ByteOrder::Big, ..header.reply() }, &-2, 64).unwrap();
     encode_service_error(&mut error, header, &overflow, 64).unwrap();
-    assert_eq!(listings(), [&call[..], &reply, &error]);
+    Control::Cancel(258).encode(&mut cancel);
+    assert_eq!(listings(), [&call[..], &reply, &error, &cancel]);
+    assert_eq!(Control::decode(&only_frame(&cancel)), Some(Control::Cancel(258)));
 
     assert_eq!(only_frame(&call).decode(), Ok(arguments));
     assert_eq!(only_frame(&reply).decode(), Ok(-2));
