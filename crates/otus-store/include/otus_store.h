@@ -1,7 +1,10 @@
 /* The C client of otus-store. Link with -lotus_store.
  *
- * Strings are UTF-8 and end in a zero byte. Calls block, for 30 s at most, and many threads may use
- * one client at once. No pointer may be NULL unless its function says so.
+ * Strings are UTF-8 and end in a zero byte. Calls block, by default for 30 s at most, and many
+ * threads may use one client at once. No pointer may be NULL unless its function says so.
+ *
+ * A client whose connection has ended or timed out connects and logs in again at its next call. A
+ * read that loses its connection is made once more. A write that may have happened never is.
  */
 #ifndef OTUS_STORE_H
 #define OTUS_STORE_H
@@ -20,9 +23,15 @@ enum {
     OTUS_STORE_NOT_FOUND = 1,  /* No record has the key. */
     OTUS_STORE_DENIED = 2,     /* A wrong password, too low a role, or a write to a mirror. */
     OTUS_STORE_INVALID = 3,    /* A NULL, text that is not UTF-8, or input past a limit. */
-    OTUS_STORE_CONNECTION = 4, /* Close the client and open another. A write may have happened. */
-    OTUS_STORE_FAILED = 5      /* Anything else, such as a full disk. */
+    OTUS_STORE_CONNECTION = 4, /* No connection, or no answer in time. A write may have happened. */
+    OTUS_STORE_FAILED = 5,     /* Anything else, such as a full disk. */
+    OTUS_STORE_CONFLICT = 6,   /* The record is not as a conditional put expected. */
+    OTUS_STORE_CANNOT_RESUME = 7, /* The server's log lacks the writes that a watch needs next. */
+    OTUS_STORE_NO_CHANGE = 8      /* A watch had nothing to give in time, and goes on. */
 };
+
+/* A timeout that never ends. */
+#define OTUS_STORE_FOREVER UINT32_MAX
 
 typedef struct otus_store otus_store;
 
@@ -34,11 +43,36 @@ const char *otus_store_error(void);
 int otus_store_open(const char *address, const char *user, const char *password,
                     const char *ca_file, otus_store **store);
 
+/* Like otus_store_open, with a timeout for each of connecting, logging in and every later call. */
+int otus_store_open_within(const char *address, const char *user, const char *password,
+                           const char *ca_file, uint32_t timeout_ms, otus_store **store);
+
+/* Changes the timeout for the calls that start afterwards, on all threads. It must not be 0. */
+int otus_store_set_timeout(const otus_store *store, uint32_t timeout_ms);
+
 /* Disconnects and frees a client that no thread is using. NULL is ignored. */
 void otus_store_close(otus_store *store);
 
 /* Creates or replaces a record, durably. `value` may be NULL if `size` is 0. */
 int otus_store_put(const otus_store *store, const char *key, const void *value, size_t size);
+
+/* Like otus_store_put, if the record's value is now the `expected_size` bytes at `expected`, or if
+ * `expected` is NULL and there is no such record. Otherwise it gives OTUS_STORE_CONFLICT. */
+int otus_store_put_if(const otus_store *store, const char *key, const void *expected,
+                      size_t expected_size, const void *value, size_t size);
+
+enum { OTUS_STORE_PUT = 1, OTUS_STORE_DELETE = 2 };
+
+/* One step of a batch. A delete ignores `value` and `size`, and its record need not exist. */
+typedef struct otus_store_edit {
+    int kind;
+    const char *key;
+    const void *value;
+    size_t size;
+} otus_store_edit;
+
+/* Makes all of the edits, in order and durably, or none. `edits` may be NULL if `count` is 0. */
+int otus_store_batch(const otus_store *store, const otus_store_edit *edits, size_t count);
 
 /* Gives a record's value, for otus_store_free. A zero byte follows it, which `*size` does not
  * count. On failure `*value` is NULL and `*size` is 0. */
@@ -59,6 +93,41 @@ typedef bool (*otus_store_visitor)(void *context, const char *name, size_t name_
  * prefix fold into folders. `context` may be anything. The visitor may use the client. */
 int otus_store_list(const otus_store *store, const char *prefix, bool recursive,
                     otus_store_visitor visit, void *context);
+
+/* The changes to the keys with one prefix. One thread at a time may use it. It may outlive its
+ * client. */
+typedef struct otus_store_watch otus_store_watch;
+
+/* An edit that a watch has seen. A zero byte follows the key and a put's value, and the sizes do
+ * not count it. A delete's `value` is NULL. */
+typedef struct otus_store_change {
+    int kind;
+    const char *key;
+    size_t key_size;
+    const char *value;
+    size_t size;
+} otus_store_change;
+
+#define OTUS_STORE_FROM_NOW UINT64_MAX
+
+/* Starts to watch a primary for the writes that follow the one numbered `after`, or for those from
+ * now on. On failure `*watch` is NULL. */
+int otus_store_watch_open(const otus_store *store, const char *prefix, uint64_t after,
+                          otus_store_watch **watch);
+
+/* Waits for the next write to the prefix, and gives its changes, of which a batch has several. They
+ * last until the watch's next call of this, or its close. On failure `*count` is 0.
+ *
+ * After a lost connection the watch resumes, missing and repeating nothing. Connecting takes the
+ * client's timeout, beyond `timeout_ms`. If that gives OTUS_STORE_CONNECTION, pause and call again. */
+int otus_store_watch_next(otus_store_watch *watch, uint32_t timeout_ms,
+                          const otus_store_change **changes, size_t *count);
+
+/* The number of the last write that the watch has passed: the `after` with which to resume it. */
+uint64_t otus_store_watch_sequence(const otus_store_watch *watch);
+
+/* Ends and frees a watch. NULL is ignored. */
+void otus_store_watch_close(otus_store_watch *watch);
 
 #ifdef __cplusplus
 }

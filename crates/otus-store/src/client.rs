@@ -1,6 +1,6 @@
 //! Connecting and logging in. The calls themselves are declared in `protocol`.
 
-use crate::{BlockingClient, Client};
+use crate::{BlockingClient, CallError, Client, Error};
 use otus::net::TcpStream;
 use otus::tls::{ClientConfig, TlsStream};
 use otus::{FutureExt, Handle};
@@ -16,7 +16,9 @@ pub struct Endpoint {
     address: String,
     user: String,
     password: String,
+    second_password: Option<String>,
     tls: Option<ClientConfig>,
+    timeout: Option<Duration>,
 }
 
 impl Endpoint {
@@ -26,13 +28,34 @@ impl Endpoint {
         user: impl Into<String>,
         password: impl Into<String>,
     ) -> Self {
-        Self { address: address.into(), user: user.into(), password: password.into(), tls: None }
+        Self {
+            address: address.into(),
+            user: user.into(),
+            password: password.into(),
+            second_password: None,
+            tls: None,
+            timeout: None,
+        }
     }
 
     /// Uses TLS. The server's certificate must be for the host of the address.
     #[must_use]
     pub fn tls(self, config: &ClientConfig) -> Self {
         Self { tls: Some(config.clone()), ..self }
+    }
+
+    /// Limits each of connecting, logging in, every call, and every wait for a stream's next item.
+    /// By default connecting has 10 s, a call has 30 s, and a stream may be silent for ever.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Tries this password if the first is wrong. For the program alone.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn or_password(self, password: String) -> Self {
+        Self { second_password: Some(password).filter(|other| *other != self.password), ..self }
     }
 
     /// The server's address.
@@ -46,8 +69,23 @@ impl Endpoint {
     }
 
     async fn log_in(&self, handle: &Handle) -> io::Result<Channel> {
-        let channel = self.connect(handle).cancel_after(CONNECT_TIMEOUT).await?;
-        Client::new(channel.clone()).log_in(&self.user, &self.password).await?;
+        let first_try = self.log_in_with(handle, &self.password).await;
+        let refusal = first_try.as_ref().err().and_then(|error| error.get_ref()?.downcast_ref());
+        match (refusal, &self.second_password) {
+            (Some(CallError::Service(Error::LoginFailed)), Some(password)) => {
+                self.log_in_with(handle, password).await
+            }
+            _ => first_try,
+        }
+    }
+
+    async fn log_in_with(&self, handle: &Handle, password: &str) -> io::Result<Channel> {
+        let connecting = self.connect(handle).cancel_after(self.timeout.unwrap_or(CONNECT_TIMEOUT));
+        let mut channel = connecting.await?;
+        if let Some(timeout) = self.timeout {
+            channel = channel.with_timeout(timeout);
+        }
+        Client::new(channel.clone()).log_in(&self.user, password).await?;
         Ok(channel)
     }
 

@@ -68,8 +68,8 @@ pub enum Error {
     },
     /// The mirror holds changes that its primary has lost.
     #[error(
-        "the mirror has changes that its primary lacks, as after restoring a backup: \
-         to discard them, give the mirror an empty data folder"
+        "the mirror has changes that its primary lacks, as after restoring a backup or \
+         promoting another mirror: to discard them, give the mirror an empty data folder"
     )]
     Diverged,
     /// The mirror was handed an update that does not start where it stands.
@@ -79,7 +79,7 @@ pub enum Error {
     #[error("the data folder belongs to a primary, and cannot become a mirror")]
     FolderOfPrimary,
     /// A mirror's data folder was opened as a primary's.
-    #[error("the data folder belongs to a mirror, and cannot become a primary")]
+    #[error("the data folder belongs to a mirror: serve it as one, or promote it first")]
     FolderOfMirror,
     /// Another server has the data folder open.
     #[error("the data folder is in use by another server")]
@@ -118,6 +118,32 @@ pub enum Error {
     /// The connection or the server is closing.
     #[error("the server is closing the connection")]
     Closing,
+    /// The record with this key is not as a conditional put expected.
+    #[error("the record {0:?} is not as expected")]
+    Conflict(String),
+    /// The log no longer has the writes that a watch needs next. Start a new watch from now, and
+    /// then read the records afresh.
+    #[error("the watch is too far behind: it is at write {after}, and the log starts at {oldest}")]
+    TooFarBehind {
+        /// The last write that the watch passed.
+        after: u64,
+        /// The first write that the log has, or will have.
+        oldest: u64,
+    },
+    /// A watch was to resume after a write that this store has not made.
+    #[error("there is no write {asked} to resume after: the last is {last}")]
+    NoSuchWrite {
+        /// The write to resume after.
+        asked: u64,
+        /// The store's last write.
+        last: u64,
+    },
+    /// The login waited too long behind others. Its password was not checked.
+    #[error("too many logins are waiting: try again later")]
+    TooManyLogins,
+    /// The call could not be finished, for this reason. It is safe to make it again.
+    #[error("interrupted: {0}")]
+    Interrupted(String),
 }
 
 impl Error {

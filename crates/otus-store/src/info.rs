@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+/// An idle primary sends its mirrors an update every second.
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+
 /// The state of a server at one moment.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -30,6 +33,27 @@ pub struct Info {
     pub mirrors: Vec<MirrorLag>,
     /// On a mirror, how it stands with its primary.
     pub primary: Option<PrimaryLink>,
+}
+
+impl Info {
+    /// What is wrong with the server, for people to read. A healthy one has no problems.
+    pub fn problems(&self) -> Vec<String> {
+        let flags = [
+            ("disk_full", "the disk is full"),
+            ("storage_failed", "the data file cannot be written"),
+        ];
+        let raised = flags.into_iter().filter(|(name, _)| self.counters.get(*name) > Some(&0));
+        let mut problems = Vec::from_iter(raised.map(|(_, problem)| problem.to_owned()));
+        let Some(link) = &self.primary else { return problems };
+        let cause = match (&link.error, link.silence) {
+            _ if link.is_current() => link.copying.then(|| "taking a full copy".into()),
+            (Some(error), _) => Some(error.clone()),
+            (None, Some(silence)) => Some(format!("heard nothing for {} s", silence.as_secs())),
+            (None, None) => Some("heard nothing yet".into()),
+        };
+        problems.extend(cause.map(|cause| format!("not following {}: {cause}", link.address)));
+        problems
+    }
 }
 
 /// A mirror, as its primary sees it.
@@ -59,4 +83,11 @@ pub struct PrimaryLink {
     pub silence: Option<Duration>,
     /// Why the mirror is not following at present.
     pub error: Option<String>,
+}
+
+impl PrimaryLink {
+    /// Whether the mirror is in touch with its primary. If not, `lag` is out of date.
+    pub fn is_current(&self) -> bool {
+        self.error.is_none() && self.silence.is_some_and(|silence| silence <= LONGEST_SILENCE)
+    }
 }

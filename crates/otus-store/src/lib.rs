@@ -1,4 +1,4 @@
-//! A data server built on Otus: durable records, users with roles, and a read-only mirror.
+//! A data server built on Otus: durable records, users with roles, mirrors and backups.
 //!
 //! This crate holds the [`Server`], its [`Client`] and [`BlockingClient`], a C interface and the
 //! `otus-store` program. `docs/data-server.md` in the repository is the manual.
@@ -28,6 +28,8 @@ mod record;
 
 mod info;
 
+mod maintenance;
+
 mod storage;
 
 mod protocol;
@@ -42,10 +44,12 @@ mod server;
 pub use client::Endpoint;
 pub use error::Error;
 pub use info::{Info, MirrorLag, PrimaryLink};
-pub use otus_rpc::CallError;
+pub use maintenance::{BackupPart, Compaction};
+pub use otus_rpc::{BlockingItems, CallError, Items};
 pub use protocol::{BlockingClient, Client, DEFAULT_ADDRESS};
-pub use record::{Edit, Entry, ListRequest, Page};
+pub use record::{Edit, Entry, ListRequest, Page, WatchEvent};
 pub use server::{Server, ServerBuilder};
+pub use storage::{promote, restore};
 pub use user::{Role, User};
 
 // For the program alone. They may change in any release.

@@ -1,7 +1,7 @@
 //! The calls: one declaration makes the server's trait and both clients.
 
-use crate::storage::{MAX_UPDATE_BYTES, Position, Update};
-use crate::{Edit, Error, Info, ListRequest, Page, Role, User};
+use crate::storage::{MAX_UPDATE_BYTES, Position, Runs, Update};
+use crate::{BackupPart, Compaction, Edit, Error, Info, ListRequest, Page, Role, User, WatchEvent};
 use bytes::Bytes;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
@@ -29,7 +29,7 @@ otus_rpc::service! {
         /// Returns a record's value, or [`Error::NotFound`].
         10 => fn get(key: &str) -> Bytes, requires Some(Role::Reader);
         /// Returns one page of a listing.
-        11 => blocking fn list(request: ListRequest) -> Page, requires Some(Role::Reader);
+        11 => async fn list(request: ListRequest) -> Page, requires Some(Role::Reader);
         /// Creates or replaces a record. Like every write, it is durable when it succeeds.
         12 => async fn put(key: &str, value: &[u8]), requires Some(Role::Writer);
         /// Removes a record, or fails with [`Error::NotFound`].
@@ -38,9 +38,18 @@ otus_rpc::service! {
         14 => async fn batch(edits: Vec<Edit>), requires Some(Role::Writer);
         /// Returns the length of a record's value.
         15 => fn size(key: &str) -> u64, requires Some(Role::Reader);
+        /// Like `put`, if the record's value is `expected`, or if that is `None` and there is no
+        /// such record. Otherwise it fails with [`Error::Conflict`].
+        16 => async fn put_if(key: &str, expected: Option<&[u8]>, value: &[u8]),
+            requires Some(Role::Writer);
+        /// Streams the durable writes to keys that start with `prefix`, each once and in order:
+        /// those that follow the write numbered `after`, or those from now on. Only a primary can
+        /// be watched. The stream ends only with an error, such as [`Error::TooFarBehind`].
+        17 => stream fn watch(prefix: &str, after: Option<u64>) -> WatchEvent,
+            requires Some(Role::Reader);
 
         /// Lists the users by name.
-        20 => blocking fn users() -> Vec<User>, requires Some(Role::Admin);
+        20 => async fn users() -> Vec<User>, requires Some(Role::Admin);
         /// Adds a user.
         21 => async fn add_user(name: &str, role: Role, password: &str), requires Some(Role::Admin);
         /// Removes a user, which ends their logins.
@@ -55,6 +64,16 @@ otus_rpc::service! {
         /// A mirror's request for its next update. Its types are opaque: only mirrors use it.
         #[doc(hidden)]
         30 => async fn pull(position: Position) -> Update, requires Some(Role::Admin);
+        /// The primary's history, which a mirror needs in case it is promoted.
+        #[doc(hidden)]
+        31 => async fn runs() -> Runs, requires Some(Role::Admin);
+
+        /// Streams a file for [`restore`](crate::restore), which holds the records and users as of
+        /// one moment. The file is whole only if the stream ends without an error.
+        40 => stream fn backup() -> BackupPart, requires Some(Role::Admin);
+        /// Gives the space of deleted records back to the disk, and cuts the log short. Other
+        /// calls wait for it, and backups that are under way fail.
+        41 => async fn compact() -> Compaction, requires Some(Role::Admin);
     }
 
     /// A connection to a server, made by [`open`](Self::open). Clones share it, and any number of

@@ -26,6 +26,13 @@ pub enum Edit {
 }
 
 impl Edit {
+    /// The key of the record that it changes.
+    pub fn key(&self) -> &str {
+        match self {
+            Self::Put { key, .. } | Self::Delete { key } => key,
+        }
+    }
+
     /// The bytes of its key and value.
     pub(crate) fn size(&self) -> usize {
         match self {
@@ -40,6 +47,29 @@ impl Edit {
             Self::Delete { key } => check_key(key),
         }
     }
+}
+
+/// One write, as a [watch](crate::Client::watch) sees it.
+///
+/// ```no_run
+/// # fn follow(client: &otus_store::BlockingClient) -> std::io::Result<()> {
+/// for event in client.watch("plant/", None) {
+///     let event = event?;
+///     for edit in &event.edits {
+///         println!("write {} changed {}", event.sequence, edit.key());
+///     }
+/// }
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WatchEvent {
+    /// The write's number. A watch that is started after it misses nothing and repeats nothing.
+    pub sequence: u64,
+    /// The write's edits to keys with the prefix, in order. There are none in a watch's first
+    /// event, nor in the one that follows each five seconds without a change.
+    pub edits: Vec<Edit>,
 }
 
 /// Asks for one page of the keys that start with a prefix, in the order of their bytes.

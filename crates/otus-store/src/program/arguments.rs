@@ -1,17 +1,17 @@
 //! The command line and the environment.
 
+use crate::input::{PASSWORD_VARIABLE, USER_VARIABLE, variable};
 use anyhow::{Context, Result, bail};
 use clap::{Args, Parser, Subcommand};
 use otus::tls::{ClientConfig, Roots};
 use otus_store::{DEFAULT_ADDRESS, Endpoint, Role};
-use std::env::{self, VarError};
+use std::env;
+use std::ffi::OsString;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::time::Duration;
 
-pub(crate) const PASSWORD_VARIABLE: &str = "OTUS_STORE_PASSWORD";
-const USER_VARIABLE: &str = "OTUS_STORE_USER";
-
-/// A data server with durable records, users and a mirror, and its client.
+/// A data server with durable records, users, mirrors and backups, and its client.
 ///
 /// Clients and mirrors log in as OTUS_STORE_USER (by default admin), with OTUS_STORE_PASSWORD.
 #[derive(Parser)]
@@ -35,12 +35,29 @@ pub(crate) struct Reach {
     /// Like --tls, trusting the authorities in this PEM file instead of the system's
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) ca: Option<PathBuf>,
+    /// How long to wait for a connection, and for each answer [default: 10 and 30]
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
+    pub(crate) timeout: Option<Duration>,
 }
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run a primary or a mirror, until Ctrl-C or SIGTERM
     Serve(Settings),
+    /// Make a primary's data folder from a backup
+    Restore {
+        /// The backup, or - for standard input
+        file: PathBuf,
+        /// The data folder, which must not hold a store
+        #[arg(long, value_name = "DIR")]
+        data: PathBuf,
+    },
+    /// Turn a stopped mirror's data folder into a primary's
+    Promote {
+        /// The mirror's data folder
+        #[arg(long, value_name = "DIR")]
+        data: PathBuf,
+    },
     #[command(flatten)]
     Call(Call),
 }
@@ -73,7 +90,11 @@ pub(crate) struct Settings {
 #[derive(Subcommand)]
 pub(crate) enum Call {
     /// Store standard input as a record's value
-    Put { key: String },
+    Put {
+        key: String,
+        #[command(flatten)]
+        condition: Condition,
+    },
     /// Write a record's value to standard output, as it is
     Get { key: String },
     /// Remove a record
@@ -85,11 +106,50 @@ pub(crate) enum Call {
         #[arg(long, short)]
         recursive: bool,
     },
+    /// Print the changes to the keys that start with a prefix, as they are made
+    Watch {
+        prefix: Option<String>,
+        /// Start after the write with this number, instead of now
+        #[arg(long, value_name = "SEQUENCE")]
+        after: Option<u64>,
+    },
     /// Describe the server
-    Info,
+    Info {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Exit with 0 if the server is healthy, and otherwise say why not
+    Health {
+        /// A mirror that lacks more writes than this is unhealthy
+        #[arg(long, value_name = "WRITES")]
+        max_lag: Option<u64>,
+    },
+    /// Save the records and users of a running primary or mirror
+    Backup {
+        /// Where to save them, or - for standard output
+        file: PathBuf,
+    },
+    /// Give the space of deleted records back to the disk, while other calls wait
+    Compact,
     /// Manage users
     #[command(subcommand)]
     User(UserCall),
+}
+
+#[derive(Args)]
+#[group(multiple = false)]
+#[command(next_help_heading = "Conditions (the exit status is 3 if the record is not as expected)")]
+pub(crate) struct Condition {
+    /// Only if the record's value is this text
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) if_value: Option<OsString>,
+    /// Only if the record's value is what this file holds
+    #[arg(long, value_name = "FILE")]
+    pub(crate) if_file: Option<PathBuf>,
+    /// Only if there is no such record
+    #[arg(long)]
+    pub(crate) if_absent: bool,
 }
 
 #[derive(Subcommand)]
@@ -122,7 +182,12 @@ impl Reach {
         let user = variable(USER_VARIABLE)?.unwrap_or_else(|| "admin".into());
         let password = variable(PASSWORD_VARIABLE)?
             .with_context(|| format!("set {PASSWORD_VARIABLE} to the password of {user:?}"))?;
-        let endpoint = Endpoint::new(address.trim(), user, password);
+        // The first release took the variable as it stood, so a stored password may end in a CR.
+        let untrimmed = env::var(PASSWORD_VARIABLE)?;
+        let mut endpoint = Endpoint::new(address.trim(), user, password).or_password(untrimmed);
+        if let Some(timeout) = self.timeout {
+            endpoint = endpoint.timeout(timeout);
+        }
         Ok(match &self.ca {
             Some(ca) => {
                 endpoint.tls(&ClientConfig::builder().roots(Roots::from_pem_file(ca)?).build()?)
@@ -133,12 +198,10 @@ impl Reach {
     }
 }
 
-/// An empty variable counts as unset. Errors leave out the value, which may be a password.
-pub(crate) fn variable(name: &str) -> Result<Option<String>> {
-    match env::var(name) {
-        Err(VarError::NotUnicode(_)) => bail!("{name} is not UTF-8"),
-        value => Ok(value.ok().filter(|value| !value.is_empty())),
-    }
+fn seconds(text: &str) -> Result<Duration> {
+    let seconds = text.trim().trim_end_matches('s').parse().ok().filter(|seconds| *seconds > 0.0);
+    let time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| time.as_secs() < 1 << 30).context("expected a positive number of seconds")
 }
 
 fn address(text: &str) -> Result<SocketAddr> {

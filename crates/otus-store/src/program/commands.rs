@@ -1,21 +1,21 @@
 //! The commands that call a server.
 
-use crate::arguments::{Call, Reach, UserCall};
-use crate::info::describe;
+use crate::arguments::{Call, Condition, Reach, UserCall};
+use crate::input::{read_all, read_password};
+use crate::output::print;
+use crate::{backup, info, watch};
 use anyhow::{Context, Result, ensure};
-use otus_store::limits::{MAX_PASSWORD_BYTES, MAX_VALUE_BYTES};
+use otus_store::limits::MAX_VALUE_BYTES;
 use otus_store::{BlockingClient, DEFAULT_ADDRESS, Endpoint, ListRequest, escape_key};
-use std::io::{self, ErrorKind, IsTerminal, Read, Write};
-use std::process;
+use std::fs::File;
+use std::io;
+use std::time::Duration;
 
 pub(crate) fn run(call: Call, reach: &Reach) -> Result<()> {
     let address = reach.server.clone().unwrap_or_else(|| DEFAULT_ADDRESS.to_string());
     let server = &reach.endpoint(&address)?;
     match call {
-        Call::Put { key } => {
-            let value = read_input("value", MAX_VALUE_BYTES)?;
-            Ok(open(server)?.put(&key, &value)?)
-        }
+        Call::Put { key, condition } => put(server, &key, condition),
         Call::Get { key } => print(open(server)?.get(&key)?),
         Call::Delete { key } => Ok(open(server)?.delete(&key)?),
         Call::List { prefix, recursive } => {
@@ -23,9 +23,54 @@ pub(crate) fn run(call: Call, reach: &Reach) -> Result<()> {
             request.recursive = recursive;
             list(&open(server)?, request)
         }
-        Call::Info => print(describe(&open(server)?.info()?)),
+        Call::Watch { prefix, after } => {
+            watch::run(&open(server)?, &prefix.unwrap_or_default(), after)
+        }
+        Call::Info { json: false } => print(info::describe(&open(server)?.info()?)),
+        Call::Info { json: true } => {
+            print(format!("{:#}\n", info::to_json(&open(server)?.info()?)))
+        }
+        Call::Health { max_lag } => check_health(&open(server)?, max_lag),
+        Call::Backup { file } => backup::back_up(&open(server)?, &file, reach.timeout),
+        Call::Compact => {
+            let done =
+                open(server)?.with_timeout(reach.timeout.unwrap_or(Duration::MAX)).compact()?;
+            print(format!(
+                "the data file went from {} to {} bytes\n",
+                done.bytes_before, done.bytes_after
+            ))
+        }
         Call::User(call) => manage_users(call, server),
     }
+}
+
+fn put(server: &Endpoint, key: &str, condition: Condition) -> Result<()> {
+    let Condition { if_value, if_file, if_absent } = condition;
+    let expected = match if_file {
+        Some(path) => {
+            let file =
+                File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            Some(read_all(file, "expected value", MAX_VALUE_BYTES)?)
+        }
+        None => if_value.map(|text| text.into_encoded_bytes()),
+    };
+    let value = read_all(io::stdin(), "value", MAX_VALUE_BYTES)?;
+    if expected.is_some() || if_absent {
+        return Ok(open(server)?.put_if(key, expected.as_deref(), &value)?);
+    }
+    Ok(open(server)?.put(key, &value)?)
+}
+
+fn check_health(client: &BlockingClient, max_lag: Option<u64>) -> Result<()> {
+    let info = client.info()?;
+    let mut problems = info.problems();
+    if let Some((link, max_lag)) = info.primary.zip(max_lag)
+        && link.lag > max_lag
+    {
+        problems.push(format!("{} writes behind {}", link.lag, link.address));
+    }
+    ensure!(problems.is_empty(), "unhealthy: {}", problems.join("; "));
+    print("healthy\n")
 }
 
 fn list(client: &BlockingClient, mut request: ListRequest) -> Result<()> {
@@ -59,33 +104,4 @@ fn manage_users(call: UserCall, server: &Endpoint) -> Result<()> {
 
 fn open(server: &Endpoint) -> Result<BlockingClient> {
     BlockingClient::open(server).with_context(|| format!("cannot log in to {}", server.address()))
-}
-
-fn read_input(what: &str, limit: usize) -> Result<Vec<u8>> {
-    let mut input = Vec::new();
-    let mut source = io::stdin().take(limit as u64 + 1);
-    source.read_to_end(&mut input).context("cannot read standard input")?;
-    ensure!(input.len() <= limit, "the {what} is too large: the limit is {limit} bytes");
-    Ok(input)
-}
-
-fn read_password() -> Result<String> {
-    if io::stdin().is_terminal() {
-        let password = rpassword::prompt_password("New password: ")?;
-        ensure!(password == rpassword::prompt_password("Again: ")?, "the passwords differ");
-        return Ok(password);
-    }
-    // With room for what an editor may put around it.
-    let input = read_input("password file", MAX_PASSWORD_BYTES + "\u{feff}\r\n".len())?;
-    let text = str::from_utf8(&input).context("the password is not UTF-8")?;
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
-}
-
-fn print(output: impl AsRef<[u8]>) -> Result<()> {
-    let mut stdout = io::stdout();
-    match stdout.write_all(output.as_ref()).and_then(|()| stdout.flush()) {
-        // The reader, such as `head`, has all that it wants.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => process::exit(0),
-        written => written.context("cannot write to standard output"),
-    }
 }

@@ -1,23 +1,49 @@
 //! The `otus-store` program: a server, and a client for the shell.
 
 mod arguments;
+mod backup;
 mod commands;
 mod info;
+mod input;
+mod output;
 mod serve;
+mod watch;
 
 use arguments::{Arguments, Command};
 use clap::Parser;
+use otus_store::{CallError, Error};
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
+
+/// The exit status of a conditional put that found another value.
+const CONFLICT: u8 = 3;
 
 fn main() -> ExitCode {
     let Arguments { command, reach } = Arguments::parse();
+    if !matches!(command, Command::Call(_)) {
+        tracing_subscriber::fmt()
+            .with_writer(io::stderr)
+            .with_target(false)
+            .log_internal_errors(false)
+            .init();
+    }
     let outcome = match command {
         Command::Serve(settings) => serve::run(settings, &reach),
+        Command::Restore { file, data } => backup::restore(&file, &data),
+        Command::Promote { data } => promote(&data),
         Command::Call(call) => commands::run(call, &reach),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // There is nowhere left to report a failure to write this.
     _ = writeln!(io::stderr(), "otus-store: {error:#}");
-    ExitCode::FAILURE
+    match error.downcast_ref() {
+        Some(CallError::Service(Error::Conflict(_))) => CONFLICT.into(),
+        _ => ExitCode::FAILURE,
+    }
+}
+
+fn promote(folder: &Path) -> anyhow::Result<()> {
+    let sequence = otus_store::promote(folder)?;
+    Ok(writeln!(io::stderr(), "{} is now a primary's, as of write {sequence}", folder.display())?)
 }

@@ -1,9 +1,10 @@
 //! `otus-store serve`.
 
-use crate::arguments::{PASSWORD_VARIABLE, Reach, Settings, variable};
+use crate::arguments::{Reach, Settings};
+use crate::input::{PASSWORD_VARIABLE, variable};
 use anyhow::{Result, ensure};
 use otus::LocalContext;
-use otus::signal::SignalSet;
+use otus::signal::{Signal, SignalSet};
 use otus::tls::{Identity, ServerConfig};
 use otus_store::{Server, ServerBuilder, generate_password};
 use std::io::{self, Write};
@@ -12,19 +13,18 @@ use std::time::Duration;
 const GRACE: Duration = Duration::from_secs(10);
 
 pub(crate) fn run(settings: Settings, reach: &Reach) -> Result<()> {
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
     let ctx = LocalContext::new()?;
-    let termination = SignalSet::termination(&ctx)?;
+    let signals = SignalSet::termination(&ctx)?;
+    // On Windows it means that the console is closing.
+    if cfg!(unix) {
+        signals.add(Signal::HANGUP)?;
+    }
     // Captured, it makes a write past the limit on file size fail, instead of ending the process.
     #[cfg(unix)]
-    let _file_size = SignalSet::new(&ctx, [otus::signal::Signal::from_raw(libc::SIGXFSZ)])?;
+    let _file_size = SignalSet::new(&ctx, [Signal::from_raw(libc::SIGXFSZ)])?;
 
     let is_exposed = settings.cert.is_none() && !settings.listen.ip().is_loopback();
-    let server = configure(settings, reach)?.start(first_password)?;
+    let server = configure(&settings, reach)?.start(first_password)?;
     writeln!(io::stdout(), "listening on {}", server.local_addr())?;
     if is_exposed {
         tracing::warn!(
@@ -32,25 +32,53 @@ pub(crate) fn run(settings: Settings, reach: &Reach) -> Result<()> {
         );
     }
 
-    ctx.block_on(termination.wait())??;
-    // Now a second signal ends the process at once.
-    drop(termination);
+    while ctx.block_on(signals.wait())?? == Signal::HANGUP && cfg!(unix) {
+        reload(&server, &settings, reach);
+    }
+    // Now a second signal ends the process at once, unless it only asks for a reload.
+    #[cfg(unix)]
+    let _hangup = SignalSet::new(&ctx, [Signal::HANGUP])?;
+    drop(signals);
     tracing::info!("answering the last calls");
     Ok(server.shutdown(GRACE)?)
 }
 
-fn configure(settings: Settings, reach: &Reach) -> Result<ServerBuilder> {
+/// Reads the certificate files again. Where that fails, what was read before stays in use.
+fn reload(server: &Server, settings: &Settings, reach: &Reach) {
+    match tls_config(settings) {
+        Ok(Some(config)) => {
+            server.set_tls(&config);
+            tracing::info!("reloaded the certificate and its key");
+        }
+        Ok(None) => tracing::info!("there is no certificate to reload"),
+        Err(error) => tracing::error!("keeping the old certificate: {error:#}"),
+    }
+    match settings.mirror_of.as_ref().map(|primary| reach.endpoint(primary)) {
+        Some(Ok(primary)) => server.set_primary(primary),
+        Some(Err(error)) => tracing::error!("keeping the old authorities: {error:#}"),
+        None => {}
+    }
+}
+
+fn tls_config(settings: &Settings) -> Result<Option<ServerConfig>> {
+    let Some((cert, key)) = settings.cert.as_ref().zip(settings.key.as_ref()) else {
+        return Ok(None);
+    };
+    Ok(Some(ServerConfig::new(Identity::from_pem_files(cert, key)?)?))
+}
+
+fn configure(settings: &Settings, reach: &Reach) -> Result<ServerBuilder> {
     ensure!(reach.server.is_none(), "--server is for clients: use --listen or --mirror-of");
-    let mut builder = Server::builder(settings.data).listen(settings.listen);
-    match settings.mirror_of {
-        Some(primary) => builder = builder.mirror_of(reach.endpoint(&primary)?),
+    let mut builder = Server::builder(&settings.data).listen(settings.listen);
+    match &settings.mirror_of {
+        Some(primary) => builder = builder.mirror_of(reach.endpoint(primary)?),
         None => ensure!(
             !reach.tls && reach.ca.is_none(),
             "--tls and --ca are for reaching a primary: to serve over TLS, use --cert and --key"
         ),
     }
-    if let Some((cert, key)) = settings.cert.zip(settings.key) {
-        builder = builder.tls(&ServerConfig::new(Identity::from_pem_files(cert, key)?)?);
+    if let Some(config) = tls_config(settings)? {
+        builder = builder.tls(&config);
     }
     if let Some(count) = settings.threads {
         builder = builder.threads(count.into());

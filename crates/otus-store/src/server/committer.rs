@@ -1,12 +1,13 @@
 //! The group commit: the writes that arrive during one commit share the next.
 
-use crate::Error;
 use crate::storage::{Storage, Write};
+use crate::{Compaction, Error};
 use otus::sync::{self, Event, OneshotSender};
-use otus::{Executor, Handle};
+use otus::{Executor, Handle, time};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 /// Further writes wait in their handlers, and so in the end stop their connections being read.
 const QUEUED_WRITES: usize = 64;
@@ -15,9 +16,14 @@ const QUEUED_WRITES: usize = 64;
 const GROUP_WRITES: usize = 4096;
 const GROUP_BYTES: usize = 16 << 20;
 
+/// How often a disk that is full or failing is tried again while nobody writes.
+const PROBE_PERIOD: Duration = Duration::from_secs(1);
+
 type Queued = (Write, OneshotSender<Result<u64, Error>>);
 
 pub(super) struct Committer {
+    context: Handle,
+    storage: Arc<Storage>,
     queue: sync::Sender<Queued>,
     tally: Arc<Tally>,
 }
@@ -34,8 +40,9 @@ impl Committer {
     pub(super) fn start(context: &Handle, storage: Arc<Storage>) -> Self {
         let (queue, queued) = sync::channel(QUEUED_WRITES);
         let tally = Arc::<Tally>::default();
-        context.spawn(commit_groups(storage, queued, tally.clone()));
-        Self { queue, tally }
+        context.spawn(commit_groups(storage.clone(), queued, tally.clone()));
+        context.spawn(probe_disk(context.clone(), storage.clone()));
+        Self { context: context.clone(), storage, queue, tally }
     }
 
     /// Succeeds once the write is durable. A drop withdraws it only if it is not yet queued.
@@ -44,6 +51,14 @@ impl Committer {
         let (reply, replied) = sync::oneshot();
         self.queue.send((write, reply)).await.map_err(Error::internal)?;
         replied.await.map_err(Error::internal)?.map(|_sequence| ())
+    }
+
+    /// Compacts between two commits. The log keeps the writes after `keep_after`.
+    pub(super) async fn compact(&self, keep_after: u64) -> Result<Compaction, Error> {
+        let storage = self.storage.clone();
+        let compacting = self.context.spawn(async move { storage.compact(keep_after) });
+        let (bytes_before, bytes_after) = compacting.await.map_err(Error::internal)??;
+        Ok(Compaction { bytes_before, bytes_after })
     }
 
     /// An event that ends its waits after each commit.
@@ -72,10 +87,13 @@ async fn commit_groups(
         if made > 0 {
             tally.writes.fetch_add(made, Relaxed);
             tally.commits.fetch_add(1, Relaxed);
-            tally.committed.set();
-            tally.committed.reset();
-        } else if let Err(error @ (Error::DiskFull(_) | Error::Damaged(_) | Error::Io(_))) =
-            &results[0]
+        }
+        // Even a write that is reported as failed may have become durable.
+        tally.committed.set();
+        tally.committed.reset();
+        let mut errors = results.iter().filter_map(|result| result.as_ref().err());
+        if let Some(error) = errors
+            .find(|error| matches!(error, Error::DiskFull(_) | Error::Damaged(_) | Error::Io(_)))
         {
             tracing::error!("a commit failed: {error}");
         }
@@ -85,6 +103,13 @@ async fn commit_groups(
         }
     }
     Ok(())
+}
+
+/// Without this, a server that gets no writes because it is unhealthy would stay so.
+async fn probe_disk(context: Handle, storage: Arc<Storage>) {
+    while time::sleep(&context, PROBE_PERIOD).await.is_ok() {
+        storage.probe();
+    }
 }
 
 fn gather(first: Queued, queued: &sync::Receiver<Queued>) -> Vec<Queued> {

@@ -8,7 +8,7 @@ use otus::tls::{ServerConfig, TlsStream};
 use otus::{Handle, time};
 use std::future::pending;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{io, pin::pin};
 
@@ -18,7 +18,7 @@ const KEEPALIVE: Duration = Duration::from_secs(60);
 pub(super) struct Connections {
     pub(super) handle: Handle,
     pub(super) calls: otus_rpc::Server<Arc<Caller>>,
-    pub(super) tls: Option<ServerConfig>,
+    pub(super) tls: Arc<Mutex<Option<ServerConfig>>>,
     pub(super) login_timeout: Duration,
 }
 
@@ -39,8 +39,9 @@ impl Connections {
     ) -> io::Result<()> {
         stream.get_ref().set_keepalive_times(KEEPALIVE, KEEPALIVE)?;
         let caller = Arc::new(Caller::new(*connection.peer()));
+        let tls = self.tls.lock().unwrap().clone();
         let calls = async {
-            let Some(config) = &self.tls else {
+            let Some(config) = &tls else {
                 return self.calls.serve(stream, connection, caller.clone()).await;
             };
             let stream = TlsStream::accept(&self.handle, config, stream).await?;

@@ -1,19 +1,24 @@
 //! One method for each call that `protocol` declares.
 
-use super::caller::{Caller, Session};
+use super::caller::{Caller, Session, read_for, require, turn_to_read};
+use super::watches::Watch;
 use super::{committer::Committer, logins::Logins, receiver::Receiver, sender::Sender};
 use crate::protocol::{BODY_BYTES, Store};
-use crate::storage::{PasswordHash, Position, Storage, Update, Write};
-use crate::{Edit, Error, Info, ListRequest, Page, Role, User};
+use crate::storage::{Position, Runs, Storage, Update, Write};
+use crate::{BackupPart, Compaction, Edit, Error, Info, ListRequest, Page, Role, User, WatchEvent};
 use bytes::Bytes;
 use futures_util::future::{Either, select};
 use otus::server::Control;
-use otus_rpc::Message;
+use otus::time;
+use otus_rpc::{ItemSender, Message};
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+/// How long a backup waits for its reader. The data file grows while it does.
+const BACKUP_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Handlers {
     pub(super) storage: Arc<Storage>,
@@ -30,15 +35,16 @@ impl Store for Handlers {
     type State = Arc<Caller>;
 
     fn authorize(&self, session: &Session, call: &Message<Option<Role>>) -> Result<(), Error> {
-        call.requirement().map_or(Ok(()), |needed| self.require(session, needed))
+        call.requirement().map_or(Ok(()), |needed| require(&self.storage, session, needed))
     }
 
     async fn log_in(&self, session: &Session, name: &str, password: &str) -> Result<Role, Error> {
-        let login = self.logins.check(session, name, password).await?;
-        let role = self.storage.role(&login)?;
-        session.login.set(login).map_err(|_| Error::AlreadyLoggedIn)?;
-        session.set_body_limit(BODY_BYTES);
-        Ok(role)
+        let outcome = self.logins.log_in(session, name, password).await;
+        // An earlier attempt may have succeeded after its caller gave up on it.
+        if session.login().is_ok() {
+            session.set_body_limit(BODY_BYTES);
+        }
+        outcome.and_then(|()| self.storage.role(session.login()?))
     }
 
     fn info(&self, session: &Session) -> Result<Info, Error> {
@@ -51,6 +57,9 @@ impl Store for Handlers {
             ("failed_logins", self.logins.failures()),
             ("full_copies", self.receiver.as_deref().map_or(0, Receiver::full_copies)),
             ("log_bytes", status.log_bytes),
+            ("file_bytes", self.storage.file_bytes()),
+            ("disk_full", status.is_disk_full.into()),
+            ("storage_failed", status.has_failed.into()),
             ("io_jobs", context.jobs),
             ("io_operations_in_flight", context.operations_in_flight),
             ("io_submissions", context.submissions),
@@ -60,7 +69,7 @@ impl Store for Handlers {
         ];
         Ok(Info {
             version: env!("CARGO_PKG_VERSION").into(),
-            uptime: self.started.elapsed(),
+            uptime: time::now(&session.handle()) - self.started,
             backend: session.handle().backend().to_string(),
             store: status.id.map(|id| id.to_string()).unwrap_or_default(),
             clients: self.control.connection_count() as u64,
@@ -80,8 +89,9 @@ impl Store for Handlers {
         self.storage.get(key).map(Bytes::from)
     }
 
-    fn list(&self, _: &Session, request: ListRequest) -> Result<Page, Error> {
-        self.storage.list(&request)
+    async fn list(&self, session: &Session, request: ListRequest) -> Result<Page, Error> {
+        let storage = self.storage.clone();
+        read_for(session, move || storage.list(&request)).await
     }
 
     async fn put(&self, _: &Session, key: &str, value: &[u8]) -> Result<(), Error> {
@@ -100,8 +110,31 @@ impl Store for Handlers {
         Ok(self.storage.get(key)?.len() as u64)
     }
 
-    fn users(&self, _: &Session) -> Result<Vec<User>, Error> {
-        self.storage.users()
+    async fn put_if(
+        &self,
+        _: &Session,
+        key: &str,
+        expected: Option<&[u8]>,
+        value: &[u8],
+    ) -> Result<(), Error> {
+        let (key, expected, value) = (key.into(), expected.map(Vec::from), value.into());
+        self.committer.write(Write::PutIf { key, expected, value }).await
+    }
+
+    async fn watch(
+        &self,
+        session: &Session,
+        prefix: &str,
+        after: Option<u64>,
+        events: &mut ItemSender<WatchEvent>,
+    ) -> Result<(), Error> {
+        let (storage, committed) = (&self.storage, self.committer.announcements());
+        Watch { storage, committed, session, prefix: prefix.into() }.run(after, events).await
+    }
+
+    async fn users(&self, session: &Session) -> Result<Vec<User>, Error> {
+        let storage = self.storage.clone();
+        read_for(session, move || storage.users()).await
     }
 
     async fn add_user(
@@ -111,7 +144,8 @@ impl Store for Handlers {
         role: Role,
         password: &str,
     ) -> Result<(), Error> {
-        let hash = hash(session, password).await?;
+        let hash = self.logins.hash(session, password).await?;
+        require(&self.storage, session, Role::Admin)?;
         self.committer.write(Write::AddUser { name: name.into(), role, hash }).await
     }
 
@@ -129,7 +163,7 @@ impl Store for Handlers {
         name: &str,
         password: &str,
     ) -> Result<(), Error> {
-        let hash = hash(session, password).await?;
+        let hash = self.logins.hash(session, password).await?;
         // The caller may have been locked out while the hash waited for a worker.
         self.storage.role(session.login()?)?;
         self.committer.write(Write::SetPassword { name: name.into(), hash }).await
@@ -140,25 +174,40 @@ impl Store for Handlers {
     }
 
     async fn pull(&self, session: &Session, position: Position) -> Result<Update, Error> {
+        let _turn = turn_to_read(session).await?;
         let progress = session.progress.get_or_init(|| self.sender.enrol(session.address));
         let update = self.sender.next_update(progress, position);
         let Either::Left((update, _)) = select(update, pin!(session.closing())).await else {
             return Err(Error::Closing);
         };
         // The write that ended the wait may be the one that locks this mirror out.
-        self.require(session, Role::Admin)?;
+        require(&self.storage, session, Role::Admin)?;
         update.map_err(Error::internal)?
     }
-}
 
-impl Handlers {
-    fn require(&self, session: &Session, needed: Role) -> Result<(), Error> {
-        let held = self.storage.role(session.login()?)?;
-        if held >= needed { Ok(()) } else { Err(Error::Forbidden { needed, held }) }
+    async fn runs(&self, session: &Session) -> Result<Runs, Error> {
+        let storage = self.storage.clone();
+        read_for(session, move || storage.runs()).await
     }
-}
 
-async fn hash(session: &Session, password: &str) -> Result<PasswordHash, Error> {
-    let password = password.to_owned();
-    session.on_worker(move || PasswordHash::new(&password)).await.map_err(Error::internal)?
+    async fn backup(
+        &self,
+        session: &Session,
+        parts: &mut ItemSender<BackupPart>,
+    ) -> Result<(), Error> {
+        let mut backup = self.storage.start_backup()?;
+        loop {
+            let part;
+            (part, backup) = read_for(session, move || Ok((backup.next_part()?, backup))).await?;
+            let Some(part) = part else { return Ok(()) };
+            require(&self.storage, session, Role::Admin)?;
+            time::timeout(&session.handle(), BACKUP_PATIENCE, parts.send(part)).await.map_err(
+                |_| Error::Interrupted(format!("the backup was not read for {BACKUP_PATIENCE:?}")),
+            )?;
+        }
+    }
+
+    async fn compact(&self, _: &Session) -> Result<Compaction, Error> {
+        self.committer.compact(self.sender.confirmed()).await
+    }
 }

@@ -3,8 +3,8 @@
 //! | Context | Threads | Work |
 //! |---|---|---|
 //! | `clients` | one a core | Leader/followers: connections, TLS, authorisation and gets |
-//! | `workers` | one a core, at least 2 | Listings and password hashes, behind a bounded queue |
-//! | `committer` | 1 | Writes, many to a commit, behind a bounded queue |
+//! | `workers` | one a core, at least 2 | Listings, watches, backups and password hashes, behind a bounded queue |
+//! | `committer` | 1 | Writes, many to a commit, behind a bounded queue; compaction |
 //! | `sender` | 1 | Reads the updates that mirrors ask for |
 //! | `receiver` | 1, on a mirror | Asks the primary for updates, and commits them |
 
@@ -15,9 +15,11 @@ mod handlers;
 mod logins;
 mod receiver;
 mod sender;
+mod turns;
+mod watches;
 
 use crate::protocol::{BODY_BYTES, LOGIN_BODY_BYTES, Store};
-use crate::storage::{Options, PasswordHash, Storage, Write};
+use crate::storage::{Options, PasswordHash, Storage, Write, in_folder};
 use crate::{DEFAULT_ADDRESS, Endpoint, Error, Role};
 use committer::Committer;
 use connections::Connections;
@@ -25,19 +27,25 @@ use handlers::Handlers;
 use logins::Logins;
 use otus::net::TcpListener;
 use otus::server::{Acceptor, Control};
-use otus::{Executor, Task, ThreadPool, tls};
+use otus::{Executor, Task, ThreadPool, time, tls};
 use receiver::Receiver;
 use sender::Sender;
 use std::net::SocketAddr;
 use std::num::NonZero;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use std::{fmt, io, thread};
 
 const MAX_CONNECTIONS: usize = 10_000;
 const MAX_WORKER_JOBS: usize = 64;
+
+/// Each password hash that can be under way at once keeps 19 MiB.
+const MAX_HASHES: usize = 4;
+
+/// How long a client may leave its replies unread.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The settings of a [`Server`].
 #[derive(Clone, Debug)]
@@ -90,7 +98,7 @@ impl ServerBuilder {
     /// that password.
     pub fn start(self, first_password: impl FnOnce() -> io::Result<String>) -> io::Result<Server> {
         let Self { folder, address, primary, tls, threads, log_bytes, login_timeout } = self;
-        let in_folder = |error: Error| io::Error::other(format!("{}: {error}", folder.display()));
+        let in_folder = |error: Error| in_folder(&folder, error);
         let options = Options { mirror: primary.is_some(), log_bytes, ..Options::default() };
         let storage = Arc::new(Storage::open(&folder, &options).map_err(in_folder)?);
 
@@ -111,27 +119,31 @@ impl ServerBuilder {
         let acceptor = Acceptor::new(listener).max_connections(MAX_CONNECTIONS);
         let control = acceptor.control();
         let commits = Committer::start(&committer, storage.clone());
+        let following = (receiver.as_ref().zip(primary))
+            .map(|(context, primary)| Receiver::start(context, storage.clone(), primary));
         let handlers = Handlers {
             // Half of the workers stay free for those who have logged in.
-            logins: Logins::new(storage.clone(), workers.threads() / 2),
+            logins: Logins::new(storage.clone(), (workers.threads() / 2).min(MAX_HASHES)),
             sender: Sender::new(sender.handle(), storage.clone(), commits.announcements()),
-            receiver: (receiver.as_ref().zip(primary))
-                .map(|(context, primary)| Receiver::start(context, storage.clone(), primary)),
+            receiver: following.clone(),
             committer: commits,
             storage,
             control: control.clone(),
-            started: Instant::now(),
+            started: time::now(&clients),
             gets: AtomicU64::new(0),
         };
         let calls = handlers
             .into_server(&clients)
             .body_limit(LOGIN_BODY_BYTES)
             .reply_limit(BODY_BYTES)
+            .write_timeout(WRITE_TIMEOUT)
             .workers(workers.handle(), MAX_WORKER_JOBS);
-        let connections = Connections { handle: clients.handle(), calls, tls, login_timeout };
+        let tls = Arc::new(Mutex::new(tls));
+        let connections =
+            Connections { handle: clients.handle(), calls, tls: tls.clone(), login_timeout };
         let serving = clients.spawn(connections.serve(acceptor));
         let _pools = [clients, workers, committer, sender].into_iter().chain(receiver).collect();
-        Ok(Server { address, control, serving, _pools })
+        Ok(Server { address, control, serving, tls, receiver: following, _pools })
     }
 }
 
@@ -143,6 +155,8 @@ pub struct Server {
     address: SocketAddr,
     control: Control<SocketAddr>,
     serving: Task<io::Result<()>>,
+    tls: Arc<Mutex<Option<tls::ServerConfig>>>,
+    receiver: Option<Arc<Receiver>>,
     /// Dropped in order, so those that give out work stop before those that do it.
     _pools: Vec<ThreadPool>,
 }
@@ -164,6 +178,20 @@ impl Server {
     /// Where it listens.
     pub fn local_addr(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Serves later connections over TLS with `config`, as when a certificate has been renewed.
+    /// Those that are open go on.
+    pub fn set_tls(&self, config: &tls::ServerConfig) {
+        *self.tls.lock().unwrap() = Some(config.clone());
+    }
+
+    /// Makes a mirror use `primary` from its next connection on, as when the authorities that it
+    /// trusts have changed. A primary ignores this.
+    pub fn set_primary(&self, primary: Endpoint) {
+        if let Some(receiver) = &self.receiver {
+            receiver.set_primary(primary);
+        }
     }
 
     /// Takes no more connections or calls, answers the calls in flight, and stops. Connections that

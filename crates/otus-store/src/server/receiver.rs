@@ -1,9 +1,10 @@
 //! The mirror's half of mirroring: ask for an update, commit it, and ask again.
 
-use crate::storage::Storage;
-use crate::{Client, Endpoint, PrimaryLink};
+use crate::storage::{Runs, Storage};
+use crate::{CallError, Client, Endpoint, PrimaryLink};
 use otus::server::Connector;
-use otus::{Executor, Handle};
+use otus::{Executor, Handle, time};
+use otus_rpc::FaultCode;
 use std::convert::Infallible;
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -16,8 +17,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const PULL_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Receiver {
+    context: Handle,
     storage: Arc<Storage>,
-    primary: Endpoint,
+    primary: Mutex<Endpoint>,
     news: Mutex<News>,
 }
 
@@ -33,10 +35,16 @@ impl Receiver {
     /// Follows `primary` on `context`, whose thread it blocks, until that is dropped. No error
     /// stops it: the copy is still worth serving, and the right primary may come back.
     pub(super) fn start(context: &Handle, storage: Arc<Storage>, primary: Endpoint) -> Arc<Self> {
-        let this = Arc::new(Self { storage, primary: primary.clone(), news: Mutex::default() });
-        let (handle, reporter, follower) = (context.clone(), this.clone(), this.clone());
+        let this = Arc::new(Self {
+            context: context.clone(),
+            storage,
+            primary: Mutex::new(primary),
+            news: Mutex::default(),
+        });
+        let (caller, reporter, follower) = (this.clone(), this.clone(), this.clone());
         let log_in = move || {
-            let (handle, primary) = (handle.clone(), primary.clone());
+            let (handle, primary) =
+                (caller.context.clone(), caller.primary.lock().unwrap().clone());
             async move { Client::open(&handle, &primary).await }
         };
         let connector = Connector::new(context, log_in)
@@ -46,13 +54,23 @@ impl Receiver {
         this
     }
 
+    pub(super) fn set_primary(&self, primary: Endpoint) {
+        *self.primary.lock().unwrap() = primary;
+    }
+
+    fn address(&self) -> String {
+        self.primary.lock().unwrap().address().into()
+    }
+
     pub(super) fn link(&self) -> PrimaryLink {
         let (position, news) = (self.storage.position(), self.news.lock().unwrap());
         PrimaryLink {
-            address: self.primary.address().into(),
+            address: self.address(),
             lag: news.primary_sequence.saturating_sub(position.sequence()),
             copying: position.is_copying(),
-            silence: news.heard.map(|heard| heard.elapsed()),
+            silence: news
+                .heard
+                .map(|heard| time::now(&self.context).saturating_duration_since(heard)),
             error: news.error.clone(),
         }
     }
@@ -63,22 +81,25 @@ impl Receiver {
 
     async fn follow(self: Arc<Self>, client: Client) -> io::Result<Infallible> {
         let client = client.with_timeout(PULL_TIMEOUT);
-        let mut is_announced = false;
+        let (mut is_announced, mut known_run) = (false, None);
         loop {
             let update = client.pull(self.storage.position()).await?;
             if update.starts_copy() {
-                tracing::info!("taking a full copy of {}", self.primary.address());
+                tracing::info!("taking a full copy of {}", self.address());
             }
             {
                 let mut news = self.news.lock().unwrap();
                 news.primary_sequence = update.primary_sequence();
-                news.heard = Some(Instant::now());
+                news.heard = Some(time::now(&self.context));
                 news.full_copies += u64::from(update.starts_copy());
             }
-            self.storage.apply(&update).map_err(io::Error::other)?;
+            let has_new_run =
+                !update.is_empty() && known_run.replace(update.run()) != Some(update.run());
+            let runs = if has_new_run { runs_of(&client).await? } else { None };
+            self.storage.apply_with(&update, runs.as_ref()).map_err(io::Error::other)?;
             self.news.lock().unwrap().error = None;
             if !is_announced && !self.storage.position().is_copying() {
-                tracing::info!("following {}", self.primary.address());
+                tracing::info!("following {}", self.address());
                 is_announced = true;
             }
         }
@@ -89,7 +110,15 @@ impl Receiver {
         let error = error.to_string();
         let before = self.news.lock().unwrap().error.replace(error.clone());
         if before.as_ref() != Some(&error) {
-            tracing::error!("cannot follow {}: {error}", self.primary.address());
+            tracing::error!("cannot follow {}: {error}", self.address());
         }
+    }
+}
+
+/// A primary of the first release does not tell them.
+async fn runs_of(primary: &Client) -> io::Result<Option<Runs>> {
+    match primary.runs().await {
+        Err(CallError::Fault(fault)) if fault.code() == FaultCode::UNKNOWN_MESSAGE => Ok(None),
+        runs => Ok(Some(runs?)),
     }
 }

@@ -1,16 +1,20 @@
 //! The primary's half of mirroring. It only answers requests, and queues nothing for a mirror, so a
-//! slow one costs it nothing.
+//! slow one never holds it up.
 
-use crate::storage::{Position, Storage, UPDATE_BYTES, Update};
+use crate::storage::{CopySource, Position, Storage, UPDATE_BYTES, Update};
 use crate::{Error, MirrorLag};
 use otus::sync::Event;
-use otus::{Executor, FutureExt, Handle, Task};
+use otus::{Executor, FutureExt, Handle, Task, time};
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 /// A mirror that has everything is told so after this long, and so knows that its primary lives.
 const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// How long the snapshot of a full copy is kept for a mirror that has stopped asking.
+const COPY_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Sender {
     context: Handle,
@@ -23,6 +27,8 @@ pub(super) struct Sender {
 pub(super) struct Progress {
     address: SocketAddr,
     position: Mutex<Position>,
+    source: Mutex<CopySource>,
+    updates: AtomicU64,
 }
 
 impl Sender {
@@ -33,7 +39,12 @@ impl Sender {
     /// Lists a mirror for as long as the result lives.
     pub(super) fn enrol(&self, address: SocketAddr) -> Arc<Progress> {
         tracing::info!(peer = %address, "a mirror has connected");
-        let progress = Arc::new(Progress { address, position: Mutex::default() });
+        let progress = Arc::new(Progress {
+            address,
+            position: Mutex::default(),
+            source: Mutex::default(),
+            updates: AtomicU64::new(0),
+        });
         let mut mirrors = self.mirrors.lock().unwrap();
         mirrors.retain(|mirror| mirror.strong_count() > 0);
         mirrors.push(Arc::downgrade(&progress));
@@ -43,20 +54,28 @@ impl Sender {
     /// Makes the update that follows `position`, first waiting a while for a write if it is empty.
     pub(super) fn next_update(
         &self,
-        progress: &Progress,
+        progress: &Arc<Progress>,
         position: Position,
     ) -> Task<Result<Update, Error>> {
         progress.position.lock().unwrap().clone_from(&position);
         // Made before looking, so that no commit can fall between the look and the wait.
         let committed = self.committed.wait();
-        let storage = self.storage.clone();
+        let (context, storage, progress) =
+            (self.context.clone(), self.storage.clone(), progress.clone());
         self.context.spawn(async move {
-            let update = storage.update_for(&position, UPDATE_BYTES)?;
+            let update = make_update(&context, &storage, &progress, &position)?;
             if update.is_empty() && committed.cancel_after(HEARTBEAT).await.is_ok() {
-                return storage.update_for(&position, UPDATE_BYTES);
+                return make_update(&context, &storage, &progress, &position);
             }
             Ok(update)
         })
+    }
+
+    /// The last write that every connected mirror has.
+    pub(super) fn confirmed(&self) -> u64 {
+        let mirrors = self.mirrors.lock().unwrap();
+        let mirrors = mirrors.iter().filter_map(Weak::upgrade);
+        mirrors.map(|mirror| mirror.position.lock().unwrap().sequence()).min().unwrap_or(u64::MAX)
     }
 
     /// How far each mirror is behind the write numbered `sequence`.
@@ -72,4 +91,27 @@ impl Sender {
         });
         lags.collect()
     }
+}
+
+fn make_update(
+    context: &Handle,
+    storage: &Storage,
+    progress: &Arc<Progress>,
+    position: &Position,
+) -> Result<Update, Error> {
+    let mut source = progress.source.lock().unwrap();
+    let update = storage.next_update(position, UPDATE_BYTES, &mut source)?;
+    let number = progress.updates.fetch_add(1, Relaxed) + 1;
+    if source.holds_snapshot() {
+        let (pause, progress) = (time::sleep(context, COPY_PATIENCE), Arc::downgrade(progress));
+        context.spawn(async move {
+            _ = pause.await;
+            if let Some(progress) = progress.upgrade()
+                && progress.updates.load(Relaxed) == number
+            {
+                *progress.source.lock().unwrap() = CopySource::default();
+            }
+        });
+    }
+    Ok(update)
 }

@@ -113,10 +113,7 @@ impl Engine {
         let is_new = opening.database.begin_read()?.list_tables()?.next().is_none();
         if is_new {
             let txn = opening.database.begin_write()?;
-            txn.open_table(RECORDS)?;
-            txn.open_table(USERS)?;
-            txn.open_table(LOG)?;
-            txn.open_table(RUNS)?;
+            create_tables(&txn)?;
             commit(txn, initial)?;
         }
         let snapshot = opening.snapshot()?;
@@ -319,7 +316,15 @@ impl Drop for Engine {
     }
 }
 
-fn commit(txn: WriteTransaction, state: &State) -> Fallible<()> {
+pub(super) fn create_tables(txn: &WriteTransaction) -> Fallible<()> {
+    txn.open_table(RECORDS)?;
+    txn.open_table(USERS)?;
+    txn.open_table(LOG)?;
+    txn.open_table(RUNS)?;
+    Ok(())
+}
+
+pub(super) fn commit(txn: WriteTransaction, state: &State) -> Fallible<()> {
     txn.open_table(STATE)?.insert((), &*encode(state))?;
     Ok(txn.commit()?)
 }

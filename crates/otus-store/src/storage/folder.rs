@@ -22,6 +22,7 @@ pub(super) const VERSION_FILE: &str = "format-version";
 pub(super) const DATA_FILE: &str = "data.redb";
 pub(super) const RESERVE_FILE: &str = "reserve";
 const NEW_DATA_FILE: &str = "data.new";
+const RESTORED_DATA_FILE: &str = "restore.new";
 
 const DRAFT_CACHE_BYTES: usize = 16 << 20;
 
@@ -43,6 +44,8 @@ impl Folder {
             if fs::metadata(folder.path.join(DATA_FILE)).map_err(from_io)?.len() == 0 {
                 return Err(Error::Damaged(format!("{DATA_FILE} is empty")));
             }
+        } else if folder.has(RESTORED_DATA_FILE)? {
+            return Err(Error::Damaged("a restore was cut short: run it again".into()));
         } else if folder.has(LAST_COMMIT_FILE)? || has_version && !folder.has(NEW_DATA_FILE)? {
             return Err(Error::Damaged(format!(
                 "{DATA_FILE} is missing: put it back, restore a backup, or empty the folder to \
@@ -52,6 +55,46 @@ impl Folder {
             folder.create_database().map_err(from_redb)?;
         }
         Ok(folder)
+    }
+
+    /// Gives a folder that has no database the one that `fill` writes. If either error comes, the
+    /// folder is left as it was.
+    pub(super) fn restore<T>(
+        path: &Path,
+        fill: impl FnOnce(&redb::Database) -> Fallible<io::Result<T>>,
+    ) -> Result<io::Result<T>, Error> {
+        let is_new = !path.try_exists().map_err(from_io)?;
+        let folder = Self::lock(path)?;
+        let has_version = folder.has_version()?;
+        if folder.has(DATA_FILE)? {
+            let cause =
+                format!("{} holds a store already: restore into an empty folder", path.display());
+            return Ok(Err(io::Error::new(io::ErrorKind::AlreadyExists, cause)));
+        }
+        let restored = folder.start_draft(RESTORED_DATA_FILE).and_then(|database| {
+            let filled = fill(&database)?;
+            if filled.is_ok() {
+                database.close()?;
+                // It tells of the data that was lost, which may have been newer.
+                private_file()
+                    .truncate(true)
+                    .open(folder.path.join(LAST_COMMIT_FILE))?
+                    .sync_all()?;
+                folder.adopt_draft(RESTORED_DATA_FILE)?;
+            }
+            Ok(filled)
+        });
+        if !matches!(restored, Ok(Ok(_))) {
+            // Leftovers are harmless: a server refuses them, and the next restore replaces them.
+            _ = fs::remove_file(folder.path.join(RESTORED_DATA_FILE));
+            if !has_version && folder.has(DATA_FILE) == Ok(false) {
+                _ = fs::remove_file(folder.path.join(VERSION_FILE));
+            }
+            if is_new {
+                _ = fs::remove_dir(&folder.path);
+            }
+        }
+        restored.map_err(from_redb)
     }
 
     fn lock(path: &Path) -> Result<Self, Error> {

@@ -1,8 +1,15 @@
 //! A primary's log of recent writes, from which mirrors and watchers resume.
 
+use super::engine::Snapshot;
 use super::fault::Fallible;
 use super::schema::{Change, LOG, State, encode};
 use redb::{ReadableTable, Table, WriteTransaction};
+
+/// The first write that the log has, or will have.
+pub(super) fn oldest(data: &Snapshot) -> Fallible<u64> {
+    let next = data.state.position.sequence + 1;
+    Ok(data.log.first()?.map_or(next, |(sequence, _)| sequence.value()))
+}
 
 /// Logs the changes of the write that `state` has just reached.
 pub(super) fn append(

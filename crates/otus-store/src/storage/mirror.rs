@@ -1,20 +1,26 @@
 //! Mirroring, which is one exchange repeated: the mirror shows its [`Position`], the primary answers
 //! with an [`Update`], and the mirror commits that together with its new position. The primary
-//! keeps nothing between exchanges, so either side may restart, or stall, at any point.
+//! needs nothing from earlier exchanges, so either side may restart, or stall, at any point.
 //!
 //! A mirror that is new, or further behind than the log reaches, gets a full copy. Each page of it
 //! is read at a different moment, but comes after all the logged changes up to that moment, so what
 //! has been copied is always exact as of the mirror's position. The copy grows in a table of its
 //! own, and takes the place of the records in the commit of its last page.
+//!
+//! If writes come faster than the mirror takes them, it never gets to the next page. So a
+//! [`CopySource`] keeps the moment from moving on until a page has been sent.
 
 use super::engine::Snapshot;
 use super::fault::Fallible;
+use super::history::{Runs, run_of};
+use super::log;
 use super::schema::{Change, Contents, Position, RECORDS, STAGED, State, USERS, all_users, decode};
 use super::space::Effect;
 use crate::limits::MAX_BATCH_BYTES;
 use crate::{Edit, Error};
 use redb::{ReadableTable, WriteTransaction};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 /// An update stops growing at this size. Its last write or record may take it further.
@@ -50,6 +56,11 @@ impl Update {
     /// The primary's last write when it made this update, for working out the lag.
     pub(crate) fn primary_sequence(&self) -> u64 {
         self.primary_sequence
+    }
+
+    /// The run that made the last write of this update.
+    pub(crate) fn run(&self) -> u64 {
+        self.to.run
     }
 
     pub(super) fn effect(&self) -> Effect {
@@ -104,12 +115,52 @@ impl Update {
     }
 }
 
-/// The primary's half of the exchange.
-pub(super) fn make_update(
+/// The snapshot that a mirror's full copy is being read from. The data file grows by all that is
+/// written while it is kept, so a mirror that keeps up gets a newer one for each page.
+#[derive(Default)]
+pub(crate) struct CopySource {
+    snapshot: Option<Arc<Snapshot>>,
+    /// Whether the last update was mostly a page of the copy, rather than logged writes.
+    has_advanced: bool,
+}
+
+impl CopySource {
+    pub(crate) fn holds_snapshot(&self) -> bool {
+        self.snapshot.is_some()
+    }
+
+    /// The primary's half of the exchange. Gives the update, and the source of the next.
+    pub(super) fn next_update(
+        &self,
+        latest: &Arc<Snapshot>,
+        from: &Position,
+        room: usize,
+    ) -> Fallible<Result<(Update, Self), Error>> {
+        let make = |source: &Arc<Snapshot>| {
+            Ok(make_update(source, from, room)?.map(|(mut update, has_advanced)| {
+                update.primary_sequence = latest.state.position.sequence;
+                let snapshot = update.to.copy_from.is_some().then(|| source.clone());
+                (update, Self { snapshot, has_advanced })
+            }))
+        };
+        if let Some(kept) = &self.snapshot
+            && from.copy_from.is_some()
+            && from.sequence <= kept.state.position.sequence
+            && (!self.has_advanced || from.sequence + 1 < log::oldest(latest)?)
+            && let Some(made) = kept.try_read(|_| make(kept))
+        {
+            return made;
+        }
+        make(latest)
+    }
+}
+
+/// Also says whether a copy had most of the update's room.
+fn make_update(
     primary: &Snapshot,
     from: &Position,
     room: usize,
-) -> Fallible<Result<Update, Error>> {
+) -> Fallible<Result<(Update, bool), Error>> {
     let head = &primary.state.position;
     if let Err(refusal) = check_same_store(from, head) {
         return Ok(Err(refusal));
@@ -117,8 +168,7 @@ pub(super) fn make_update(
     if from.sequence > head.sequence || from.run != run_of(primary, from.sequence)? {
         return Ok(Err(Error::Diverged));
     }
-    let oldest_logged = primary.log.first()?.map_or(head.sequence + 1, |(key, _)| key.value());
-    let starts_copy = from.store.is_none() || from.sequence + 1 < oldest_logged;
+    let starts_copy = from.store.is_none() || from.sequence + 1 < log::oldest(primary)?;
     let to = if starts_copy {
         Position { copy_from: Some(String::new()), ..head.clone() }
     } else {
@@ -131,11 +181,12 @@ pub(super) fn make_update(
         starts_copy,
         changes: Vec::new(),
     };
-    let room = update.add_logged(primary, room.clamp(1, UPDATE_BYTES))?;
+    let room = room.clamp(1, UPDATE_BYTES);
+    let room_left = update.add_logged(primary, room)?;
     if update.to.sequence == head.sequence {
-        update.add_copied(primary, room)?;
+        update.add_copied(primary, room_left)?;
     }
-    Ok(Ok(update))
+    Ok(Ok((update, 2 * room_left >= room)))
 }
 
 /// The mirror's half of the exchange.
@@ -143,6 +194,7 @@ pub(super) fn apply_update(
     txn: &WriteTransaction,
     state: &mut State,
     update: &Update,
+    runs: Option<&Runs>,
     removed: &AtomicU64,
 ) -> Fallible<Result<(), Error>> {
     if let Err(refusal) = check_same_store(&state.position, &update.to) {
@@ -165,6 +217,9 @@ pub(super) fn apply_update(
         txn.rename_table(STAGED, RECORDS)?;
         state.is_whole = true;
     }
+    if let Some(runs) = runs {
+        runs.store(txn, update.to.sequence)?;
+    }
     state.position = update.to.clone();
     Ok(Ok(()))
 }
@@ -176,9 +231,4 @@ fn check_same_store(mirror: &Position, primary: &Position) -> Result<(), Error> 
         }
         _ => Ok(()),
     }
-}
-
-fn run_of(primary: &Snapshot, sequence: u64) -> Fallible<u64> {
-    let row = primary.runs.range(..=sequence)?.next_back().transpose()?;
-    Ok(row.map_or(0, |(_, run)| run.value()))
 }

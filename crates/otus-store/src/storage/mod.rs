@@ -1,28 +1,35 @@
 //! The data on disk: synchronous, and unaware of any network.
 //!
 //! [`Storage`] is shared by all of a server's threads. Reads wait for no commit and normally come
-//! from memory. [`Storage::commit`], [`Storage::apply`] and [`Storage::log_in`] block for
+//! from memory. [`Storage::commit`], [`Storage::apply_with`] and [`Storage::log_in`] block for
 //! milliseconds, and belong on workers.
 
 mod backend;
+mod backup;
 mod data_file;
 mod device;
 mod engine;
 mod fault;
 mod folder;
+mod history;
 mod last_commit;
 mod list;
 mod log;
 mod mirror;
+mod offline;
 mod password;
 mod reserve;
 mod schema;
 mod space;
 #[cfg(test)]
 mod tests;
+mod watch;
 mod write;
 
-pub(crate) use mirror::{MAX_UPDATE_BYTES, UPDATE_BYTES, Update};
+pub(crate) use history::Runs;
+pub(crate) use mirror::{CopySource, MAX_UPDATE_BYTES, UPDATE_BYTES, Update};
+pub(crate) use offline::in_folder;
+pub use offline::{promote, restore};
 pub(crate) use password::PasswordHash;
 pub use password::generate_password;
 pub(crate) use schema::{Position, StoreId};
@@ -32,6 +39,7 @@ use crate::error::{Error, check_limit};
 use crate::limits::MAX_KEY_BYTES;
 use crate::record::{ListRequest, Page, check_key};
 use crate::user::{Role, User};
+use backup::Backup;
 use device::Devices;
 use engine::{Engine, Snapshot};
 use fault::{Fallible, from_io, from_redb};
@@ -43,11 +51,12 @@ use schema::{State, all_users, decode, find_user};
 use serde::{Deserialize, Serialize};
 use space::{Effect, Space};
 use std::{fmt, path::Path};
+use watch::WatchPage;
 
 /// How to open a data folder.
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
-    /// Whether the store is a mirror. A folder stays what it was created as.
+    /// Whether the store is a mirror. A folder stays what it is, unless it is promoted.
     pub(crate) mirror: bool,
     /// The size of a primary's log of recent writes. A mirror further behind takes a full copy.
     pub(crate) log_bytes: u64,
@@ -257,22 +266,63 @@ impl Storage {
 
     /// On a primary, returns what a mirror at `position` needs next, up to about `bytes` of it
     /// (at most [`UPDATE_BYTES`]). An update can hold password hashes.
-    pub(crate) fn update_for(&self, position: &Position, bytes: usize) -> Result<Update, Error> {
+    pub(crate) fn next_update(
+        &self,
+        position: &Position,
+        bytes: usize,
+        source: &mut CopySource,
+    ) -> Result<Update, Error> {
         if self.is_mirror() {
             return Err(Error::ReadOnly);
         }
-        self.engine.read(|primary| mirror::make_update(primary, position, bytes))
+        let update;
+        (update, *source) =
+            self.engine.read(|latest| source.next_update(latest, position, bytes))?;
+        Ok(update)
     }
 
-    /// On a mirror, commits an update that its primary made for its present position.
-    pub(crate) fn apply(&self, update: &Update) -> Result<(), Error> {
+    /// Where each run of the store's history began.
+    pub(crate) fn runs(&self) -> Result<Runs, Error> {
+        self.read(Runs::read)
+    }
+
+    /// On a mirror, commits an update that its primary made for its present position, and with it
+    /// the primary's `runs` if they are news.
+    pub(crate) fn apply_with(&self, update: &Update, runs: Option<&Runs>) -> Result<(), Error> {
         if !self.is_mirror() {
             return Err(Error::FolderOfPrimary);
         }
         let applied = self.space.write(&self.engine, update.effect(), |txn, state| {
-            mirror::apply_update(txn, state, update, &self.space.removed)
+            mirror::apply_update(txn, state, update, runs, &self.space.removed)
         });
         applied.map_err(from_redb)?
+    }
+
+    /// Checks that a watch can start after the write `after`, by default the last, and returns that.
+    pub(crate) fn start_watch(&self, prefix: &str, after: Option<u64>) -> Result<u64, Error> {
+        check_limit("bytes in the prefix", prefix.len(), MAX_KEY_BYTES)?;
+        self.engine.read(|data| {
+            let after = after.unwrap_or(data.state.position.sequence);
+            Ok(watch::check_start(data, after)?.map(|()| after))
+        })
+    }
+
+    /// Returns some of the writes to `prefix` that follow the write `after`.
+    pub(crate) fn watch_page(&self, prefix: &str, after: u64) -> Result<WatchPage, Error> {
+        self.engine.read(|data| watch::page(data, prefix, after))
+    }
+
+    /// Starts a backup of the store as it is now. The data file grows by all that is written until
+    /// the result is dropped.
+    pub(crate) fn start_backup(&self) -> Result<Backup, Error> {
+        let unused_run = u64::from_be_bytes(random()?);
+        self.engine.read(|data| {
+            Ok(if data.state.is_whole {
+                Ok(Backup::new(data.clone(), unused_run))
+            } else {
+                Err(Error::NotReady)
+            })
+        })
     }
 
     fn is_mirror(&self) -> bool {

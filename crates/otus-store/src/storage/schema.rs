@@ -15,7 +15,7 @@ pub(super) const RECORDS: TableDefinition<&str, &[u8]> = TableDefinition::new("r
 pub(super) const USERS: TableDefinition<&str, &[u8]> = TableDefinition::new("users");
 /// On a primary: a recent write's sequence number, to its list of [`Change`]s.
 pub(super) const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
-/// On a primary: the first sequence number of each run, to its [`Position::run`].
+/// The first sequence number of each run, to its [`Position::run`].
 pub(super) const RUNS: TableDefinition<u64, u64> = TableDefinition::new("runs");
 /// On a mirror: the records of an unfinished full copy, which no reader sees.
 pub(super) const STAGED: TableDefinition<&str, &[u8]> = TableDefinition::new("staged");

@@ -17,6 +17,8 @@ use std::sync::atomic::AtomicU64;
 pub(crate) enum Write {
     /// Creates or replaces a record.
     Put { key: String, value: Vec<u8> },
+    /// Like `Put`, if the record has the expected value, or is expected to be absent and is.
+    PutIf { key: String, expected: Option<Vec<u8>>, value: Vec<u8> },
     /// Removes a record, which must exist.
     Delete { key: String },
     /// Makes the edits in order.
@@ -35,7 +37,7 @@ impl Write {
     /// The bytes of its keys and values, for bounding a queue or a group.
     pub(crate) fn size(&self) -> usize {
         match self {
-            Self::Put { key, value } => key.len() + value.len(),
+            Self::Put { key, value } | Self::PutIf { key, value, .. } => key.len() + value.len(),
             Self::Delete { key } => key.len(),
             Self::Batch(edits) => edits.iter().map(Edit::size).sum(),
             _ => 0,
@@ -55,6 +57,9 @@ impl Write {
     pub(crate) fn check(&self) -> Result<(), Error> {
         match self {
             Self::Put { key, value } => check_record(key, value),
+            Self::PutIf { key, expected, value } => {
+                expected.iter().chain([value]).try_for_each(|value| check_record(key, value))
+            }
             Self::Delete { key } => check_key(key),
             Self::Batch(edits) => {
                 check_limit("edits in the batch", edits.len(), MAX_BATCH_EDITS)?;
@@ -78,6 +83,13 @@ impl Write {
         let change = match self {
             Self::Batch(edits) => return Ok(Ok(edits.into_iter().map(Change::Record).collect())),
             Self::Put { key, value } => Ok(Change::Record(Edit::Put { key, value })),
+            Self::PutIf { key, expected, value } => {
+                if records.get(&*key)?.as_ref().map(|row| row.value()) == expected.as_deref() {
+                    Ok(Change::Record(Edit::Put { key, value }))
+                } else {
+                    Err(Error::Conflict(key))
+                }
+            }
             Self::Delete { key } => match records.get(&*key)? {
                 None => Err(Error::NotFound(key)),
                 Some(_) => Ok(Change::Record(Edit::Delete { key })),

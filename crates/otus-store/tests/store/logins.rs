@@ -1,4 +1,5 @@
 use crate::support::*;
+use otus_rpc::__wire::{Header, encode_frame};
 use otus_rpc::FaultCode;
 use otus_store::{BlockingClient, CallError, Endpoint, Error, Role};
 use std::io::{Read, Write};
@@ -31,6 +32,38 @@ fn more_connections_do_not_make_failed_logins_quicker() {
         }
     });
     assert!(started.elapsed() >= 3 * Duration::from_millis(500));
+}
+
+/// A connection that has sent these logins, and is left open.
+fn attempting(
+    store: &Store,
+    logins: impl IntoIterator<Item = (String, &'static str)>,
+) -> TcpStream {
+    let mut frames = Vec::new();
+    for (login, id) in logins.into_iter().zip(1..) {
+        encode_frame(&mut frames, Header::call(1, id), &login, u32::MAX).unwrap();
+    }
+    let mut socket = TcpStream::connect(store.server.local_addr()).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.write_all(&frames).unwrap();
+    socket
+}
+
+#[test]
+fn a_connection_gets_one_guess_however_many_it_sends() {
+    let store = Store::new();
+    let mut socket = attempting(&store, (0..100).map(|n| (format!("user{n}"), "wrong")));
+    socket.read_to_end(&mut Vec::new()).unwrap();
+    assert_eq!(store.admin().info().unwrap().counters["failed_logins"], 1);
+}
+
+#[test]
+fn clients_with_an_old_password_do_not_keep_the_right_one_waiting_behind_them_all() {
+    let store = Store::new();
+    let _stale = Vec::from_iter((0..80).map(|_| attempting(&store, [("admin".into(), "old")])));
+    let client = BlockingClient::open(&store.endpoint()).unwrap();
+    let failures = client.info().unwrap().counters["failed_logins"];
+    assert!(failures < 10, "{failures} went first");
 }
 
 #[test]

@@ -1,14 +1,21 @@
 //! The store as its users see it: through the clients, the program and the C interface.
 
 #[cfg(unix)]
+mod builds;
+#[cfg(unix)]
 mod c_interface;
 mod crashes;
 mod faults;
+#[cfg(unix)]
 mod guide;
 mod logins;
 mod mirror;
+mod operating;
 mod process;
 mod program;
 mod records;
+#[cfg(unix)]
+mod release;
 mod roles;
 mod support;
+mod watches;

@@ -22,6 +22,12 @@ pub(crate) fn serve(folder: &Path, address: SocketAddr) -> Command {
     command
 }
 
+pub(crate) fn call(server: SocketAddr, words: &[&str]) -> Command {
+    let mut command = program();
+    command.args(words).args(["--server", &server.to_string()]);
+    command
+}
+
 /// Killed when it is dropped, which on Unix is by SIGKILL.
 pub(crate) struct Process(pub(crate) Child);
 
@@ -33,13 +39,20 @@ impl Process {
     /// Starts a server, and waits for it to say where it listens.
     pub(crate) fn listen(command: &mut Command) -> (Self, SocketAddr) {
         let mut process = Self::spawn(command);
-        let stdout = BufReader::new(process.0.stdout.take().unwrap());
-        let (sender, first_line) = mpsc::channel();
-        thread::spawn(move || sender.send(stdout.lines().next()));
-        let Some(Ok(line)) = first_line.recv_timeout(PATIENCE).unwrap() else {
+        let Ok(line) = process.lines().recv_timeout(PATIENCE) else {
             panic!("the server did not start: {}", text(&process.wait().stderr));
         };
         (process, line.strip_prefix("listening on ").unwrap().parse().unwrap())
+    }
+
+    /// Its standard output, as it comes.
+    pub(crate) fn lines(&mut self) -> mpsc::Receiver<String> {
+        lines_of(self.0.stdout.take().unwrap())
+    }
+
+    #[cfg(unix)]
+    pub(crate) fn log_lines(&mut self) -> mpsc::Receiver<String> {
+        lines_of(self.0.stderr.take().unwrap())
     }
 
     pub(crate) fn wait(mut self) -> Output {
@@ -74,7 +87,15 @@ impl Drop for Process {
     }
 }
 
-fn run(command: &mut Command, input: &[u8]) -> Output {
+fn lines_of(pipe: impl Read + Send + 'static) -> mpsc::Receiver<String> {
+    let (sender, lines) = mpsc::channel();
+    thread::spawn(move || {
+        BufReader::new(pipe).lines().try_for_each(|line| sender.send(line.unwrap()))
+    });
+    lines
+}
+
+pub(crate) fn run(command: &mut Command, input: &[u8]) -> Output {
     let mut stdin = tempfile::tempfile().unwrap();
     stdin.write_all(input).unwrap();
     stdin.rewind().unwrap();

@@ -2,15 +2,7 @@ use crate::process::*;
 use crate::support::*;
 use otus_store::limits::{MAX_KEY_BYTES, MAX_PAGE_ENTRIES, MAX_VALUE_BYTES};
 use std::fs;
-use std::net::SocketAddr;
-use std::process::Command;
 use tempfile::tempdir;
-
-fn call(server: SocketAddr, words: &[&str]) -> Command {
-    let mut command = program();
-    command.args(words).args(["--server", &server.to_string()]);
-    command
-}
 
 #[test]
 fn records_go_in_and_come_out_unchanged() {
@@ -75,6 +67,30 @@ fn users_are_managed() {
     assert_eq!(succeeds(&mut as_admin(&["user", "list"]), b""), b"admin\tadmin\nann\twriter\n");
     succeeds(&mut as_admin(&["user", "remove", "ann"]), b"");
     assert_eq!(store.admin().users().unwrap().len(), 1);
+}
+
+#[test]
+fn a_password_file_means_the_same_on_standard_input_in_the_variable_and_at_a_first_start() {
+    // As the shell's $(cat file) leaves a file from Windows.
+    let (folder, variable) = (tempdir().unwrap(), "\u{feff}secret\r");
+    let mut first = serve(folder.path(), own_address());
+    let (_server, address) = Process::listen(first.env("OTUS_STORE_PASSWORD", variable));
+    let as_user = |user: &str, password: &str, words: &[&str]| {
+        let mut command = call(address, words);
+        command.env("OTUS_STORE_USER", user).env("OTUS_STORE_PASSWORD", password);
+        command
+    };
+    let add = || as_user("admin", "secret", &["user", "add", "ann", "reader"]);
+    fails(&mut add(), b"s\0e\0c\0r\0e\0t\0", "UTF-16");
+    succeeds(&mut add(), format!("{variable}\n").as_bytes());
+    succeeds(&mut as_user("ann\r", variable, &["list"]), b"");
+    let client = otus_store::BlockingClient::connect(address).unwrap();
+    client.log_in("admin", "secret").unwrap();
+    assert_eq!(client.info().unwrap().counters["failed_logins"], 0);
+
+    // The first release stored the variable as it stood.
+    client.add_user("old", otus_store::Role::Reader, variable).unwrap();
+    succeeds(&mut as_user("old", variable, &["list"]), b"");
 }
 
 #[test]

@@ -103,3 +103,12 @@ fn a_dropped_server_releases_its_folder_with_the_data_in_it() {
     let server = start(store.folder.path(), |builder| builder);
     assert_eq!(admin(server.local_addr()).get("key").unwrap(), "kept");
 }
+
+#[test]
+fn size_gives_the_length_of_a_value() {
+    let store = Store::new();
+    let client = store.admin();
+    client.put("greeting", b"hello").unwrap();
+    assert_eq!(client.size("greeting").unwrap(), 5);
+    assert_eq!(refusal(client.size("missing")), otus_store::Error::NotFound("missing".into()));
+}

@@ -11,7 +11,9 @@ const CALLS: &[(&str, Role, Call)] = &[
     ("get", Reader, |client| client.get("fixed").map(drop)),
     ("size", Reader, |client| client.size("fixed").map(drop)),
     ("list", Reader, |client| client.list(ListRequest::new("")).map(drop)),
+    ("watch", Reader, |client| client.watch("", None).next().unwrap().map(drop)),
     ("put", Writer, |client| client.put("key", b"")),
+    ("put_if", Writer, |client| client.put_if("key", Some(b""), b"")),
     ("batch", Writer, |client| client.batch(vec![put("key", "")])),
     ("delete", Writer, |client| client.delete("key")),
     ("users", Admin, |client| client.users().map(drop)),
@@ -20,6 +22,9 @@ const CALLS: &[(&str, Role, Call)] = &[
     ("set_password", Admin, |client| client.set_password("new", "second")),
     ("remove_user", Admin, |client| client.remove_user("new")),
     ("pull", Admin, |client| client.pull(Default::default()).map(drop)),
+    ("runs", Admin, |client| client.runs().map(drop)),
+    ("backup", Admin, |client| client.backup().try_for_each(|part| part.map(drop))),
+    ("compact", Admin, |client| client.compact().map(drop)),
     ("change_password", Reader, |client| client.change_password(PASSWORD)),
 ];
 
@@ -69,9 +74,10 @@ fn a_mirror_takes_no_write_from_anybody() {
     primary.admin().put("fixed", b"").unwrap();
     let mirror = Store::with(|builder| builder.mirror_of(primary.endpoint()));
     let client = mirror.admin();
-    for (name, _, call) in CALLS {
-        match *name {
-            "info" | "get" | "size" | "list" | "users" => call(&client).unwrap(),
+    for (name, role, call) in CALLS {
+        match (*name, role) {
+            ("watch" | "change_password", _) => assert_eq!(refusal(call(&client)), Error::ReadOnly),
+            ("users" | "runs" | "backup" | "compact", _) | (_, Reader) => call(&client).unwrap(),
             _ => assert_eq!(refusal(call(&client)), Error::ReadOnly, "{name}"),
         }
     }

@@ -66,6 +66,31 @@ fn a_copy_finishes_though_the_log_turns_over_many_times_during_it() {
 }
 
 #[test]
+fn a_copy_ends_however_much_faster_than_the_mirror_the_writes_are() {
+    // The log lasts for many updates, for a few, and for none.
+    for (log_bytes, writes_per_update) in [(1 << 20, 3), (3000, 6), (0, 1)] {
+        let primary = Disk::default().open(&Options { log_bytes, ..Options::default() });
+        write_all(&primary, (0..12).map(|n| put(&n.to_string(), [n; 100])));
+        let (mirror, mut source) = (mirror(), CopySource::default());
+        let (mut history, mut updates) = (BTreeMap::from([(12, records(&primary))]), Vec::new());
+        while mirror.status().unwrap().copying {
+            assert!(updates.len() < 200, "the copy does not end with a log of {log_bytes}");
+            let update = primary.next_update(&mirror.position(), 400, &mut source).unwrap();
+            assert_eq!(update.primary_sequence(), primary.position().sequence());
+            mirror.apply(&update).unwrap();
+            updates.push(update);
+            write_all(
+                &primary,
+                (0..writes_per_update).map(|n| put(&n.to_string(), [updates.len() as u8; 100])),
+            );
+            history.insert(primary.position().sequence(), records(&primary));
+        }
+        assert_eq!(records(&mirror), history[&mirror.position().sequence()]);
+        assert!(copies(&updates) == 1 && !source.holds_snapshot());
+    }
+}
+
+#[test]
 fn a_mirror_refuses_a_primary_other_than_its_own() {
     let (own, other, mirror) = (primary(), primary(), mirror());
     write(&own, put("k", "own")).unwrap();

@@ -1,21 +1,34 @@
 //! Tests of the storage, and what they share.
 
+mod backup;
 mod disk;
 mod faults;
 mod fixtures;
 mod folder;
 mod listing;
 mod mirror;
+mod promotion;
 mod records;
 mod space;
 mod users;
 
-use super::{Options, PasswordHash, Storage, Update, Write};
+use super::{CopySource, Options, PasswordHash, Position, Storage, Update, Write};
 use crate::{Edit, Error, ListRequest, Role};
 use disk::Disk;
 use std::collections::BTreeMap;
 
 type Records = BTreeMap<String, Vec<u8>>;
+
+/// The exchange as the first release made it, with no snapshot kept and no runs told.
+impl Storage {
+    fn update_for(&self, position: &Position, bytes: usize) -> Result<Update, Error> {
+        self.next_update(position, bytes, &mut CopySource::default())
+    }
+
+    fn apply(&self, update: &Update) -> Result<(), Error> {
+        self.apply_with(update, None)
+    }
+}
 
 fn primary() -> Storage {
     Disk::default().open(&Options::default())

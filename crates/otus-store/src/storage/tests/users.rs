@@ -43,6 +43,12 @@ fn an_unknown_user_is_checked_against_a_hash_as_costly_as_a_real_one() {
 }
 
 #[test]
+fn a_new_hash_is_one_that_any_argon2_verifies() {
+    let hash = PasswordHash::new("secret").unwrap().0;
+    assert_eq!(Argon2::default().verify_password(b"secret", &*hash), Ok(()));
+}
+
+#[test]
 fn a_login_follows_the_role_and_ends_with_the_password_or_the_user() {
     let storage = primary();
     write(&storage, add_user_with("ops", Role::Writer, "old")).unwrap();

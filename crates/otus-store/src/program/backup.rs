@@ -1,0 +1,78 @@
+//! `otus-store backup` and `otus-store restore`.
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use otus_store::BlockingClient;
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::time::Duration;
+
+/// A server that sends nothing for this long is taken to be gone.
+const SILENCE: Duration = Duration::from_secs(60);
+
+/// A file appears only once it is whole and durable, so a failure leaves the last backup in place.
+pub(crate) fn back_up(
+    client: &BlockingClient,
+    path: &Path,
+    timeout: Option<Duration>,
+) -> Result<()> {
+    let client = &client.with_timeout(timeout.unwrap_or(SILENCE));
+    let cannot_write = || format!("cannot write {}", path.display());
+    let summary = if path == "-" {
+        ensure!(!io::stdout().is_terminal(), "a backup is not text: redirect it, or name a file");
+        download(client, &mut io::stdout().lock())?
+    } else if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+        // A pipe or a device must not be replaced, and a folder fails here.
+        download(client, &mut File::create(path).with_context(cannot_write)?)?
+    } else {
+        // The target of a link is replaced, and not the link.
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let folder = path.parent().with_context(cannot_write)?;
+        let mut draft = tempfile::Builder::new()
+            .prefix("unfinished-backup-")
+            .tempfile_in(folder)
+            .with_context(cannot_write)?;
+        let summary = download(client, &mut draft)?;
+        draft.as_file().sync_all().with_context(cannot_write)?;
+        draft.persist(&path).with_context(cannot_write)?;
+        if cfg!(unix) {
+            File::open(folder).and_then(|folder| folder.sync_all()).with_context(cannot_write)?;
+        }
+        summary
+    };
+    Ok(writeln!(io::stderr(), "{summary}")?)
+}
+
+fn download(client: &BlockingClient, file: &mut impl Write) -> Result<String> {
+    let progress = progress_bar("{wide_bar} {human_pos}/{human_len} records, {eta} left");
+    let mut summary = String::new();
+    for part in client.backup() {
+        let part = part.context("the backup failed")?;
+        file.write_all(&part.bytes).context("cannot write the backup")?;
+        progress.set_length(part.records);
+        progress.set_position(part.records_done);
+        summary = format!("backed up {} records, as of write {}", part.records, part.sequence);
+    }
+    file.flush().context("cannot write the backup")?;
+    Ok(summary)
+}
+
+pub(crate) fn restore(path: &Path, folder: &Path) -> Result<()> {
+    let restored = if path == "-" {
+        otus_store::restore(io::stdin().lock(), folder)
+    } else {
+        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let progress = progress_bar("{wide_bar} {bytes}/{total_bytes}, {eta} left");
+        progress.set_length(file.metadata()?.len());
+        otus_store::restore(progress.wrap_read(file), folder)
+    };
+    let sequence = restored.with_context(|| format!("cannot restore {}", path.display()))?;
+    Ok(writeln!(io::stderr(), "restored {}, as of write {sequence}", folder.display())?)
+}
+
+/// It is drawn on standard error, and only if that is a terminal.
+fn progress_bar(template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    ProgressBar::no_length().with_style(style)
+}

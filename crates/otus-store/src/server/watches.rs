@@ -1,0 +1,78 @@
+//! Streaming a prefix's changes. Each watcher reads the log at its own pace, so the server queues
+//! nothing for it, and a slow one holds up no write.
+
+use super::caller::{Session, read_for, require};
+use crate::storage::Storage;
+use crate::{Error, Role, WatchEvent};
+use futures_util::future::select;
+use otus::sync::Event;
+use otus::time;
+use otus_rpc::ItemSender;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// After this long without a change a watcher gets an empty event, which shows that the server
+/// lives, and moves the point to resume from past the writes to other keys.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+
+pub(super) struct Watch<'a> {
+    pub(super) storage: &'a Arc<Storage>,
+    pub(super) committed: Event,
+    pub(super) session: &'a Session,
+    pub(super) prefix: Arc<str>,
+}
+
+impl Watch<'_> {
+    /// Sends the changes after the write `after`, or from now, until something ends the watch.
+    pub(super) async fn run(
+        &self,
+        after: Option<u64>,
+        events: &mut ItemSender<WatchEvent>,
+    ) -> Result<(), Error> {
+        let after = self.storage.start_watch(&self.prefix, after)?;
+        select(
+            pin!(self.follow(after, events)),
+            pin!(async {
+                self.session.closing().await;
+                Err(Error::Closing)
+            }),
+        )
+        .await
+        .factor_first()
+        .0
+    }
+
+    async fn follow(
+        &self,
+        mut after: u64,
+        events: &mut ItemSender<WatchEvent>,
+    ) -> Result<(), Error> {
+        let handle = self.session.handle();
+        let mut heartbeat_at = time::now(&handle);
+        loop {
+            if time::now(&handle) >= heartbeat_at {
+                events.send(WatchEvent { sequence: after, edits: Vec::new() }).await;
+                heartbeat_at = time::now(&handle) + HEARTBEAT;
+            }
+            // Made before looking, so that no commit can fall between the look and the wait.
+            let committed = self.committed.wait();
+            if self.storage.position().sequence() == after {
+                let (woken, _) = select(committed, time::sleep_until(&handle, heartbeat_at))
+                    .await
+                    .factor_first();
+                woken.map_err(Error::internal)?;
+                continue;
+            }
+            let (storage, prefix) = (self.storage.clone(), self.prefix.clone());
+            let page = read_for(self.session, move || storage.watch_page(&prefix, after)).await?;
+            // The page may hold the write that locks this watcher out, and later ones.
+            require(self.storage, self.session, Role::Reader)?;
+            after = page.sequence;
+            for event in page.events {
+                events.send(event).await;
+                heartbeat_at = time::now(&handle) + HEARTBEAT;
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What a watcher gets from the log.
+
+use super::engine::Snapshot;
+use super::fault::Fallible;
+use super::log;
+use super::schema::{Change, decode};
+use crate::{Edit, Error, WatchEvent};
+use redb::ReadableTable;
+
+/// How much of the log one page covers, unless its only write is larger.
+const PAGE_BYTES: usize = 64 << 10;
+
+/// The writes to a prefix within a stretch of the log.
+#[derive(Debug)]
+pub(crate) struct WatchPage {
+    pub(crate) events: Vec<WatchEvent>,
+    /// The last write of the stretch.
+    pub(crate) sequence: u64,
+}
+
+/// Fails unless the log has every write after `after`.
+pub(super) fn check_start(data: &Snapshot, after: u64) -> Fallible<Result<(), Error>> {
+    let (sequence, oldest) = (data.state.position.sequence, log::oldest(data)?);
+    Ok(if data.state.is_mirror {
+        Err(Error::ReadOnly)
+    } else if after > sequence {
+        Err(Error::NoSuchWrite { asked: after, last: sequence })
+    } else if after + 1 < oldest {
+        Err(Error::TooFarBehind { after, oldest })
+    } else {
+        Ok(())
+    })
+}
+
+pub(super) fn page(
+    data: &Snapshot,
+    prefix: &str,
+    after: u64,
+) -> Fallible<Result<WatchPage, Error>> {
+    if let Err(refusal) = check_start(data, after)? {
+        return Ok(Err(refusal));
+    }
+    let (mut page, mut scanned) = (WatchPage { events: Vec::new(), sequence: after }, 0);
+    for row in data.log.range(after + 1..)? {
+        let (sequence, entry) = row?;
+        scanned += size_of::<WatchEvent>() + entry.value().len();
+        if scanned > PAGE_BYTES && page.sequence > after {
+            break;
+        }
+        page.sequence = sequence.value();
+        let changes: Vec<Change> = decode(entry.value())?;
+        let edits = changes.into_iter().filter_map(|change| match change {
+            Change::Record(edit) if edit.key().starts_with(prefix) => Some(edit),
+            _ => None,
+        });
+        let edits: Vec<Edit> = edits.collect();
+        if !edits.is_empty() {
+            page.events.push(WatchEvent { sequence: page.sequence, edits });
+        }
+    }
+    Ok(Ok(page))
+}

@@ -1,0 +1,56 @@
+//! Other versions of the store, built under the tests' own folder. They share one target folder,
+//! which lasts between runs.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::{env, fs};
+
+const RELEASE_COMMIT: &str = "f6028a168f6f7d029f450e69d47412d2e3543cca";
+
+pub(crate) fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
+pub(crate) fn scratch(name: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("builds").join(name);
+    fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+/// The first release's source, with its program beside that as `otus-store`.
+pub(crate) static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = scratch("source");
+    if !folder.join("otus-store").exists() {
+        let archive = folder.join("source.tar");
+        let mut git = Command::new("git");
+        run(git.current_dir(repository()).args(["archive", RELEASE_COMMIT, "-o"]).arg(&archive));
+        run(Command::new("tar").current_dir(&folder).arg("-xf").arg(archive));
+        build(&folder, &["otus-store"]);
+    }
+    folder
+});
+
+/// Builds the store of the workspace in `folder`, and puts the named products there.
+pub(crate) fn build(folder: &Path, products: &[&str]) {
+    // Each build's products overwrite those of the last.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    let target = scratch("target");
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo
+        .current_dir(folder)
+        .args(["build", "-q", "-p", "otus-store", "--target-dir"])
+        .arg(&target);
+    run(cargo.env("CARGO_INCREMENTAL", "0").env("CARGO_PROFILE_DEV_DEBUG", "false"));
+    for name in products {
+        // By another process: a child of this one could inherit the file open, and keep it from running.
+        run(Command::new("cp").arg(target.join("debug").join(name)).arg(folder));
+    }
+}
+
+#[track_caller]
+pub(crate) fn run(command: &mut Command) {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+}
