@@ -119,7 +119,9 @@ int otus_store_watch_open(const otus_store *store, const char *prefix, uint64_t 
  * last until the watch's next call of this, or its close. On failure `*count` is 0.
  *
  * After a lost connection the watch resumes, missing and repeating nothing. Connecting takes the
- * client's timeout, beyond `timeout_ms`. If that gives OTUS_STORE_CONNECTION, pause and call again. */
+ * client's timeout, beyond `timeout_ms`. If that gives OTUS_STORE_CONNECTION, pause and call again.
+ * A restored or promoted server that lacks a write which the watch passed gives
+ * OTUS_STORE_CANNOT_RESUME, as does one whose log no longer reaches it. */
 int otus_store_watch_next(otus_store_watch *watch, uint32_t timeout_ms,
                           const otus_store_change **changes, size_t *count);
 

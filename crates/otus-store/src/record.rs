@@ -67,6 +67,10 @@ impl Edit {
 pub struct WatchEvent {
     /// The write's number. A watch that is started after it misses nothing and repeats nothing.
     pub sequence: u64,
+    /// Identifies the start of a primary that made the write. A restored or promoted primary uses
+    /// the numbers of lost writes again, but never their runs. So a resumed watch has missed nothing
+    /// only if its first event has the run of the event that it resumes after.
+    pub run: u64,
     /// The write's edits to keys with the prefix, in order. There are none in a watch's first
     /// event, nor in the one that follows each five seconds without a change.
     pub edits: Vec<Edit>,

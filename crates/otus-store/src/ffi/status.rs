@@ -13,7 +13,7 @@ pub(super) const INVALID: c_int = 3;
 pub(super) const CONNECTION: c_int = 4;
 const FAILED: c_int = 5;
 const CONFLICT: c_int = 6;
-const CANNOT_RESUME: c_int = 7;
+pub(super) const CANNOT_RESUME: c_int = 7;
 pub(super) const NO_CHANGE: c_int = 8;
 
 thread_local! {

@@ -2,7 +2,7 @@
 
 use super::arguments::{EDIT_DELETE, EDIT_PUT, Out, Text, given, terminated, timeout};
 use super::connection::Connection;
-use super::status::{CONNECTION, Failure, NO_CHANGE, status};
+use super::status::{CANNOT_RESUME, CONNECTION, Failure, NO_CHANGE, status};
 use crate::{BlockingItems, CallError, Edit, Error, WatchEvent};
 use std::ffi::c_int;
 use std::ptr;
@@ -29,6 +29,8 @@ struct Watch {
     connection: Connection,
     prefix: String,
     sequence: u64,
+    /// The run that made write `sequence`.
+    run: u64,
     /// `None` after a failure.
     events: Option<Events>,
     /// The time spent waiting since the last event.
@@ -43,31 +45,43 @@ fn start(
     connection: &Connection,
     prefix: &str,
     after: Option<u64>,
-) -> Result<(Events, u64), Failure> {
+) -> Result<(Events, WatchEvent), Failure> {
     connection.read(|client| {
         let mut events = client.watch(prefix, after);
         let first =
             if connection.has_timeout() { events.next() } else { events.next_within(SILENCE) };
-        let sequence = first.unwrap_or(Err(CallError::Service(Error::Closing)))?.sequence;
-        Ok((events, sequence))
+        let first = first.unwrap_or(Err(CallError::Service(Error::Closing)))?;
+        Ok((events, first))
     })
 }
 
 impl Watch {
+    fn resume(&self) -> Result<Events, Failure> {
+        let (events, first) = start(&self.connection, &self.prefix, Some(self.sequence))?;
+        if first.run != self.run {
+            let cause = format!(
+                "the server's write {} is not the one that the watch saw: it was restored or promoted",
+                self.sequence
+            );
+            return Err(Failure(CANNOT_RESUME, cause));
+        }
+        Ok(events)
+    }
+
     fn next(&mut self, timeout: Duration) -> Result<Vec<Edit>, Failure> {
         let started = Instant::now();
         loop {
             let mut events = match self.events.take() {
                 Some(events) => events,
-                None => start(&self.connection, &self.prefix, Some(self.sequence))?.0,
+                None => self.resume()?,
             };
             let time_left = timeout.saturating_sub(started.elapsed());
             // Even a caller who will not wait must be given what has arrived.
             let wait =
                 time_left.min(SILENCE.saturating_sub(self.silence)).max(Duration::from_millis(1));
             match events.next_within(wait).unwrap_or(Err(CallError::Service(Error::Closing))) {
-                Ok(WatchEvent { sequence, edits }) => {
-                    (self.events, self.sequence) = (Some(events), sequence);
+                Ok(WatchEvent { sequence, run, edits }) => {
+                    (self.events, self.sequence, self.run) = (Some(events), sequence, run);
                     self.silence = Duration::ZERO;
                     if !edits.is_empty() {
                         return Ok(edits);
@@ -121,11 +135,12 @@ extern "C" fn otus_store_watch_open(
     status(|| {
         let watch = given("watch", watch)?.write(None);
         let (connection, prefix) = (given("store", store)?, prefix.get("prefix")?);
-        let (events, sequence) = start(connection, prefix, (after != FROM_NOW).then_some(after))?;
+        let (events, first) = start(connection, prefix, (after != FROM_NOW).then_some(after))?;
         *watch = Some(Box::new(Watch {
             connection: connection.clone(),
             prefix: prefix.into(),
-            sequence,
+            sequence: first.sequence,
+            run: first.run,
             events: Some(events),
             silence: Duration::ZERO,
             changes: Vec::new(),

@@ -112,6 +112,9 @@ pub(crate) enum Call {
         /// Start after the write with this number, instead of now
         #[arg(long, value_name = "SEQUENCE")]
         after: Option<u64>,
+        /// Fail unless that write is of this run, as it may not be on a restored or promoted server
+        #[arg(long, requires = "after")]
+        run: Option<u64>,
     },
     /// Describe the server
     Info {

@@ -2,10 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use otus::Executor;
+use otus::signal::SignalSet;
 use otus_store::BlockingClient;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process;
 use std::time::Duration;
 
 /// A server that sends nothing for this long is taken to be gone.
@@ -29,10 +32,12 @@ pub(crate) fn back_up(
         // The target of a link is replaced, and not the link.
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().with_context(cannot_write)?;
+        let signals = SignalSet::termination(otus::system()?)?;
         let mut draft = tempfile::Builder::new()
             .prefix("unfinished-backup-")
             .tempfile_in(folder)
             .with_context(cannot_write)?;
+        otus::system()?.spawn(remove_on_signal(signals, draft.path().into()));
         let summary = download(client, &mut draft)?;
         draft.as_file().sync_all().with_context(cannot_write)?;
         draft.persist(&path).with_context(cannot_write)?;
@@ -42,6 +47,15 @@ pub(crate) fn back_up(
         summary
     };
     Ok(writeln!(io::stderr(), "{summary}")?)
+}
+
+/// Otherwise each backup that is interrupted would leave its draft to fill the disk.
+async fn remove_on_signal(signals: SignalSet, draft: PathBuf) {
+    if signals.wait().await.is_ok() {
+        _ = fs::remove_file(draft);
+        _ = writeln!(io::stderr(), "otus-store: the backup was interrupted");
+        process::exit(1);
+    }
 }
 
 fn download(client: &BlockingClient, file: &mut impl Write) -> Result<String> {

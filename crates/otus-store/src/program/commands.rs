@@ -23,8 +23,8 @@ pub(crate) fn run(call: Call, reach: &Reach) -> Result<()> {
             request.recursive = recursive;
             list(&open(server)?, request)
         }
-        Call::Watch { prefix, after } => {
-            watch::run(&open(server)?, &prefix.unwrap_or_default(), after)
+        Call::Watch { prefix, after, run } => {
+            watch::run(&open(server)?, &prefix.unwrap_or_default(), after, run)
         }
         Call::Info { json: false } => print(info::describe(&open(server)?.info()?)),
         Call::Info { json: true } => {

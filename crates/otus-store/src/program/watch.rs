@@ -1,7 +1,7 @@
 //! `otus-store watch`: a line for each edit.
 
 use crate::output::print;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use otus_store::{BlockingClient, CallError, Edit, Error, WatchEvent, escape_key};
 use std::io::{self, Write};
 use std::time::Duration;
@@ -9,18 +9,28 @@ use std::time::Duration;
 /// A live server sends an event every few seconds, even if nothing changes.
 const SILENCE: Duration = Duration::from_secs(30);
 
-pub(crate) fn run(client: &BlockingClient, prefix: &str, after: Option<u64>) -> Result<()> {
+pub(crate) fn run(
+    client: &BlockingClient,
+    prefix: &str,
+    after: Option<u64>,
+    run: Option<u64>,
+) -> Result<()> {
     let mut events = client.watch(prefix, after);
     let mut seen = None;
     while let Some(event) = events.next_within(SILENCE) {
         let event = match (event, seen) {
             (Err(error @ CallError::Service(Error::TooFarBehind { .. })), _) => bail!(error),
-            (event, Some(seen)) => {
-                event.with_context(|| format!("the watch ended (resume it with --after {seen})"))?
-            }
+            (event, Some((sequence, run))) => event.with_context(|| {
+                format!("the watch ended (resume it with --after {sequence} --run {run})")
+            })?,
             (event, None) => event?,
         };
-        if seen.replace(event.sequence).is_none() {
+        if seen.replace((event.sequence, event.run)).is_none() {
+            ensure!(
+                run.is_none_or(|run| run == event.run),
+                "the server's write {} is of another run: it was restored or promoted, so start afresh",
+                event.sequence
+            );
             writeln!(io::stderr(), "watching after write {}", event.sequence)?;
         }
         print(describe(&event))?;

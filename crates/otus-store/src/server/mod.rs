@@ -56,7 +56,7 @@ pub struct ServerBuilder {
     primary: Option<Endpoint>,
     tls: Option<tls::ServerConfig>,
     threads: usize,
-    log_bytes: u64,
+    storage: Options,
     login_timeout: Duration,
 }
 
@@ -84,7 +84,7 @@ impl ServerBuilder {
     /// The size of the log of recent writes: 64 MiB by default. A mirror that is further behind
     /// takes a full copy.
     pub fn log_bytes(self, log_bytes: u64) -> Self {
-        Self { log_bytes, ..self }
+        Self { storage: Options { log_bytes, ..self.storage }, ..self }
     }
 
     /// How long a connection may stay open without logging in: 30 s by default.
@@ -97,9 +97,9 @@ impl ServerBuilder {
     /// A primary that has no users yet calls `first_password`, and then adds the user `admin` with
     /// that password.
     pub fn start(self, first_password: impl FnOnce() -> io::Result<String>) -> io::Result<Server> {
-        let Self { folder, address, primary, tls, threads, log_bytes, login_timeout } = self;
+        let Self { folder, address, primary, tls, threads, storage, login_timeout } = self;
         let in_folder = |error: Error| in_folder(&folder, error);
-        let options = Options { mirror: primary.is_some(), log_bytes, ..Options::default() };
+        let options = Options { mirror: primary.is_some(), ..storage };
         let storage = Arc::new(Storage::open(&folder, &options).map_err(in_folder)?);
 
         let clients = pool("clients", threads)?;
@@ -170,7 +170,7 @@ impl Server {
             primary: None,
             tls: None,
             threads: cores(),
-            log_bytes: Options::default().log_bytes,
+            storage: Options::default(),
             login_timeout: Duration::from_secs(30),
         }
     }

@@ -30,9 +30,9 @@ impl Watch<'_> {
         after: Option<u64>,
         events: &mut ItemSender<WatchEvent>,
     ) -> Result<(), Error> {
-        let after = self.storage.start_watch(&self.prefix, after)?;
+        let first = self.storage.start_watch(&self.prefix, after)?;
         select(
-            pin!(self.follow(after, events)),
+            pin!(self.follow(first, events)),
             pin!(async {
                 self.session.closing().await;
                 Err(Error::Closing)
@@ -43,16 +43,18 @@ impl Watch<'_> {
         .0
     }
 
+    /// `heartbeat` is the empty event for the last write that the watch has passed.
     async fn follow(
         &self,
-        mut after: u64,
+        mut heartbeat: WatchEvent,
         events: &mut ItemSender<WatchEvent>,
     ) -> Result<(), Error> {
         let handle = self.session.handle();
         let mut heartbeat_at = time::now(&handle);
         loop {
+            let after = heartbeat.sequence;
             if time::now(&handle) >= heartbeat_at {
-                events.send(WatchEvent { sequence: after, edits: Vec::new() }).await;
+                events.send(heartbeat.clone()).await;
                 heartbeat_at = time::now(&handle) + HEARTBEAT;
             }
             // Made before looking, so that no commit can fall between the look and the wait.
@@ -68,7 +70,7 @@ impl Watch<'_> {
             let page = read_for(self.session, move || storage.watch_page(&prefix, after)).await?;
             // The page may hold the write that locks this watcher out, and later ones.
             require(self.storage, self.session, Role::Reader)?;
-            after = page.sequence;
+            heartbeat = page.end;
             for event in page.events {
                 events.send(event).await;
                 heartbeat_at = time::now(&handle) + HEARTBEAT;

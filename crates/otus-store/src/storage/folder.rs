@@ -1,4 +1,4 @@
-//! The data folder: its lock, its format version and its permissions.
+//! The data folder: its files, its lock and its format version.
 //!
 //! The version has a file of its own because opening a database writes to it, and data of a newer
 //! format must stay untouched. That file is also the lock.
@@ -6,15 +6,14 @@
 //! A database is made under another name and renamed once the version is written. So a folder that
 //! has a version but neither of those files has lost its data, and is never taken for a new one.
 
-use super::device::{Devices, SystemFile};
+use super::device::{Device, Devices, FileSystem};
 use super::fault::{Fallible, from_io, from_redb};
 use super::last_commit::LAST_COMMIT_FILE;
 use crate::Error;
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
-#[cfg(unix)]
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{self, Path, PathBuf};
+use redb::{BackendError, StorageBackend};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// Goes up with any change to what `schema` stores that an older program would misread.
 pub(super) const FORMAT_VERSION: u32 = 1;
@@ -24,24 +23,26 @@ pub(super) const RESERVE_FILE: &str = "reserve";
 const NEW_DATA_FILE: &str = "data.new";
 const RESTORED_DATA_FILE: &str = "restore.new";
 
+const MAX_VERSION_BYTES: u64 = 1024;
 const DRAFT_CACHE_BYTES: usize = 16 << 20;
 
 /// A data folder that no other server can open until this is dropped.
 pub(super) struct Folder {
+    files: Arc<dyn FileSystem>,
     path: PathBuf,
-    version_file: File,
+    version_file: Arc<dyn Device>,
 }
 
 impl Folder {
     /// Locks the folder, and creates it with an empty database if it has never had one.
-    pub(super) fn open(path: &Path) -> Result<Self, Error> {
-        let folder = Self::lock(path)?;
+    pub(super) fn open(files: &Arc<dyn FileSystem>, path: &Path) -> Result<Self, Error> {
+        let folder = Self::lock(files, path)?;
         let has_version = folder.has_version()?;
         if folder.has(DATA_FILE)? {
             if !has_version {
                 return Err(no_version());
             }
-            if fs::metadata(folder.path.join(DATA_FILE)).map_err(from_io)?.len() == 0 {
+            if folder.file(DATA_FILE).and_then(|file| file.len()).map_err(from_io)? == 0 {
                 return Err(Error::Damaged(format!("{DATA_FILE} is empty")));
             }
         } else if folder.has(RESTORED_DATA_FILE)? {
@@ -60,58 +61,60 @@ impl Folder {
     /// Gives a folder that has no database the one that `fill` writes. If either error comes, the
     /// folder is left as it was.
     pub(super) fn restore<T>(
+        files: &Arc<dyn FileSystem>,
         path: &Path,
         fill: impl FnOnce(&redb::Database) -> Fallible<io::Result<T>>,
     ) -> Result<io::Result<T>, Error> {
-        let is_new = !path.try_exists().map_err(from_io)?;
-        let folder = Self::lock(path)?;
+        let is_new = !files.exists(path).map_err(from_io)?;
+        let folder = Self::lock(files, path)?;
         let has_version = folder.has_version()?;
         if folder.has(DATA_FILE)? {
             let cause =
                 format!("{} holds a store already: restore into an empty folder", path.display());
-            return Ok(Err(io::Error::new(io::ErrorKind::AlreadyExists, cause)));
+            return Ok(Err(io::Error::new(ErrorKind::AlreadyExists, cause)));
         }
         let restored = folder.start_draft(RESTORED_DATA_FILE).and_then(|database| {
             let filled = fill(&database)?;
             if filled.is_ok() {
                 database.close()?;
                 // It tells of the data that was lost, which may have been newer.
-                private_file()
-                    .truncate(true)
-                    .open(folder.path.join(LAST_COMMIT_FILE))?
-                    .sync_all()?;
+                folder.emptied_file(LAST_COMMIT_FILE)?.sync()?;
                 folder.adopt_draft(RESTORED_DATA_FILE)?;
             }
             Ok(filled)
         });
         if !matches!(restored, Ok(Ok(_))) {
             // Leftovers are harmless: a server refuses them, and the next restore replaces them.
-            _ = fs::remove_file(folder.path.join(RESTORED_DATA_FILE));
+            _ = files.remove(&path.join(RESTORED_DATA_FILE));
             if !has_version && folder.has(DATA_FILE) == Ok(false) {
-                _ = fs::remove_file(folder.path.join(VERSION_FILE));
+                _ = files.remove(&path.join(VERSION_FILE));
             }
             if is_new {
-                _ = fs::remove_dir(&folder.path);
+                _ = files.remove_folder(path);
             }
         }
         restored.map_err(from_redb)
     }
 
-    fn lock(path: &Path) -> Result<Self, Error> {
-        let path = path::absolute(path).map_err(from_io)?;
-        create_private_folder(&path).map_err(from_io)?;
-        let version_file = private_file().open(path.join(VERSION_FILE)).map_err(from_io)?;
-        version_file.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Error::FolderInUse,
-            TryLockError::Error(error) => from_io(error),
+    fn lock(files: &Arc<dyn FileSystem>, path: &Path) -> Result<Self, Error> {
+        files.create_folder(path).map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists => Error::Io("this is a file, and not a folder".into()),
+            _ => from_io(error),
         })?;
-        Ok(Self { path, version_file })
+        let version_file =
+            files.open_locked(&path.join(VERSION_FILE)).map_err(|error| match error.kind() {
+                ErrorKind::WouldBlock => Error::FolderInUse,
+                _ => from_io(error),
+            })?;
+        Ok(Self { files: files.clone(), path: path.into(), version_file })
     }
 
     /// Fails for any version but this program's.
     fn has_version(&self) -> Result<bool, Error> {
-        let version = io::read_to_string(&self.version_file).map_err(from_io)?;
-        match version.trim().parse() {
+        let len = self.version_file.len().map_err(from_io)?.min(MAX_VERSION_BYTES);
+        let mut version = vec![0; len as usize];
+        self.version_file.read(0, &mut version).map_err(from_io)?;
+        match String::from_utf8_lossy(&version).trim().parse() {
             Ok(FORMAT_VERSION) => Ok(true),
             Ok(found) if found > FORMAT_VERSION => {
                 Err(Error::NewerFormat { found, supported: FORMAT_VERSION })
@@ -122,15 +125,24 @@ impl Folder {
     }
 
     fn has(&self, name: &str) -> Result<bool, Error> {
-        self.path.join(name).try_exists().map_err(from_io)
+        self.files.exists(&self.path.join(name)).map_err(from_io)
+    }
+
+    fn file(&self, name: &str) -> io::Result<Arc<dyn Device>> {
+        self.files.open(&self.path.join(name))
+    }
+
+    fn emptied_file(&self, name: &str) -> io::Result<Arc<dyn Device>> {
+        let file = self.file(name)?;
+        file.set_len(0)?;
+        Ok(file)
     }
 
     pub(super) fn devices(&self) -> io::Result<Devices> {
-        let open = |name| SystemFile::device(private_file().open(self.path.join(name))?);
         Ok(Devices {
-            data: open(DATA_FILE)?,
-            last_commit: open(LAST_COMMIT_FILE)?,
-            reserve: open(RESERVE_FILE)?,
+            data: self.file(DATA_FILE)?,
+            last_commit: self.file(LAST_COMMIT_FILE)?,
+            reserve: self.file(RESERVE_FILE)?,
         })
     }
 
@@ -141,20 +153,18 @@ impl Folder {
 
     /// Works under another name, so that a crash never leaves half a database under the real one.
     fn start_draft(&self, name: &str) -> Fallible<redb::Database> {
-        let file = private_file().truncate(true).open(self.path.join(name))?;
-        sync_folder(&self.path)?;
-        let mut builder = redb::Builder::new();
-        builder.set_cache_size(DRAFT_CACHE_BYTES);
-        Ok(builder.create_with_backend(redb::backends::FileBackend::new(file))?)
+        let draft = Draft(self.emptied_file(name)?);
+        self.files.sync_folder(&self.path)?;
+        Ok(redb::Builder::new().set_cache_size(DRAFT_CACHE_BYTES).create_with_backend(draft)?)
     }
 
     fn adopt_draft(&self, name: &str) -> io::Result<()> {
-        if self.version_file.metadata()?.len() == 0 {
-            (&self.version_file).write_all(format!("{FORMAT_VERSION}\n").as_bytes())?;
-            self.version_file.sync_all()?;
+        if self.version_file.len()? == 0 {
+            self.version_file.write(0, format!("{FORMAT_VERSION}\n").as_bytes())?;
+            self.version_file.sync()?;
         }
-        fs::rename(self.path.join(name), self.path.join(DATA_FILE))?;
-        sync_folder(&self.path)
+        self.files.rename(&self.path.join(name), &self.path.join(DATA_FILE))?;
+        self.files.sync_folder(&self.path)
     }
 }
 
@@ -162,31 +172,28 @@ fn no_version() -> Error {
     Error::Damaged(format!("{VERSION_FILE} holds no version number"))
 }
 
-impl Drop for Folder {
-    fn drop(&mut self) {
-        // Closing is not enough while a child process being spawned shares the descriptor.
-        let _ = self.version_file.unlock();
+/// A new database's file. It needs no recovery, since any failure discards it.
+#[derive(Debug)]
+struct Draft(Arc<dyn Device>);
+
+impl StorageBackend for Draft {
+    fn len(&self) -> Result<u64, BackendError> {
+        Ok(self.0.len()?)
     }
-}
 
-fn private_file() -> OpenOptions {
-    let mut options = File::options();
-    options.read(true).write(true).create(true);
-    #[cfg(unix)]
-    options.mode(0o600);
-    options
-}
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        Ok(self.0.read(offset, out)?)
+    }
 
-fn create_private_folder(path: &Path) -> io::Result<()> {
-    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    builder.mode(0o700);
-    builder.recursive(true).create(path)?;
-    path.ancestors().skip(1).take(missing).try_for_each(sync_folder)
-}
+    fn set_len(&self, len: u64) -> Result<(), BackendError> {
+        Ok(self.0.set_len(len)?)
+    }
 
-/// Makes the names in a folder durable. Windows has no such call.
-fn sync_folder(path: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+    fn sync_data(&self) -> Result<(), BackendError> {
+        Ok(self.0.sync()?)
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        Ok(self.0.write(offset, data)?)
+    }
 }

@@ -21,6 +21,7 @@ mod password;
 mod reserve;
 mod schema;
 mod space;
+mod system;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -37,20 +38,20 @@ pub(crate) use write::Write;
 
 use crate::error::{Error, check_limit};
 use crate::limits::MAX_KEY_BYTES;
-use crate::record::{ListRequest, Page, check_key};
+use crate::record::{ListRequest, Page, WatchEvent, check_key};
 use crate::user::{Role, User};
 use backup::Backup;
-use device::Devices;
+use device::{Devices, FileSystem};
 use engine::{Engine, Snapshot};
 use fault::{Fallible, from_io, from_redb};
 use folder::Folder;
-use password::random;
 use redb::{ReadableTable, ReadableTableMetadata};
 use reserve::Reserve;
 use schema::{State, all_users, decode, find_user};
 use serde::{Deserialize, Serialize};
 use space::{Effect, Space};
-use std::{fmt, path::Path};
+use std::{fmt, path::Path, sync::Arc};
+use system::{System, random};
 use watch::WatchPage;
 
 /// How to open a data folder.
@@ -62,11 +63,13 @@ pub(crate) struct Options {
     pub(crate) log_bytes: u64,
     /// The memory for caching the data.
     pub(crate) cache_bytes: usize,
+    /// The disk that the folder is on.
+    pub(crate) files: Arc<dyn FileSystem>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { mirror: false, log_bytes: 64 << 20, cache_bytes: 256 << 20 }
+        Self { mirror: false, log_bytes: 64 << 20, cache_bytes: 256 << 20, files: Arc::new(System) }
     }
 }
 
@@ -121,7 +124,7 @@ pub(crate) struct Storage {
 impl Storage {
     /// Opens the data folder, or creates it for the current user alone, and checks all its data.
     pub(crate) fn open(path: &Path, options: &Options) -> Result<Self, Error> {
-        let folder = Folder::open(path)?;
+        let folder = Folder::open(&options.files, path)?;
         let storage = Self::open_with(&folder.devices().map_err(from_io)?, options)?;
         Ok(Self { _folder: Some(folder), ..storage })
     }
@@ -298,13 +301,15 @@ impl Storage {
         applied.map_err(from_redb)?
     }
 
-    /// Checks that a watch can start after the write `after`, by default the last, and returns that.
-    pub(crate) fn start_watch(&self, prefix: &str, after: Option<u64>) -> Result<u64, Error> {
+    /// Checks that a watch can start after the write `after`, by default the last, and returns
+    /// its first event.
+    pub(crate) fn start_watch(
+        &self,
+        prefix: &str,
+        after: Option<u64>,
+    ) -> Result<WatchEvent, Error> {
         check_limit("bytes in the prefix", prefix.len(), MAX_KEY_BYTES)?;
-        self.engine.read(|data| {
-            let after = after.unwrap_or(data.state.position.sequence);
-            Ok(watch::check_start(data, after)?.map(|()| after))
-        })
+        self.engine.read(|data| watch::start(data, after.unwrap_or(data.state.position.sequence)))
     }
 
     /// Returns some of the writes to `prefix` that follow the write `after`.

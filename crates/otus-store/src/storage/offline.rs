@@ -21,9 +21,12 @@ use std::path::Path;
 /// # std::io::Result::Ok(())
 /// ```
 pub fn restore(backup: impl Read, folder: impl AsRef<Path>) -> io::Result<u64> {
-    let folder = folder.as_ref();
+    restore_with(backup, folder.as_ref(), &Options::default())
+}
+
+pub(super) fn restore_with(backup: impl Read, folder: &Path, options: &Options) -> io::Result<u64> {
     let backup = io::BufReader::new(backup);
-    Folder::restore(folder, |database| backup::restore(backup, database))
+    Folder::restore(&options.files, folder, |database| backup::restore(backup, database))
         .map_err(|error| in_folder(folder, error))?
 }
 
@@ -37,11 +40,12 @@ pub fn restore(backup: impl Read, folder: impl AsRef<Path>) -> io::Result<u64> {
 /// # std::io::Result::Ok(())
 /// ```
 pub fn promote(folder: impl AsRef<Path>) -> io::Result<u64> {
-    let folder = folder.as_ref();
-    if !folder.join(DATA_FILE).try_exists().map_err(|error| in_folder(folder, from_io(error)))? {
+    let (folder, options) = (folder.as_ref(), Options { mirror: true, ..Options::default() });
+    let has_data = options.files.exists(&folder.join(DATA_FILE));
+    if !has_data.map_err(|error| in_folder(folder, from_io(error)))? {
         return Err(in_folder(folder, format_args!("there is no {DATA_FILE} to promote")));
     }
-    let mirror = Storage::open(folder, &Options { mirror: true, ..Options::default() });
+    let mirror = Storage::open(folder, &options);
     mirror.and_then(Storage::promote).map_err(|error| match error {
         Error::FolderOfPrimary => in_folder(folder, "the data folder is a primary's already"),
         error => in_folder(folder, error),

@@ -4,6 +4,7 @@
 //! That memory is kept for the next hash. Allocated afresh each time, it gets pinned between
 //! smaller allocations, and a hundred logins take gigabytes.
 
+use super::system::random;
 use crate::error::{Error, check_limit};
 use crate::limits::MAX_PASSWORD_BYTES;
 use argon2::password_hash::{self, phc};
@@ -79,12 +80,6 @@ fn compute(password: &str, like: &phc::PasswordHash) -> password_hash::Result<ph
     SPARE_MEMORY.lock().unwrap().push(memory);
     hashed?;
     Ok(phc::Output::new(&output)?)
-}
-
-pub(super) fn random<const N: usize>() -> Result<[u8; N], Error> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|error| Error::Io(error.to_string()))?;
-    Ok(bytes)
 }
 
 /// Keyboards differ in whether "é" is one code point or two.

@@ -2,6 +2,7 @@
 
 use super::engine::Snapshot;
 use super::fault::Fallible;
+use super::history::run_of;
 use super::log;
 use super::schema::{Change, decode};
 use crate::{Edit, Error, WatchEvent};
@@ -14,12 +15,12 @@ const PAGE_BYTES: usize = 64 << 10;
 #[derive(Debug)]
 pub(crate) struct WatchPage {
     pub(crate) events: Vec<WatchEvent>,
-    /// The last write of the stretch.
-    pub(crate) sequence: u64,
+    /// An empty event for the last write of the stretch.
+    pub(crate) end: WatchEvent,
 }
 
-/// Fails unless the log has every write after `after`.
-pub(super) fn check_start(data: &Snapshot, after: u64) -> Fallible<Result<(), Error>> {
+/// The first event of a watch. It fails unless the log has every write after `after`.
+pub(super) fn start(data: &Snapshot, after: u64) -> Fallible<Result<WatchEvent, Error>> {
     let (sequence, oldest) = (data.state.position.sequence, log::oldest(data)?);
     Ok(if data.state.is_mirror {
         Err(Error::ReadOnly)
@@ -28,8 +29,12 @@ pub(super) fn check_start(data: &Snapshot, after: u64) -> Fallible<Result<(), Er
     } else if after + 1 < oldest {
         Err(Error::TooFarBehind { after, oldest })
     } else {
-        Ok(())
+        Ok(event(data, after, Vec::new())?)
     })
+}
+
+fn event(data: &Snapshot, sequence: u64, edits: Vec<Edit>) -> Fallible<WatchEvent> {
+    Ok(WatchEvent { sequence, run: run_of(data, sequence)?, edits })
 }
 
 pub(super) fn page(
@@ -37,17 +42,17 @@ pub(super) fn page(
     prefix: &str,
     after: u64,
 ) -> Fallible<Result<WatchPage, Error>> {
-    if let Err(refusal) = check_start(data, after)? {
+    if let Err(refusal) = start(data, after)? {
         return Ok(Err(refusal));
     }
-    let (mut page, mut scanned) = (WatchPage { events: Vec::new(), sequence: after }, 0);
+    let (mut events, mut last, mut scanned) = (Vec::new(), after, 0);
     for row in data.log.range(after + 1..)? {
         let (sequence, entry) = row?;
         scanned += size_of::<WatchEvent>() + entry.value().len();
-        if scanned > PAGE_BYTES && page.sequence > after {
+        if scanned > PAGE_BYTES && last > after {
             break;
         }
-        page.sequence = sequence.value();
+        last = sequence.value();
         let changes: Vec<Change> = decode(entry.value())?;
         let edits = changes.into_iter().filter_map(|change| match change {
             Change::Record(edit) if edit.key().starts_with(prefix) => Some(edit),
@@ -55,8 +60,8 @@ pub(super) fn page(
         });
         let edits: Vec<Edit> = edits.collect();
         if !edits.is_empty() {
-            page.events.push(WatchEvent { sequence: page.sequence, edits });
+            events.push(event(data, last, edits)?);
         }
     }
-    Ok(Ok(page))
+    Ok(Ok(WatchPage { events, end: event(data, last, Vec::new())? }))
 }

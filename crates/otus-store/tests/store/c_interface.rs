@@ -58,13 +58,21 @@ fn a_c_program_batches_watches_times_out_and_outlives_a_restart() {
     command.arg(silent.local_addr().unwrap().to_string()).stdin(Stdio::piped());
     let mut watcher = Process::spawn(&mut command);
     let lines = watcher.lines();
-    if lines.recv_timeout(PATIENCE).is_err() {
-        panic!("{}", watcher.log());
-    }
+    let mut answers = watcher.0.stdin.take().unwrap();
+    assert!(lines.recv_timeout(PATIENCE).is_ok(), "{}", watcher.log());
+    let restored = restored_copy(&store.admin());
     drop(store.server);
-    let _server = start(store.folder.path(), |builder| builder.listen(address));
+    let server = start(store.folder.path(), |builder| builder.listen(address));
     admin(address).put("w/missed", b"while away").unwrap();
-    watcher.0.stdin.take().unwrap().write_all(b"\n").unwrap();
+    answers.write_all(b"\n").unwrap();
+
+    assert!(lines.recv_timeout(PATIENCE).is_ok(), "{}", watcher.log());
+    drop(server);
+    let _server = start(restored.path(), |builder| builder.listen(address));
+    let client = admin(address);
+    // These take the numbers of the two writes that the backup lacks.
+    ["w/other", "w/writes"].into_iter().for_each(|key| client.put(key, b"").unwrap());
+    answers.write_all(b"\n").unwrap();
     let output = watcher.wait();
     assert!(output.status.success(), "{}", text(&output.stderr));
 }

@@ -41,6 +41,32 @@ fn a_backup_of_a_primary_or_a_mirror_restores_its_records_and_users() {
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
 }
 
+#[cfg(unix)]
+#[test]
+fn a_backup_that_is_interrupted_leaves_nothing_behind() {
+    use std::io::{Read, copy};
+    use std::net::{TcpListener, TcpStream};
+    const LOGIN_REPLY_BYTES: u64 = 28;
+    let (store, folder) = (Store::new(), tempdir().unwrap());
+    // The relay passes on no reply but the login's, so the backup cannot end.
+    let relay = TcpListener::bind(own_address()).unwrap();
+    let backup =
+        Process::spawn(call(relay.local_addr().unwrap(), &["backup", "file"]).current_dir(&folder));
+    let server = TcpStream::connect(store.server.local_addr()).unwrap();
+    std::thread::spawn(move || {
+        let (client, _) = relay.accept().unwrap();
+        std::thread::scope(|threads| {
+            threads.spawn(|| copy(&mut (&server).take(LOGIN_REPLY_BYTES), &mut &client));
+            copy(&mut &client, &mut &server)
+        })
+    });
+    let files = || fs::read_dir(&folder).unwrap().count();
+    eventually("the draft", || (files() == 1).then_some(()));
+    backup.signal("TERM");
+    let output = backup.wait();
+    assert_eq!((output.status.code(), files()), (Some(1), 0), "{}", text(&output.stderr));
+}
+
 #[test]
 fn the_manual_s_procedure_for_losing_the_primary_works() {
     let (primary, folder) = (Store::new(), tempdir().unwrap());

@@ -117,3 +117,11 @@ pub(crate) fn records(client: &BlockingClient) -> BTreeMap<String, Vec<u8>> {
         request.start = next;
     }
 }
+
+/// A folder that is restored from a backup of the client's server.
+pub(crate) fn restored_copy(client: &BlockingClient) -> TempDir {
+    let backup = Vec::from_iter(client.backup().flat_map(|part| part.unwrap().bytes));
+    let folder = tempfile::tempdir().unwrap();
+    otus_store::restore(&backup[..], folder.path()).unwrap();
+    folder
+}

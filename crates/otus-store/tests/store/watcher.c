@@ -1,5 +1,5 @@
 /* watcher ADDRESS PASSWORD SILENT_ADDRESS: batches, conditional puts, watches and timeouts. It
- * prints a line when its server should be restarted, and then waits for one. */
+ * prints a line when its server should be replaced, and then waits for one. */
 #include <otus_store.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,9 +49,16 @@ static void put_conditionally(const otus_store *store, otus_store_watch *watch) 
     expect_put(watch, "w/n", "2");
 }
 
+static void ask(const char *request) {
+    puts(request);
+    CHECK(fflush(stdout) == 0 && getchar() == '\n');
+}
+
 int main(int argc, char **argv) {
     otus_store *store;
     otus_store_watch *watch;
+    const otus_store_change *changes;
+    size_t count;
     CHECK(argc == 4);
     CHECK(otus_store_open_within(argv[3], "admin", "", NULL, 50, &store) == OTUS_STORE_CONNECTION);
     CHECK(strstr(otus_store_error(), "timed out"));
@@ -63,12 +70,15 @@ int main(int argc, char **argv) {
     make_batches(store, watch);
     put_conditionally(store, watch);
 
-    puts("restart the server");
-    CHECK(fflush(stdout) == 0 && getchar() == '\n');
+    ask("restart the server");
     CHECK(otus_store_put(store, "w/back", "again", 5) == OTUS_STORE_OK);
     otus_store_close(store);
     expect_put(watch, "w/missed", "while away");
     expect_put(watch, "w/back", "again");
+
+    ask("restore the server from an old backup");
+    CHECK(otus_store_watch_next(watch, 30000, &changes, &count) == OTUS_STORE_CANNOT_RESUME);
+    CHECK(strstr(otus_store_error(), "restored or promoted"));
     otus_store_watch_close(watch);
     return 0;
 }

@@ -60,6 +60,32 @@ fn a_watcher_that_falls_behind_the_log_is_told_so_and_skips_nothing_before() {
 }
 
 #[test]
+fn a_watch_that_resumes_on_a_restored_server_can_tell_whether_its_last_write_was_lost() {
+    let store = Store::new();
+    let client = store.admin().with_timeout(PATIENCE);
+    let mut events = client.watch("", Some(1));
+    client.put("kept", b"").unwrap();
+    let folder = restored_copy(&client);
+    client.put("lost", b"").unwrap();
+    let [kept, lost] = [(); 2].map(|()| next_write(&mut events).unwrap());
+
+    let server = start(folder.path(), |builder| builder);
+    let client = admin(server.local_addr()).with_timeout(PATIENCE);
+    client.put("another", b"").unwrap();
+    let run_at = |sequence| client.watch("", Some(sequence)).next().unwrap().unwrap().run;
+    assert_eq!(run_at(kept.sequence), kept.run);
+    assert_ne!(run_at(lost.sequence), lost.run);
+
+    let resume = |seen: &WatchEvent| {
+        let (after, run) = (seen.sequence.to_string(), seen.run.to_string());
+        call(server.local_addr(), &["watch", "--after", &after, "--run", &run])
+    };
+    fails(&mut resume(&lost), b"", "restored or promoted");
+    let mut watcher = Process::spawn(&mut resume(&kept));
+    assert_eq!(watcher.lines().recv_timeout(PATIENCE).unwrap(), "3\tput\tanother\t");
+}
+
+#[test]
 fn a_watch_ends_with_its_login() {
     let store = Store::new();
     let admin = store.admin();

@@ -14,7 +14,7 @@ fn restored(file: &[u8]) -> (Storage, tempfile::TempDir) {
     (Storage::open(folder.path(), &Options::default()).unwrap(), folder)
 }
 
-fn small_backup() -> Vec<u8> {
+pub(super) fn small_backup() -> Vec<u8> {
     let primary = primary();
     write_all(&primary, [put("k", "v"), put("größe", ""), add_user("ops", Role::Admin)]);
     finish(primary.start_backup().unwrap())

@@ -5,6 +5,7 @@ mod disk;
 mod faults;
 mod fixtures;
 mod folder;
+mod interruptions;
 mod listing;
 mod mirror;
 mod promotion;

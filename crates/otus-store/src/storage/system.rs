@@ -1,0 +1,129 @@
+//! The operating system's files and random numbers. No other part of the library reaches either.
+
+use super::device::{Device, FileSystem};
+use crate::Error;
+use redb::backends::FileBackend;
+use redb::{BackendError, StorageBackend};
+use std::fs::{self, DirBuilder, File};
+use std::io;
+#[cfg(unix)]
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{self, Path};
+use std::sync::Arc;
+
+pub(super) fn random<const N: usize>() -> Result<[u8; N], Error> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|error| Error::Io(error.to_string()))?;
+    Ok(bytes)
+}
+
+#[derive(Debug)]
+pub(super) struct System;
+
+impl FileSystem for System {
+    fn exists(&self, path: &Path) -> io::Result<bool> {
+        path.try_exists()
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Arc<dyn Device>> {
+        Ok(Arc::new(SystemFile::open(path)?))
+    }
+
+    fn open_locked(&self, path: &Path) -> io::Result<Arc<dyn Device>> {
+        let mut opened = SystemFile::open(path)?;
+        opened.file.try_lock()?;
+        opened.is_locked = true;
+        Ok(Arc::new(opened))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn create_folder(&self, path: &Path) -> io::Result<()> {
+        let path = path::absolute(path)?;
+        let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
+        let mut builder = DirBuilder::new();
+        #[cfg(unix)]
+        builder.mode(0o700);
+        builder.recursive(true).create(&path)?;
+        path.ancestors().skip(1).take(missing).try_for_each(|parent| self.sync_folder(parent))
+    }
+
+    fn remove_folder(&self, path: &Path) -> io::Result<()> {
+        fs::remove_dir(path)
+    }
+
+    /// Windows has no such call.
+    fn sync_folder(&self, path: &Path) -> io::Result<()> {
+        if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+    }
+}
+
+#[derive(Debug)]
+struct SystemFile {
+    /// Reads and writes at an offset, which each system spells differently.
+    backend: FileBackend,
+    file: File,
+    is_locked: bool,
+}
+
+impl SystemFile {
+    fn open(path: &Path) -> io::Result<Self> {
+        let mut options = File::options();
+        options.read(true).write(true).create(true);
+        #[cfg(unix)]
+        options.mode(0o600);
+        let file = options.open(path)?;
+        Ok(Self { backend: FileBackend::new(file.try_clone()?), file, is_locked: false })
+    }
+}
+
+impl Drop for SystemFile {
+    fn drop(&mut self) {
+        if self.is_locked {
+            // Closing is not enough while a child process being spawned shares the descriptor.
+            _ = self.file.unlock();
+        }
+    }
+}
+
+impl Device for SystemFile {
+    fn len(&self) -> io::Result<u64> {
+        self.backend.len().map_err(to_io)
+    }
+
+    fn set_len(&self, len: u64) -> io::Result<()> {
+        self.backend.set_len(len).map_err(to_io)
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.backend.read(offset, out).map_err(to_io)
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> io::Result<()> {
+        self.backend.write(offset, data).map_err(to_io)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.backend.sync_data().map_err(to_io)
+    }
+
+    /// Linux is the system that keeps a page in its cache, as clean, after failing to write it.
+    fn evict_cache(&self) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed)?;
+        Ok(())
+    }
+}
+
+fn to_io(error: BackendError) -> io::Error {
+    match error {
+        BackendError::Io(error) => error,
+        other => io::Error::other(other.to_string()),
+    }
+}
