@@ -1,15 +1,15 @@
 //! Cancel scopes: wrappers that end the operations inside a future.
 
-use std::cell::Cell;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pin_project_lite::pin_project;
 
 use crate::base::ambient::{self, Deadline, Trigger};
 use crate::base::token::CancelToken;
 use crate::executor::Operation;
+use crate::scheduler::Clock;
 
 /// Opens a cancel scope around any future.
 ///
@@ -66,11 +66,7 @@ impl<F: Future> Future for CancelAfter<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let start = || Deadline {
-            started: Instant::now(),
-            after: *this.duration,
-            started_manually: Cell::new(None),
-        };
+        let start = || Clock::start_deadline(*this.duration);
         ambient::scoped(Trigger::Deadline(this.deadline.get_or_insert_with(start)), || {
             this.future.poll(cx)
         })

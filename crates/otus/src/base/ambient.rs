@@ -159,6 +159,14 @@ pub(crate) fn in_scope() -> bool {
     !get().innermost.is_null()
 }
 
+/// Whether one of the scopes around the caller is a deadline.
+#[inline]
+pub(crate) fn has_deadline() -> bool {
+    let mut has_deadline = false;
+    for_each_scope(|trigger| has_deadline |= matches!(trigger, Trigger::Deadline(_)));
+    has_deadline
+}
+
 /// Shows `visit` each scope around the caller, from the inside out.
 pub(crate) fn for_each_scope(mut visit: impl FnMut(Trigger<'_>)) {
     // SAFETY: a scope is linked only while `scoped` is on this thread's stack, below the caller.

@@ -1,6 +1,7 @@
 //! What every layer above needs: locks, errors, jobs and cancel scopes.
 
 pub(crate) mod ambient;
+pub(crate) mod broadcast;
 pub(crate) mod error;
 pub(crate) mod fork;
 pub(crate) mod job;
@@ -13,5 +14,6 @@ pub(crate) mod token;
 #[cfg(feature = "tokio-io")]
 mod tokio_budget;
 pub(crate) mod unwind;
+pub(crate) mod wait_list;
 #[allow(dead_code)]
 pub(crate) mod wait_queue;

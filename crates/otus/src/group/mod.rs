@@ -18,9 +18,9 @@
 //! # std::io::Result::Ok(())
 //! ```
 
+mod known_scopes;
 mod members;
 mod race;
-mod surroundings;
 mod tasks;
 mod wakers;
 

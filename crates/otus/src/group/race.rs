@@ -6,8 +6,8 @@ use std::{fmt, mem};
 
 use smallvec::SmallVec;
 
+use super::known_scopes::KnownScopes;
 use super::members::sealed::Operations;
-use super::surroundings::Surroundings;
 use super::wakers::Wakers;
 use super::{Members, TryMembers};
 use crate::base::ambient::{self, Trigger};
@@ -56,7 +56,7 @@ pub struct Group<M: Members> {
     slots: Option<M::Slots>,
     count: usize,
     rule: Option<(Rule<M::Slots>, CancelToken)>,
-    many: Option<(Wakers, Vec<Waker>, Surroundings)>,
+    many: Option<(Wakers, Vec<Waker>, KnownScopes)>,
     order: SmallVec<[usize; 2]>,
     decided_by: Option<usize>,
 }
@@ -67,7 +67,7 @@ impl<M: Members> Group<M> {
         let many = (count > FEW).then(|| {
             let wakers = Wakers::default();
             let each = (0..count).map(|index| wakers.add(index)).collect();
-            (wakers, each, Surroundings::default())
+            (wakers, each, KnownScopes::default())
         });
         Self {
             slots: Some(members.into_slots()),
@@ -106,9 +106,9 @@ impl<M: Members> Future for Group<M> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        if let Some((wakers, _, surroundings)) = &mut this.many {
+        if let Some((wakers, _, scopes)) = &mut this.many {
             let mut woken = Vec::from(wakers.take_woken(cx.waker()));
-            if surroundings.refresh() {
+            if scopes.refresh() {
                 // A member learns of a scope only by being polled in it.
                 woken = (0..this.count).collect();
             }

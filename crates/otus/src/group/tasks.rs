@@ -11,7 +11,7 @@ use crate::base::token::CancelToken;
 use crate::executor::{Executor, Task};
 use crate::scheduler::task::TaskError;
 use crate::scope::FutureExt;
-use crate::sync::waiter::Scopes;
+use crate::sync::gate::AnyContextGate;
 
 /// Tasks, on any executors, that are cancelled and joined together. Dropping the group
 /// [aborts](Self::abort) them, and does not wait.
@@ -110,11 +110,13 @@ impl<T> TaskGroup<T> {
     }
 
     async fn next_to_end(&mut self) -> Option<(usize, Result<T, TaskError>)> {
-        let mut scopes = Scopes::default();
+        let mut gate = AnyContextGate::default();
         poll_fn(|cx| {
             let poll = self.poll_children(cx);
-            if poll.is_pending() && !self.token.is_cancelled() && scopes.poll(cx.waker()).is_err() {
-                self.cancel();
+            if poll.is_pending() && !self.token.is_cancelled() {
+                let fired =
+                    gate.poll(cx, |verdict| verdict.err().map_or(Poll::Pending, Poll::Ready));
+                _ = fired.map(|_| self.cancel());
             }
             poll
         })

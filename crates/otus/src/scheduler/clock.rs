@@ -1,8 +1,13 @@
 //! Time, as nanoseconds since the context was made.
+//!
+//! The layers above get steady time, the time of day and random numbers from here alone, so that a
+//! simulation can supply all three.
 
+use std::cell::Cell;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::base::ambient::Deadline;
 
@@ -33,6 +38,16 @@ impl Clock {
         if cfg!(all(test, otus_loom)) { 0 } else { self.at(Instant::now()) }
     }
 
+    /// The time of day.
+    pub(crate) fn wall_time(&self) -> SystemTime {
+        SystemTime::now()
+    }
+
+    /// A number for spreading retries out, which is not fit for secrets.
+    pub(crate) fn random(&self) -> u64 {
+        RandomState::new().hash_one(())
+    }
+
     #[inline]
     pub(crate) fn at(&self, instant: Instant) -> u64 {
         Self::add(0, instant.saturating_duration_since(self.origin))
@@ -54,6 +69,17 @@ impl Clock {
 
     pub(crate) fn instant(&self, time: u64) -> Instant {
         self.origin + Duration::from_nanos(time)
+    }
+
+    /// Starts a scope's deadline. Whose clock it follows is not known until an operation meets it.
+    #[inline]
+    pub(crate) fn start_deadline(after: Duration) -> Deadline {
+        Deadline { started: Instant::now(), after, started_manually: Cell::new(None) }
+    }
+
+    /// Whether a scope's deadline has passed, for a wait that is polled outside every context.
+    pub(super) fn has_passed_in_real_time(deadline: &Deadline) -> bool {
+        deadline.started.elapsed() >= deadline.after
     }
 
     /// When a scope's deadline falls on this clock.

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use super::{Poller, Scheduler, Watch};
 use crate::base::ambient;
@@ -42,11 +42,38 @@ pub(crate) enum Cue {
     Abort(Abort),
 }
 
+/// Whose clock and timers the deadlines around an operation follow.
+pub(crate) trait TimerSource<P: Poller> {
+    /// As [`Watch::check`].
+    fn check(&self) -> Result<(), Abort>;
+    /// As [`Watch::poll`].
+    fn watch(&self, watch: &mut Watch<P>, waker: &Waker) -> Result<(), Abort>;
+}
+
+impl<P: Poller> TimerSource<P> for Arc<Scheduler<P>> {
+    #[inline]
+    fn check(&self) -> Result<(), Abort> {
+        Watch::check(self)
+    }
+
+    #[inline]
+    fn watch(&self, watch: &mut Watch<P>, waker: &Waker) -> Result<(), Abort> {
+        watch.poll(self, waker)
+    }
+}
+
 pub(crate) struct Gate<P: Poller> {
     watch: Watch<P>,
     /// The object's count when the operation was made.
     cancels_seen: u32,
     has_started: bool,
+}
+
+impl<P: Poller> Default for Gate<P> {
+    #[inline]
+    fn default() -> Self {
+        Self::new(None)
+    }
 }
 
 impl<P: Poller> Gate<P> {
@@ -64,11 +91,23 @@ impl<P: Poller> Gate<P> {
         scheduler: &Arc<Scheduler<P>>,
         cancels: Option<&CancelCount>,
         cx: &Context<'_>,
+        step: impl FnMut(Cue) -> Poll<T>,
+    ) -> Poll<T> {
+        self.poll_with(scheduler, cancels, cx, step)
+    }
+
+    /// Like `poll`, for an operation that has no scheduler of its own.
+    #[inline]
+    pub(crate) fn poll_with<T>(
+        &mut self,
+        timers: &impl TimerSource<P>,
+        cancels: Option<&CancelCount>,
+        cx: &Context<'_>,
         mut step: impl FnMut(Cue) -> Poll<T>,
     ) -> Poll<T> {
         let mut cue = Cue::Proceed;
         if !self.has_started {
-            let verdict = Watch::check(scheduler).and(self.check_cancels(cancels));
+            let verdict = timers.check().and(self.check_cancels(cancels));
             if !ambient::has_share() {
                 if verdict.is_ok() {
                     let poll = step(Cue::TakePlace);
@@ -84,7 +123,7 @@ impl<P: Poller> Gate<P> {
         if poll.is_pending()
             && cue == Cue::Proceed
             && let Err(cause) =
-                self.check_cancels(cancels).and_then(|()| self.watch.poll(scheduler, cx.waker()))
+                self.check_cancels(cancels).and_then(|()| timers.watch(&mut self.watch, cx.waker()))
         {
             poll = step(Cue::Abort(cause));
         }
@@ -92,6 +131,30 @@ impl<P: Poller> Gate<P> {
             self.finish();
         }
         poll
+    }
+
+    /// The whole gate, for an operation that ends as soon as it has started.
+    #[inline]
+    pub(crate) fn admit(
+        scheduler: &Arc<Scheduler<P>>,
+        cx: &Context<'_>,
+    ) -> Poll<Result<(), Abort>> {
+        Self::new(None).poll(scheduler, None, cx, |cue| match cue {
+            Cue::Proceed => Poll::Ready(Ok(())),
+            Cue::TakePlace => Poll::Pending,
+            Cue::Abort(cause) => Poll::Ready(Err(cause)),
+        })
+    }
+
+    /// The test for a cancel or a fired scope, for an operation to repeat between its parts.
+    #[cfg(feature = "tls")]
+    pub(crate) fn recheck<'a>(
+        &self,
+        scheduler: &'a Scheduler<P>,
+        cancels: &'a CancelCount,
+    ) -> impl Fn() -> Result<(), Abort> + use<'a, P> {
+        let gate = Self { cancels_seen: self.cancels_seen, ..Self::default() };
+        move || gate.check_cancels(Some(cancels)).and_then(|()| Watch::check(scheduler))
     }
 
     #[inline]
@@ -117,4 +180,20 @@ impl<P: Poller> Gate<P> {
         ambient::spend();
         self.watch.clear();
     }
+}
+
+/// Takes one `step` of a loop within its job's fair share, and leaves scopes to the step.
+#[inline]
+pub(crate) fn fair_step<T>(
+    cx: &mut Context<'_>,
+    step: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+) -> Poll<T> {
+    if !ambient::has_share() {
+        return ambient::give_way(cx);
+    }
+    let poll = step(cx);
+    if poll.is_ready() {
+        ambient::spend();
+    }
+    poll
 }

@@ -37,7 +37,7 @@ use std::time::Duration;
 pub(crate) use bell::Bell;
 pub(crate) use clock::{Clock, NEVER};
 #[allow(unused_imports)]
-pub(crate) use gate::{CancelCount, Cue, Gate};
+pub(crate) use gate::{CancelCount, Cue, Gate, TimerSource, fair_step};
 pub(crate) use lease::Lease;
 pub(crate) use loops::{Limits, park_on};
 pub(crate) use tally::Count;

@@ -9,17 +9,17 @@ use std::task::{Poll, Waker};
 
 use smallvec::SmallVec;
 
-use super::{Alarm, NEVER, Poller, Scheduler};
+use super::{Alarm, Clock, NEVER, Poller, Scheduler};
 use crate::base::ambient::{self, Trigger};
 use crate::base::error::Abort;
-use crate::base::token::Listener;
+use crate::base::token::TokenListener;
 
 /// Dropped by hand, so that the usual empty watch costs one inline test and no call.
 pub(crate) struct Watch<P: Poller>(ManuallyDrop<Option<Box<Registrations<P>>>>);
 
 struct Registrations<P: Poller> {
     alarm: Option<Alarm<P>>,
-    listeners: SmallVec<[Listener; 1]>,
+    listeners: SmallVec<[TokenListener; 1]>,
 }
 
 impl<P: Poller> Watch<P> {
@@ -34,6 +34,26 @@ impl<P: Poller> Watch<P> {
             return Err(Abort::Inherited);
         }
         if ambient::in_scope() { Self::unexpired_deadline(scheduler).map(drop) } else { Ok(()) }
+    }
+
+    /// Like `check`, by the clock of the context that this thread is in, or else by real time.
+    pub(crate) fn check_on_this_thread() -> Result<(), Abort> {
+        match Scheduler::current() {
+            Some(scheduler) => Self::check(&scheduler),
+            None => Self::check_in_real_time(),
+        }
+    }
+
+    fn check_in_real_time() -> Result<(), Abort> {
+        let mut verdict = Ok(());
+        ambient::for_each_scope(|trigger| match trigger {
+            Trigger::Token(token) if token.is_cancelled() => verdict = Err(Abort::Cancelled),
+            Trigger::Deadline(deadline) if Clock::has_passed_in_real_time(deadline) => {
+                verdict = verdict.and(Err(Abort::TimedOut));
+            }
+            _ => {}
+        });
+        verdict
     }
 
     /// The deadline that has passed, if that is all that has fired.
@@ -75,14 +95,25 @@ impl<P: Poller> Watch<P> {
         self.register(scheduler, waker).inspect_err(|_| self.clear())
     }
 
-    #[inline(never)]
-    fn register(&mut self, scheduler: &Arc<Scheduler<P>>, waker: &Waker) -> Result<(), Abort> {
+    /// Like `poll`, where no scope is a deadline.
+    #[inline]
+    pub(crate) fn poll_tokens(&mut self, waker: &Waker) -> Result<(), Abort> {
+        if !ambient::in_scope() {
+            self.clear();
+            return Ok(());
+        }
+        *self.listen(waker) = None;
+        Self::check_in_real_time()
+    }
+
+    /// Registers with each token around the caller, and gives the place for the alarm.
+    fn listen(&mut self, waker: &Waker) -> &mut Option<Alarm<P>> {
         let fresh = || Box::new(Registrations { alarm: None, listeners: SmallVec::new() });
         let Registrations { alarm, listeners } = &mut **self.0.get_or_insert_with(fresh);
         let mut count = 0;
         ambient::for_each_scope(|trigger| {
             if let Trigger::Token(token) = trigger {
-                if !listeners.get(count).is_some_and(|listener| listener.is_on(token)) {
+                if !listeners.get(count).is_some_and(|listener| token.is_heard_by(listener)) {
                     listeners.truncate(count);
                     listeners.push(token.listen());
                 }
@@ -91,9 +122,14 @@ impl<P: Poller> Watch<P> {
             }
         });
         listeners.truncate(count);
+        alarm
+    }
 
+    #[inline(never)]
+    fn register(&mut self, scheduler: &Arc<Scheduler<P>>, waker: &Waker) -> Result<(), Abort> {
+        let alarm = self.listen(waker);
         let deadline = Self::unexpired_deadline(scheduler)?;
-        alarm.take_if(|alarm| alarm.deadline() != deadline);
+        alarm.take_if(|it| it.deadline() != deadline || !Arc::ptr_eq(it.scheduler(), scheduler));
         if deadline == NEVER {
             return Ok(());
         }

@@ -15,6 +15,7 @@ use super::unwind::{catching, catching_polls, first};
 use super::{Accepted, Connection, Control, Listener};
 use crate::base::error::is_cancelled;
 use crate::executor::Executor;
+use crate::scope::FutureExt;
 use crate::time;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -201,7 +202,7 @@ impl<L: Listener> Acceptor<L> {
             this.control.cut_all(if outcome.is_ok() { Cut::Overdue } else { Cut::Asked });
             std::future::pending().await
         };
-        first(cut, this.control.fewer_than(1)).await;
+        _ = first(cut, this.control.fewer_than(1).shield()).await;
         outcome
     }
 
@@ -217,12 +218,7 @@ impl<L: Listener> Acceptor<L> {
         let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
         let mut count = 0;
         loop {
-            // Sleeping for ever is how the wait for room obeys cancel scopes.
-            let room = async {
-                self.control.fewer_than(self.max_connections).await;
-                Ok(())
-            };
-            first(room, time::sleep(&handle, Duration::MAX)).await?;
+            self.control.fewer_than(self.max_connections).await?;
             let (stream, peer) = match self.listener.accept().await {
                 Ok(accepted) => accepted,
                 Err(error) if is_cancelled(&error) => return Err(error),
@@ -239,7 +235,8 @@ impl<L: Listener> Acceptor<L> {
                 continue;
             }
             count += 1;
-            let member = self.control.enrol(count, peer, Activity::new(&handle, self.idle_timeout));
+            let member =
+                self.control.register(count, peer, Activity::new(&handle, self.idle_timeout));
             let accepted = Accepted::new(stream.clone(), member.connection.activity().clone());
             let served = start(accepted, member.connection.clone());
             let on_error = self.on_error.clone();

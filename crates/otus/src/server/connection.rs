@@ -18,7 +18,7 @@ struct Record<P> {
     id: u64,
     peer: P,
     activity: Arc<Activity>,
-    grace: Arc<Latch<Duration>>,
+    grace: Latch<Duration>,
     cut: Latch<Cut>,
 }
 
@@ -30,12 +30,7 @@ pub(super) enum Cut {
 }
 
 impl<P> Connection<P> {
-    pub(super) fn new(
-        id: u64,
-        peer: P,
-        activity: Arc<Activity>,
-        grace: Arc<Latch<Duration>>,
-    ) -> Self {
+    pub(super) fn new(id: u64, peer: P, activity: Arc<Activity>, grace: Latch<Duration>) -> Self {
         Self(Arc::new(Record { id, peer, activity, grace, cut: Latch::default() }))
     }
 

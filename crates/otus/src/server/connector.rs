@@ -1,7 +1,6 @@
 //! Outgoing connections that are made again when they fail.
 
-use std::future::pending;
-use std::hash::{BuildHasher, RandomState};
+use std::future::{pending, poll_fn};
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::time::Duration;
@@ -10,10 +9,10 @@ use std::{fmt, io};
 use super::backoff::Backoff;
 use super::handler::{ServiceHandler, drive};
 use super::unwind::catching_polls;
-use crate::driver::Watch;
 use crate::executor::Handle;
 use crate::io::Stream;
 use crate::net::TcpStream;
+use crate::scheduler::Gate;
 use crate::scope::FutureExt;
 use crate::time;
 
@@ -140,10 +139,11 @@ impl<S> Connector<S> {
     }
 
     async fn pause_after(&mut self, error: io::Error) -> io::Result<()> {
-        Watch::check(&self.handle.core)?;
+        let core = &self.handle.core;
+        poll_fn(|cx| Gate::admit(core, cx)).await?;
         (self.on_error)(&error);
         let pause = self.backoff.next_pause();
-        let jitter = pause / 2048 * (RandomState::new().hash_one(()) % 1024) as u32;
+        let jitter = pause / 2048 * (core.clock.random() % 1024) as u32;
         time::sleep(&self.handle, pause - jitter).await
     }
 }

@@ -1,23 +1,25 @@
 //! The set of live clients, and the signal to stop.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+use std::{fmt, io};
 
 use super::activity::Activity;
 use super::connection::{Connection, Cut};
 use super::latch::Latch;
-use crate::sync::waitlist::Waitlist;
+use crate::base::broadcast::Broadcast;
+use crate::sync::gate::Waiter;
 
 /// Watches and stops an [`Acceptor`](super::Acceptor) from any thread. Clones are the same.
 pub struct Control<P>(Arc<Shared<P>>);
 
 struct Shared<P> {
     live: Mutex<BTreeMap<u64, Connection<P>>>,
-    departure: Waitlist,
+    departure: Broadcast,
     /// Set when the shutdown begins.
-    grace: Arc<Latch<Duration>>,
+    grace: Latch<Duration>,
 }
 
 impl<P> Control<P> {
@@ -53,20 +55,21 @@ impl<P> Control<P> {
         self.0.grace.wait().await
     }
 
-    pub(super) async fn fewer_than(&self, count: usize) {
-        while self.connection_count() >= count {
-            let departure = self.0.departure.listen();
-            if self.connection_count() >= count {
-                departure.await;
-            }
+    /// Fails only if a cancel scope fires while there are too many.
+    pub(super) async fn fewer_than(&self, count: usize) -> io::Result<()> {
+        let has_fewer = || (self.connection_count() < count).then_some(());
+        if has_fewer().is_some() {
+            return Ok(());
         }
+        let mut waiter = Waiter::default();
+        poll_fn(|cx| waiter.poll(cx, &self.0.departure, has_fewer)).await
     }
 
     pub(super) fn cut_all(&self, cut: Cut) {
         self.connections().iter().for_each(|connection| connection.cut(cut));
     }
 
-    pub(super) fn enrol(&self, id: u64, peer: P, activity: Arc<Activity>) -> Member<P> {
+    pub(super) fn register(&self, id: u64, peer: P, activity: Arc<Activity>) -> Member<P> {
         let connection = Connection::new(id, peer, activity, self.0.grace.clone());
         self.live().insert(id, connection.clone());
         Member { connection, control: self.clone() }
@@ -94,6 +97,6 @@ pub(super) struct Member<P> {
 impl<P> Drop for Member<P> {
     fn drop(&mut self) {
         self.control.live().remove(&self.connection.id());
-        self.control.0.departure.notify(usize::MAX);
+        self.control.0.departure.notify_all();
     }
 }

@@ -19,7 +19,7 @@ pub(crate) async fn serve_single<S, Served: Future>(
     serve: impl FnOnce(Accepted<S>, Connection<()>) -> Served,
 ) -> Served::Output {
     let control = Control::new();
-    let member = control.enrol(1, (), Activity::new(handle, idle_timeout));
+    let member = control.register(1, (), Activity::new(handle, idle_timeout));
     let accepted = Accepted::new(stream, member.connection.activity().clone());
     let shutdown = async {
         signal.wait().await;

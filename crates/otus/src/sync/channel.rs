@@ -2,12 +2,13 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::{fmt, io};
 
 use super::SendError;
-use super::queue::{Fate, Queue, Ticket};
-use super::waiter::{Scopes, Waiter};
+use super::gate::AnyContextGate;
+use super::queue::Queue;
+use crate::base::wait_list::Key;
 use crate::executor::Operation;
 
 /// A channel that holds up to `capacity` messages, for any number of senders and receivers. With no
@@ -46,8 +47,8 @@ impl<T> Sender<T> {
     /// A send that fails or is cancelled gives the message back. One that is dropped while it waits
     /// is withdrawn, and drops the message.
     pub fn send(&self, message: T) -> Sending<T> {
-        let scopes = Scopes::default();
-        Sending { sender: self.clone(), message: Some(message), ticket: None, scopes }
+        let gate = AnyContextGate::default();
+        Sending { sender: self.clone(), message: Some(message), key: None, gate }
     }
 
     /// Sends `message` if there is room or a receive is waiting, and otherwise gives it back.
@@ -61,13 +62,16 @@ impl<T> Receiver<T> {
     ///
     /// A receive that is cancelled or dropped takes no message: the next one gets it.
     pub fn recv(&self) -> Receiving<T> {
-        Receiving { receiver: self.clone(), is_waiting: false, waiter: Waiter::default() }
+        Receiving { receiver: self.clone(), key: None, gate: AnyContextGate::default() }
     }
 
     /// Like [`recv`](Self::recv), but fails with [`WouldBlock`](io::ErrorKind::WouldBlock) instead
     /// of waiting.
     pub fn try_recv(&self) -> io::Result<Option<T>> {
-        self.0.queue.pop(None).ok_or_else(|| io::ErrorKind::WouldBlock.into())
+        match self.0.queue.pop(&mut None, None) {
+            Poll::Ready(message) => Ok(message),
+            Poll::Pending => Err(io::ErrorKind::WouldBlock.into()),
+        }
     }
 }
 
@@ -125,8 +129,8 @@ side!(Receiver);
 pub struct Sending<T> {
     sender: Sender<T>,
     message: Option<T>,
-    ticket: Option<Ticket>,
-    scopes: Scopes,
+    key: Option<Key>,
+    gate: AnyContextGate,
 }
 
 impl<T> Unpin for Sending<T> {}
@@ -135,33 +139,31 @@ impl<T> Future for Sending<T> {
     type Output = Result<(), SendError<T>>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.get_mut();
-        let queue = &this.sender.0.queue;
-        if this.ticket.is_none() {
-            let admitted = ready!(Scopes::admit(cx));
-            let message = this.message.take().expect("a send was polled after it completed");
-            this.ticket = match admitted {
-                Ok(()) => queue.push(message, true)?,
-                Err(error) => return Poll::Ready(Err(SendError { error, message })),
-            };
-        }
-        let Some(ticket) = this.ticket else { return Poll::Ready(Ok(())) };
-        let failure = match queue.fate(ticket, cx.waker()) {
-            Fate::Delivered => None,
-            Fate::Refused(message) => Some(SendError::closed(message)),
-            Fate::Waiting => match this.scopes.poll(cx.waker()) {
-                Ok(()) => return Poll::Pending,
-                Err(error) => queue.withdraw(ticket).map(|message| SendError { error, message }),
-            },
-        };
-        (this.ticket, this.scopes) = Default::default();
-        Poll::Ready(failure.map_or(Ok(()), Err))
+        let Self { sender, message, key, gate } = self.get_mut();
+        let queue = &sender.0.queue;
+        gate.poll(cx, |verdict| {
+            if key.is_none() {
+                let message = message.take().expect("a send was polled after it completed");
+                if let Err(error) = verdict {
+                    return Poll::Ready(Err(SendError { error, message }));
+                }
+                *key = queue.push(message, true)?;
+            }
+            if verdict.is_ok() && key.is_some_and(|key| queue.is_parked(key, cx.waker())) {
+                return Poll::Pending;
+            }
+            Poll::Ready(match (key.take().and_then(|key| queue.end_send(key)), verdict) {
+                (None, _) => Ok(()),
+                (Some(message), Ok(())) => Err(SendError::closed(message)),
+                (Some(message), Err(error)) => Err(SendError { error, message }),
+            })
+        })
     }
 }
 
 impl<T> Drop for Sending<T> {
     fn drop(&mut self) {
-        drop(self.ticket.and_then(|ticket| self.sender.0.queue.withdraw(ticket)));
+        drop(self.key.and_then(|key| self.sender.0.queue.end_send(key)));
     }
 }
 
@@ -177,25 +179,26 @@ impl<T> fmt::Debug for Sending<T> {
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Receiving<T> {
     pub(super) receiver: Receiver<T>,
-    is_waiting: bool,
-    waiter: Waiter,
+    key: Option<Key>,
+    gate: AnyContextGate,
 }
 
 impl<T> Future for Receiving<T> {
     type Output = io::Result<Option<T>>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { receiver, is_waiting, waiter } = self.get_mut();
+        let Self { receiver, key, gate } = self.get_mut();
         let queue = &receiver.0.queue;
-        let outcome = ready!(waiter.poll(cx, &queue.arrivals, || queue.pop(Some(is_waiting))));
-        queue.stop_waiting(is_waiting);
-        Poll::Ready(outcome)
+        gate.poll(cx, |verdict| {
+            verdict.inspect_err(|_| key.take().into_iter().for_each(|it| queue.end_receive(it)))?;
+            queue.pop(key, Some(cx.waker())).map(Ok)
+        })
     }
 }
 
 impl<T> Drop for Receiving<T> {
     fn drop(&mut self) {
-        self.receiver.0.queue.stop_waiting(&mut self.is_waiting);
+        self.key.into_iter().for_each(|key| self.receiver.0.queue.end_receive(key));
     }
 }
 

@@ -18,11 +18,10 @@
 mod channel;
 mod error;
 mod event;
+pub(crate) mod gate;
 mod oneshot;
 mod queue;
 mod semaphore;
-pub(crate) mod waiter;
-pub(crate) mod waitlist;
 
 pub use channel::{Receiver, Receiving, Sender, Sending, channel};
 pub use error::SendError;

@@ -3,149 +3,118 @@
 //! A message is in one place at a time: with its send, parked here while the send waits, or in the
 //! buffer. A receive takes one only in the poll that returns it, so a dropped receive holds none.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::task::Waker;
-use std::{io, mem};
+use std::collections::VecDeque;
+use std::task::{Poll, Waker};
+use std::{io, iter, mem};
 
 use super::SendError;
-use super::waitlist::Waitlist;
 use crate::base::lock::Lock;
-use crate::base::unwind::{for_all, take_all};
+use crate::base::unwind::for_all;
+use crate::base::wait_list::{Key, WaitList};
 
 pub(super) struct Queue<T> {
     pub(super) capacity: usize,
-    /// Notified once for each message, and for everyone at the close.
-    pub(super) arrivals: Waitlist,
     state: Lock<State<T>>,
 }
 
 struct State<T> {
     buffer: VecDeque<T>,
-    /// The waiting sends, oldest first. There are none while the buffer has room.
-    parked: BTreeMap<Ticket, (T, Option<Waker>)>,
-    tickets: u64,
-    /// Each makes room for one message beyond the capacity.
-    waiting_receives: usize,
+    /// None is linked while the buffer has room. One that is unlinked with its message was refused.
+    sends: WaitList<(Option<T>, Option<Waker>)>,
+    /// Each makes room for one message beyond the capacity, and each message notifies one.
+    receives: WaitList<Option<Waker>>,
     closed: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Ticket(u64);
-
-/// What has become of a parked message.
-pub(super) enum Fate<T> {
-    Waiting,
-    Delivered,
-    Refused(T),
 }
 
 impl<T> Queue<T> {
     pub(super) fn new(capacity: usize) -> Self {
-        let state = State {
-            buffer: VecDeque::new(),
-            parked: BTreeMap::new(),
-            tickets: 0,
-            waiting_receives: 0,
-            closed: false,
-        };
-        Self { capacity, arrivals: Waitlist::default(), state: Lock::new(state) }
+        let (buffer, sends, receives) = Default::default();
+        Self { capacity, state: Lock::new(State { buffer, sends, receives, closed: false }) }
     }
 
-    /// Buffers `message`. If there is no room and it `may_wait`, parks it and gives its ticket.
-    pub(super) fn push(&self, message: T, may_wait: bool) -> Result<Option<Ticket>, SendError<T>> {
+    /// Buffers `message`. If there is no room and it `may_wait`, parks it and gives its key.
+    pub(super) fn push(&self, message: T, may_wait: bool) -> Result<Option<Key>, SendError<T>> {
         let mut state = self.state.lock();
         if state.closed {
             drop(state);
             Err(SendError::closed(message))
-        } else if state.buffer.len() < self.capacity.saturating_add(state.waiting_receives) {
+        } else if state.buffer.len() < self.capacity.saturating_add(state.receives.len()) {
             state.buffer.push_back(message);
-            let is_awaited = state.waiting_receives > 0;
+            let receiver = state.receives.unlink_oldest().and_then(Option::take);
             drop(state);
-            if is_awaited {
-                self.arrivals.notify(1);
-            }
+            receiver.into_iter().for_each(Waker::wake);
             Ok(None)
         } else if may_wait {
-            state.tickets += 1;
-            let ticket = Ticket(state.tickets);
-            state.parked.insert(ticket, (message, None));
-            Ok(Some(ticket))
+            Ok(Some(state.sends.push((Some(message), None))))
         } else {
             Err(SendError { error: io::ErrorKind::WouldBlock.into(), message })
         }
     }
 
-    /// If the message is still waiting, has `waker` woken when that changes.
-    pub(super) fn fate(&self, ticket: Ticket, waker: &Waker) -> Fate<T> {
-        let mut waker = Some(waker.clone());
+    /// Whether a parked message is still waiting. If so, `waker` is woken when that changes.
+    pub(super) fn is_parked(&self, key: Key, waker: &Waker) -> bool {
+        let waker = waker.clone();
         let mut state = self.state.lock();
-        let closed = state.closed;
-        let Some((_, known)) = state.parked.get_mut(&ticket) else { return Fate::Delivered };
-        mem::swap(known, &mut waker);
-        drop(state);
-        if closed {
-            self.withdraw(ticket).map_or(Fate::Delivered, Fate::Refused)
-        } else {
-            Fate::Waiting
-        }
+        let replaced = state.sends.get(key).1.replace(waker);
+        let is_parked = state.sends.is_linked(key);
+        drop((state, replaced));
+        is_parked
     }
 
-    /// Takes a parked message back, unless it has been delivered.
-    pub(super) fn withdraw(&self, ticket: Ticket) -> Option<T> {
-        let parked = self.state.lock().parked.remove(&ticket);
-        parked.map(|(message, _)| message)
+    /// Ends a send that was parked, and gives its message back unless that has been delivered.
+    pub(super) fn end_send(&self, key: Key) -> Option<T> {
+        let ((message, _waker), _) = self.state.lock().sends.remove(key);
+        message
     }
 
-    /// The next message, `Some(None)` at the end, or `None` if the caller must wait. A caller that
-    /// can wait passes a flag, which is set while it is counted as waiting.
-    pub(super) fn pop(&self, mut is_waiting: Option<&mut bool>) -> Option<Option<T>> {
+    /// The next message, or `None` at the end. A receive that is to wait gives a `waker`, and has a
+    /// `key` for as long as it does.
+    pub(super) fn pop(&self, key: &mut Option<Key>, waker: Option<&Waker>) -> Poll<Option<T>> {
         let mut state = self.state.lock();
-        if is_waiting.as_deref_mut().is_some_and(mem::take) {
-            state.waiting_receives -= 1;
-        }
+        let other_receives = state.receives.len() - usize::from(key.is_some());
         let mut sender = None;
         // The room that this receive is about to make goes to the oldest send.
-        if !state.closed
-            && state.buffer.len() <= self.capacity.saturating_add(state.waiting_receives)
-            && let Some((_, (message, waker))) = state.parked.pop_first()
+        if state.buffer.len() <= self.capacity.saturating_add(other_receives)
+            && let Some((message, waker)) = state.sends.unlink_oldest().map(mem::take)
         {
-            state.buffer.push_back(message);
+            state.buffer.extend(message);
             sender = waker;
         }
         let message = state.buffer.pop_front();
         if message.is_none() && !state.closed {
-            if let Some(is_waiting) = is_waiting {
-                state.waiting_receives += 1;
-                *is_waiting = true;
-            }
-            return None;
+            let replaced = waker.and_then(|waker| {
+                let key = *key.get_or_insert_with(|| state.receives.push(None));
+                state.receives.link(key);
+                state.receives.get(key).replace(waker.clone())
+            });
+            drop((state, replaced));
+            return Poll::Pending;
         }
-        drop(state);
+        let entry = key.take().map(|key| state.receives.remove(key));
+        drop((state, entry));
         sender.into_iter().for_each(Waker::wake);
-        Some(message)
+        Poll::Ready(message)
     }
 
-    /// Stops counting a receive that ended without a message.
-    pub(super) fn stop_waiting(&self, is_waiting: &mut bool) {
-        if mem::take(is_waiting) {
-            self.state.lock().waiting_receives -= 1;
-        }
+    /// Ends a receive that took no message. If it had been told of one, the next is told instead.
+    pub(super) fn end_receive(&self, key: Key) {
+        let mut state = self.state.lock();
+        let (waker, was_linked) = state.receives.remove(key);
+        let next = if was_linked { None } else { state.receives.unlink_oldest() };
+        let next = next.and_then(Option::take);
+        drop((state, waker));
+        next.into_iter().for_each(Waker::wake);
     }
 
     pub(super) fn close(&self) {
         let mut state = self.state.lock();
-        state.closed = true;
-        let senders: Vec<_> =
-            state.parked.values_mut().filter_map(|(_, waker)| waker.take()).collect();
-        let is_awaited = state.waiting_receives > 0;
+        let State { sends, receives, closed, .. } = &mut *state;
+        *closed = true;
+        let senders = iter::from_fn(|| sends.unlink_oldest().map(|(_, waker)| waker.take()));
+        let receivers = iter::from_fn(|| receives.unlink_oldest().map(Option::take));
+        let wakers: Vec<_> = senders.chain(receivers).flatten().collect();
         drop(state);
-        let wake_senders = || for_all(&senders, Waker::wake_by_ref);
-        let wake_receivers = || {
-            if is_awaited {
-                self.arrivals.notify(usize::MAX);
-            }
-        };
-        take_all([&wake_senders, &wake_receivers]);
+        for_all(wakers, Waker::wake);
     }
 
     /// Drops the buffered messages, which may hold what somebody is waiting for.

@@ -1,33 +1,25 @@
 //! A limit on how many may do something at once.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::waiter::Waiter;
-use super::waitlist::Waitlist;
+use super::gate::Waiter;
+use crate::base::broadcast::Broadcast;
 use crate::base::named::operation;
 
 /// A number of permits. Clones are the same semaphore.
 ///
 /// Waits are woken oldest first, but a newcomer may take a permit ahead of them.
 #[derive(Clone, Debug)]
-pub struct Semaphore(Arc<Permits>);
-
-#[derive(Debug)]
-struct Permits {
-    available: AtomicUsize,
-    released: Waitlist,
+pub struct Semaphore {
+    available: Broadcast<AtomicUsize>,
 }
 
 impl Semaphore {
     /// A semaphore with `permits` permits available.
     pub fn new(permits: usize) -> Self {
-        Self(Arc::new(Permits {
-            available: AtomicUsize::new(permits),
-            released: Waitlist::default(),
-        }))
+        Self { available: Broadcast::new(permits.into()) }
     }
 
     /// Waits for a permit. It fails only if a scope cancels it, and takes no permit then or if it is
@@ -38,19 +30,19 @@ impl Semaphore {
 
     /// Takes a permit if one is available.
     pub fn try_acquire(&self) -> Option<Permit> {
-        self.0.available.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1)).ok()?;
+        self.available.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1)).ok()?;
         Some(Permit(Some(self.clone())))
     }
 
     /// Makes `count` more permits available, up to `usize::MAX` in all.
     pub fn add_permits(&self, count: usize) {
-        _ = self.0.available.fetch_update(SeqCst, SeqCst, |had| Some(had.saturating_add(count)));
-        self.0.released.notify(count);
+        _ = self.available.fetch_update(SeqCst, SeqCst, |had| Some(had.saturating_add(count)));
+        self.available.notify(count);
     }
 
     /// How many permits could be taken now.
     pub fn available(&self) -> usize {
-        self.0.available.load(SeqCst)
+        self.available.load(SeqCst)
     }
 }
 
@@ -76,9 +68,9 @@ impl Drop for Permit {
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Acquire {
     semaphore: Semaphore,
-    waiter: Waiter,
+    waiter: Waiter<AtomicUsize>,
 }
 
 operation!(Acquire => io::Result<Permit>, |this, cx| {
-    this.waiter.poll(cx, &this.semaphore.0.released, || this.semaphore.try_acquire())
+    this.waiter.poll(cx, &this.semaphore.available, || this.semaphore.try_acquire())
 });

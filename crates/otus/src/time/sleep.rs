@@ -2,14 +2,14 @@
 
 use std::io;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use crate::base::ambient;
 use crate::base::error::Abort;
 use crate::base::named::operation;
-use crate::driver::{Alarm, Core, Watch};
+use crate::driver::{Alarm, Core, Driver};
 use crate::executor::Handle;
+use crate::scheduler::{Cue, Gate, Lease};
 
 /// Waits until `duration` after this call. It fails only if a scope cancels it or the context is
 /// dropped; dropping it removes the timer.
@@ -28,13 +28,13 @@ pub fn sleep_until(handle: &Handle, deadline: Instant) -> Sleep {
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Sleep {
     pub(super) alarm: Alarm,
-    watch: Watch,
+    gate: Gate<Driver>,
 }
 
 impl Sleep {
     #[inline]
     pub(super) fn new(core: &Arc<Core>, deadline: u64) -> Self {
-        Self { alarm: Alarm::new(core, deadline), watch: Watch::new() }
+        Self { alarm: Alarm::new(core, deadline), gate: Gate::default() }
     }
 
     /// When the wait ends.
@@ -49,19 +49,17 @@ impl Sleep {
 
     #[inline]
     pub(super) fn wait(&mut self, cx: &Context<'_>) -> Poll<io::Result<()>> {
-        let outcome = match self.alarm.poll(cx.waker()) {
-            Poll::Pending => match self.watch.poll(self.alarm.scheduler(), cx.waker()) {
-                Ok(()) => return Poll::Pending,
-                Err(cause) => self.alarm.abort(cause),
-            },
-            Poll::Ready(outcome) => outcome,
-        };
-        self.watch.clear();
-        // A wait can fail at once, and a loop that ignores that must not hold its thread.
-        if outcome.is_err() && !ambient::has_share() {
-            return ambient::give_way(cx);
-        }
-        ambient::spend();
+        let core = Lease::new(self.alarm.scheduler());
+        let outcome = ready!(self.gate.poll(&core, None, cx, |cue| match cue {
+            Cue::Proceed => self.alarm.poll(cx.waker()),
+            // Equal deadlines fire in the order in which they were armed.
+            Cue::TakePlace => {
+                _ = self.alarm.poll(cx.waker());
+                Poll::Pending
+            }
+            Cue::Abort(cause) => Poll::Ready(self.alarm.abort(cause)),
+        }));
+        self.gate = Gate::default();
         Poll::Ready(outcome.map_err(Abort::into))
     }
 }

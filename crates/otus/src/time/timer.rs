@@ -1,6 +1,5 @@
 //! A timer that can be waited on many times, cancelled and re-armed.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io, iter};
@@ -8,6 +7,7 @@ use std::{fmt, io, iter};
 use super::Sleep;
 use crate::base::lock::Lock;
 use crate::base::named::operation;
+use crate::base::wait_list::{Key, WaitList};
 use crate::driver::Core;
 use crate::executor::Handle;
 use crate::scheduler::{AlarmKey, NEVER};
@@ -26,9 +26,8 @@ struct Shared {
 
 struct State {
     expiry: u64,
-    /// By the order in which they were made. A wait leaves before its key becomes invalid.
-    waits: BTreeMap<u64, AlarmKey>,
-    next_serial: u64,
+    /// A wait leaves before its alarm's key becomes invalid.
+    waits: WaitList<AlarmKey>,
 }
 
 impl Timer {
@@ -51,7 +50,7 @@ impl Timer {
     fn new(handle: &Handle, expiry: u64) -> Self {
         Self(Arc::new(Shared {
             core: handle.core.clone(),
-            state: Lock::new(State { expiry, waits: BTreeMap::new(), next_serial: 0 }),
+            state: Lock::new(State { expiry, waits: WaitList::default() }),
         }))
     }
 
@@ -64,10 +63,7 @@ impl Timer {
     pub fn wait(&self) -> Wait {
         let mut state = self.0.state.lock();
         let mut sleep = Sleep::new(&self.0.core, state.expiry);
-        let serial = state.next_serial;
-        state.next_serial += 1;
-        state.waits.insert(serial, sleep.alarm.key());
-        Wait { timer: self.clone(), serial, sleep }
+        Wait { timer: self.clone(), key: state.waits.push(sleep.alarm.key()), sleep }
     }
 
     /// Cancels the waits made so far, polled yet or not, and returns how many there were. The
@@ -95,9 +91,8 @@ impl Timer {
         let core = &self.0.core;
         let mut state = self.0.state.lock();
         state.expiry = expiry.unwrap_or(state.expiry);
-        let waits = iter::from_fn(|| state.waits.pop_first());
-        let cancelled: Vec<_> =
-            waits.filter_map(|(_, key)| core.cancel_alarm(key)).take(most).collect();
+        let waits = iter::from_fn(|| state.waits.unlink_oldest().copied());
+        let cancelled: Vec<_> = waits.filter_map(|key| core.cancel_alarm(key)).take(most).collect();
         drop(state);
         let count = cancelled.len();
         core.pay(cancelled);
@@ -115,14 +110,14 @@ impl fmt::Debug for Timer {
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Wait {
     timer: Timer,
-    serial: u64,
-    pub(super) sleep: Sleep,
+    key: Key,
+    sleep: Sleep,
 }
 
 operation!(Wait => io::Result<()>, |this, cx| this.sleep.wait(cx));
 
 impl Drop for Wait {
     fn drop(&mut self) {
-        self.timer.0.state.lock().waits.remove(&self.serial);
+        self.timer.0.state.lock().waits.remove(self.key);
     }
 }

@@ -1,20 +1,20 @@
-//! A clock that can be set, and the look-out for changes to it.
+//! A clock that can be set, and the monitor of changes to it.
 //!
 //! A wait sleeps on the steady clock for the time that is left, and checks when it wakes, which
-//! covers a clock that was set back. One look-out for all the waits notices one that was set forward.
+//! covers a clock that was set back. One monitor for all the waits notices one that was set forward.
 
 use std::fmt;
 use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use crate::base::broadcast::{Broadcast, Listener};
 use crate::base::lock::Lock;
 use crate::driver::Alarm;
 use crate::executor::Handle;
 use crate::scheduler::{Clock, NEVER};
-use crate::sync::waitlist::{Listener, Waitlist};
 
-const LOOK_PERIOD: Duration = Duration::from_secs(1);
+const CHECK_PERIOD: Duration = Duration::from_secs(1);
 /// Nanoseconds by which two readings of the clocks may differ without a change.
 const JITTER: i128 = 1_000_000;
 
@@ -28,13 +28,14 @@ pub struct WallClock(Arc<Shared>);
 struct Shared {
     handle: Handle,
     source: Box<dyn Fn() -> SystemTime + Send + Sync>,
-    lookout: Lock<Weak<Lookout>>,
+    monitor: Lock<Weak<Monitor>>,
 }
 
 impl WallClock {
     /// The system's clock.
     pub fn new(handle: &Handle) -> Self {
-        Self::with_source(handle, SystemTime::now)
+        let core = handle.core.clone();
+        Self::with_source(handle, move || core.clock.wall_time())
     }
 
     /// A clock of your own, such as a test's. Between changes it should keep pace with
@@ -44,7 +45,7 @@ impl WallClock {
         source: impl Fn() -> SystemTime + Send + Sync + 'static,
     ) -> Self {
         let (handle, source) = (handle.clone(), Box::new(source));
-        Self(Arc::new(Shared { handle, source, lookout: Lock::default() }))
+        Self(Arc::new(Shared { handle, source, monitor: Lock::default() }))
     }
 
     /// What the clock reads.
@@ -56,19 +57,19 @@ impl WallClock {
         &self.0.handle
     }
 
-    /// The look-out runs for as long as someone holds it.
-    pub(super) fn lookout(&self) -> Arc<Lookout> {
-        let mut known = self.0.lookout.lock();
+    /// The monitor runs for as long as someone holds it.
+    pub(super) fn monitor(&self) -> Arc<Monitor> {
+        let mut known = self.0.monitor.lock();
         known.upgrade().unwrap_or_else(|| {
-            let lookout = Arc::new(Lookout {
+            let monitor = Arc::new(Monitor {
                 clock: self.clone(),
                 alarm: Lock::new(Alarm::background(&self.0.handle.core, NEVER)),
                 least_lead: Lock::new(None),
-                set_forward: Waitlist::default(),
+                set_forward: Broadcast::default(),
             });
-            *known = Arc::downgrade(&lookout);
-            lookout.rearm();
-            lookout
+            *known = Arc::downgrade(&monitor);
+            monitor.rearm();
+            monitor
         })
     }
 
@@ -89,17 +90,17 @@ impl fmt::Debug for WallClock {
     }
 }
 
-pub(super) struct Lookout {
+pub(super) struct Monitor {
     clock: WallClock,
     alarm: Lock<Alarm>,
-    /// The least lead that any wait has reckoned with.
+    /// The least lead that any wait has assumed.
     least_lead: Lock<Option<i128>>,
-    set_forward: Waitlist,
+    set_forward: Broadcast,
 }
 
-impl Lookout {
+impl Monitor {
     /// The steady time of `expiry`, and what tells when that is no longer soon enough.
-    pub(super) fn reckon(&self, expiry: SystemTime) -> (u64, Listener) {
+    pub(super) fn estimate(&self, expiry: SystemTime) -> (u64, Listener) {
         let listener = self.set_forward.listen();
         let (wall, steady, lead) = self.clock.read();
         let mut least = self.least_lead.lock();
@@ -110,22 +111,22 @@ impl Lookout {
     /// Returns whether the context is still there.
     fn rearm(self: &Arc<Self>) -> bool {
         let mut alarm = self.alarm.lock();
-        alarm.reset(self.clock.handle().core.clock.after(LOOK_PERIOD));
-        alarm.poll(&Waker::from(Arc::new(Look(Arc::downgrade(self))))).is_pending()
+        alarm.reset(self.clock.handle().core.clock.after(CHECK_PERIOD));
+        alarm.poll(&Waker::from(Arc::new(Check(Arc::downgrade(self))))).is_pending()
     }
 }
 
-struct Look(Weak<Lookout>);
+struct Check(Weak<Monitor>);
 
-impl Wake for Look {
+impl Wake for Check {
     fn wake(self: Arc<Self>) {
-        if let Some(lookout) = self.0.upgrade()
-            && lookout.rearm()
+        if let Some(monitor) = self.0.upgrade()
+            && monitor.rearm()
         {
-            let (.., lead) = lookout.clock.read();
-            let outdated = lookout.least_lead.lock().take_if(|least| lead > *least + JITTER);
+            let (.., lead) = monitor.clock.read();
+            let outdated = monitor.least_lead.lock().take_if(|least| lead > *least + JITTER);
             if outdated.is_some() {
-                lookout.set_forward.notify(usize::MAX);
+                monitor.set_forward.notify_all();
             }
         }
     }

@@ -1,20 +1,21 @@
 //! A timer for a time of day.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Poll, Waker, ready};
 use std::time::SystemTime;
-use std::{fmt, io};
+use std::{fmt, io, iter};
 
-use super::wall_clock::Lookout;
-use super::{Timer, Wait, WallClock};
+use super::WallClock;
+use super::wall_clock::Monitor;
+use crate::base::broadcast::Listener;
 use crate::base::error::Abort;
 use crate::base::lock::Lock;
 use crate::base::named::operation;
-use crate::driver::Alarm;
-use crate::sync::waitlist::Listener;
+use crate::base::wait_list::{Key, WaitList};
+use crate::driver::{Alarm, Driver};
+use crate::scheduler::{AlarmKey, Cue, Gate};
 
-/// A [`Timer`] whose expiry is a time on a [`WallClock`]. Clones are the same timer.
+/// A [`Timer`](super::Timer) whose expiry is a time on a [`WallClock`]. Clones are the same timer.
 ///
 /// It never fires before the clock reads its expiry, even if the clock is set back. If the clock
 /// is set forward, or the machine wakes from sleep, the timer follows within a second.
@@ -33,43 +34,61 @@ use crate::sync::waitlist::Listener;
 #[derive(Clone)]
 pub struct WallTimer {
     clock: WallClock,
-    expiry: Arc<Lock<SystemTime>>,
-    cancels: Timer,
+    state: Arc<Lock<State>>,
+}
+
+struct State {
+    expiry: SystemTime,
+    /// The unfinished waits are linked, each with the alarm that it sleeps on.
+    waits: WaitList<Option<AlarmKey>>,
 }
 
 impl WallTimer {
     /// A timer that expires when `clock` reads `expiry`.
     pub fn at(clock: &WallClock, expiry: SystemTime) -> Self {
-        let cancels = Timer::never(clock.handle());
-        Self { clock: clock.clone(), expiry: Arc::new(Lock::new(expiry)), cancels }
+        let state = State { expiry, waits: WaitList::default() };
+        Self { clock: clock.clone(), state: Arc::new(Lock::new(state)) }
     }
 
     /// When the timer expires.
     pub fn expiry(&self) -> SystemTime {
-        *self.expiry.lock()
+        self.state.lock().expiry
     }
 
     /// Waits for the expiry. A cancel ends the wait with an error; dropping it affects no other.
     pub fn wait(&self) -> WallWait {
-        // In this order, a wait that misses a new expiry is cancelled by it.
-        let cancel = self.cancels.wait();
-        WallWait { cancel, clock: self.clock.clone(), expiry: self.expiry(), reckoning: None }
+        let mut state = self.state.lock();
+        let (expiry, key) = (state.expiry, state.waits.push(None));
+        let progress = Progress { expiry, key, estimate: None, outcome: None };
+        WallWait { timer: self.clone(), gate: Gate::default(), progress }
     }
 
     /// Cancels the unfinished waits, polled yet or not, and returns how many there were.
     pub fn cancel(&self) -> usize {
-        self.cancels.cancel()
+        self.cancel_up_to(usize::MAX, None)
     }
 
     /// Cancels the oldest wait. Returns 1, or 0 if there was none.
     pub fn cancel_one(&self) -> usize {
-        self.cancels.cancel_one()
+        self.cancel_up_to(1, None)
     }
 
     /// Moves the expiry, and does what [`cancel`](Self::cancel) does.
     pub fn expire_at(&self, expiry: SystemTime) -> usize {
-        *self.expiry.lock() = expiry;
-        self.cancel()
+        self.cancel_up_to(usize::MAX, Some(expiry))
+    }
+
+    fn cancel_up_to(&self, most: usize, expiry: Option<SystemTime>) -> usize {
+        let core = &self.clock.handle().core;
+        let mut state = self.state.lock();
+        state.expiry = expiry.unwrap_or(state.expiry);
+        let waits = iter::from_fn(|| state.waits.unlink_oldest().copied()).take(most);
+        // A wait with no alarm to end is awake already, and will find that it is unlinked.
+        let cancelled: Vec<_> = waits.map(|alarm| core.cancel_alarm(alarm?)).collect();
+        drop(state);
+        let count = cancelled.len();
+        core.pay(cancelled.into_iter().flatten());
+        count
     }
 }
 
@@ -82,49 +101,73 @@ impl fmt::Debug for WallTimer {
 /// The operation of [`WallTimer::wait`].
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct WallWait {
-    cancel: Wait,
-    clock: WallClock,
-    expiry: SystemTime,
-    reckoning: Option<Reckoning>,
+    timer: WallTimer,
+    gate: Gate<Driver>,
+    progress: Progress,
 }
 
-struct Reckoning {
-    lookout: Arc<Lookout>,
+struct Progress {
+    expiry: SystemTime,
+    key: Key,
+    estimate: Option<Estimate>,
+    outcome: Option<Result<(), Abort>>,
+}
+
+/// An alarm for the steady time at which the wall clock is expected to read the expiry.
+struct Estimate {
+    monitor: Arc<Monitor>,
     alarm: Alarm,
     set_forward: Listener,
 }
 
-impl WallWait {
-    fn has_expired(&mut self, cx: &mut Context<'_>) -> bool {
-        loop {
-            if let Some(Reckoning { alarm, set_forward, .. }) = &mut self.reckoning {
-                match alarm.poll(cx.waker()) {
-                    Poll::Ready(Ok(())) if self.clock.now() >= self.expiry => return true,
-                    Poll::Ready(Ok(())) => {}
-                    Poll::Pending if Pin::new(set_forward).poll(cx).is_ready() => {}
-                    // `cancel` reports a dropped context.
-                    Poll::Pending | Poll::Ready(Err(_)) => return false,
+impl Progress {
+    fn poll(&mut self, timer: &WallTimer, waker: &Waker) -> Poll<Result<(), Abort>> {
+        let clock = &timer.clock;
+        while self.outcome.is_none() {
+            if let Some(Estimate { alarm, set_forward, .. }) = &mut self.estimate {
+                match alarm.poll(waker) {
+                    Poll::Ready(Ok(())) if clock.now() < self.expiry => {}
+                    Poll::Ready(outcome) => return Poll::Ready(outcome),
+                    Poll::Pending if set_forward.register(waker) => {}
+                    Poll::Pending => return Poll::Pending,
                 }
             }
-            let lookout =
-                self.reckoning.take().map_or_else(|| self.clock.lookout(), |old| old.lookout);
-            let (deadline, set_forward) = lookout.reckon(self.expiry);
-            let alarm = Alarm::background(&self.clock.handle().core, deadline);
-            self.reckoning = Some(Reckoning { lookout, alarm, set_forward });
+            let monitor =
+                self.estimate.as_ref().map_or_else(|| clock.monitor(), |old| old.monitor.clone());
+            let (deadline, set_forward) = monitor.estimate(self.expiry);
+            let mut alarm = Alarm::new(&clock.handle().core, deadline);
+            let mut state = timer.state.lock();
+            if !state.waits.is_linked(self.key) {
+                break;
+            }
+            *state.waits.get(self.key) = Some(alarm.key());
+            drop(state);
+            self.estimate = Some(Estimate { monitor, alarm, set_forward });
         }
+        Poll::Ready(Err(Abort::Cancelled))
+    }
+
+    /// Whoever unlinks the wait decides how it ends, so one that a cancel has counted fails.
+    fn finish(&mut self, timer: &WallTimer, outcome: Result<(), Abort>) -> Result<(), Abort> {
+        let is_uncancelled = timer.state.lock().waits.unlink(self.key);
+        self.estimate = None;
+        *self.outcome.get_or_insert(if is_uncancelled { outcome } else { Err(Abort::Cancelled) })
     }
 }
 
 operation!(WallWait => io::Result<()>, |this, cx| {
-    let poll = if this.has_expired(cx) {
-        // Whichever ends the alarm first decides, so a wait that a cancel has counted fails.
-        Poll::Ready(match this.cancel.sleep.alarm.abort(Abort::Closed) {
-            Err(Abort::Cancelled) => Err(Abort::Cancelled.into()),
-            _ => Ok(()),
-        })
-    } else {
-        this.cancel.sleep.wait(cx)
-    };
-    this.reckoning.take_if(|_| poll.is_ready());
-    poll
+    let Self { timer, gate, progress } = this;
+    let outcome = ready!(gate.poll(&timer.clock.handle().core, None, cx, |cue| match cue {
+        Cue::Proceed => progress.poll(timer, cx.waker()),
+        Cue::TakePlace => Poll::Pending,
+        Cue::Abort(cause) => Poll::Ready(Err(cause)),
+    }));
+    *gate = Gate::default();
+    Poll::Ready(progress.finish(timer, outcome).map_err(Abort::into))
 });
+
+impl Drop for WallWait {
+    fn drop(&mut self) {
+        self.timer.state.lock().waits.remove(self.progress.key);
+    }
+}

@@ -3,19 +3,20 @@
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use super::sender::{Sender, lock};
 use super::session::Session;
-use super::turns::Turns;
+use super::turns::{StandIn, Turns};
 use crate::base::ambient;
 use crate::base::error::Abort;
-use crate::driver::Watch;
+use crate::driver::Driver;
 use crate::executor::{Executor, Handle};
 use crate::io::Stream;
+use crate::scheduler::{CancelCount, Cue, Gate};
 use crate::time;
 
 pub(super) struct Connection<S: Stream> {
@@ -27,8 +28,7 @@ pub(super) struct Connection<S: Stream> {
     pub(super) sender: Mutex<Sender<S>>,
     readers: Turns,
     writers: Turns,
-    /// The count of calls to `cancel`.
-    epoch: AtomicU32,
+    cancels: CancelCount,
     has_backlog: AtomicBool,
 }
 
@@ -41,15 +41,22 @@ impl<S: Stream> Connection<S> {
             sender: Mutex::new(Sender::new()),
             readers: Turns::default(),
             writers: Turns::default(),
-            epoch: AtomicU32::new(0),
+            cancels: CancelCount::default(),
             has_backlog: AtomicBool::new(false),
         })
     }
 
     pub(super) fn cancel(&self) {
-        self.epoch.fetch_add(1, SeqCst);
+        self.cancels.add_one();
         self.readers.wake_all();
         self.writers.wake_all();
+    }
+
+    fn turns(&self, side: Side) -> &Turns {
+        match side {
+            Side::Reading => &self.readers,
+            Side::Writing => &self.writers,
+        }
     }
 
     pub(super) fn unread(&self, bytes: bytes::Bytes) {
@@ -64,7 +71,7 @@ impl<S: Stream> Connection<S> {
         if session.protocol.wants_write() {
             drop(session);
             self.has_backlog.store(true, SeqCst);
-            self.mind_backlog();
+            self.ensure_backlog_is_sent();
         }
     }
 
@@ -78,15 +85,15 @@ impl<S: Stream> Connection<S> {
     }
 
     /// Starts a task to send the backlog, unless a write is there to do it.
-    fn mind_backlog(self: &Arc<Self>) {
+    fn ensure_backlog_is_sent(self: &Arc<Self>) {
         if self.has_backlog.load(SeqCst)
-            && let Some(ticket) = self.writers.stand_in()
+            && let Some(stand_in) = self.writers.stand_in()
         {
-            self.handle.spawn(self.clone().send_backlog(ticket));
+            self.handle.spawn(self.clone().send_backlog(stand_in));
         }
     }
 
-    async fn send_backlog(self: Arc<Self>, ticket: u64) {
+    async fn send_backlog(self: Arc<Self>, stand_in: StandIn) {
         let mut linger = time::sleep(&self.handle, self.handle.core.poller.linger());
         poll_fn(|cx| {
             let waker = cx.waker().clone();
@@ -100,11 +107,10 @@ impl<S: Stream> Connection<S> {
                 }
                 Poll::Ready(())
             };
-            self.writers.as_stand_in(ticket, &waker, step).unwrap_or(Poll::Ready(()))
+            self.writers.poll_stand_in(stand_in, &waker, step)
         })
         .await;
-        self.writers.leave(ticket);
-        self.mind_backlog();
+        self.ensure_backlog_is_sent();
     }
 }
 
@@ -118,78 +124,49 @@ pub(super) enum Side {
 pub(super) struct Place<S: Stream> {
     pub(super) connection: Arc<Connection<S>>,
     side: Side,
-    epoch: u32,
-    ticket: Option<u64>,
-    watch: Watch,
+    ticket: Option<u32>,
+    gate: Gate<Driver>,
 }
+
+/// Fails if the operation has been cancelled.
+pub(super) type Recheck<'a> = &'a dyn Fn() -> Result<(), Abort>;
 
 impl<S: Stream> Place<S> {
     pub(super) fn new(connection: &Arc<Connection<S>>, side: Side) -> Self {
-        let epoch = connection.epoch.load(SeqCst);
-        Self { connection: connection.clone(), side, epoch, ticket: None, watch: Watch::new() }
-    }
-
-    fn turns(&self) -> &Turns {
-        match self.side {
-            Side::Reading => &self.connection.readers,
-            Side::Writing => &self.connection.writers,
-        }
-    }
-
-    /// Fails if the operation has been cancelled.
-    pub(super) fn check(&self) -> Result<(), Abort> {
-        if self.connection.epoch.load(SeqCst) != self.epoch {
-            return Err(Abort::Cancelled);
-        }
-        Watch::check(&self.connection.handle.core)
-    }
-
-    fn has_turn(&mut self, waker: &Waker) -> Result<bool, Abort> {
-        let ticket = match self.ticket {
-            Some(ticket) => ticket,
-            None => self.check().map(|()| self.turns().enter())?,
-        };
-        self.ticket = Some(ticket);
-        Ok(self.turns().has_turn(ticket, waker))
+        let gate = Gate::new(Some(&connection.cancels));
+        Self { connection: connection.clone(), side, ticket: None, gate }
     }
 
     /// Polls `work` once the turn has come, unless a cancel comes first. The turn is kept until
     /// the place is dropped.
     pub(super) fn poll(
         &mut self,
-        cx: &mut Context<'_>,
-        work: impl FnOnce(&Self, &mut Context<'_>) -> Poll<io::Result<()>>,
+        cx: &Context<'_>,
+        mut work: impl FnMut(&Arc<Connection<S>>, Recheck<'_>, &mut Context<'_>) -> Poll<io::Result<()>>,
     ) -> Poll<io::Result<()>> {
-        let has_turn = self.has_turn(cx.waker());
-        if !ambient::has_share() {
-            return ambient::give_way(cx);
-        }
-        let poll = match has_turn {
-            Ok(true) => work(self, cx),
-            Ok(false) => Poll::Pending,
-            Err(cause) => Poll::Ready(Err(cause.into())),
-        };
-        let result = match poll {
-            Poll::Ready(result) => result,
-            Poll::Pending => {
-                let core = &self.connection.handle.core;
-                match self.watch.poll(core, cx.waker()).and_then(|()| self.check()) {
-                    Ok(()) => return Poll::Pending,
-                    Err(cause) => Err(cause.into()),
-                }
+        let Self { connection, side, ticket, gate } = self;
+        let (core, turns) = (&connection.handle.core, connection.turns(*side));
+        let recheck = gate.recheck(core, &connection.cancels);
+        gate.poll(core, Some(&connection.cancels), cx, |cue| {
+            if let Cue::Abort(cause) = cue {
+                return Poll::Ready(Err(cause.into()));
             }
-        };
-        ambient::spend();
-        Poll::Ready(result)
+            let ticket = *ticket.get_or_insert_with(|| turns.enter());
+            if cue == Cue::Proceed && turns.has_turn(ticket, cx.waker()) {
+                work(connection, &recheck, &mut Context::from_waker(cx.waker()))
+            } else {
+                Poll::Pending
+            }
+        })
     }
 }
 
 impl<S: Stream> Drop for Place<S> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
-            self.turns().leave(ticket);
+            self.connection.turns(self.side).leave(ticket);
             if self.side == Side::Writing {
-                self.connection.mind_backlog();
+                self.connection.ensure_backlog_is_sent();
             }
         }
     }

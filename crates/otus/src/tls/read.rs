@@ -30,9 +30,9 @@ impl<S: Stream> Read<S> {
     ) -> Poll<T> {
         let (recv, place) = self.0.as_mut().expect("an operation was polled after it completed");
         let mut has_turn = false;
-        let result = ready!(place.poll(cx, |place, cx| {
+        let result = ready!(place.poll(cx, |connection, _, cx| {
             has_turn = true;
-            fill(&place.connection, recv, need, cx)
+            fill(connection, recv, need, cx)
         }));
         let output = take(result, has_turn.then(|| lock(&place.connection.session)).as_deref_mut());
         self.0 = None;

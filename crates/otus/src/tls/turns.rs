@@ -1,101 +1,109 @@
 //! The queue in which the operations of one direction wait, in the order of their first polls.
+//!
+//! A stand-in is a task that holds the turn while no operation wants it. Between its steps, the next
+//! operation to enter replaces it, so it never keeps one waiting.
 
-use std::collections::VecDeque;
-use std::task::Waker;
+use std::mem;
+use std::task::{Poll, Waker};
 
 use crate::base::lock::Lock;
+use crate::base::wait_queue::WaitQueue;
 
 #[derive(Default)]
 pub(super) struct Turns(Lock<Queue>);
 
 #[derive(Default)]
 struct Queue {
-    /// By rising ticket.
-    members: VecDeque<(u64, Option<Waker>)>,
-    next_ticket: u64,
-    /// The only member is a stand-in at rest, which the next to enter replaces.
-    is_lent: bool,
+    members: WaitQueue<Option<Waker>>,
+    /// The only member is a stand-in, between two steps.
+    is_replaceable: bool,
+    replacements: u32,
 }
 
-impl Queue {
-    fn push(&mut self) -> u64 {
-        self.next_ticket += 1;
-        self.members.push_back((self.next_ticket, None));
-        self.next_ticket
-    }
-
-    fn position(&self, ticket: u64) -> Option<usize> {
-        self.members.binary_search_by_key(&ticket, |member| member.0).ok()
-    }
+#[derive(Clone, Copy)]
+pub(super) struct StandIn {
+    ticket: u32,
+    /// Once the queue's count differs, the ticket is somebody else's.
+    replacements: u32,
 }
 
 impl Turns {
-    pub(super) fn enter(&self) -> u64 {
+    pub(super) fn enter(&self) -> u32 {
         let mut queue = self.0.lock();
-        let is_lent = std::mem::take(&mut queue.is_lent);
-        let replaced = queue.members.pop_front_if(|_| is_lent).and_then(|member| member.1);
-        let ticket = queue.push();
+        let mut replaced = None;
+        if mem::take(&mut queue.is_replaceable) {
+            queue.replacements = queue.replacements.wrapping_add(1);
+            replaced = queue.members.take_only();
+        }
+        let ticket = queue.members.push(None);
         drop(queue);
         replaced.into_iter().for_each(Waker::wake);
         ticket
     }
 
     /// Whether it is the member's turn. `waker` is woken when that changes, and by `wake_all`.
-    pub(super) fn has_turn(&self, ticket: u64, waker: &Waker) -> bool {
+    pub(super) fn has_turn(&self, ticket: u32, waker: &Waker) -> bool {
         let waker = waker.clone();
         let mut queue = self.0.lock();
-        let Some(position) = queue.position(ticket) else { return false };
-        let replaced = queue.members[position].1.replace(waker);
+        let replaced = queue.members.member(ticket).replace(waker);
+        let has_turn = queue.members.is_front(ticket);
         drop((queue, replaced));
-        position == 0
+        has_turn
     }
 
-    pub(super) fn leave(&self, ticket: u64) {
+    pub(super) fn leave(&self, ticket: u32) {
         let mut queue = self.0.lock();
-        let Some(position) = queue.position(ticket) else { return };
-        let member = queue.members.remove(position);
-        queue.is_lent = false;
-        let heir =
-            queue.members.front_mut().filter(|_| position == 0).and_then(|next| next.1.take());
-        drop((queue, member));
-        heir.into_iter().for_each(Waker::wake);
+        let had_turn = queue.members.is_front(ticket);
+        let waker = queue.members.remove(ticket);
+        let next = queue.members.front_mut().filter(|_| had_turn).and_then(Option::take);
+        drop((queue, waker));
+        next.into_iter().for_each(Waker::wake);
     }
 
     pub(super) fn wake_front(&self) {
-        let waker = self.0.lock().members.front_mut().and_then(|member| member.1.take());
+        let waker = self.0.lock().members.front_mut().and_then(Option::take);
         waker.into_iter().for_each(Waker::wake);
     }
 
     pub(super) fn wake_all(&self) {
-        let wakers: Vec<_> =
-            self.0.lock().members.iter_mut().filter_map(|member| member.1.take()).collect();
+        let mut queue = self.0.lock();
+        let tickets = queue.members.all_tickets().into_iter();
+        let wakers: Vec<_> = tickets.filter_map(|it| queue.members.member(it).take()).collect();
+        drop(queue);
         wakers.into_iter().for_each(Waker::wake);
     }
 
-    /// Enters an empty queue as a stand-in, who never keeps an operation waiting.
-    pub(super) fn stand_in(&self) -> Option<u64> {
+    /// Enters the queue if it is empty.
+    pub(super) fn stand_in(&self) -> Option<StandIn> {
         let mut queue = self.0.lock();
         queue.members.is_empty().then(|| {
-            queue.is_lent = true;
-            queue.push()
+            queue.is_replaceable = true;
+            StandIn { ticket: queue.members.push(None), replacements: queue.replacements }
         })
     }
 
-    /// Runs `step` in a stand-in's turn. Gives `None` if it is no longer needed.
-    pub(super) fn as_stand_in<T>(
+    /// Runs `step` in a stand-in's turn. Ready once it has left: it is done, or no longer needed.
+    pub(super) fn poll_stand_in(
         &self,
-        ticket: u64,
+        stand_in: StandIn,
         waker: &Waker,
-        step: impl FnOnce() -> T,
-    ) -> Option<T> {
-        self.has_turn(ticket, waker);
+        step: impl FnOnce() -> Poll<()>,
+    ) -> Poll<()> {
         let mut queue = self.0.lock();
-        queue.position(ticket)?;
-        queue.is_lent = false;
+        if queue.replacements != stand_in.replacements {
+            return Poll::Ready(());
+        }
+        queue.is_replaceable = false;
         drop(queue);
-        let output = step();
-        let mut queue = self.0.lock();
-        queue.is_lent = queue.members.len() == 1;
-        queue.is_lent.then_some(output)
+        self.has_turn(stand_in.ticket, waker);
+        if step().is_pending() {
+            let mut queue = self.0.lock();
+            if queue.members.only().is_some() {
+                queue.is_replaceable = true;
+                return Poll::Pending;
+            }
+        }
+        self.leave(stand_in.ticket);
+        Poll::Ready(())
     }
 }

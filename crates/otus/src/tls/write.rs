@@ -35,15 +35,14 @@ impl<S: Stream, B: Contents> WriteAll<S, B> {
         let Self { message, sealed, sent, .. } = self;
         let (place, payload) =
             message.as_mut().expect("an operation was polled after it completed");
-        let result = ready!(place.poll(cx, |place, cx| {
-            let connection = &place.connection;
+        let result = ready!(place.poll(cx, |connection, recheck, cx| {
             loop {
                 ready!(connection.poll_flush(cx)).inspect_err(|_| *sealed = *sent)?;
                 *sent = *sealed;
                 if *sent == payload.len() {
                     return Poll::Ready(Ok(()));
                 }
-                place.check()?;
+                recheck()?;
                 *sealed += lock(&connection.sender).seal(&connection.session, payload, *sent)?;
             }
         }));
@@ -79,8 +78,7 @@ impl<S: Stream> Shutdown<S> {
 
 tls_operation!(Shutdown<S> => io::Result<()>, |this, cx| {
     let place = this.0.as_mut().expect("an operation was polled after it completed");
-    let result = ready!(place.poll(cx, |place, cx| {
-        let connection = &place.connection;
+    let result = ready!(place.poll(cx, |connection, _, cx| {
         loop {
             ready!(connection.poll_flush(cx))?;
             if !lock(&connection.sender).end(&connection.session) {

@@ -7,9 +7,10 @@ use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, mem};
 
 use crate::base::ambient;
-use crate::driver::Watch;
+use crate::driver::Driver;
 use crate::executor::{Executor, Handle};
 use crate::io::WriteStream;
+use crate::scheduler::{Cue, Gate};
 use crate::time;
 
 /// The most that one write accepts. A TLS stream starts this much with one poll.
@@ -35,7 +36,7 @@ pub struct CompatWriter<S: WriteStream> {
     failure: Option<io::Error>,
     /// `None` inside once it has succeeded.
     shutdown: Option<Option<S::Shutdown>>,
-    watch: Watch,
+    gate: Gate<Driver>,
     /// Dropped when the adapter and its last send are gone.
     pub(super) keepsake: Option<Box<dyn Send + Sync>>,
 }
@@ -53,7 +54,7 @@ impl<S: WriteStream> CompatWriter<S> {
             is_awaited: false,
             failure: None,
             shutdown: None,
-            watch: Watch::new(),
+            gate: Gate::default(),
             keepsake: None,
         }
     }
@@ -90,11 +91,16 @@ impl<S: WriteStream> CompatWriter<S> {
         self.drive(cx);
         self.is_awaited = false;
         if self.flight.is_some() {
-            self.watch.poll(&self.handle.core, cx.waker())?;
+            // The send is under way, so the gate is only to watch the scopes.
+            self.gate.start();
+            _ = self.gate.poll(&self.handle.core, None, cx, |cue| match cue {
+                Cue::Abort(cause) => Poll::Ready(Err::<(), _>(cause)),
+                _ => Poll::Pending,
+            })?;
             self.is_awaited = true;
             return Poll::Pending;
         }
-        self.watch.clear();
+        self.gate = Gate::default();
         Poll::Ready(self.failure.take().map_or(Ok(()), Err))
     }
 
@@ -105,11 +111,7 @@ impl<S: WriteStream> CompatWriter<S> {
         pieces: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         ready!(self.poll_sent(cx))?;
-        if !ambient::has_share() {
-            return ambient::give_way(cx);
-        }
-        ambient::spend();
-        Watch::check(&self.handle.core)?;
+        ready!(Gate::admit(&self.handle.core, cx))?;
         let count = pieces.iter().map(|piece| piece.len()).sum::<usize>().min(MOST_ACCEPTED);
         let mut buffer = mem::take(&mut self.spare);
         buffer.clear();

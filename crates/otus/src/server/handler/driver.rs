@@ -8,12 +8,12 @@ use std::{io, mem};
 
 use super::link::Read;
 use super::{Link, ServiceHandler, TimerId};
-use crate::base::ambient;
 use crate::base::error::{Abort, is_cancelled};
 use crate::base::token::CancelToken;
 use crate::buf::Chunk;
 use crate::executor::Handle;
 use crate::io::{Stream, shutdown_and_wait};
+use crate::scheduler::fair_step;
 use crate::scope::{FutureExt, WithCancel};
 use crate::time::{self, Sleep};
 
@@ -77,14 +77,10 @@ struct Driver<S: Stream, H: ServiceHandler> {
 impl<S: Stream, H: ServiceHandler> Driver<S, H> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         while !self.link.is_idle() {
-            if !ambient::has_share() {
-                return ambient::give_way(cx);
-            }
-            let steps = [self.poll_write(cx), self.poll_read(cx), self.poll_timer(cx)];
-            if steps.iter().all(Poll::is_pending) {
-                return Poll::Pending;
-            }
-            ambient::spend();
+            ready!(fair_step(cx, |cx| {
+                let steps = [self.poll_write(cx), self.poll_read(cx), self.poll_timer(cx)];
+                steps.into_iter().find(Poll::is_ready).unwrap_or(Poll::Pending)
+            }));
         }
         Poll::Ready(())
     }

@@ -3,19 +3,19 @@
 use std::time::{Duration, Instant};
 
 use crate::base::ambient::{self, Trigger};
-use crate::base::token::Listener;
+use crate::base::token::TokenListener;
 
 /// The scopes of the last poll, from the inside out.
 #[derive(Default)]
-pub(super) struct Surroundings(Vec<Known>);
+pub(super) struct KnownScopes(Vec<Known>);
 
 enum Known {
     Deadline(Instant, Duration),
     /// Only names the token, and is never woken.
-    Token(Listener),
+    Token(TokenListener),
 }
 
-impl Surroundings {
+impl KnownScopes {
     /// Notes the scopes around the caller, and returns whether any of them is new.
     pub(super) fn refresh(&mut self) -> bool {
         let (mut depth, mut has_changed) = (0, false);
@@ -43,7 +43,7 @@ impl Known {
             (&Self::Deadline(started, after), Trigger::Deadline(deadline)) => {
                 (started, after) == (deadline.started, deadline.after)
             }
-            (Self::Token(listener), Trigger::Token(token)) => listener.is_on(token),
+            (Self::Token(listener), Trigger::Token(token)) => token.is_heard_by(listener),
             _ => false,
         }
     }

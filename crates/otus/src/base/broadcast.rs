@@ -1,0 +1,93 @@
+//! A shared value, and those who wait to hear that it has changed.
+//!
+//! Change the value and then notify; register and then check the value. Wakes are made outside the
+//! lock, because an executor may run or drop a task inside its wake, and that task comes back here.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::task::Waker;
+use std::{fmt, iter};
+
+use smallvec::SmallVec;
+
+use super::lock::Lock;
+use super::unwind::for_all;
+use super::wait_list::{Key, WaitList};
+
+/// Clones are the same value.
+#[derive(Default)]
+pub(crate) struct Broadcast<T = ()>(Arc<(T, Lock<WaitList<Option<Waker>>>)>);
+
+impl<T> Broadcast<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(Arc::new((value, Lock::default())))
+    }
+
+    pub(crate) fn listen(&self) -> Listener<T> {
+        Listener { source: self.clone(), key: self.0.1.lock().push(None) }
+    }
+
+    /// Notifies the `count` oldest listeners that have not been notified yet.
+    pub(crate) fn notify(&self, count: usize) {
+        let mut listeners = self.0.1.lock();
+        let notified = iter::from_fn(|| listeners.unlink_oldest().map(Option::take));
+        let wakers: SmallVec<[Waker; 1]> = notified.take(count).flatten().collect();
+        drop(listeners);
+        for_all(wakers, Waker::wake);
+    }
+
+    pub(crate) fn notify_all(&self) {
+        self.notify(usize::MAX);
+    }
+}
+
+impl<T> Clone for Broadcast<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Deref for Broadcast<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0.0
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Broadcast<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        T::fmt(self, f)
+    }
+}
+
+/// Dropped with a notification that it has not taken, it passes that on.
+pub(crate) struct Listener<T = ()> {
+    source: Broadcast<T>,
+    key: Key,
+}
+
+impl<T> Listener<T> {
+    pub(crate) fn is_on(&self, source: &Broadcast<T>) -> bool {
+        Arc::ptr_eq(&self.source.0, &source.0)
+    }
+
+    /// Has `waker` woken by the next notification. Takes the last one, and says if there was one.
+    pub(crate) fn register(&self, waker: &Waker) -> bool {
+        let waker = waker.clone();
+        let mut listeners = self.source.0.1.lock();
+        let replaced = listeners.get(self.key).replace(waker);
+        let was_notified = listeners.link(self.key);
+        drop((listeners, replaced));
+        was_notified
+    }
+}
+
+impl<T> Drop for Listener<T> {
+    fn drop(&mut self) {
+        let (_waker, was_linked) = self.source.0.1.lock().remove(self.key);
+        if !was_linked {
+            self.source.notify(1);
+        }
+    }
+}
