@@ -1,29 +1,37 @@
 //! tokio-postgres, against a PostgreSQL server of the test's own.
 
+use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{fs, net};
 
 use crate::running::*;
 use crate::support::*;
 
+/// It only names the socket, which is in the server's own folder.
+const PORT: u16 = 5432;
+
 struct Postgres {
     folder: tempfile::TempDir,
-    port: u16,
 }
 
 impl Postgres {
+    /// The server listens on a Unix socket. A TCP port would have to be chosen beforehand, and
+    /// another test could take it meanwhile.
     fn start() -> Self {
-        let port = net::TcpListener::bind(loopback()).unwrap().local_addr().unwrap().port();
-        let server = Self { folder: tempfile::tempdir().unwrap(), port };
+        let server = Self { folder: tempfile::tempdir().unwrap() };
         if is_root() {
-            succeed(Command::new("chown").arg("postgres").arg(server.folder.path()));
+            succeed(Command::new("chown"), &["postgres", server.folder.path().to_str().unwrap()]);
         }
-        succeed(server.command("initdb").args(["--auth=trust", "--username=test", "--no-sync"]));
-        let options = format!("-h 127.0.0.1 -p {port} -k '' -F");
-        succeed(server.command("pg_ctl").args(["start", "--wait", "--log=log", "-o", &options]));
+        let settings = ["--auth=trust", "--username=test", "--no-sync", "--no-locale", "-EUTF8"];
+        succeed(server.command("initdb"), &settings);
+        let options = format!("-h '' -k . -p {PORT} -F");
+        succeed(server.command("pg_ctl"), &["start", "--wait", "--log=log", "-o", &options]);
         server
+    }
+
+    fn data(&self) -> PathBuf {
+        self.folder.path().join("data")
     }
 
     /// PostgreSQL refuses to run as root, and Debian keeps its programs off the path.
@@ -35,14 +43,14 @@ impl Postgres {
         if is_root() {
             command.args(["--reuid=postgres", "--regid=postgres", "--clear-groups"]).arg(program);
         }
-        command.current_dir(&self.folder).env("PGDATA", self.folder.path().join("data"));
+        command.current_dir(&self.folder).env("PGDATA", self.data());
         command
     }
 }
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        _ = self.command("pg_ctl").args(["stop", "--mode=immediate"]).output();
+        _ = self.command("pg_ctl").args(["stop", "--mode=immediate", "--timeout=10"]).output();
     }
 }
 
@@ -51,16 +59,20 @@ fn is_root() -> bool {
     tempfile::tempfile().unwrap().metadata().unwrap().uid() == 0
 }
 
-fn succeed(command: &mut Command) {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {output:?}");
+fn succeed(mut command: Command, arguments: &[&str]) {
+    command.args(arguments);
+    watched(format!("{command:?}"), move || {
+        let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        assert!(output.status.success(), "{command:?}: {output:?}");
+    });
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_handler_writes_to_and_reads_from_postgresql() {
     let server = Postgres::start();
-    let settings = format!("host=127.0.0.1 port={} user=test dbname=postgres", server.port);
+    let settings =
+        format!("host='{}' port={PORT} user=test dbname=postgres", server.data().display());
     on_both_with(Some(settings), async |service| {
         for (note, all) in [("hoot", "hoot"), ("it's an owl", "hoot, it's an owl")] {
             let request = service.request(reqwest::Method::POST, "/notes").body(note);
