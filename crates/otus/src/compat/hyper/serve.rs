@@ -29,7 +29,7 @@ pub fn serve(listener: impl Listener, service: impl HttpService + Sync) -> Serve
 
 impl Server {
     /// Serves one connection that you accepted yourself, in the task that awaits the result. After
-    /// an upgrade, it ends when the upgraded stream is dropped.
+    /// an upgrade, it ends when the upgraded stream is dropped, or at a graceful shutdown.
     ///
     /// The requests' [`Peer`] is filled in if `stream` is a `TcpStream`, or a `TlsStream` over one.
     ///
@@ -105,7 +105,7 @@ impl Serve {
     }
 
     /// Closes a connection whose client has kept the server waiting for `timeout`, as described for
-    /// [`Server`]. By default there is no such limit.
+    /// [`Server`]. By default, only the limit on an HTTP/1.1 request's head applies.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.options.idle_timeout = Some(timeout);
         self

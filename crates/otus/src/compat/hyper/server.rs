@@ -22,7 +22,8 @@ use crate::tls::ServerConfig;
 /// for the client: to send a request or more of its body, or to take more of a response. It does
 /// not run while a handler works or a response pauses. An HTTP/2 client is sent a GOAWAY first.
 ///
-/// An HTTP/1.1 client has 30 seconds to send each request's head.
+/// An HTTP/1.1 client has 30 seconds to send each request's head, and they include the pause before
+/// it. [`configure`](Self::configure) can change that with hyper's `header_read_timeout`.
 #[must_use = "a server does nothing until it is served"]
 #[derive(Clone)]
 pub struct Server(pub(super) Arc<Settings>);
