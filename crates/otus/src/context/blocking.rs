@@ -10,7 +10,7 @@ use std::time::Duration;
 use std::{mem, thread};
 
 use super::Service;
-use super::crew::lock;
+use super::workers::lock;
 use crate::base::job::Job;
 use crate::base::unwind::for_all;
 use crate::executor::{Handle, Task};

@@ -7,8 +7,8 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::SlowHandler;
-use super::crew::Threads;
 use super::owner::Owner;
+use super::workers::Threads;
 use crate::driver::{Backend, Config, Core, Driver};
 use crate::executor::Handle;
 use crate::scheduler::task::{PanicHook, TaskError};

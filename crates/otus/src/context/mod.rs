@@ -5,7 +5,6 @@ mod blocking;
 mod bridge;
 mod builder;
 mod counters;
-mod crew;
 mod entry;
 mod local;
 mod owner;
@@ -15,6 +14,7 @@ mod services;
 mod set;
 mod shared;
 mod system;
+mod workers;
 
 pub use builder::Builder;
 pub use counters::{Counters, SlowHandler};

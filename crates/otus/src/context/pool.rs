@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::crew::{Crew, thread_settings};
+use super::workers::{Workers, thread_settings};
 use super::{Builder, IoContext};
 use crate::executor::Handle;
 
@@ -25,7 +25,7 @@ use crate::executor::Handle;
 #[derive(Debug)]
 pub struct ThreadPool {
     // Dropped first, so that the threads have left when the context goes.
-    crew: Crew,
+    workers: Workers,
     context: Arc<IoContext>,
 }
 
@@ -47,7 +47,7 @@ impl ThreadPool {
 
     /// How many threads the pool started.
     pub fn threads(&self) -> usize {
-        self.crew.handles.len()
+        self.workers.handles.len()
     }
 
     /// Lends the calling thread to the pool until that is stopped, or joined and out of work.
@@ -60,12 +60,13 @@ impl ThreadPool {
     /// Waits until no work is left or the pool is [stopped](Handle::stop), and its threads have
     /// ended. The pool runs nothing afterwards.
     ///
-    /// Fails with [`Deadlock`](io::ErrorKind::Deadlock) on a thread of the pool.
+    /// Fails with [`Deadlock`](io::ErrorKind::Deadlock) on a thread of the pool. It also fails in a
+    /// forked child, which has none of the threads; dropping the pool there does not wait.
     ///
     /// # Panics
     /// With the panic of a handler, if there was one, once the threads have ended.
     pub fn join(&self) -> io::Result<()> {
-        self.crew.join()
+        self.workers.join()
     }
 }
 
@@ -78,7 +79,10 @@ impl Builder<ThreadPool> {
         let context = Arc::new(self.cast::<IoContext>().build()?);
         let shared = context.clone();
         let open = move || Ok((shared.clone(), shared.handle()));
-        Ok(ThreadPool { crew: Crew::start(&threads, open, |context| context.run())?, context })
+        Ok(ThreadPool {
+            workers: Workers::start(&threads, open, |context| context.run())?,
+            context,
+        })
     }
 }
 

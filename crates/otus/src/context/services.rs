@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 use std::{io, iter, mem};
 
-use super::crew::lock;
+use super::workers::lock;
 use crate::base::error::Abort;
 use crate::base::unwind::{catch, for_all};
 use crate::executor::Handle;

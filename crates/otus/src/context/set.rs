@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{io, panic};
 
-use super::crew::{Crew, thread_settings};
+use super::workers::{Workers, thread_settings};
 use super::{Builder, LocalContext};
 use crate::executor::{Executor, Handle, LocalHandle, Task};
 use crate::scheduler::task::TaskError;
@@ -24,7 +24,7 @@ use crate::scheduler::task::TaskError;
 /// ```
 #[derive(Debug)]
 pub struct ContextSet {
-    crew: Crew,
+    workers: Workers,
     next: AtomicUsize,
 }
 
@@ -41,7 +41,7 @@ impl ContextSet {
 
     /// The contexts, in the order of their threads.
     pub fn handles(&self) -> &[Handle] {
-        &self.crew.handles
+        &self.workers.handles
     }
 
     /// Each context in turn, for spreading connections over them.
@@ -78,14 +78,14 @@ impl ContextSet {
 
     /// [Stops](Handle::stop) every context, which ends its thread and drops it.
     pub fn stop(&self) {
-        self.crew.stop();
+        self.workers.stop();
     }
 
     /// Like [`ThreadPool::join`](crate::ThreadPool::join). Each context is dropped as soon as it
     /// has no work of its own, so hold a [`WorkGuard`](crate::WorkGuard) on one that others will
     /// still post to.
     pub fn join(&self) -> io::Result<()> {
-        self.crew.join()
+        self.workers.join()
     }
 }
 
@@ -112,7 +112,7 @@ impl Builder<ContextSet> {
             let handle = context.handle();
             Ok((context, handle))
         };
-        let crew = Crew::start(&threads, open, LocalContext::run)?;
-        Ok(ContextSet { crew, next: AtomicUsize::new(0) })
+        let workers = Workers::start(&threads, open, LocalContext::run)?;
+        Ok(ContextSet { workers, next: AtomicUsize::new(0) })
     }
 }

@@ -8,7 +8,7 @@ use super::traits::HANDLER;
 use super::{Executor, Operation, Task, WorkGuard, trace};
 use crate::base::job::Job;
 use crate::driver::{Backend, Core, Driver};
-use crate::scheduler::Lease;
+use crate::scheduler::SchedulerRef;
 use crate::scheduler::task::{self, Home, Options};
 
 /// A context's [`Executor`], and what I/O objects and timers are made with.
@@ -70,7 +70,7 @@ impl Handle {
     #[inline]
     pub(super) fn home(&self) -> OnContext {
         self.core.hold();
-        OnContext(Lease::new(&self.core))
+        OnContext(SchedulerRef::new(&self.core))
     }
 }
 
@@ -123,7 +123,7 @@ impl fmt::Debug for Handle {
 }
 
 /// A task's home directly on a context.
-pub(super) struct OnContext(Lease<Driver>);
+pub(super) struct OnContext(SchedulerRef<Driver>);
 
 impl Home for OnContext {
     type Poller = Driver;

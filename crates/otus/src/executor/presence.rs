@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::{iter, ptr};
 
 use crate::base::primitives::thread_cell;
-use crate::driver::Core;
+use crate::scheduler::innermost_entry;
 
 /// What a frame is doing. A strand is named by its address, and outlives the frame.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +38,7 @@ pub(crate) fn marked<R>(mark: Mark, body: impl FnOnce() -> R) -> R {
         }
     }
 
-    let frame = Frame { mark, entry: Core::innermost_entry(), outer: INNERMOST.with(Cell::get) };
+    let frame = Frame { mark, entry: innermost_entry(), outer: INNERMOST.with(Cell::get) };
     let _unlink = Unlink(frame.outer);
     INNERMOST.with(|innermost| innermost.set(&raw const frame));
     body()
@@ -61,7 +61,7 @@ pub(super) fn innermost_strand() -> Option<usize> {
 fn find_mark<T>(wanted: impl Fn(Mark) -> Option<T>) -> Option<T> {
     // SAFETY: a frame is linked only while `marked` is on this thread's stack, below the caller.
     let follow = |frame: *const Frame| unsafe { frame.as_ref() };
-    let entry = Core::innermost_entry();
+    let entry = innermost_entry();
     iter::successors(follow(INNERMOST.with(Cell::get)), |frame| follow(frame.outer))
         .take_while(|frame| frame.entry == entry)
         .find_map(|frame| wanted(frame.mark))
@@ -75,6 +75,6 @@ pub(crate) struct Place(usize, usize);
 #[cfg(feature = "stackful")]
 impl Place {
     pub(crate) fn here() -> Self {
-        Self(INNERMOST.with(Cell::get).addr(), Core::innermost_entry())
+        Self(INNERMOST.with(Cell::get).addr(), innermost_entry())
     }
 }

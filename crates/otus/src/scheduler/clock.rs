@@ -1,5 +1,8 @@
 //! Time, as nanoseconds since the context was made.
 //!
+//! Threads sleep, and batches end, by the *real* time. Timers follow it too, unless the clock is
+//! manual. No other part of the scheduler asks the system for the time.
+//!
 //! The layers above get steady time, the time of day and random numbers from here alone, so that a
 //! simulation can supply all three.
 
@@ -101,6 +104,11 @@ impl Clock {
             Some(now) if deadline <= now.load(Acquire) => 0,
             Some(_) => NEVER,
         }
+    }
+
+    /// How long it is until the real time `until`, or `None` if that is `NEVER`.
+    pub(super) fn timeout(&self, until: u64) -> Option<Duration> {
+        (until != NEVER).then(|| Duration::from_nanos(until.saturating_sub(self.real_now())))
     }
 
     /// Moves a manual clock. Returns false for a real one.

@@ -1,19 +1,24 @@
 //! Which schedulers this thread is inside.
 //!
-//! The innermost entry's frame is in a thread-local, where one load finds it. Each entry keeps the
-//! frame that it replaced on its stack, until it returns.
+//! A job may enter a scheduler, its own or another, so entries nest. Each has a [`Frame`], which
+//! points to its runner. The innermost frame is in a thread-local, where one load finds it. Each
+//! entry keeps the frame that it replaced on its stack, and puts that back when it returns.
+//!
+//! So a frame, and the runner that it points to, are alive for as long as the frame can be found.
 #![allow(unsafe_code)]
 
 use std::any::TypeId;
 use std::cell::Cell;
 use std::sync::Arc;
-use std::{io, iter, ptr};
+use std::{iter, ptr};
+
+use scopeguard::defer;
 
 use super::runner::Runner;
 use super::{Poller, Scheduler};
-use crate::base::error::Abort;
 use crate::base::primitives::thread_cell;
 
+/// The pointers have no types, because a thread-local cannot be generic over the poller.
 #[derive(Clone, Copy)]
 struct Frame {
     scheduler: *const (),
@@ -34,6 +39,28 @@ const OUTSIDE: Frame = Frame {
 
 thread_cell!(INNERMOST: Frame = OUTSIDE);
 
+/// Runs `body` with `runner` as this thread's innermost.
+pub(super) fn with_frame<P: Poller, R>(runner: &Runner<'_, P>, body: impl FnOnce() -> R) -> R {
+    let outer = INNERMOST.with(Cell::get);
+    let frame = Frame {
+        scheduler: Arc::as_ptr(runner.scheduler).cast(),
+        runner: ptr::from_ref(runner).cast(),
+        outer: &raw const outer,
+        poller: TypeId::of::<P>(),
+        // SAFETY: it is called only with this frame's runner, while the frame can be found.
+        flush: |runner| unsafe { (*runner.cast::<Runner<'_, P>>()).flush() },
+    };
+    defer! { INNERMOST.with(|innermost| innermost.set(outer)); }
+    INNERMOST.with(|innermost| innermost.set(frame));
+    body()
+}
+
+/// The frames from `first` outwards.
+fn frames(first: &Frame) -> impl Iterator<Item = &Frame> {
+    // SAFETY: a frame is linked only while `with_frame` is on this thread's stack, below the caller.
+    iter::successors(Some(first), |frame| unsafe { frame.outer.as_ref() })
+}
+
 /// Calls `body` with the runner of the innermost frame that is `wanted`.
 ///
 /// # Safety
@@ -52,26 +79,13 @@ unsafe fn find<P: Poller, R>(
 #[cold]
 #[inline(never)]
 fn find_outer(wanted: impl Fn(&Frame) -> bool) -> *const () {
-    // SAFETY: a frame is linked only while `enter` is on this thread's stack, below the caller.
-    let follow = |frame: &Frame| unsafe { frame.outer.as_ref() };
-    iter::successors(follow(&INNERMOST.with(Cell::get)), |frame| follow(frame))
-        .find(|frame| wanted(frame))
-        .map_or(ptr::null(), |frame| frame.runner)
-}
-
-/// Flushes this thread's lane in every scheduler that it is inside, because it is about to block.
-pub(super) fn flush_all() {
     let innermost = INNERMOST.with(Cell::get);
-    // SAFETY: a frame is linked only while `enter` is on this thread's stack, below the caller.
-    for frame in iter::successors(Some(&innermost), |frame| unsafe { frame.outer.as_ref() }) {
-        // SAFETY: the function was made for this frame's runner, which outlives the frame.
-        unsafe { (frame.flush)(frame.runner) }
-    }
+    frames(&innermost).skip(1).find(|frame| wanted(frame)).map_or(ptr::null(), |frame| frame.runner)
 }
 
-/// Like [`Scheduler::with_runner`], for a caller that cannot keep the scheduler alive.
+/// Calls `body` with this thread's runner of the scheduler at `address`, if it has one.
 ///
-/// The scheduler at `address` must be alive as the call starts, unless that is null.
+/// That scheduler must be alive as the call starts, unless `address` is null.
 #[inline(always)]
 pub(super) fn with_runner_of<P: Poller, R>(
     address: *const Scheduler<P>,
@@ -84,94 +98,20 @@ pub(super) fn with_runner_of<P: Poller, R>(
     unsafe { find(move |frame| ptr::eq(frame.scheduler, address.cast()), body) }
 }
 
-impl<P: Poller> Scheduler<P> {
-    #[inline(always)]
-    pub(super) fn with_runner<R>(&self, body: impl FnOnce(Option<&Runner<'_, P>>) -> R) -> R {
-        with_runner_of(self, body)
-    }
-
-    /// Identifies this thread's innermost entry into any scheduler; zero outside them all.
-    pub(crate) fn innermost_entry() -> usize {
-        INNERMOST.with(Cell::get).outer.addr()
-    }
-
-    /// The scheduler that this thread entered last.
-    pub(crate) fn current() -> Option<Arc<Self>> {
-        let ours = |frame: &Frame| frame.poller == TypeId::of::<P>();
-        // SAFETY: the poller's type is compared.
-        unsafe { find::<P, _>(ours, |runner| runner.map(|runner| runner.scheduler.clone())) }
-    }
-
-    #[inline]
-    pub(crate) fn running_in_this_thread(&self) -> bool {
-        self.with_runner(|runner| runner.is_some_and(|runner| runner.takes_jobs.get()))
-    }
-
-    /// Whether more jobs are waiting on this thread's lane.
-    #[inline]
-    #[cfg_attr(not(io_uring), allow(dead_code))]
-    pub(crate) fn has_backlog_here(&self) -> bool {
-        self.with_runner(|runner| runner.is_some_and(|runner| runner.backlog() > 0))
-    }
-
-    /// The index, and the driver's part, of the lane that this thread has claimed.
-    #[inline]
-    pub(crate) fn with_own_lane<R>(&self, body: impl FnOnce(Option<(usize, &P::Lane)>) -> R) -> R {
-        self.with_runner(|runner| body(runner.map(|runner| (runner.lane.index, &*runner.io))))
-    }
-
-    /// Runs `body` as a runner. A nested entry keeps the lane of the outer one.
-    pub(super) fn enter<R>(
-        self: &Arc<Self>,
-        takes_jobs: bool,
-        body: impl FnOnce(&Runner<'_, P>) -> io::Result<R>,
-    ) -> io::Result<R> {
-        if self.origin.is_inherited() {
-            return Err(Abort::Inherited.into());
-        }
-        self.with_runner(|outer| {
-            let own;
-            let runner = match outer {
-                Some(runner) => {
-                    runner.get_up_early();
-                    runner
-                }
-                None => {
-                    own = Runner::claim(self)?;
-                    &own
-                }
-            };
-            let replaced = INNERMOST.with(Cell::get);
-            let frame = Frame {
-                scheduler: Arc::as_ptr(self).cast(),
-                runner: ptr::from_ref(runner).cast(),
-                outer: &raw const replaced,
-                poller: TypeId::of::<P>(),
-                // SAFETY: it is called with this frame's runner, while the frame is linked.
-                flush: |runner| unsafe { (*runner.cast::<Runner<'_, P>>()).flush() },
-            };
-            let _unlink = Unlink {
-                replaced: &replaced,
-                took_jobs: runner.takes_jobs.replace(takes_jobs),
-                takes_jobs: &runner.takes_jobs,
-            };
-            INNERMOST.with(|innermost| innermost.set(frame));
-            let result = body(runner)?;
-            runner.before_returning(outer.is_some());
-            Ok(result)
-        })
-    }
+pub(super) fn innermost_scheduler<P: Poller>() -> Option<Arc<Scheduler<P>>> {
+    let ours = |frame: &Frame| frame.poller == TypeId::of::<P>();
+    // SAFETY: the poller's type is compared.
+    unsafe { find::<P, _>(ours, |runner| runner.map(|runner| runner.scheduler.clone())) }
 }
 
-struct Unlink<'a> {
-    replaced: &'a Frame,
-    took_jobs: bool,
-    takes_jobs: &'a Cell<bool>,
+/// Identifies this thread's innermost entry into any scheduler; zero outside them all.
+#[inline]
+pub(crate) fn innermost_entry() -> usize {
+    INNERMOST.with(Cell::get).outer.addr()
 }
 
-impl Drop for Unlink<'_> {
-    fn drop(&mut self) {
-        self.takes_jobs.set(self.took_jobs);
-        INNERMOST.with(|innermost| innermost.set(*self.replaced));
-    }
+/// Flushes this thread's lane in every scheduler that it is inside, because it is about to block.
+pub(super) fn flush_all() {
+    // SAFETY: each function was made for its frame's runner, which outlives the frame.
+    frames(&INNERMOST.with(Cell::get)).for_each(|frame| unsafe { (frame.flush)(frame.runner) });
 }

@@ -3,19 +3,21 @@
 //! A lane is *open* while it has its share of the driver, and *claimed* while a thread runs it. One
 //! that has stayed unclaimed is closed by a trim. Its slot remains, so that an index is valid for
 //! good, and the next lane to be opened takes the slot over. The first lane is never closed.
+//!
+//! Lanes are opened, closed, claimed and released only under the lock of `Idle`. An unclaimed lane
+//! has no jobs, but may have requests in the system, which the other runners serve.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::{iter, sync};
+use std::{iter, mem, sync};
 
-use super::Poller;
-use super::bell::{Bell, Parker};
-use super::tally::{BusyTime, Tally};
-use crate::base::job::Job;
+use super::counts::{BusyTime, Counts};
+use super::parker::Parker;
+use super::queue::RunQueue;
+use super::{Bell, Poller};
 use crate::base::lock;
 use crate::base::primitives::Lock;
 use crate::base::primitives::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::base::primitives::atomic::{AtomicBool, AtomicUsize};
+use crate::base::primitives::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 #[repr(align(128))] // Keeps two runners' hot words off one cache line.
 pub(super) struct Lane<P: Poller> {
@@ -26,16 +28,16 @@ pub(super) struct Lane<P: Poller> {
     next_open: sync::atomic::AtomicUsize,
     pub(super) bell: Bell,
     pub(super) parker: Parker,
-    pub(super) tally: Tally,
+    pub(super) counts: Counts,
     pub(super) busy_time: BusyTime,
-    /// Changes only under the scheduler's `idle` lock.
     pub(super) claimed: AtomicBool,
     /// A runner has left it since the last trim.
     pub(super) was_used: sync::atomic::AtomicBool,
     /// Only the lane's runner adds to the queue.
-    jobs: Lock<VecDeque<Job>>,
+    jobs: Lock<RunQueue>,
+    /// The length of `jobs`, for those who do not hold its lock.
     len: AtomicUsize,
-    /// Set by a patrol and cleared by the runner between batches: still set at the next patrol, it
+    /// Set by a scan and cleared by the runner between batches: still set at the next scan, it
     /// means that the runner is stuck.
     pub(super) suspected: AtomicBool,
 }
@@ -46,13 +48,13 @@ impl<P: Poller> Lane<P> {
             index,
             io: lock::Lock::new(None),
             next_open: 0.into(),
-            bell: Bell::new(),
+            bell: Bell::default(),
             parker: Parker::default(),
-            tally: Tally::default(),
+            counts: Counts::default(),
             busy_time: BusyTime::default(),
             claimed: AtomicBool::new(false),
             was_used: false.into(),
-            jobs: Lock::new(VecDeque::new()),
+            jobs: Lock::default(),
             len: AtomicUsize::new(0),
             suspected: AtomicBool::new(false),
         }
@@ -65,7 +67,7 @@ impl<P: Poller> Lane<P> {
 
     /// Only for a lane that is not claimed.
     pub(super) fn replace_io(&self, io: Option<P::Lane>) -> Option<Arc<P::Lane>> {
-        std::mem::replace(&mut self.io.lock(), io.map(Arc::new))
+        mem::replace(&mut self.io.lock(), io.map(Arc::new))
     }
 
     pub(super) fn is_claimed(&self) -> bool {
@@ -78,7 +80,7 @@ impl<P: Poller> Lane<P> {
     }
 
     #[inline]
-    pub(super) fn with_jobs<R>(&self, change: impl FnOnce(&mut VecDeque<Job>) -> R) -> R {
+    pub(super) fn with_jobs<R>(&self, change: impl FnOnce(&mut RunQueue) -> R) -> R {
         let mut jobs = self.jobs.lock();
         let result = change(&mut jobs);
         self.len.store(jobs.len(), Relaxed);
@@ -88,23 +90,27 @@ impl<P: Poller> Lane<P> {
 
 /// A scheduler's lanes. The open ones are linked by rising index, so that a walk costs nothing for
 /// those that are closed. Anyone may walk at any time; `add` and `close` need the `idle` lock.
-pub(super) struct Lanes<P: Poller>(boxcar::Vec<Lane<P>>);
+pub(super) struct Lanes<P: Poller> {
+    slots: boxcar::Vec<Lane<P>>,
+    /// The real time at which a runner should next look for lanes that are stuck.
+    pub(super) next_scan: AtomicU64,
+}
 
 impl<P: Poller> Lanes<P> {
     pub(super) fn new(first: P::Lane) -> Self {
-        let lanes = Self(boxcar::vec![Lane::closed(0)]);
+        let lanes = Self { slots: boxcar::vec![Lane::closed(0)], next_scan: AtomicU64::new(0) };
         lanes.get(0).replace_io(Some(first));
         lanes
     }
 
     #[inline]
     pub(super) fn get(&self, index: usize) -> &Lane<P> {
-        &self.0[index]
+        &self.slots[index]
     }
 
     /// Closed ones too.
     pub(super) fn all(&self) -> impl Iterator<Item = &Lane<P>> {
-        self.0.iter().map(|(_, lane)| lane)
+        self.slots.iter().map(|(_, lane)| lane)
     }
 
     #[inline]
@@ -126,8 +132,8 @@ impl<P: Poller> Lanes<P> {
         let precedes_gap = |lane: &&Lane<P>| lane.next_open.load(Relaxed) != lane.index + 1;
         let previous = self.open().find(precedes_gap).expect("the last lane has no successor");
         let index = previous.index + 1;
-        if self.0.get(index).is_none() {
-            self.0.push(Lane::closed(index));
+        if self.slots.get(index).is_none() {
+            self.slots.push(Lane::closed(index));
         }
         self.get(index).replace_io(Some(io));
         self.get(index).next_open.store(previous.next_open.load(Relaxed), Release);

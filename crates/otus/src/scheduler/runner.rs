@@ -1,48 +1,106 @@
-//! A thread inside the scheduler: it runs jobs in bounded batches, with a tick between them.
+//! A thread inside the scheduler.
+//!
+//! A runner lives on its thread's stack, from the outermost entry until that returns. A nested entry
+//! uses the same runner. It goes round this loop:
+//!
+//! 1. Run jobs until the batch ends or the queue is empty.
+//! 2. At the end of a batch, *tick*: flush queued writes, take a turn of the driver, serve the other
+//!    lanes, fire timers, and take the global queue's jobs.
+//! 3. With an empty queue, steal jobs. If there are none, flush, give the work credit back, and sleep.
+//!
+//! In a *blocking call*, such as `wait_for`, it serves I/O and timers but takes no jobs, and hands
+//! over those that it has. A runner never sleeps or leaves with jobs in its queue, or with credit
+//! on the work count. Its drop sees to that after a panic too.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, mem};
 
-use super::lane::Lane;
-use super::task::Nursery;
-use super::{Clock, Count, JobTimer, NEVER, Poller, Scheduler, entry};
-use crate::base::job::Job;
-use crate::base::primitives::atomic::Ordering::{AcqRel, Relaxed};
+use scopeguard::defer;
 
-/// A batch ends after this many jobs, or about this many nanoseconds.
-const BATCH_JOBS: u32 = 1024;
-const BATCH_TIME: u64 = 1_000_000;
-/// The same where a lane's requests wait for the tick, and a tick with none costs no system call.
-const SUBMITTING_BATCH_TIME: u64 = 30_000;
-/// The most jobs between two readings of the clock.
-const STRIDE: u32 = 64;
-/// A queue that grew past this many jobs gives the memory back when it is idle.
+use super::batch::{self, Batch, End};
+use super::credit::Credit;
+use super::lane::Lane;
+use super::peers::Peers;
+use super::queue::RunQueue;
+use super::sleepers::Sleeper;
+use super::task::Arena;
+use super::{Clock, Count, NEVER, Poller, Scheduler, entry, reference};
+use crate::base::error::Abort;
+use crate::base::job::Job;
+use crate::base::primitives::atomic::Ordering::{Relaxed, Release};
+
+/// A private queue that grew past this many jobs gives the memory back when it is idle.
 const KEPT_JOBS: usize = 1 << 16;
+
+/// What ends a run, besides a stop and the end of the work.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) jobs: usize,
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) may_sleep: bool,
+}
+
+impl Limits {
+    pub(crate) const RUN: Self = Self { jobs: usize::MAX, deadline: None, may_sleep: true };
+    pub(crate) const POLL: Self = Self { may_sleep: false, ..Self::RUN };
+}
 
 pub(super) struct Runner<'a, P: Poller> {
     pub(super) scheduler: &'a Arc<Scheduler<P>>,
     pub(super) lane: &'a Lane<P>,
     /// The lane's part of the driver.
     pub(super) io: Arc<P::Lane>,
-    /// The queue of a local scheduler, which has no other runner to share it with.
-    private: Option<RefCell<VecDeque<Job>>>,
-    /// False in a blocking call, which serves I/O and timers only.
+    /// The queue of a local scheduler. No other runner can want it, so it needs no lock.
+    private: Option<RefCell<RunQueue>>,
+    /// False in a blocking call.
     pub(super) takes_jobs: Cell<bool>,
-    pub(super) busy: Cell<bool>,
-    pub(super) credit: Cell<usize>,
-    pub(super) leases: Cell<usize>,
-    nursery: Nursery,
-    /// Jobs left before the next reading of the clock, and in the batch as of that reading.
-    countdown: Cell<u32>,
-    batch_jobs: Cell<u32>,
-    batch_ends: Cell<u64>,
+    /// It has run user code since it last slept.
+    pub(super) is_busy: Cell<bool>,
+    pub(super) work: Credit,
+    pub(super) references: Credit,
+    batch: Batch,
+    arena: Arena,
 }
 
 impl<'a, P: Poller> Runner<'a, P> {
-    pub(super) fn claim(scheduler: &'a Arc<Scheduler<P>>) -> io::Result<Self> {
+    /// Runs `body` with this thread's runner, and makes one if the thread has none yet.
+    pub(super) fn enter<R>(
+        scheduler: &Arc<Scheduler<P>>,
+        takes_jobs: bool,
+        body: impl FnOnce(&Runner<'_, P>) -> io::Result<R>,
+    ) -> io::Result<R> {
+        if scheduler.origin.is_inherited() {
+            return Err(Abort::Inherited.into());
+        }
+        scheduler.with_runner(|outer| {
+            let runner = match outer {
+                Some(runner) => runner,
+                None => &Runner::new(scheduler)?,
+            };
+            if outer.is_some() && !runner.is_busy.get() {
+                // The caller is a waker, so the runner may still be listed as asleep.
+                runner.end_sleep();
+            }
+            let took_jobs = runner.takes_jobs.replace(takes_jobs);
+            defer! { runner.takes_jobs.set(took_jobs); }
+            entry::with_frame(runner, || {
+                let result = body(runner)?;
+                runner.flush();
+                if outer.is_some() {
+                    runner.become_busy();
+                } else if scheduler.poller.lanes_are_separate() {
+                    // What the last jobs started must not wait for the next entry. That entry
+                    // reports the error, if there is one.
+                    _ = P::turn(scheduler, &runner.io);
+                }
+                Ok(result)
+            })
+        })
+    }
+
+    fn new(scheduler: &'a Arc<Scheduler<P>>) -> io::Result<Self> {
         assert!(scheduler.admits_this_thread(), "a local context runs only on its own thread");
         let lane = scheduler.claim_lane()?;
         Ok(Self {
@@ -51,22 +109,12 @@ impl<'a, P: Poller> Runner<'a, P> {
             io: lane.io().expect("a claimed lane is open"),
             private: scheduler.owner.map(|_| RefCell::new(lane.with_jobs(mem::take))),
             takes_jobs: Cell::new(false),
-            busy: Cell::new(false),
-            credit: Cell::new(0),
-            leases: Cell::new(0),
-            nursery: Nursery::new(),
-            countdown: Cell::new(2),
-            batch_jobs: Cell::new(2),
-            batch_ends: Cell::new(NEVER),
+            is_busy: Cell::new(false),
+            work: Credit::default(),
+            references: Credit::default(),
+            batch: Batch::new(),
+            arena: Arena::new(),
         })
-    }
-
-    #[inline(always)]
-    pub(super) fn with_jobs<R>(&self, change: impl FnOnce(&mut VecDeque<Job>) -> R) -> R {
-        match &self.private {
-            Some(jobs) => change(&mut jobs.borrow_mut()),
-            None => self.lane.with_jobs(change),
-        }
     }
 
     /// Whether no other thread ever runs this scheduler's jobs.
@@ -75,6 +123,15 @@ impl<'a, P: Poller> Runner<'a, P> {
         self.private.is_some()
     }
 
+    #[inline(always)]
+    pub(super) fn with_jobs<R>(&self, change: impl FnOnce(&mut RunQueue) -> R) -> R {
+        match &self.private {
+            Some(jobs) => change(&mut jobs.borrow_mut()),
+            None => self.lane.with_jobs(change),
+        }
+    }
+
+    /// The number of jobs in the queue.
     #[inline]
     pub(super) fn backlog(&self) -> usize {
         self.private.as_ref().map_or_else(|| self.lane.len(), |jobs| jobs.borrow().len())
@@ -82,88 +139,166 @@ impl<'a, P: Poller> Runner<'a, P> {
 
     /// Where to put a new task, if more than a batch of jobs is waiting.
     #[inline]
-    pub(super) fn nursery_in_burst(&self) -> Option<&Nursery> {
-        (self.backlog() > BATCH_JOBS as usize).then_some(&self.nursery)
+    pub(super) fn arena_in_burst(&self) -> Option<&Arena> {
+        (self.backlog() > batch::JOBS as usize).then_some(&self.arena)
     }
 
     #[inline(always)]
     pub(super) fn push(&self, job: Job) {
-        self.work_started();
-        self.lane.tally.add_alone(Count::JobsQueued, 1);
+        self.start_work();
+        self.lane.counts.add_alone(Count::JobsQueued, 1);
+        // Not through `with_jobs`, whose closure would take the job out of its registers.
         match &self.private {
-            Some(jobs) => jobs.borrow_mut().push_back(job),
-            None => self.lane.with_jobs(|jobs| jobs.push_back(job)),
+            Some(jobs) => jobs.borrow_mut().push(job),
+            None => self.lane.with_jobs(|jobs| jobs.push(job)),
         }
+    }
+
+    #[inline]
+    pub(super) fn start_work(&self) {
+        self.work.spend(|count| _ = self.scheduler.work.fetch_add(count, Relaxed));
+    }
+
+    pub(super) fn give_back_work(&self) {
+        self.scheduler.subtract_work(self.work.take());
+    }
+
+    /// Returns whether the global queue had any.
+    #[inline]
+    pub(super) fn take_global_jobs(&self) -> bool {
+        let any = self.takes_jobs.get() && self.scheduler.idle.has_jobs();
+        if any {
+            self.scheduler.idle.update(|idle| {
+                self.with_jobs(|jobs| {
+                    jobs.append(&mut idle.handed_over);
+                    jobs.append(&mut idle.injected);
+                });
+            });
+        }
+        any
+    }
+
+    /// Leaves this lane's jobs to the other runners.
+    pub(super) fn hand_over_jobs(&self) {
+        if self.backlog() > 0 {
+            let mut refused = RunQueue::default();
+            self.scheduler.wake(|idle| {
+                let queue = if idle.is_closed { &mut refused } else { &mut idle.handed_over };
+                self.with_jobs(|jobs| queue.append(jobs));
+                idle.sleepers.take_for_jobs()
+            });
+        }
+    }
+
+    /// Puts what was handed over, and is still there, back at the front of this lane.
+    pub(super) fn take_back_jobs(&self) {
+        let idle = &self.scheduler.idle;
+        if self.takes_jobs.get() && idle.has_jobs() {
+            idle.update(|idle| self.with_jobs(|jobs| jobs.prepend(&mut idle.handed_over)));
+        }
+    }
+
+    /// Returns the number of jobs run.
+    pub(super) fn run(&self, limits: Limits) -> io::Result<usize> {
+        let scheduler = &**self.scheduler;
+        let deadline = limits.deadline.map_or(NEVER, |deadline| scheduler.clock.at(deadline));
+        // Entries too short for a batch must not starve I/O and timers.
+        if limits.jobs != usize::MAX || deadline != NEVER {
+            self.tick()?;
+        }
+        let mut ran = 0;
+        while ran < limits.jobs
+            && !scheduler.stopped()
+            && (deadline == NEVER || scheduler.clock.real_now() < deadline)
+        {
+            if self.run_next()? {
+                ran += 1;
+            } else if self.stop_if_out_of_work() {
+                break;
+            } else if self.backlog() > 0 {
+                // The flush has woken a job.
+            } else if limits.may_sleep {
+                self.find_work(deadline, || scheduler.stopped() || !scheduler.has_work())?;
+            } else if !self.tick()? && !Peers(self).steal(1) {
+                break;
+            }
+        }
+        self.stop_if_out_of_work();
+        Ok(ran)
+    }
+
+    fn stop_if_out_of_work(&self) -> bool {
+        self.flush();
+        self.give_back_work();
+        self.scheduler.stop_if_out_of_work()
     }
 
     /// Runs the next queued job, if there is one.
     #[inline(always)]
     pub(super) fn run_next(&self) -> io::Result<bool> {
-        struct Finished<'a, 'b, P: Poller>(&'a Runner<'b, P>);
-        impl<P: Poller> Drop for Finished<'_, '_, P> {
-            #[inline]
-            fn drop(&mut self) {
-                self.0.work_finished(1);
-            }
-        }
-
         let job = loop {
             let next = match &self.private {
-                Some(jobs) => jobs.borrow_mut().pop_front(),
+                Some(jobs) => jobs.borrow_mut().pop(),
                 None if self.lane.len() == 0 => None,
-                None => self.lane.with_jobs(VecDeque::pop_front),
+                None => self.lane.with_jobs(RunQueue::pop),
             };
             match next {
                 Some(job) => break job,
-                None if self.adopt_injected() => self.share_backlog(),
+                None if self.take_global_jobs() => Peers(self).offer_jobs(),
                 None => return Ok(false),
             }
         };
         self.become_busy();
-        let finished = Finished(self);
-        self.lane.tally.add_alone(Count::Jobs, 1);
-        match &self.scheduler.job_timer {
-            None => job.run(),
-            Some(report) => run_timed(job, report),
+        let finished = scopeguard::guard((), |()| _ = self.work.refund(1));
+        self.lane.counts.add_alone(Count::Jobs, 1);
+        if let Some(report) = &self.scheduler.job_timer {
+            let started = self.scheduler.clock.real_now();
+            job.run();
+            report(Duration::from_nanos(self.scheduler.clock.real_now() - started));
+        } else {
+            job.run();
         }
         drop(finished);
-        self.count_step()?;
-        Ok(true)
+        self.count_job().map(|()| true)
+    }
+
+    /// Called before user code runs.
+    #[inline]
+    pub(super) fn become_busy(&self) {
+        if !self.is_busy.replace(true) {
+            self.announce_busy();
+        }
+    }
+
+    #[inline(never)]
+    fn announce_busy(&self) {
+        self.lane.busy_time.start(&self.scheduler.clock);
+        self.scheduler.wake(|idle| idle.sleepers.on_busy());
     }
 
     /// Counts a piece of user code towards the batch, and ticks if that ends it.
     #[inline]
-    pub(super) fn count_step(&self) -> io::Result<()> {
-        self.countdown.set(self.countdown.get() - 1);
-        if self.countdown.get() == 0 { self.tick_if_due() } else { Ok(()) }
+    pub(super) fn count_job(&self) -> io::Result<()> {
+        if self.batch.count_job() { self.tick_if_due() } else { Ok(()) }
     }
 
     #[inline(never)]
     fn tick_if_due(&self) -> io::Result<()> {
-        let (now, jobs) = (self.scheduler.clock.real_now(), self.batch_jobs.get());
-        // The early readings are close together, to catch slow jobs.
-        self.countdown.set(jobs.min(STRIDE));
-        self.batch_jobs.set(jobs + self.countdown.get());
-        let submits = self.scheduler.poller.lanes_are_separate();
-        let ends = now + if submits { SUBMITTING_BATCH_TIME } else { BATCH_TIME };
-        self.batch_ends.set(self.batch_ends.get().min(ends));
-        let is_late = now >= self.batch_ends.get();
-        if is_late || jobs >= BATCH_JOBS {
-            self.scheduler.schedule_trim();
-            self.tick()?;
-        }
-        if is_late {
-            // Jobs are slow, so the next batch is timed from its start, and from its first job on.
-            self.countdown.set(1);
-            self.batch_jobs.set(1);
-            self.batch_ends.set(ends - now + self.scheduler.clock.real_now());
+        let Scheduler { clock, poller, trimmer, .. } = &**self.scheduler;
+        let submits = poller.lanes_are_separate();
+        let time = if submits { batch::TIME_WHILE_SUBMITTING } else { batch::TIME };
+        let Some(end) = self.batch.check(clock.real_now(), time) else { return Ok(()) };
+        trimmer.schedule(clock);
+        self.tick()?;
+        if end == End::Late {
+            self.batch.start_timed(clock.real_now() + time);
         }
         Ok(())
     }
 
     /// Collects whatever is ready, without blocking. Returns whether there was anything.
-    pub(super) fn tick(&self) -> io::Result<bool> {
-        let attended = self.attend();
+    fn tick(&self) -> io::Result<bool> {
+        let attended = self.scheduler.attend_if_requested();
         self.flush();
         let delivered = P::turn(self.scheduler, &self.io)?;
         Ok(self.start_batch()? | attended | delivered)
@@ -175,39 +310,28 @@ impl<'a, P: Poller> Runner<'a, P> {
         P::flush(self.scheduler, &self.io);
     }
 
-    fn attend(&self) -> bool {
-        let requested = &self.scheduler.turn_requested;
-        let attends = requested.load(Relaxed) && requested.swap(false, AcqRel);
-        if attends {
-            P::attend(self.scheduler);
-        }
-        attends
-    }
-
     /// The part of a tick that a sleep has not done already.
     fn start_batch(&self) -> io::Result<bool> {
-        self.countdown.set(2);
-        self.batch_jobs.set(2);
-        self.batch_ends.set(NEVER);
-        self.scheduler.trim_if_due();
-        let found = self.patrol()? | self.fire_timers()? | self.adopt_injected();
-        self.share_backlog();
+        let scheduler = &**self.scheduler;
+        self.batch.start();
+        scheduler.trimmer.trim_if_due(scheduler);
+        let mut found = Peers(self).serve()?;
+        if let Some(now) = scheduler.timers.time_if_due(&scheduler.clock) {
+            // Whatever came before the timers were due goes first, so that no deadline overtakes it.
+            // The last wait or turn may have been cut short, or this thread held up since.
+            found |= P::catch_up(scheduler, &self.io)? | scheduler.timers.fire(scheduler, now);
+        }
+        found |= self.take_global_jobs();
+        Peers(self).offer_jobs();
         Ok(found)
-    }
-
-    /// Delivers first whatever came before the timers were due, so that no deadline overtakes it.
-    /// The last wait or turn may have been cut short, or this thread held up since.
-    #[inline]
-    fn fire_timers(&self) -> io::Result<bool> {
-        let Some(now) = self.scheduler.time_if_timers_are_due() else { return Ok(false) };
-        Ok(P::catch_up(self.scheduler, &self.io)? | self.scheduler.fire_timers(now))
     }
 
     /// With no job of its own left: helps another lane, or else sleeps as [`Self::sleep`] does.
     pub(super) fn find_work(&self, deadline: u64, is_over: impl Fn() -> bool) -> io::Result<()> {
-        if self.takes_jobs.get() && self.has_victim(2) {
+        let Scheduler { clock, busy_poll, trimmer, .. } = &**self.scheduler;
+        if self.takes_jobs.get() && Peers(self).have_jobs(2) {
             self.tick()?;
-            if self.backlog() > 0 || is_over() || self.steal(2) {
+            if self.backlog() > 0 || is_over() || Peers(self).steal(2) {
                 return Ok(());
             }
         }
@@ -217,63 +341,83 @@ impl<'a, P: Poller> Runner<'a, P> {
         } else if self.backlog() > 0 {
             return Ok(());
         }
-        self.settle();
-        if !self.scheduler.busy_poll.is_zero() && self.spin(deadline, &is_over)? {
-            return Ok(());
+        self.give_back_work();
+        if !busy_poll.is_zero() {
+            let until = deadline.min(Clock::add(clock.real_now(), *busy_poll));
+            while clock.real_now() < until {
+                if self.tick()? || is_over() {
+                    return Ok(());
+                }
+            }
         }
-        if let Some(jobs) = &self.private {
-            jobs.borrow_mut().shrink_to(KEPT_JOBS);
-        }
-        if self.busy.get() {
-            self.scheduler.schedule_trim();
+        self.private.iter().for_each(|jobs| jobs.borrow_mut().shrink_to(KEPT_JOBS));
+        if self.is_busy.get() {
+            trimmer.schedule(clock);
         }
         self.sleep(deadline, is_over)?;
-        self.attend();
+        self.scheduler.attend_if_requested();
         self.start_batch().map(drop)
     }
 
-    fn spin(&self, deadline: u64, is_over: impl Fn() -> bool) -> io::Result<bool> {
-        let clock = &self.scheduler.clock;
-        let until = deadline.min(Clock::add(clock.real_now(), self.scheduler.busy_poll));
-        while clock.real_now() < until {
-            if self.tick()? || is_over() {
-                return Ok(true);
+    /// Sleeps until there may be something to do, or until the real time `deadline`. Whoever makes
+    /// `is_over` true must wake this lane afterwards.
+    fn sleep(&self, deadline: u64, is_over: impl Fn() -> bool) -> io::Result<()> {
+        let (scheduler, lane, clock) = (&**self.scheduler, self.lane, &self.scheduler.clock);
+        let (takes_jobs, in_driver) =
+            (self.takes_jobs.get(), scheduler.poller.lanes_are_separate());
+        let mut sleeper = Sleeper::new(lane.index, takes_jobs, in_driver, deadline);
+        let has_news = scheduler.idle.update(|idle| {
+            let news = is_over() || takes_jobs && idle.has_jobs() || scheduler.is_turn_requested();
+            if !news {
+                idle.sleepers.add(&mut sleeper, self.is_busy.take(), scheduler.next_due(), clock);
             }
+            news
+        });
+        if has_news {
+            return Ok(());
         }
-        Ok(false)
+        lane.busy_time.stop(clock);
+        let timeout = clock.timeout(sleeper.until);
+        // A waker may panic inside the driver.
+        defer! { self.end_sleep(); }
+        if sleeper.in_driver {
+            return P::wait(scheduler, &self.io, &lane.bell, sleeper.is_monitor, timeout);
+        }
+        lane.parker.park(timeout);
+        Ok(())
     }
 
-    /// Called as an entry ends without an error or a panic.
-    pub(super) fn before_returning(&self, nested: bool) {
-        self.flush();
-        if nested {
-            self.become_busy();
-        } else if self.scheduler.poller.lanes_are_separate() {
-            // What the last jobs started must not wait for the next entry. That entry reports
-            // the error, if there is one.
-            _ = P::turn(self.scheduler, &self.io);
-        }
+    fn end_sleep(&self) {
+        self.scheduler.idle.update(|idle| idle.sleepers.remove(self.lane.index));
     }
-}
-
-#[inline(always)]
-fn run_timed(job: Job, report: &JobTimer) {
-    let started = Instant::now();
-    job.run();
-    report(started.elapsed());
 }
 
 impl<P: Poller> Drop for Runner<'_, P> {
     fn drop(&mut self) {
+        let (scheduler, lane) = (&**self.scheduler, self.lane);
         self.hand_over_jobs();
         if let Some(jobs) = self.private.take() {
-            self.lane.with_jobs(|storage| *storage = jobs.into_inner());
+            // The next entry reuses the memory.
+            lane.with_jobs(|storage| *storage = jobs.into_inner());
         }
-        self.settle();
-        self.return_leases();
-        self.release_lane();
-        if self.scheduler.hosted.load(Relaxed) {
-            self.scheduler.hand_to_host();
+        self.give_back_work();
+        reference::give_back_credit(self);
+        lane.busy_time.stop(&scheduler.clock);
+        if lane.index > 0 {
+            lane.was_used.store(true, Relaxed);
+            scheduler.trimmer.surplus.note();
         }
+        if self.is_busy.get() || lane.index > 0 {
+            scheduler.trimmer.schedule(&scheduler.clock);
+        }
+        scheduler.wake(|idle| {
+            lane.claimed.store(false, Release);
+            idle.sleepers.on_leave(self.is_busy.get())
+        });
+        // This runner may have been the one that was woken for these.
+        if scheduler.idle.has_jobs() {
+            scheduler.wake(|idle| idle.sleepers.take_for_jobs());
+        }
+        scheduler.host.start_waiting(scheduler);
     }
 }

@@ -1,4 +1,9 @@
-//! A scheduler's timers. An [`Alarm`] owns its entry from the first poll until it is dropped.
+//! A scheduler's timers: one wheel under one lock, and the waits that are in it.
+//!
+//! An [`Alarm`] owns its entry in the wheel from its first use until it is reset or dropped. The
+//! entry is *waiting* once a poll has given it a waker, and *ended* once it has an outcome: its
+//! deadline came, it was cancelled, or the scheduler shut down. The first outcome stands. Whoever
+//! ends a waiting entry takes its waker, wakes it outside the lock, and finishes its work.
 
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -6,7 +11,7 @@ use std::task::{Poll, Waker};
 use smallvec::SmallVec;
 
 use super::wheel::Wheel;
-use super::{Lease, NEVER, Poller, Scheduler};
+use super::{Clock, NEVER, Poller, Scheduler, SchedulerRef};
 use crate::base::error::Abort;
 use crate::base::primitives::Lock;
 use crate::base::primitives::atomic::AtomicU64;
@@ -14,15 +19,15 @@ use crate::base::primitives::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::base::unwind::for_all;
 
 /// Timers fired per hold of the lock, and holds per tick.
-const BURST: usize = 32;
+const FIRE_BATCH: usize = 32;
 
-pub(super) struct Timers {
-    queue: Lock<Queue>,
+pub(crate) struct Timers {
+    table: Lock<Table>,
     /// No timer is due before this. Changes only under the lock.
     next: AtomicU64,
 }
 
-struct Queue {
+struct Table {
     wheel: Wheel<Waiter>,
     closed: bool,
 }
@@ -34,9 +39,9 @@ struct Waiter {
     is_work: bool,
 }
 
-/// The wake that an ended wait is owed, to be made outside the lock.
+/// A wait whose waker must still be woken, by [`wake_ended`].
 #[must_use]
-pub(crate) struct Owed {
+pub(crate) struct EndedWait {
     waker: Option<Waker>,
     is_work: bool,
 }
@@ -44,28 +49,71 @@ pub(crate) struct Owed {
 impl Timers {
     pub(super) fn new() -> Self {
         Self {
-            queue: Lock::new(Queue { wheel: Wheel::new(), closed: false }),
+            table: Lock::new(Table { wheel: Wheel::new(), closed: false }),
             next: AtomicU64::new(NEVER),
         }
     }
 
     pub(super) fn shrink(&self) {
-        self.queue.lock().wheel.shrink();
+        self.table.lock().wheel.shrink();
     }
 
     pub(super) fn next(&self) -> u64 {
         self.next.load(Acquire)
     }
+
+    #[inline]
+    pub(super) fn time_if_due(&self, clock: &Clock) -> Option<u64> {
+        let next = self.next();
+        (next != NEVER).then(|| clock.now()).filter(|&now| next <= now)
+    }
+
+    /// Ends the waits whose deadlines are no later than `now`.
+    pub(super) fn fire<P: Poller>(&self, scheduler: &Scheduler<P>, now: u64) -> bool {
+        let mut fired = false;
+        for _ in 0..FIRE_BATCH {
+            if self.next() > now {
+                break;
+            }
+            let mut due = SmallVec::<[EndedWait; FIRE_BATCH]>::new();
+            let mut table = self.table.lock();
+            while due.len() < FIRE_BATCH
+                && let Some(key) = table.wheel.pop_due(now)
+            {
+                due.extend(table.end(key, Ok(())));
+            }
+            self.next.store(table.wheel.next(), Release);
+            drop(table);
+            fired |= !due.is_empty();
+            wake_ended(scheduler, due);
+        }
+        fired
+    }
+
+    /// Ends a wait that has not ended yet.
+    pub(crate) fn cancel(&self, key: AlarmKey) -> Option<EndedWait> {
+        self.table.lock().end(key.0, Err(Abort::Cancelled))
+    }
+
+    pub(super) fn close<P: Poller>(&self, scheduler: &Scheduler<P>) {
+        let mut table = self.table.lock();
+        table.closed = true;
+        let keys = table.wheel.keys().into_iter();
+        let ended: Vec<EndedWait> =
+            keys.filter_map(|key| table.end(key, Err(Abort::ContextDropped))).collect();
+        drop(table);
+        wake_ended(scheduler, ended);
+    }
 }
 
-impl Queue {
+impl Table {
     /// Returns `None` if the wait had ended already.
-    fn end(&mut self, key: u32, outcome: Result<(), Abort>) -> Option<Owed> {
+    fn end(&mut self, key: u32, outcome: Result<(), Abort>) -> Option<EndedWait> {
         self.wheel.unlink(key);
         let waiter = self.wheel.value(key);
         waiter.outcome.is_none().then(|| {
             waiter.outcome = Some(outcome);
-            Owed { waker: waiter.waker.take(), is_work: waiter.is_work }
+            EndedWait { waker: waiter.waker.take(), is_work: waiter.is_work }
         })
     }
 }
@@ -74,63 +122,21 @@ impl Queue {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct AlarmKey(u32);
 
-impl<P: Poller> Scheduler<P> {
-    #[inline]
-    pub(super) fn time_if_timers_are_due(&self) -> Option<u64> {
-        let next = self.timers.next();
-        (next != NEVER).then(|| self.clock.now()).filter(|&now| next <= now)
-    }
-
-    /// Ends the waits whose deadlines are no later than `now`.
-    pub(super) fn fire_timers(&self, now: u64) -> bool {
-        let mut fired = false;
-        for _ in 0..BURST {
-            if self.timers.next() > now {
-                break;
-            }
-            let mut due = SmallVec::<[Owed; BURST]>::new();
-            let mut queue = self.timers.queue.lock();
-            while due.len() < BURST
-                && let Some(key) = queue.wheel.pop_due(now)
-            {
-                due.extend(queue.end(key, Ok(())));
-            }
-            self.timers.next.store(queue.wheel.next(), Release);
-            drop(queue);
-            fired |= !due.is_empty();
-            self.pay(due);
+pub(crate) fn wake_ended<P: Poller>(
+    scheduler: &Scheduler<P>,
+    waits: impl IntoIterator<Item = EndedWait>,
+) {
+    for_all(waits, |ended| {
+        if let Some(waker) = ended.waker {
+            let _finished = scheduler.finishing(ended.is_work.into());
+            waker.wake();
         }
-        fired
-    }
-
-    /// Ends a wait that has not ended yet.
-    pub(crate) fn cancel_alarm(&self, key: AlarmKey) -> Option<Owed> {
-        self.timers.queue.lock().end(key.0, Err(Abort::Cancelled))
-    }
-
-    pub(crate) fn pay(&self, debts: impl IntoIterator<Item = Owed>) {
-        for_all(debts, |owed| {
-            if let Some(waker) = owed.waker {
-                let _finished = self.finishing(owed.is_work.into());
-                waker.wake();
-            }
-        });
-    }
-
-    pub(super) fn close_timers(&self) {
-        let mut queue = self.timers.queue.lock();
-        queue.closed = true;
-        let keys = queue.wheel.keys().into_iter();
-        let ended: Vec<Owed> =
-            keys.filter_map(|key| queue.end(key, Err(Abort::ContextDropped))).collect();
-        drop(queue);
-        self.pay(ended);
-    }
+    });
 }
 
 /// One wait for one deadline.
 pub(crate) struct Alarm<P: Poller> {
-    scheduler: Lease<P>,
+    scheduler: SchedulerRef<P>,
     deadline: u64,
     key: Option<u32>,
     is_work: bool,
@@ -140,12 +146,12 @@ impl<P: Poller> Alarm<P> {
     /// A wait that keeps `run` from returning.
     #[inline]
     pub(crate) fn new(scheduler: &Arc<Scheduler<P>>, deadline: u64) -> Self {
-        Self { scheduler: Lease::new(scheduler), deadline, key: None, is_work: true }
+        Self { scheduler: SchedulerRef::new(scheduler), deadline, key: None, is_work: true }
     }
 
     /// A wait on behalf of an operation that counts as work itself.
     pub(crate) fn background(scheduler: &Arc<Scheduler<P>>, deadline: u64) -> Self {
-        Self { scheduler: Lease::new(scheduler), deadline, key: None, is_work: false }
+        Self { scheduler: SchedulerRef::new(scheduler), deadline, key: None, is_work: false }
     }
 
     pub(crate) fn scheduler(&self) -> &Arc<Scheduler<P>> {
@@ -159,18 +165,18 @@ impl<P: Poller> Alarm<P> {
     pub(crate) fn key(&mut self) -> AlarmKey {
         let waiter = Waiter { waker: None, outcome: None, is_work: self.is_work };
         AlarmKey(*self.key.get_or_insert_with(|| {
-            self.scheduler.timers.queue.lock().wheel.insert(self.deadline, waiter)
+            self.scheduler.timers.table.lock().wheel.insert(self.deadline, waiter)
         }))
     }
 
     /// Only a runner ends the wait, even if the deadline has passed by the first poll.
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Result<(), Abort>> {
         let scheduler = &**self.scheduler;
-        let mut queue = scheduler.timers.queue.lock();
+        let mut table = scheduler.timers.table.lock();
         let fresh = || Waiter { waker: None, outcome: None, is_work: self.is_work };
-        let key = *self.key.get_or_insert_with(|| queue.wheel.insert(self.deadline, fresh()));
-        let closed = queue.closed.then_some(Err(Abort::ContextDropped));
-        let waiter = queue.wheel.value(key);
+        let key = *self.key.get_or_insert_with(|| table.wheel.insert(self.deadline, fresh()));
+        let closed = table.closed.then_some(Err(Abort::ContextDropped));
+        let waiter = table.wheel.value(key);
         if let Some(outcome) = waiter.outcome.or(closed) {
             return Poll::Ready(outcome);
         }
@@ -178,20 +184,21 @@ impl<P: Poller> Alarm<P> {
             return Poll::Pending;
         }
         if let Some(replaced) = waiter.waker.replace(waker.clone()) {
-            drop(queue);
+            drop(table);
             drop(replaced);
             return Poll::Pending;
         }
-        queue.wheel.link(key);
+        table.wheel.link(key);
         if self.is_work {
             scheduler.work_started();
         }
         if self.deadline < scheduler.timers.next.load(Relaxed) {
             scheduler.timers.next.store(self.deadline, Release);
-            drop(queue);
+            drop(table);
             // A runner looks at the timers itself before it sleeps.
             if scheduler.with_runner(|runner| runner.is_none()) {
-                scheduler.wake_by(scheduler.clock.wake_time(self.deadline));
+                let due = scheduler.clock.wake_time(self.deadline);
+                scheduler.wake(|idle| idle.sleepers.take_to_be_awake_by(due));
             }
         }
         Poll::Pending
@@ -200,11 +207,11 @@ impl<P: Poller> Alarm<P> {
     /// Ends the wait with `cause`, unless it has ended already, and returns how it ended.
     pub(crate) fn abort(&mut self, cause: Abort) -> Result<(), Abort> {
         let AlarmKey(key) = self.key();
-        let mut queue = self.scheduler.timers.queue.lock();
-        let owed = queue.end(key, Err(cause));
-        let outcome = queue.wheel.value(key).outcome;
-        drop(queue);
-        if owed.is_some_and(|owed| owed.waker.is_some() && owed.is_work) {
+        let mut table = self.scheduler.timers.table.lock();
+        let ended = table.end(key, Err(cause));
+        let outcome = table.wheel.value(key).outcome;
+        drop(table);
+        if ended.is_some_and(|ended| ended.waker.is_some() && ended.is_work) {
             self.scheduler.work_finished(1);
         }
         outcome.unwrap_or(Err(cause))
@@ -215,7 +222,7 @@ impl<P: Poller> Alarm<P> {
     pub(crate) fn reset(&mut self, deadline: u64) {
         self.deadline = deadline;
         if let Some(key) = self.key.take() {
-            let waiter = self.scheduler.timers.queue.lock().wheel.remove(key);
+            let waiter = self.scheduler.timers.table.lock().wheel.remove(key);
             if waiter.waker.is_some() && waiter.is_work {
                 self.scheduler.work_finished(1);
             }

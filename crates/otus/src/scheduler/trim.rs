@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64};
 use slab::Slab;
 
 use super::lane::Lane;
-use super::{NEVER, Poller, Scheduler};
+use super::{Clock, NEVER, Poller, Scheduler};
 use crate::base::surplus::Surplus;
 
 /// In nanoseconds of real time.
@@ -20,14 +20,14 @@ const ROUNDS: u8 = 5;
 /// A queue or a table keeps room for this many members.
 const KEPT_CAPACITY: usize = 4096;
 
-pub(super) struct Schedule {
+pub(super) struct Trimmer {
     pub(super) surplus: Surplus,
-    /// The real time of the next trim, or `NEVER`.
+    /// The real time of the next trim, or `NEVER`. The runner that resets it makes the trim.
     due: AtomicU64,
     rounds_left: AtomicU8,
 }
 
-impl Schedule {
+impl Trimmer {
     pub(super) fn new(surplus: Surplus) -> Self {
         Self { surplus, due: AtomicU64::new(NEVER), rounds_left: AtomicU8::new(0) }
     }
@@ -36,70 +36,63 @@ impl Schedule {
     pub(super) fn due(&self) -> u64 {
         self.due.load(Relaxed)
     }
-}
 
-impl<P: Poller> Scheduler<P> {
     /// Called by a runner that has run user code, before it sleeps or leaves and between batches.
     #[inline]
-    pub(super) fn schedule_trim(&self) {
-        let Schedule { surplus, due, rounds_left } = &self.trims;
+    pub(super) fn schedule(&self, clock: &Clock) {
         // In a model, a sleep that ended by its timeout could hide a lost wake.
-        if surplus.exists() && !cfg!(all(test, otus_loom)) {
-            if rounds_left.load(Relaxed) != ROUNDS {
-                rounds_left.store(ROUNDS, Relaxed);
+        if self.surplus.exists() && !cfg!(all(test, otus_loom)) {
+            if self.rounds_left.load(Relaxed) != ROUNDS {
+                self.rounds_left.store(ROUNDS, Relaxed);
             }
-            if due.load(Relaxed) == NEVER {
-                due.store(self.clock.real_now() + PERIOD, Relaxed);
+            if self.due() == NEVER {
+                self.due.store(clock.real_now() + PERIOD, Relaxed);
             }
         }
     }
 
     #[inline]
-    pub(super) fn trim_if_due(&self) {
-        let due = self.trims.due();
+    pub(super) fn trim_if_due<P: Poller>(&self, scheduler: &Scheduler<P>) {
+        let due = self.due();
         if due != NEVER
-            && self.clock.real_now() >= due
-            && self.trims.due.compare_exchange(due, NEVER, Relaxed, Relaxed).is_ok()
+            && scheduler.clock.real_now() >= due
+            && self.due.compare_exchange(due, NEVER, Relaxed, Relaxed).is_ok()
         {
-            self.trim();
+            self.trim(scheduler);
         }
     }
 
     #[cold]
-    fn trim(&self) {
-        let Schedule { surplus, due, rounds_left } = &self.trims;
-        surplus.clear();
-        self.close_unused_lanes();
-        self.timers.shrink();
-        for lane in self.lanes.open().filter(|lane| lane.len() == 0) {
+    fn trim<P: Poller>(&self, scheduler: &Scheduler<P>) {
+        self.surplus.clear();
+        self.close_unused_lanes(scheduler);
+        scheduler.timers.shrink();
+        for lane in scheduler.lanes.open().filter(|lane| lane.len() == 0) {
             lane.with_jobs(|jobs| jobs.shrink_to(KEPT_CAPACITY));
         }
-        P::trim(self);
-        let rounds = rounds_left.load(Relaxed).saturating_sub(1);
-        rounds_left.store(rounds, Relaxed);
-        if surplus.exists() && rounds > 0 {
-            due.store(self.clock.real_now() + PERIOD, Relaxed);
+        P::trim(scheduler);
+        let rounds = self.rounds_left.load(Relaxed).saturating_sub(1);
+        self.rounds_left.store(rounds, Relaxed);
+        if self.surplus.exists() && rounds > 0 {
+            self.due.store(scheduler.clock.real_now() + PERIOD, Relaxed);
         }
     }
 
-    fn close_unused_lanes(&self) {
-        let spare = || self.lanes.open().skip(1).filter(|lane| !lane.is_claimed());
+    fn close_unused_lanes<P: Poller>(&self, scheduler: &Scheduler<P>) {
+        let Scheduler { lanes, idle, poller, .. } = scheduler;
+        let spare = || lanes.open().skip(1).filter(|lane| !lane.is_claimed());
         let is_unused = |lane: &Lane<P>| !lane.is_claimed() && !lane.was_used.load(Relaxed);
-        let has_requests =
-            |lane: &Lane<P>| lane.io().is_some_and(|io| self.poller.has_requests(&io));
+        let has_requests = |lane: &Lane<P>| lane.io().is_some_and(|io| poller.has_requests(&io));
         // Only a lane's runner gives it requests, and under this lock nobody can become that.
-        let idle = self.idle.lock();
-        let closed = self.lanes.close(|lane| is_unused(lane) && !has_requests(lane));
-        drop(idle);
-        drop(closed);
+        drop(idle.update(|_| lanes.close(|lane| is_unused(lane) && !has_requests(lane))));
 
         let left = spare().filter(|lane| !lane.was_used.swap(false, Relaxed) && has_requests(lane));
         let left: Vec<_> = left.map(|lane| lane.index).collect();
         if !left.is_empty() {
-            P::move_requests(self, &left);
+            P::move_requests(scheduler, &left);
         }
         if spare().next().is_some() {
-            self.trims.surplus.note();
+            self.surplus.note();
         }
     }
 }

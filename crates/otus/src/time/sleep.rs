@@ -9,7 +9,7 @@ use crate::base::error::Abort;
 use crate::base::named::operation;
 use crate::driver::{Alarm, Core, Driver};
 use crate::executor::Handle;
-use crate::scheduler::{Cue, Gate, Lease};
+use crate::scheduler::{Cue, Gate, SchedulerRef};
 
 /// Waits until `duration` after this call. It fails only if a scope cancels it or the context is
 /// dropped; dropping it removes the timer.
@@ -49,7 +49,7 @@ impl Sleep {
 
     #[inline]
     pub(super) fn wait(&mut self, cx: &Context<'_>) -> Poll<io::Result<()>> {
-        let core = Lease::new(self.alarm.scheduler());
+        let core = SchedulerRef::new(self.alarm.scheduler());
         let outcome = ready!(self.gate.poll(&core, None, cx, |cue| match cue {
             Cue::Proceed => self.alarm.poll(cx.waker()),
             // Equal deadlines fire in the order in which they were armed.

@@ -10,7 +10,7 @@ use crate::base::named::operation;
 use crate::base::wait_list::{Key, WaitList};
 use crate::driver::Core;
 use crate::executor::Handle;
-use crate::scheduler::{AlarmKey, NEVER};
+use crate::scheduler::{AlarmKey, NEVER, wake_ended};
 
 /// An expiry time that any number of operations can wait for. Clones are the same timer.
 ///
@@ -92,10 +92,11 @@ impl Timer {
         let mut state = self.0.state.lock();
         state.expiry = expiry.unwrap_or(state.expiry);
         let waits = iter::from_fn(|| state.waits.unlink_oldest().copied());
-        let cancelled: Vec<_> = waits.filter_map(|key| core.cancel_alarm(key)).take(most).collect();
+        let cancelled: Vec<_> =
+            waits.filter_map(|key| core.timers.cancel(key)).take(most).collect();
         drop(state);
         let count = cancelled.len();
-        core.pay(cancelled);
+        wake_ended(core, cancelled);
         count
     }
 }

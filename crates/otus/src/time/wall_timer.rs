@@ -13,7 +13,7 @@ use crate::base::lock::Lock;
 use crate::base::named::operation;
 use crate::base::wait_list::{Key, WaitList};
 use crate::driver::{Alarm, Driver};
-use crate::scheduler::{AlarmKey, Cue, Gate};
+use crate::scheduler::{AlarmKey, Cue, Gate, wake_ended};
 
 /// A [`Timer`](super::Timer) whose expiry is a time on a [`WallClock`]. Clones are the same timer.
 ///
@@ -84,10 +84,10 @@ impl WallTimer {
         state.expiry = expiry.unwrap_or(state.expiry);
         let waits = iter::from_fn(|| state.waits.unlink_oldest().copied()).take(most);
         // A wait with no alarm to end is awake already, and will find that it is unlinked.
-        let cancelled: Vec<_> = waits.map(|alarm| core.cancel_alarm(alarm?)).collect();
+        let cancelled: Vec<_> = waits.map(|alarm| core.timers.cancel(alarm?)).collect();
         drop(state);
         let count = cancelled.len();
-        core.pay(cancelled.into_iter().flatten());
+        wake_ended(core, cancelled.into_iter().flatten());
         count
     }
 }

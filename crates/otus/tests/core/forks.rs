@@ -5,7 +5,7 @@ use std::io::Write;
 use std::{net, panic};
 
 use otus::net::{TcpListener, TcpStream};
-use otus::{Backend, Executor, IoContext, time};
+use otus::{Backend, ContextSet, Executor, IoContext, ThreadPool, time};
 
 use crate::support::*;
 
@@ -61,6 +61,31 @@ fn a_forked_child_gets_errors_and_leaves_its_parent_working() {
             assert_eq!(&*ctx.block_on(read).unwrap().unwrap().unwrap(), b"still here");
             drop(stream);
             assert_eq!(read_to_end(peer).unwrap(), b"");
+        });
+    });
+}
+
+#[test]
+fn a_forked_child_drops_a_pool_and_a_set_without_waiting_for_their_threads() {
+    in_child_process(|| {
+        on_every_backend(|backend| {
+            let pool = ThreadPool::builder().backend(backend).threads(2).build().unwrap();
+            let set = ContextSet::builder().backend(backend).threads(2).build().unwrap();
+            let mut inherited = Some((pool, set));
+            in_fork(|| {
+                let (pool, set) = inherited.take().unwrap();
+                let own = ThreadPool::builder().backend(backend).threads(2).build().unwrap();
+                assert_names_the_fork(pool.join().unwrap_err());
+                assert_names_the_fork(set.join().unwrap_err());
+                set.stop();
+                drop((pool, set));
+                assert_eq!(own.call(|| 1).wait().unwrap().unwrap(), 1);
+                own.join().unwrap();
+            });
+            let (pool, set) = inherited.unwrap();
+            for handle in set.handles().iter().chain([&*pool]) {
+                handle.spawn(time::sleep(handle, MS)).wait().unwrap().unwrap().unwrap();
+            }
         });
     });
 }

@@ -89,13 +89,13 @@ impl Poller for Mock {
         scheduler: &Scheduler<Self>,
         &lane: &usize,
         bell: &Bell,
-        watcher: bool,
+        monitor: bool,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
         let mock = &scheduler.poller;
         let mut watched = vec![lane];
-        if watcher && mock.lanes_are_separate() {
-            watched.extend(scheduler.unclaimed_lanes());
+        if monitor && mock.lanes_are_separate() {
+            watched.extend(scheduler.unclaimed_lanes().map(|lane| *lane));
         }
         let mut queues = mock.queues.lock().unwrap();
         while queues[lane].taken {

@@ -1,7 +1,7 @@
 //! Loom models of the real scheduler and tasks, over a [`Mock`] driver.
 //!
-//! A lost wake-up shows as a deadlock, or as a watcher that ticks until loom gives up. The clock
-//! stands still: a timer set to zero is due, and a tick ends when the other threads have had a turn.
+//! A lost wake-up shows as a deadlock, or as a monitor that scans until loom gives up. The clock
+//! stands still: a timer set to zero is due, and a timed sleep ends when the other threads have had a turn.
 //! `LOOM_MAX_PREEMPTIONS` replaces each model's own bound.
 
 mod mock;
@@ -14,7 +14,6 @@ use loom::model::Builder;
 use loom::sync::{Condvar, Mutex};
 use loom::thread::{self, JoinHandle};
 
-use super::lane::Lane;
 use super::{Poller, Scheduler, Settings};
 use mock::{Mock, Shape};
 
@@ -38,7 +37,7 @@ fn explore(preemptions: usize, body: impl Fn() + Copy + Send + Sync + 'static) {
 fn scheduler(shape: Shape, lanes: usize) -> Core {
     let core = Scheduler::new(Mock::new(shape), Settings::default()).unwrap();
     for _ in 1..lanes {
-        core.lanes.push_with(|index| Lane::new(index, core.poller.open_lane().unwrap()));
+        core.lanes.add(core.poller.open_lane().unwrap());
     }
     core
 }

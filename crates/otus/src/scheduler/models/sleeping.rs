@@ -9,6 +9,7 @@ use loom::thread::JoinHandle;
 
 use super::{Core, Gate, beside, in_both_shapes};
 use crate::base::job::Job;
+use crate::scheduler::runner::Runner;
 use crate::scheduler::{Alarm, Limits, park_on};
 
 fn run(core: &Core) -> usize {
@@ -140,15 +141,15 @@ fn loom_a_runner_that_leaves_hands_its_jobs_over() {
 fn loom_a_runner_that_leaves_hands_its_operations_over() {
     in_both_shapes(2, 2, |core| {
         let (last, runner) = (last_job(core), runners::<1>(core));
-        // It runs no user code, so the watcher has no reason to tick.
-        let queue = core.enter(false, |_| Ok(own_queue(core))).unwrap();
+        // It runs no user code, so the monitor has no reason to scan.
+        let queue = Runner::enter(core, false, |_| Ok(own_queue(core))).unwrap();
         core.poller.complete(queue, last);
         assert_eq!(jobs_run(runner), 1);
     });
 }
 
 #[test]
-fn loom_a_watcher_that_leaves_is_replaced() {
+fn loom_a_monitor_that_leaves_is_replaced() {
     in_both_shapes(2, 2, |core| {
         let (last, runner) = (last_job(core), runners::<1>(core));
         let queue = core.block_on(async { (due_timer(core).await, own_queue(core)).1 }).unwrap();

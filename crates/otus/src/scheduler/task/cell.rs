@@ -15,18 +15,19 @@ use std::mem::{self, ManuallyDrop};
 use std::panic::{self, AssertUnwindSafe};
 use std::pin::Pin;
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use scopeguard::defer;
+
 use super::TaskError;
+use super::arena;
 use super::header::{Actions, Header, Options, Pointer, Reference, Step, WAKER, proceed};
 use super::home::Home;
 use super::join::Join;
-use super::nursery;
-use super::state::Next;
+use super::state::{AWAITED, CANCELLED, JOINABLE, Next, REGISTERED};
 use crate::base::ambient;
 use crate::base::job::Job;
-use crate::scheduler::{Count, Poller, Scheduler, entry};
+use crate::scheduler::{Count, entry};
 
 #[repr(C)]
 struct Cell<F: Future, H> {
@@ -65,7 +66,7 @@ pub(crate) unsafe fn spawn_unchecked<F: Future + 'static, H: Home>(
     }
     // A handler's task waits from the start, so it is no part of a burst.
     let room = entry::with_runner_of(home.own_scheduler(), |runner| {
-        runner.filter(|_| !options.is_handler)?.nursery_in_burst()?.allocate::<Cell<F, H>>()
+        runner.filter(|_| !options.is_handler)?.arena_in_burst()?.allocate::<Cell<F, H>>()
     });
     let boxed = || NonNull::from(Box::leak(Box::<Cell<F, H>>::new_uninit())).cast();
     let cell = room.map_or_else(boxed, |(cell, _)| cell);
@@ -127,9 +128,9 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         // SAFETY: used only while `reference` is held.
         let cell = unsafe { task.cast::<Self>().as_ref() };
         let Some(state) = cell.header.state.start(cancel) else { return };
-        let mut registered = state.is_registered();
+        let mut registered = state.has(REGISTERED);
         let mut result = Err(TaskError::CANCELLED);
-        if !state.is_cancelled() {
+        if !state.has(CANCELLED) {
             // SAFETY: this thread set `RUNNING`.
             match unsafe { cell.poll(task) } {
                 Poll::Ready(outcome) => result = outcome,
@@ -189,16 +190,8 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
     /// Requires `RUNNING`.
     #[inline]
     unsafe fn finish(&self, mut result: Result<F::Output, TaskError>, registered: bool) {
-        struct Finished<'a, P: Poller>(Option<&'a Arc<Scheduler<P>>>);
-        impl<P: Poller> Drop for Finished<'_, P> {
-            #[inline]
-            fn drop(&mut self) {
-                self.0.inspect(|scheduler| scheduler.release());
-            }
-        }
-
         let scheduler = self.home.scheduler();
-        let _finished = Finished(scheduler);
+        defer! { scheduler.inspect(|scheduler| scheduler.release()); }
         let stage = self.stage.get();
         // SAFETY: `RUNNING` gives access to the stage, which is written again whatever happens.
         let dropped = panic::catch_unwind(AssertUnwindSafe(|| unsafe { stage.drop_in_place() }));
@@ -215,10 +208,10 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
             scheduler.count(Count::TasksFinished);
         }
         let state = self.header.state.finish();
-        if !state.is_joinable() {
+        if !state.has(JOINABLE) {
             // SAFETY: with no join handle, the result is this thread's.
             unsafe { self.discard_result() };
-        } else if state.is_awaited() {
+        } else if state.has(AWAITED) {
             self.header.replace_joiner(None).into_iter().for_each(Waker::wake);
         }
         drop(superseded);
@@ -272,7 +265,7 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
                 return;
             }
             match task.as_ref().offset {
-                Some(offset) => nursery::free(cell, offset),
+                Some(offset) => arena::free(cell, offset),
                 None => drop(Box::from_raw(cell.as_ptr())),
             }
         }

@@ -6,8 +6,8 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::task::{RawWaker, RawWakerVTable, Waker};
 
-use super::nursery::Offset;
-use super::state::{Next, State};
+use super::arena::Offset;
+use super::state::{Next, REGISTERED, State};
 use crate::base::primitives::Lock;
 
 #[derive(Clone, Copy, Default)]
@@ -131,7 +131,7 @@ impl Drop for Step {
     fn drop(&mut self) {
         let reference = Reference(self.0.0);
         let header = reference.header();
-        if !(header.options.is_local && header.state.load().is_registered()) {
+        if !(header.options.is_local && header.state.load().has(REGISTERED)) {
             reference.abort();
         }
     }

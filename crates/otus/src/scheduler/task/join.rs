@@ -7,6 +7,7 @@ use std::task::{Poll, Waker};
 
 use super::TaskError;
 use super::header::{Header, Pointer, proceed, wake_by_ref};
+use super::state::{AWAITED, DONE};
 
 /// The join handle. Dropping it detaches the task.
 pub(crate) struct Join<T> {
@@ -35,7 +36,7 @@ impl<T> Join<T> {
     }
 
     pub(crate) fn is_finished(&self) -> bool {
-        self.header().state.load().is_done()
+        self.header().state.load().has(DONE)
     }
 
     pub(crate) fn holds_this_thread(&self) -> bool {
@@ -52,7 +53,7 @@ impl<T> Join<T> {
         let header = self.header();
         if !self.is_finished() {
             drop(header.replace_joiner(Some(waker.clone())));
-            if !header.state.mark_awaited().is_done() {
+            if !header.state.mark_awaited().has(DONE) {
                 return Poll::Pending;
             }
         }
@@ -71,7 +72,7 @@ impl<T> Drop for Join<T> {
         if unsafe { (actions.runs_only_here)(self.task) } && state.detach_unstarted() {
             return;
         }
-        if state.load().is_awaited() {
+        if state.load().has(AWAITED) {
             drop(self.header().replace_joiner(None));
         }
         // SAFETY: `detach` decides what becomes of the handle's reference.

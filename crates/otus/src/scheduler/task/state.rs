@@ -8,14 +8,14 @@ const SCHEDULED: usize = 1;
 /// One thread has the future to itself.
 const RUNNING: usize = 1 << 1;
 /// The future is gone. The result belongs to the join handle, if there still was one.
-const DONE: usize = 1 << 2;
-const CANCELLED: usize = 1 << 3;
+pub(super) const DONE: usize = 1 << 2;
+pub(super) const CANCELLED: usize = 1 << 3;
 /// The join handle exists.
-const JOINABLE: usize = 1 << 4;
+pub(super) const JOINABLE: usize = 1 << 4;
 /// The join handle has left a waker.
-const AWAITED: usize = 1 << 5;
+pub(super) const AWAITED: usize = 1 << 5;
 /// The registry holds, or held, a reference.
-const REGISTERED: usize = 1 << 6;
+pub(super) const REGISTERED: usize = 1 << 6;
 /// The job, the join handle, the registry and each waker hold one reference.
 const REFERENCE: usize = 1 << 7;
 
@@ -26,33 +26,8 @@ pub(super) struct Snapshot(usize);
 
 impl Snapshot {
     #[inline]
-    fn has(self, flags: usize) -> bool {
+    pub(super) fn has(self, flags: usize) -> bool {
         self.0 & flags != 0
-    }
-
-    #[inline]
-    pub(super) fn is_done(self) -> bool {
-        self.has(DONE)
-    }
-
-    #[inline]
-    pub(super) fn is_cancelled(self) -> bool {
-        self.has(CANCELLED)
-    }
-
-    #[inline]
-    pub(super) fn is_joinable(self) -> bool {
-        self.has(JOINABLE)
-    }
-
-    #[inline]
-    pub(super) fn is_awaited(self) -> bool {
-        self.has(AWAITED)
-    }
-
-    #[inline]
-    pub(super) fn is_registered(self) -> bool {
-        self.has(REGISTERED)
     }
 
     /// Whether the caller's reference is the only one, so that nobody can race with it.
@@ -163,12 +138,12 @@ impl State {
     #[inline]
     pub(super) fn pause(&self) -> Next {
         let before = self.update(|now| match now {
-            _ if now.is_cancelled() => now.0,
+            _ if now.has(CANCELLED) => now.0,
             _ if now.has(SCHEDULED) => now.0 & !RUNNING,
             _ => (now.0 & !RUNNING) - REFERENCE,
         });
         match before {
-            _ if before.is_cancelled() => Next::Cancel,
+            _ if before.has(CANCELLED) => Next::Cancel,
             _ if before.has(SCHEDULED) => Next::Schedule,
             _ if before.is_unique() => Next::Free,
             _ => Next::Nothing,
@@ -199,8 +174,8 @@ impl State {
     /// Gives up the join handle. Unless the task is done, its reference goes too.
     #[inline]
     pub(super) fn detach(&self) -> Next {
-        match self.update(|now| if now.is_done() { now.0 } else { now.0 - JOINABLE - REFERENCE }) {
-            before if before.is_done() => Next::Discard,
+        match self.update(|now| if now.has(DONE) { now.0 } else { now.0 - JOINABLE - REFERENCE }) {
+            before if before.has(DONE) => Next::Discard,
             before if before.is_unique() => Next::Free,
             _ => Next::Nothing,
         }

@@ -1,11 +1,10 @@
-//! Counts of what a scheduler has done. Each lane has its own, so a runner counts without an atomic
-//! instruction.
+//! Counts of what a scheduler has done. Each lane has its own, which only its runner writes, and so
+//! without an atomic instruction. Threads that have no lane share one more set. A total is the sum.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use super::{Clock, Poller, Scheduler};
+use super::Clock;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Count {
@@ -22,10 +21,10 @@ pub(crate) enum Count {
 }
 
 #[derive(Default)]
-pub(super) struct Tally([AtomicU64; Count::Steals as usize + 1]);
+pub(super) struct Counts([AtomicU64; Count::Steals as usize + 1]);
 
-impl Tally {
-    /// For the one thread that writes to this tally.
+impl Counts {
+    /// For the one thread that writes to these counts.
     #[inline]
     pub(super) fn add_alone(&self, count: Count, amount: usize) {
         let total = &self.0[count as usize];
@@ -34,6 +33,10 @@ impl Tally {
 
     pub(super) fn add(&self, count: Count, amount: usize) {
         self.0[count as usize].fetch_add(amount as u64, Relaxed);
+    }
+
+    pub(super) fn get(&self, count: Count) -> u64 {
+        self.0[count as usize].load(Relaxed)
     }
 }
 
@@ -54,28 +57,9 @@ impl BusyTime {
         self.0.store(self.nanos(clock) << 1, Relaxed);
     }
 
-    fn nanos(&self, clock: &Clock) -> u64 {
+    pub(super) fn nanos(&self, clock: &Clock) -> u64 {
         let word = self.0.load(Relaxed);
         let now = if word & 1 == 1 { clock.real_now() } else { 0 };
         word.wrapping_add(now << 1) >> 1
-    }
-}
-
-impl<P: Poller> Scheduler<P> {
-    pub(crate) fn busy_time(&self) -> Duration {
-        self.lanes.all().map(|lane| Duration::from_nanos(lane.busy_time.nanos(&self.clock))).sum()
-    }
-
-    #[inline]
-    pub(crate) fn count(&self, count: Count) {
-        self.with_runner(|runner| match runner {
-            Some(runner) => runner.lane.tally.add_alone(count, 1),
-            None => self.tally.add(count, 1),
-        });
-    }
-
-    pub(crate) fn total(&self, count: Count) -> u64 {
-        let tallies = self.lanes.all().map(|lane| &lane.tally).chain([&self.tally]);
-        tallies.map(|tally| tally.0[count as usize].load(Relaxed)).sum()
     }
 }

@@ -19,7 +19,7 @@ const MOST_CELL_WORDS: usize = BLOCK_WORDS / 8;
 
 #[repr(C, align(8))]
 struct Block {
-    /// The words of the live cells, and those that a nursery still holds, this one among them.
+    /// The words of the live cells, and those that an arena still holds, this one among them.
     held: AtomicUsize,
     cells: MaybeUninit<[Word; BLOCK_WORDS - 1]>,
 }
@@ -28,7 +28,7 @@ struct Block {
 #[derive(Clone, Copy)]
 pub(super) struct Offset(NonZeroU8);
 
-pub(in crate::scheduler) struct Nursery {
+pub(in crate::scheduler) struct Arena {
     block: Cell<Option<NonNull<Block>>>,
     /// The first word that is not given out. With no block, all are.
     next: Cell<usize>,
@@ -38,7 +38,7 @@ const fn words<T>() -> usize {
     size_of::<T>().div_ceil(size_of::<Word>())
 }
 
-impl Nursery {
+impl Arena {
     pub(in crate::scheduler) fn new() -> Self {
         Self { block: Cell::new(None), next: Cell::new(BLOCK_WORDS) }
     }
@@ -73,7 +73,7 @@ impl Nursery {
     }
 }
 
-impl Drop for Nursery {
+impl Drop for Arena {
     fn drop(&mut self) {
         self.retire_block();
     }

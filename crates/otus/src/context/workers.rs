@@ -1,13 +1,14 @@
 //! The threads of a pool or of a set of contexts.
 //!
-//! Each thread owns its context, or a share of it, until it has left the loop. So a crew may be
-//! dropped from one of its own handlers: the context then goes with its last thread.
+//! Each thread owns its context, or a share of it, until it has left the loop. So the workers may be
+//! dropped from one of their own handlers: the context then goes with its last thread.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{self, JoinHandle, ThreadId};
 use std::{io, mem};
 
-use crate::base::error::while_doing;
+use crate::base::error::{Abort, while_doing};
+use crate::base::fork::Origin;
 use crate::base::unwind::{Panic, catch};
 use crate::executor::{Executor, Handle, WorkGuard};
 
@@ -68,7 +69,7 @@ fn invalid(cause: &str) -> io::Error {
 }
 
 #[derive(Debug)]
-pub(super) struct Crew {
+pub(super) struct Workers {
     /// The context of each thread.
     pub(super) handles: Vec<Handle>,
     ids: Vec<ThreadId>,
@@ -76,9 +77,10 @@ pub(super) struct Crew {
     threads: Mutex<Vec<JoinHandle<io::Result<()>>>>,
     /// Disconnects when every thread has let go of its context.
     departures: Mutex<mpsc::Receiver<()>>,
+    origin: Origin,
 }
 
-impl Crew {
+impl Workers {
     /// Returns once each thread has called `open`, has entered the context and is about to `run` it.
     pub(super) fn start<C: 'static>(
         settings: &Threads,
@@ -86,14 +88,15 @@ impl Crew {
         run: fn(&C) -> io::Result<usize>,
     ) -> io::Result<Self> {
         let (present, departures) = mpsc::channel();
-        let mut crew = Self {
+        let mut workers = Self {
             handles: Vec::new(),
             ids: Vec::new(),
             guards: Mutex::default(),
             threads: Mutex::default(),
             departures: Mutex::new(departures),
+            origin: Origin::this_process(),
         };
-        // Declared after the crew, so that after a failure they are dropped before it waits.
+        // Declared after `workers`, so that after a failure they are dropped before it waits.
         let (present, mut arrivals) = (present, Vec::new());
         for index in 0..settings.count()? {
             let (arrived, arrival) = mpsc::channel();
@@ -114,17 +117,17 @@ impl Crew {
                 served.unwrap_or_else(|error| arrived.send(Err(error)).or(Ok(())))
             };
             let thread = builder.spawn(body).map_err(|e| while_doing("starting a thread", e))?;
-            crew.ids.push(thread.thread().id());
-            lock(&crew.threads).push(thread);
+            workers.ids.push(thread.thread().id());
+            lock(&workers.threads).push(thread);
             arrivals.push(arrival);
         }
         for arrival in arrivals {
             let panicked = |_| io::Error::other("the hook at the start of a thread panicked");
             let (handle, guard) = arrival.recv().map_err(panicked)??;
-            crew.handles.push(handle);
-            lock(&crew.guards).push(guard);
+            workers.handles.push(handle);
+            lock(&workers.guards).push(guard);
         }
-        Ok(crew)
+        Ok(workers)
     }
 
     fn includes_this_thread(&self) -> bool {
@@ -137,6 +140,9 @@ impl Crew {
     }
 
     pub(super) fn join(&self) -> io::Result<()> {
+        if self.origin.is_inherited() {
+            return Err(Abort::Inherited.into());
+        }
         if self.includes_this_thread() {
             let cause = "`join` was called by one of the threads that it would wait for";
             return Err(io::Error::new(io::ErrorKind::Deadlock, cause));
@@ -164,8 +170,13 @@ fn serve(run: impl Fn() -> io::Result<usize>) -> io::Result<()> {
     }
 }
 
-impl Drop for Crew {
+impl Drop for Workers {
     fn drop(&mut self) {
+        if self.origin.is_inherited() {
+            // A forked child has none of the threads. It must not wait for them, nor for a lock that
+            // one of them held, nor detach a thread of its own that has taken over an id.
+            return mem::forget((mem::take(&mut self.threads), mem::take(&mut self.guards)));
+        }
         self.stop();
         lock(&self.guards).clear();
         if self.includes_this_thread() {
@@ -185,7 +196,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Gives the builder of something with a crew its settings.
+/// Gives the builder of a pool or a set its settings.
 macro_rules! thread_settings {
     ($owner:ty) => {
         impl Builder<$owner> {

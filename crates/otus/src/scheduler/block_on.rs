@@ -1,0 +1,90 @@
+//! Blocking a thread on a future that is not a task.
+//!
+//! The future stays on the caller's stack, so it may borrow and need not be `Send`. Its waker makes
+//! no job: it sets a flag, and ends the sleep of the one thread that can poll the future.
+
+use std::io;
+use std::pin::pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Wake, Waker};
+
+use super::parker::Parker;
+use super::runner::Runner;
+use super::{NEVER, Poller, Scheduler, entry};
+use crate::base::ambient;
+use crate::base::primitives::atomic::AtomicBool;
+use crate::base::primitives::atomic::Ordering::{AcqRel, Acquire};
+
+struct LaneWaker<P: Poller> {
+    woken: AtomicBool,
+    scheduler: Weak<Scheduler<P>>,
+    lane: usize,
+}
+
+impl<P: Poller> Wake for LaneWaker<P> {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if !self.woken.swap(true, AcqRel)
+            && let Some(scheduler) = self.scheduler.upgrade()
+            && scheduler.with_own_lane(|own| own.is_none_or(|(index, _)| index != self.lane))
+        {
+            scheduler.wake_lane(self.lane);
+        }
+    }
+}
+
+/// Polls `future` to its end. Meanwhile `runner` serves I/O and timers, and jobs if it takes them.
+pub(super) fn drive<P: Poller, F: Future>(
+    runner: &Runner<'_, P>,
+    future: F,
+) -> io::Result<F::Output> {
+    let (scheduler, lane) = (Arc::downgrade(runner.scheduler), runner.lane.index);
+    let state = Arc::new(LaneWaker { woken: AtomicBool::new(true), scheduler, lane });
+    let (waker, is_woken) = (Waker::from(state.clone()), || state.woken.load(Acquire));
+    let mut future = pin!(future);
+    // The jobs that go before the future's next poll, as if it stood in the queue.
+    let mut ahead = 0;
+    runner.take_global_jobs();
+    loop {
+        if ahead == 0 && is_woken() && state.woken.swap(false, AcqRel) {
+            runner.become_busy();
+            let poll = || future.as_mut().poll(&mut Context::from_waker(&waker));
+            if let Poll::Ready(output) = ambient::isolated(poll) {
+                return Ok(output);
+            }
+            runner.count_job()?;
+            runner.take_global_jobs();
+            ahead = runner.backlog();
+        }
+        if runner.takes_jobs.get() && runner.run_next()? {
+            ahead = ahead.saturating_sub(1);
+            continue;
+        }
+        ahead = 0;
+        if !is_woken() {
+            runner.find_work(NEVER, is_woken)?;
+        } else if !runner.takes_jobs.get() {
+            // The future may never let this runner sleep, which is when it does these.
+            runner.hand_over_jobs();
+            runner.give_back_work();
+        }
+    }
+}
+
+/// Blocks on a future that other threads drive.
+pub(crate) fn park_on<F: Future>(future: F) -> F::Output {
+    // Not the thread's own parking token, which the future's code may use up.
+    let parker = Arc::new(Parker::default());
+    let waker = Waker::from(parker.clone());
+    let mut future = pin!(future);
+    loop {
+        match ambient::isolated(|| future.as_mut().poll(&mut Context::from_waker(&waker))) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => entry::flush_all(),
+        }
+        parker.park(None);
+    }
+}
