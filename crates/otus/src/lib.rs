@@ -73,8 +73,6 @@ pub mod stackful;
 
 pub mod net;
 
-mod tcp_progress;
-
 pub mod fs;
 
 pub mod pipe;

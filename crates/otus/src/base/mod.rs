@@ -15,5 +15,4 @@ pub(crate) mod token;
 mod tokio_budget;
 pub(crate) mod unwind;
 pub(crate) mod wait_list;
-#[allow(dead_code)]
 pub(crate) mod wait_queue;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 
 use crate::base::surplus::Surplus;
 
@@ -69,6 +69,17 @@ impl Pool {
             self.replace_current();
         }
         self.current.as_mut().expect("it was just replaced")
+    }
+
+    /// A chunk with a copy of `bytes`, in a block if they fit one.
+    #[inline]
+    pub(crate) fn copy(&mut self, bytes: &[u8]) -> Bytes {
+        if bytes.is_empty() || bytes.len() > BLOCK {
+            return Bytes::copy_from_slice(bytes);
+        }
+        let block = self.room(bytes.len());
+        block.extend_from_slice(bytes);
+        block.split().freeze()
     }
 
     #[inline(never)]

@@ -7,7 +7,8 @@ use super::{
     Closed, Flush, GetMetadata, Open, OpenOptions, Read, Recv, Seek, SetLen, SyncToDisk, Write,
 };
 use crate::buf::{Chunk, Contents, ReadBuf, WriteBuf};
-use crate::driver::file::{Action, Object, Raw};
+use crate::driver::file::Object;
+use crate::driver::os::file::{self, Action};
 use crate::executor::Handle;
 use crate::io::{ReadStream, WriteStream};
 
@@ -43,15 +44,15 @@ impl File {
     /// Takes over a file, at its present position. On Windows it must not be overlapped, and its
     /// calls are made on the internal pool.
     pub fn from_std(handle: &Handle, file: std::fs::File) -> io::Result<Self> {
-        let (raw, position) = Raw::adopt(file)?;
-        Ok(Self { object: Object::new(&handle.core, raw, position)? })
+        let (file, position) = file::File::adopt(file)?;
+        Ok(Self { object: Object::new(&handle.core, file, position)? })
     }
 
     /// A duplicate of the descriptor, for calls that have no method here, such as locks. Its
     /// position is not this file's.
     #[cfg(unix)]
     pub fn try_clone_to_std(&self) -> io::Result<std::fs::File> {
-        self.object.raw()?.file.try_clone()
+        self.object.open_file()?.file.try_clone()
     }
 
     /// Appends bytes from `offset` on to `buffer`, up to its capacity, or growing it if it is full.
@@ -173,7 +174,7 @@ impl File {
     /// Waits until the descriptor has been released. This operation alone does not keep the file
     /// open, and only a cancel scope can cancel it. Dropping it changes nothing.
     pub fn closed(&self) -> Closed {
-        Closed::new(&self.object, Action::Mourn)
+        Closed(self.object.wait_closed())
     }
 }
 

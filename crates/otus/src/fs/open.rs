@@ -7,7 +7,8 @@ use std::task::{Poll, ready};
 use super::File;
 use crate::base::error::{is_cancelled, while_doing};
 use crate::base::named::operation;
-use crate::driver::file::{Action, Object, Opening, Operation, Options, Raw, Request};
+use crate::driver::file::{Object, Operation};
+use crate::driver::os::file::{self, Action, Opening, Options, Request};
 use crate::executor::Handle;
 
 /// How to open a [`File`]. The options mean what those of [`std::fs::OpenOptions`] do.
@@ -67,22 +68,23 @@ impl OpenOptions {
     pub fn open(self, handle: &Handle, path: impl AsRef<Path>) -> Open {
         let opening = Opening { path: path.as_ref().to_owned(), options: self.0, file: None };
         let request = Request::new(Action::Open(Box::new(opening)));
-        Open(Operation::new(&Object::unopened(&handle.core), request))
+        Open(Operation::new(&Object::unopened(&handle.core), request), handle.clone())
     }
 }
 
 /// The operation of [`OpenOptions::open`], [`File::open`] and [`File::create`].
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct Open(Operation);
+pub struct Open(Operation, Handle);
 
 operation!(Open => io::Result<File>, |this, cx| {
     let Request { action: Action::Open(opening), error, .. } = *ready!(this.0.poll(cx)) else {
         unreachable!("an operation gets back the request that it gave")
     };
-    let (Opening { path, options, file }, core) = (*opening, this.0.core());
+    let (Opening { path, options, file }, core) = (*opening, &this.1.core);
     let object = file
         .ok_or_else(|| error.expect("an open gives a file or an error"))
-        .and_then(|file| Object::new(core, Raw::opened(core, file, &options)?, 0));
+        .and_then(|opened| file::File::opened(opened, &options))
+        .and_then(|file| core.poller.attach_file(&file).and_then(|()| Object::new(core, file, 0)));
     Poll::Ready(match object {
         Ok(object) => Ok(File { object }),
         Err(error) if is_cancelled(&error) => Err(error),

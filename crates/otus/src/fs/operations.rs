@@ -6,7 +6,9 @@ use std::{fs, io};
 
 use crate::base::named::operation;
 use crate::buf::{BLOCK, BufError, BufResult, Chunk, Contents, Payload, ReadBuf, WriteBuf};
-use crate::driver::file::{Action, Object, Operation, Request};
+use crate::driver::WaitClosed;
+use crate::driver::file::{Object, Operation};
+use crate::driver::os::file::{Action, Request};
 
 /// The operation of each of a [`File`](super::File)'s reads into a buffer.
 #[must_use = "operations do nothing unless polled or submitted"]
@@ -98,10 +100,11 @@ plain_operation! {
     Flush => (), drop
 }
 
-plain_operation! {
-    /// The operation of [`File::closed`](super::File::closed).
-    Closed => (), drop
-}
+/// The operation of [`File::closed`](super::File::closed).
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct Closed(pub(super) WaitClosed);
+
+operation!(Closed => io::Result<()>, |this, cx| this.0.poll(cx));
 
 plain_operation! {
     /// The operation of [`File::seek`](super::File::seek).

@@ -20,12 +20,13 @@ impl File {
             let file = &closing.0;
             flush.await?;
             let position = file.seek(SeekFrom::Current(0)).await?;
-            let (raw, closed) = (file.object.raw()?, file.closed());
+            let (open, closed) = (file.object.open_file()?, file.closed());
             drop(closing);
             closed.await?;
             // Closing a duplicate would give up the process's record locks, so avoid making one.
-            let mut file =
-                Arc::try_unwrap(raw).map(|raw| raw.file).or_else(|raw| raw.file.try_clone())?;
+            let mut file = Arc::try_unwrap(open)
+                .map(|open| open.file)
+                .or_else(|open| open.file.try_clone())?;
             file.seek(SeekFrom::Start(position))?;
             Ok(file)
         }))

@@ -5,32 +5,34 @@ use bytes::Bytes;
 use super::File;
 use crate::base::named::operation;
 use crate::buf::BufResult;
-use crate::driver::file::{Excerpt, Sending};
-use crate::driver::{Message, Write};
+use crate::driver::os::file::Excerpt;
+use crate::driver::{FileSend, Message, Write};
 use crate::net;
 
 /// What a stream's [`send_file`](net::TcpStream::send_file) sends: a header, part of a file, and a
 /// trailer. It keeps the file open, and does not use its position.
 #[derive(Clone, Debug)]
-pub struct FileMessage(Excerpt);
+pub struct FileMessage {
+    file: File,
+    excerpt: Excerpt,
+}
 
 impl FileMessage {
     /// The `len` bytes of `file` from `offset` on.
     pub fn new(file: &File, offset: u64, len: usize) -> Self {
-        let (header, trailer) = Default::default();
-        Self(Excerpt { header, file: file.object.clone(), offset, len, trailer })
+        Self { file: file.clone(), excerpt: Excerpt { offset, len, ..Excerpt::default() } }
     }
 
     /// Bytes to send before the file's.
     #[must_use]
     pub fn header(self, header: impl Into<Bytes>) -> Self {
-        Self(Excerpt { header: header.into(), ..self.0 })
+        Self { excerpt: Excerpt { header: header.into(), ..self.excerpt }, ..self }
     }
 
     /// Bytes to send after the file's.
     #[must_use]
     pub fn trailer(self, trailer: impl Into<Bytes>) -> Self {
-        Self(Excerpt { trailer: trailer.into(), ..self.0 })
+        Self { excerpt: Excerpt { trailer: trailer.into(), ..self.excerpt }, ..self }
     }
 }
 
@@ -45,7 +47,8 @@ macro_rules! send_file_method {
             /// [`UnexpectedEof`](std::io::ErrorKind::UnexpectedEof), before anything is sent. If
             /// the file fails, shrinks or is closed midway, the writing side is shut down too.
             pub fn send_file(&self, message: FileMessage) -> SendFile {
-                let message = Message::Custom(Box::new(Sending::new(message.0)));
+                let message =
+                    Message::File(Box::new(FileSend::new(message.file.object, message.excerpt)));
                 SendFile(Write::new(&self.object, message))
             }
         }
@@ -61,5 +64,8 @@ send_file_method!(net::UnixStream);
 pub struct SendFile(Write);
 
 operation!(SendFile => BufResult<usize, FileMessage>, |this, cx| {
-    this.0.poll(cx).map(|outcome| outcome.with_buffer(|it: Sending| FileMessage(it.excerpt)))
+    this.0.poll(cx).map(|outcome| outcome.with_buffer(|message| {
+        let FileSend { file: object, excerpt, .. } = message.unbox();
+        FileMessage { file: File { object }, excerpt }
+    }))
 });

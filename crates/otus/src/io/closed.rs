@@ -3,16 +3,10 @@
 use std::io;
 
 use crate::base::named::operation;
-use crate::driver::{Ending, Object};
+use crate::driver::WaitClosed;
 
 /// The operation of an object's `closed`.
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct Closed(Ending);
-
-impl Closed {
-    pub(crate) fn new(object: &Object) -> Self {
-        Self(Ending::new(object))
-    }
-}
+pub struct Closed(pub(crate) WaitClosed);
 
 operation!(Closed => io::Result<()>, |this, cx| this.0.poll(cx));

@@ -81,17 +81,17 @@ impl<S: ReadStream, C: Consumer> Feeder<S, C> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<C::Output> {
         let consumer = self.consumer.as_mut().expect("an operation was polled after it completed");
         let (output, retracted) = loop {
-            if consumer.must_digest() {
-                consumer.digest();
+            if consumer.must_scan() {
+                consumer.scan();
             } else if let Some(output) = consumer.take(&mut self.inbox) {
                 break (output, Bytes::new());
-            } else if !consumer.must_digest() {
+            } else if !consumer.must_scan() {
                 let received =
                     ready!(Pin::new(self.recv.get_or_insert_with(|| self.stream.recv())).poll(cx));
                 self.recv = None;
                 match received {
                     Ok(Some(chunk)) => self.inbox.unread(chunk.into()),
-                    Ok(None) => self.inbox.finish(None),
+                    Ok(None) => self.inbox.finish(None, true),
                     Err(error) => {
                         let retracted = consumer.retract();
                         break (consumer.fail(error), retracted);

@@ -28,7 +28,7 @@ macro_rules! object_methods {
             /// Waits until the descriptor has been released. This operation alone does not keep
             /// the object open, and only a cancel scope can cancel it. Dropping it changes nothing.
             pub fn closed(&self) -> $crate::io::Closed {
-                $crate::io::Closed::new(&self.object)
+                $crate::io::Closed(self.object.wait_closed())
             }
         }
     };

@@ -72,11 +72,11 @@ impl<B: ReadBuf> Consumer for Until<B> {
         Some(output)
     }
 
-    fn must_digest(&self) -> bool {
+    fn must_scan(&self) -> bool {
         self.verdict.is_none() && !self.piece.is_empty() && self.room() > 0
     }
 
-    fn digest(&mut self) {
+    fn scan(&mut self) {
         let allowed = &self.piece[..self.piece.len().min(self.room())];
         self.verdict = self.scanner.scan(allowed);
         if self.verdict.is_none() {

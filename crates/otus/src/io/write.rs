@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::task::{Context, Poll};
 
 use crate::base::named::operation;
-use crate::buf::{BufError, BufResult, Contents, WriteBuf};
+use crate::buf::{BufResult, Contents, WriteBuf};
 use crate::driver::{Message, Object, Write};
 
 /// The operation of a stream's `write_some`.
@@ -39,12 +39,8 @@ pub(crate) fn poll_buffer<B: Contents>(
     write: &mut Write,
     cx: &Context<'_>,
 ) -> Poll<BufResult<usize, B>> {
-    write.poll_plain(cx, |message, sent, error| {
-        let buffer = B::from_payload(message.into_payload());
-        match error {
-            None => Ok((sent, buffer)),
-            Some(error) => Err(BufError::new(error, sent, buffer)),
-        }
+    write.poll_plain(cx, |outcome| {
+        outcome.with_buffer(|message| B::from_payload(message.into_payload()))
     })
 }
 

@@ -5,8 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use crate::base::ambient;
-use crate::driver::Watch;
+use crate::driver::Gate;
 use crate::executor::Handle;
 use crate::time::{Sleep, sleep};
 
@@ -33,10 +32,8 @@ impl Retry {
         loop {
             match &mut self.pause {
                 Some(pause) => ready!(Pin::new(pause).poll(cx))?,
-                None if !ambient::has_share() => return ambient::give_way(cx),
-                None => ambient::spend(),
+                None => ready!(Gate::admit(&self.handle.core, cx))?,
             }
-            Watch::check(&self.handle.core)?;
             match attempt(&self.handle) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 result => return Poll::Ready(result),

@@ -3,12 +3,11 @@
 use std::io;
 use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use socket2::{Domain, Socket, Type};
-
 use super::datagram::{IntoStd, ReadFrom, RecvMany, SendMany, SendTo, datagram_methods};
-use super::options::{inet, ip_options, of_own_family, options, set_for_each_family};
+use super::options::{ip_options, options};
 use crate::buf::{Chunk, ReadBuf, WriteBuf};
-use crate::driver::{Kind, Object, Release, sys};
+use crate::driver::os::{Descriptor, Protocol, ip_address};
+use crate::driver::{Kind, Object, Release};
 use crate::executor::Handle;
 use crate::io::stream::object_methods;
 
@@ -33,7 +32,7 @@ pub struct UdpSocket {
 impl UdpSocket {
     /// A socket whose own address is `address`. Port 0 lets the system choose.
     pub fn bind(handle: &Handle, address: SocketAddr) -> io::Result<Self> {
-        let socket = sys::socket(Domain::for_address(address), Type::DGRAM)?;
+        let socket = Descriptor::socket_for(&address.into(), Protocol::Datagram)?;
         socket.bind(&address.into())?;
         Self::new(handle, socket)
     }
@@ -41,24 +40,19 @@ impl UdpSocket {
     /// Like [`bind`](Self::bind), but other sockets may share the address, as the members of a
     /// multicast group on one machine must.
     pub fn bind_shared(handle: &Handle, address: SocketAddr) -> io::Result<Self> {
-        let socket = sys::socket(Domain::for_address(address), Type::DGRAM)?;
-        socket.set_reuse_address(true)?;
-        #[cfg(all(
-            unix,
-            not(any(target_os = "linux", target_os = "solaris", target_os = "illumos"))
-        ))]
-        socket.set_reuse_port(true)?;
+        let socket = Descriptor::socket_for(&address.into(), Protocol::Datagram)?;
+        socket.share_address()?;
         socket.bind(&address.into())?;
         Self::new(handle, socket)
     }
 
-    fn new(handle: &Handle, socket: Socket) -> io::Result<Self> {
-        Ok(Self { object: Object::new(&handle.core, sys::from_socket(socket), Kind::Udp)? })
+    fn new(handle: &Handle, socket: Descriptor) -> io::Result<Self> {
+        Ok(Self { object: Object::new(&handle.core, socket, Kind::Udp)? })
     }
 
     /// Takes over a socket, and makes it non-blocking.
     pub fn from_std(handle: &Handle, socket: net::UdpSocket) -> io::Result<Self> {
-        Self::new(handle, sys::adopt(socket.into())?)
+        Self::new(handle, Descriptor::adopt_socket(socket)?)
     }
 
     /// Takes the socket out of the context, in blocking mode, with the datagrams that were read
@@ -78,7 +72,7 @@ impl UdpSocket {
 
     /// The address that the socket is connected to.
     pub fn peer_addr(&self) -> io::Result<SocketAddr> {
-        self.with_socket(|socket| inet(socket.peer_addr()?))
+        self.with_socket(|socket| ip_address(socket.peer_address()?))
     }
 
     /// Like [`send`](Self::send), to `address`.
@@ -116,22 +110,22 @@ impl UdpSocket {
     /// Joins `group` on the interface with the address `interface`. The unspecified address lets
     /// the system choose.
     pub fn join_multicast_v4(&self, group: Ipv4Addr, interface: Ipv4Addr) -> io::Result<()> {
-        self.with_socket(|socket| socket.join_multicast_v4(&group, &interface))
+        self.with_socket(|socket| socket.set_membership_v4(group, interface, true))
     }
 
     /// Undoes [`join_multicast_v4`](Self::join_multicast_v4).
     pub fn leave_multicast_v4(&self, group: Ipv4Addr, interface: Ipv4Addr) -> io::Result<()> {
-        self.with_socket(|socket| socket.leave_multicast_v4(&group, &interface))
+        self.with_socket(|socket| socket.set_membership_v4(group, interface, false))
     }
 
     /// Joins `group` on the interface with the index `interface`. Zero lets the system choose.
     pub fn join_multicast_v6(&self, group: Ipv6Addr, interface: u32) -> io::Result<()> {
-        self.with_socket(|socket| socket.join_multicast_v6(&group, interface))
+        self.with_socket(|socket| socket.set_membership_v6(group, interface, true))
     }
 
     /// Undoes [`join_multicast_v6`](Self::join_multicast_v6).
     pub fn leave_multicast_v6(&self, group: Ipv6Addr, interface: u32) -> io::Result<()> {
-        self.with_socket(|socket| socket.leave_multicast_v6(&group, interface))
+        self.with_socket(|socket| socket.set_membership_v6(group, interface, false))
     }
 }
 
@@ -139,16 +133,9 @@ datagram_methods!(UdpSocket, SocketAddr);
 object_methods!(UdpSocket);
 ip_options!(UdpSocket);
 options! { UdpSocket;
-    "whether datagrams may be sent to a broadcast address" broadcast, set_broadcast: bool =
-        Socket::broadcast, Socket::set_broadcast;
-    "whether this machine hears the socket's own multicasts" multicast_loop, set_multicast_loop: bool =
-        |socket| of_own_family(socket, Socket::multicast_loop_v4, Socket::multicast_loop_v6),
-        |socket, on| set_for_each_family(socket, on, Socket::set_multicast_loop_v4, Socket::set_multicast_loop_v6);
-    "how many hops a multicast may take" multicast_ttl, set_multicast_ttl: u32 =
-        |socket| of_own_family(socket, Socket::multicast_ttl_v4, Socket::multicast_hops_v6),
-        |socket, hops| set_for_each_family(socket, hops, Socket::set_multicast_ttl_v4, Socket::set_multicast_hops_v6);
-    "the address of the interface that IPv4 multicasts leave by" multicast_interface_v4, set_multicast_interface_v4: Ipv4Addr =
-        Socket::multicast_if_v4, |socket, interface| socket.set_multicast_if_v4(&interface);
-    "the index of the interface that IPv6 multicasts leave by" multicast_interface_v6, set_multicast_interface_v6: u32 =
-        Socket::multicast_if_v6, Socket::set_multicast_if_v6;
+    "whether datagrams may be sent to a broadcast address" broadcast, set_broadcast: bool;
+    "whether this machine hears the socket's own multicasts" multicast_loop, set_multicast_loop: bool;
+    "how many hops a multicast may take" multicast_ttl, set_multicast_ttl: u32;
+    "the address of the interface that IPv4 multicasts leave by" multicast_interface_v4, set_multicast_interface_v4: Ipv4Addr;
+    "the index of the interface that IPv6 multicasts leave by" multicast_interface_v6, set_multicast_interface_v6: u32;
 }

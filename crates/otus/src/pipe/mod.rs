@@ -17,13 +17,15 @@
 #[cfg(windows)]
 mod named;
 mod streams;
-#[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(windows, path = "windows.rs")]
-mod system;
 mod watcher;
 
 #[cfg(windows)]
 pub use named::{Accept, Connect, NamedPipe, NamedPipeListener};
 pub use streams::{Device, IntoStd, PipeReader, PipeWriter, pair, stderr, stdin, stdout};
-pub use system::Owned;
 pub use watcher::*;
+
+/// What can be adopted: an `OwnedFd` on Unix, and an `OwnedHandle` on Windows.
+pub type Owned = cfg_select! {
+    unix => std::os::fd::OwnedFd,
+    windows => std::os::windows::io::OwnedHandle,
+};

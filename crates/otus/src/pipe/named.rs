@@ -4,13 +4,11 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::sync::Arc;
 
-use windows_sys::Win32::Foundation::ERROR_PIPE_BUSY;
-
-use super::system::open_pipe;
 use crate::base::error::while_doing;
 use crate::base::named::operation;
-use crate::driver::sys::handle::PipeInstance;
-use crate::driver::{Consumer, Core, Inbox, Item, Kind, Object, Read, sys};
+use crate::driver::os::handle::PipeInstance;
+use crate::driver::os::{Descriptor, pipes};
+use crate::driver::{Consumer, Core, Inbox, Item, Kind, Object, Read};
 use crate::executor::Handle;
 use crate::io::stream::{object_methods, read_methods, write_methods};
 use crate::net::retry::Retry;
@@ -48,17 +46,17 @@ pub struct Accept {
 }
 
 operation!(Accept => io::Result<NamedPipe>, |this, cx| {
-    this.read.poll(cx).map(|raw| NamedPipe::new(&this.core, raw?))
+    this.read.poll(cx).map(|pipe| NamedPipe::new(&this.core, pipe?))
 });
 
 struct TakePipe;
 
 impl Consumer for TakePipe {
-    type Output = io::Result<sys::Raw>;
+    type Output = io::Result<Descriptor>;
 
     fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
         inbox.pop_item().map(|item| match item {
-            Item::Pipe(raw) => Ok(raw),
+            Item::Pipe(pipe) => Ok(pipe),
             Item::Failure(error) => Err(error),
             _ => unreachable!("a pipe's listener delivers pipes"),
         })
@@ -79,8 +77,8 @@ pub struct NamedPipe {
 }
 
 impl NamedPipe {
-    fn new(core: &Arc<Core>, raw: sys::Raw) -> io::Result<Self> {
-        Ok(Self { object: Object::new(core, raw, Kind::Device)? })
+    fn new(core: &Arc<Core>, pipe: Descriptor) -> io::Result<Self> {
+        Ok(Self { object: Object::new(core, pipe, Kind::Device)? })
     }
 
     /// Connects to the pipe `name`, and waits while its server is busy. A cancel or a drop abandons
@@ -102,10 +100,5 @@ pub struct Connect {
 }
 
 operation!(Connect => io::Result<NamedPipe>, |this, cx| {
-    this.retry.poll(cx, |handle| match open_pipe(&this.name) {
-        Ok(raw) if sys::handle::is_pipe(&raw) => NamedPipe::new(&handle.core, raw),
-        Ok(_) => Err(io::Error::new(io::ErrorKind::InvalidInput, "the name is not that of a pipe")),
-        Err(error) if error.raw_os_error() == Some(ERROR_PIPE_BUSY as i32) => Err(io::ErrorKind::WouldBlock.into()),
-        Err(error) => Err(error),
-    })
+    this.retry.poll(cx, |handle| NamedPipe::new(&handle.core, pipes::connect(&this.name)?))
 });

@@ -3,16 +3,21 @@
 use std::io;
 use std::task::{Poll, ready};
 
-use super::{Owned, system};
+use super::Owned;
 use crate::base::named::operation;
+use crate::driver::os::{Descriptor, pipes};
 use crate::driver::{Kind, Object, Release};
 use crate::executor::Handle;
 use crate::io::stream::{object_methods, read_methods, write_methods};
 
 /// A new pipe. Programs that you launch inherit neither end.
 pub fn pair(handle: &Handle) -> io::Result<(PipeReader, PipeWriter)> {
-    let (reader, writer) = system::pair(handle)?;
-    Ok((PipeReader { object: reader }, PipeWriter { object: writer }))
+    let [reader, writer] = pipes::pair()?.map(|end| attach(handle, end));
+    Ok((PipeReader { object: reader? }, PipeWriter { object: writer? }))
+}
+
+fn attach(handle: &Handle, (descriptor, kind): (Descriptor, Kind)) -> io::Result<Object> {
+    Object::new(&handle.core, descriptor, kind)
 }
 
 /// This process's standard input, whether it is a terminal, a pipe, a socket or a file.
@@ -21,18 +26,18 @@ pub fn pair(handle: &Handle) -> io::Result<(PipeReader, PipeWriter)> {
 /// program's exit nor takes later input from other readers. Its blocking mode is left alone. Each
 /// call makes an object with its own read-ahead, so make one and clone it.
 pub fn stdin(handle: &Handle) -> io::Result<PipeReader> {
-    Ok(PipeReader { object: system::share(handle, io::stdin())? })
+    Ok(PipeReader { object: attach(handle, pipes::share(io::stdin())?)? })
 }
 
 /// This process's standard output, past `std`'s buffer. Its blocking mode is left alone, and
 /// neither a shutdown nor a close ends it for the rest of the process.
 pub fn stdout(handle: &Handle) -> io::Result<PipeWriter> {
-    Ok(PipeWriter { object: system::share(handle, io::stdout())? })
+    Ok(PipeWriter { object: attach(handle, pipes::share(io::stdout())?)? })
 }
 
 /// This process's standard error, as [`stdout`] is its output.
 pub fn stderr(handle: &Handle) -> io::Result<PipeWriter> {
-    Ok(PipeWriter { object: system::share(handle, io::stderr())? })
+    Ok(PipeWriter { object: attach(handle, pipes::share(io::stderr())?)? })
 }
 
 /// The reading end of a pipe, or whatever stands in for one. Clones are the same end.
@@ -69,7 +74,7 @@ macro_rules! adoption_methods {
             /// A regular file is read and written on the calling thread on Unix, so use
             /// [`fs`](crate::fs) for one that may be slow.
             pub fn adopt(handle: &Handle, open: impl Into<Owned>) -> io::Result<Self> {
-                Ok(Self { object: system::adopt(handle, open.into(), $only_writes)? })
+                Ok(Self { object: attach(handle, pipes::adopt(open.into(), $only_writes)?)? })
             }
 
             /// Takes the descriptor or handle out of the context, with the bytes that were read
@@ -100,6 +105,6 @@ pub struct IntoStd {
 }
 
 operation!(IntoStd => io::Result<(Owned, Vec<u8>)>, |this, cx| {
-    let (raw, inbox) = ready!(this.release.poll(cx))?;
-    Poll::Ready(Ok((system::give_back(raw, this.kind)?, inbox.into_bytes())))
+    let (descriptor, inbox) = ready!(this.release.poll(cx))?;
+    Poll::Ready(Ok((pipes::give_back(descriptor, this.kind)?, inbox.into_bytes())))
 });

@@ -3,7 +3,8 @@
 use std::io;
 
 use crate::base::named::operation;
-use crate::driver::{Consumer, Inbox, Item, Kind, Object, Read, sys};
+use crate::driver::os::Descriptor;
+use crate::driver::{Consumer, Inbox, Item, Kind, Object, Read};
 #[cfg(unix)]
 use crate::driver::{Message, Transfer, Write};
 use crate::executor::Handle;
@@ -22,7 +23,7 @@ pub struct Watcher {
 impl Watcher {
     /// Watches a descriptor of any type.
     pub fn new(handle: &Handle, watched: impl std::os::fd::AsFd) -> io::Result<Self> {
-        let duplicate = watched.as_fd().try_clone_to_owned()?;
+        let duplicate = Descriptor::from(watched.as_fd().try_clone_to_owned()?);
         Ok(Self { object: Object::new(&handle.core, duplicate, Kind::Watched)? })
     }
 
@@ -46,7 +47,7 @@ impl Watcher {
     /// Watches anything that can be waited for except a mutex, such as a process, or the event that
     /// `WSAEventSelect` sets for a socket.
     pub fn new(handle: &Handle, watched: impl std::os::windows::io::AsHandle) -> io::Result<Self> {
-        let duplicate = sys::Raw::blocking(watched.as_handle().try_clone_to_owned()?);
+        let duplicate = Descriptor::blocking(watched.as_handle().try_clone_to_owned()?);
         Ok(Self { object: Object::new(&handle.core, duplicate, Kind::Watched)? })
     }
 
@@ -94,11 +95,7 @@ struct CheckWritable;
 
 #[cfg(unix)]
 impl Transfer for CheckWritable {
-    fn attempt(&mut self, raw: &sys::Raw) -> io::Result<usize> {
-        sys::device::check_writable(raw).map(|()| 0)
-    }
-
-    fn is_complete(&self) -> bool {
-        true
+    fn attempt(&mut self, descriptor: &Descriptor) -> io::Result<usize> {
+        descriptor.check_writable().map(|()| 0)
     }
 }

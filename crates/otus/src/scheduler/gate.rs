@@ -107,7 +107,7 @@ impl<P: Poller> Gate<P> {
     ) -> Poll<T> {
         let mut cue = Cue::Proceed;
         if !self.has_started {
-            let verdict = timers.check().and(self.check_cancels(cancels));
+            let verdict = self.check_cancels(cancels).and(timers.check());
             if !ambient::has_share() {
                 if verdict.is_ok() {
                     let poll = step(Cue::TakePlace);

@@ -12,10 +12,7 @@
 //! ```
 
 mod port;
-mod settings;
-#[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(windows, path = "windows.rs")]
-mod system;
 
 pub use port::{Control, SerialPort};
-pub use settings::{CharacterSize, FlowControl, Parity, Settings, StopBits};
+
+pub use crate::driver::os::serial::{CharacterSize, FlowControl, Parity, Settings, StopBits};

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
-use super::settings::ModemLines;
-use super::{Settings, system};
 use crate::base::error::while_doing;
 use crate::base::named::operation;
 use crate::driver::blocking::Call;
+use crate::driver::os::serial::{self as system, ModemLines, Settings};
 use crate::driver::{Kind, Message, Object, Write};
 use crate::executor::Handle;
 use crate::io::stream::{object_methods, read_methods, write_methods};
@@ -37,10 +36,7 @@ impl SerialPort {
         let port = system::open(path, settings).map_err(|error| {
             while_doing(format_args!("cannot open {}", path.display()), explain(error))
         })?;
-        let port = Owned::from(port);
-        #[cfg(windows)]
-        let port = port.into();
-        let object = Object::new(&handle.core, port, Kind::Device)?;
+        let object = Object::new(&handle.core, Owned::from(port).into(), Kind::Device)?;
         Ok(Self { object, lines: Arc::new(ModemLines::raised()) })
     }
 
@@ -107,21 +103,11 @@ object_methods!(SerialPort);
 
 /// `serial2` makes its calls only on a port that it owns.
 fn duplicate(object: &Object) -> io::Result<serial2::SerialPort> {
-    object.with_raw(|raw| Ok(raw.try_clone()?.into()))
+    object.with_descriptor(|port| Ok(port.try_clone()?.into()))
 }
 
 fn explain(error: io::Error) -> io::Error {
-    #[cfg(unix)]
-    let is_no_port = matches!(error.raw_os_error(), Some(libc::ENOTTY | libc::ENODEV));
-    #[cfg(windows)]
-    let is_no_port = {
-        use windows_sys::Win32::Foundation::{ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED};
-        matches!(
-            error.raw_os_error().map(|code| code as u32),
-            Some(ERROR_INVALID_FUNCTION | ERROR_NOT_SUPPORTED)
-        )
-    };
-    if is_no_port {
+    if system::is_no_port(&error) {
         io::Error::new(io::ErrorKind::InvalidInput, "it is not a serial port")
     } else {
         error

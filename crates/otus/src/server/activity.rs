@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::executor::Handle;
 use crate::net::TcpStream;
-use crate::{tcp_progress, time};
+use crate::time;
 
 /// Traffic only notes the time. The one timer is moved on when it fires.
 #[derive(Debug)]
@@ -53,7 +53,7 @@ impl Activity {
             let mut idle = self.age().saturating_sub(last_use);
             if idle >= timeout {
                 // To a slow reader, a write can take longer than the timeout and never stand still.
-                idle = socket.and_then(tcp_progress::since_last_delivery).unwrap_or(idle);
+                idle = socket.and_then(TcpStream::since_last_delivery).unwrap_or(idle);
             }
             if idle >= timeout {
                 let cause = format!("the connection was idle for {timeout:?}");

@@ -10,14 +10,8 @@
 //! # std::io::Result::Ok(())
 //! ```
 
-#[cfg_attr(windows, path = "windows.rs")]
-#[cfg_attr(unix, path = "unix.rs")]
-mod capture;
-mod flags;
-mod mailbox;
-mod number;
 mod set;
 
-pub use flags::Flags;
-pub use number::Signal;
 pub use set::{SignalSet, Wait};
+
+pub use crate::driver::os::signal::{Flags, Signal};

@@ -6,11 +6,11 @@ use std::{fmt, io, mem};
 
 use bytes::Bytes;
 
-use super::mailbox::Listed;
-use super::{Flags, Signal, capture};
 use crate::base::error::while_doing;
 use crate::base::named::operation;
-use crate::driver::{Consumer, Inbox, Kind, Object, Read, sys};
+use crate::driver::os::Descriptor;
+use crate::driver::os::signal::{Flags, Listed, Signal, capture};
+use crate::driver::{Consumer, Inbox, Kind, Object, Read};
 use crate::executor::Handle;
 
 /// Signals that are captured and queued until a wait takes them. Clones are the same set.
@@ -33,12 +33,12 @@ struct Shared {
 impl SignalSet {
     /// A set that captures `signals` from now on. It fails as [`add`](Self::add) does.
     pub fn new(handle: &Handle, signals: impl IntoIterator<Item = Signal>) -> io::Result<Self> {
-        let (bell, button) = capture::socket_pair()?;
+        let (receiver, sender) = capture::socket_pair()?;
         let kind = if cfg!(unix) { Kind::LocalStream } else { Kind::TcpStream };
         let set = Self {
-            object: Object::new(&handle.core, sys::from_socket(sys::adopt(bell)?), kind)?,
+            object: Object::new(&handle.core, Descriptor::adopt_socket(receiver)?, kind)?,
             shared: Arc::new(Shared {
-                mailbox: Listed::new(sys::adopt(button)?),
+                mailbox: Listed::new(Descriptor::adopt_socket(sender)?),
                 members: Mutex::default(),
             }),
         };
@@ -75,7 +75,7 @@ impl SignalSet {
             return Err(failure(io::Error::new(io::ErrorKind::InvalidInput, reason)));
         }
         let (mailbox, mut members) = (&self.shared.mailbox, self.shared.members());
-        self.object.with_raw(|_| Ok(()))?;
+        self.object.with_descriptor(|_| Ok(()))?;
         if mailbox.is_inherited() {
             return Err(failure(io::Error::other("the set was made before a fork")));
         }

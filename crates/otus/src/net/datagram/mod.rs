@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 pub use receive::{IntoStd, ReadFrom, Received, Recv, RecvFrom, RecvMany};
 pub use send::{SendMany, SendTo};
 
-use super::options::inet;
+use crate::driver::os::ip_address;
 
 /// A datagram's sender: an IP address and port, or the address of a Unix socket. This trait is
 /// sealed.
@@ -17,7 +17,7 @@ pub trait Address: sealed::Address + Unpin + Send + 'static {}
 
 pub(super) mod sealed {
     #[allow(unreachable_pub, missing_debug_implementations)]
-    pub struct System(pub(crate) socket2::SockAddr);
+    pub struct System(pub(crate) crate::driver::os::Address);
 
     #[allow(unreachable_pub)]
     pub trait Address: Sized {
@@ -30,7 +30,7 @@ impl Address for SocketAddr {}
 impl sealed::Address for SocketAddr {
     #[inline]
     fn from_system(address: sealed::System) -> io::Result<Self> {
-        inet(address.0)
+        ip_address(address.0)
     }
 }
 
@@ -68,9 +68,9 @@ macro_rules! datagram_methods {
 
             fn with_socket<T>(
                 &self,
-                call: impl FnOnce(&socket2::Socket) -> std::io::Result<T>,
+                call: impl FnOnce(&$crate::driver::os::Descriptor) -> std::io::Result<T>,
             ) -> std::io::Result<T> {
-                self.object.with_socket(|socket| call(&socket))
+                self.object.with_descriptor(call)
             }
         }
     };

@@ -5,16 +5,15 @@ use std::net::{self, SocketAddr};
 use std::task::{Poll, ready};
 use std::{io, iter, mem};
 
-use socket2::{SockAddr, Socket};
-
 use super::Address;
 use super::sealed::System;
 use crate::base::named::operation;
 use crate::buf::{BufError, BufResult, Chunk, ReadBuf};
-use crate::driver::{Consumer, Inbox, Item, Object, Read, Release, sys};
+use crate::driver::os::{self, Descriptor, StdSocket};
+use crate::driver::{Consumer, Inbox, Item, Object, Read, Release};
 
 #[inline]
-fn open(item: Item) -> io::Result<(Chunk, SockAddr)> {
+fn open(item: Item) -> io::Result<(Chunk, os::Address)> {
     match item {
         Item::Datagram(bytes, sender) => Ok((bytes.into(), sender)),
         Item::Failure(error) => Err(error),
@@ -23,14 +22,14 @@ fn open(item: Item) -> io::Result<(Chunk, SockAddr)> {
 }
 
 #[inline]
-fn addressed<A: Address>((bytes, sender): (Chunk, SockAddr)) -> io::Result<(Chunk, A)> {
+fn addressed<A: Address>((bytes, sender): (Chunk, os::Address)) -> io::Result<(Chunk, A)> {
     Ok((bytes, A::from_system(System(sender))?))
 }
 
 struct TakeDatagram;
 
 impl Consumer for TakeDatagram {
-    type Output = io::Result<(Chunk, SockAddr)>;
+    type Output = io::Result<(Chunk, os::Address)>;
 
     #[inline]
     fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
@@ -175,14 +174,14 @@ impl Consumer for TakeBatch {
 pub struct IntoStd(pub(in crate::net) Release);
 
 operation!(IntoStd => io::Result<(net::UdpSocket, Vec<(Chunk, SocketAddr)>)>, |this, cx| {
-    this.0.poll(cx).map(|estate| into_std(estate?))
+    this.0.poll(cx).map(|released| into_std(released?))
 });
 
 /// A released socket as `std`'s type, and the datagrams that nobody took.
-pub(in crate::net) fn into_std<S: From<Socket>, A: Address>(
-    (raw, mut inbox): (sys::Raw, Inbox),
+pub(in crate::net) fn into_std<S: StdSocket, A: Address>(
+    (socket, mut inbox): (Descriptor, Inbox),
 ) -> io::Result<(S, Vec<(Chunk, A)>)> {
     let waiting =
         iter::from_fn(|| inbox.pop_item()).flat_map(|item| open(item).and_then(addressed));
-    Ok((sys::into_socket(raw)?.into(), waiting.collect()))
+    Ok((socket.into_std()?, waiting.collect()))
 }

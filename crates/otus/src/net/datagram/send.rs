@@ -4,11 +4,10 @@ use std::io;
 use std::marker::PhantomData;
 use std::net::SocketAddr;
 
-use socket2::SockAddr;
-
 use crate::base::named::operation;
 use crate::buf::{BufResult, Payload, WriteBuf};
-use crate::driver::{Message, Object, Transfer, Write, sys};
+use crate::driver::os::{self, Descriptor};
+use crate::driver::{Message, Object, Transfer, Write};
 
 /// The operation of a datagram socket's `send` and `send_to`.
 #[must_use = "operations do nothing unless polled or submitted"]
@@ -16,7 +15,7 @@ pub struct SendTo<B>(Write, PhantomData<B>);
 
 impl<B: WriteBuf> SendTo<B> {
     #[inline]
-    pub(in crate::net) fn new(object: &Object, buffer: B, to: Option<SockAddr>) -> Self {
+    pub(in crate::net) fn new(object: &Object, buffer: B, to: Option<os::Address>) -> Self {
         let datagram = Box::new(Datagram { payload: buffer.into_payload(), to });
         Self(Write::new(object, Message::Custom(datagram)), PhantomData)
     }
@@ -24,27 +23,23 @@ impl<B: WriteBuf> SendTo<B> {
 
 operation!(SendTo<B: WriteBuf> => BufResult<usize, B>, |this, cx| {
     this.0.poll(cx).map(|outcome| {
-        outcome.with_buffer(|datagram: Datagram| B::from_payload(datagram.payload))
+        outcome.with_buffer(|message| B::from_payload(message.unbox::<Datagram>().payload))
     })
 });
 
 struct Datagram {
     payload: Payload,
-    to: Option<SockAddr>,
+    to: Option<os::Address>,
 }
 
 impl Transfer for Datagram {
-    fn attempt(&mut self, raw: &sys::Raw) -> io::Result<usize> {
-        sys::datagram::send(raw, &self.payload, self.to.as_ref())
-    }
-
-    fn is_complete(&self) -> bool {
-        true
+    fn attempt(&mut self, socket: &Descriptor) -> io::Result<usize> {
+        socket.send_datagram(&self.payload, self.to.as_ref())
     }
 
     fn is_announced(&self) -> bool {
         // A Unix socket polls as writable while the one that it sends to is full.
-        sys::datagram::ROOM_IS_ANNOUNCED && !self.to.as_ref().is_some_and(SockAddr::is_unix)
+        os::ROOM_IS_ANNOUNCED && !self.to.as_ref().is_some_and(os::Address::is_unix)
     }
 }
 
@@ -72,17 +67,17 @@ impl<B: WriteBuf> SendMany<B> {
 }
 
 operation!(SendMany<B: WriteBuf> => BufResult<usize, Vec<(B, SocketAddr)>>, |this, cx| {
-    this.write.poll(cx).map(|outcome| outcome.with_buffer(|batch| this.refill(batch)))
+    this.write.poll(cx).map(|outcome| outcome.with_buffer(|message| this.refill(message.unbox())))
 });
 
 struct Batch {
-    datagrams: Vec<(Payload, SockAddr)>,
+    datagrams: Vec<(Payload, os::Address)>,
     sent: usize,
 }
 
 impl Transfer for Batch {
-    fn attempt(&mut self, raw: &sys::Raw) -> io::Result<usize> {
-        let count = sys::datagram::send_udp(raw, &self.datagrams[self.sent..])?;
+    fn attempt(&mut self, socket: &Descriptor) -> io::Result<usize> {
+        let count = socket.send_udp(&self.datagrams[self.sent..])?;
         self.sent += count;
         Ok(count)
     }
@@ -92,6 +87,6 @@ impl Transfer for Batch {
     }
 
     fn is_announced(&self) -> bool {
-        sys::datagram::ROOM_IS_ANNOUNCED
+        os::ROOM_IS_ANNOUNCED
     }
 }

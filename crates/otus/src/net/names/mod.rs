@@ -3,7 +3,6 @@
 mod any;
 mod eyeballs;
 mod lookup;
-mod netdb;
 mod resolver;
 mod service;
 mod system;

@@ -1,17 +1,14 @@
 //! Making a TCP connection.
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
-use std::{io, mem};
-
-use socket2::{Domain, Socket, Type};
 
 use super::TcpStream;
-use crate::base::ambient;
 use crate::base::named::operation;
-use crate::driver::{Core, Message, Watch, Write, sys};
+use crate::driver::os::{Descriptor, Protocol};
+use crate::driver::{Core, Gate, Message, Write};
 use crate::executor::Handle;
 
 impl TcpStream {
@@ -29,56 +26,34 @@ impl TcpStream {
 pub struct Connect(Stage);
 
 enum Stage {
-    New { core: Arc<Core>, socket: Option<Socket>, address: SocketAddr },
-    Connecting { stream: TcpStream, end: Write },
-    Finished,
+    New { core: Arc<Core>, socket: Option<Descriptor>, address: SocketAddr },
+    Connecting { stream: Option<TcpStream>, end: Write },
 }
 
 impl Connect {
-    pub(super) fn new(handle: &Handle, socket: Option<Socket>, address: SocketAddr) -> Self {
+    pub(super) fn new(handle: &Handle, socket: Option<Descriptor>, address: SocketAddr) -> Self {
         Self(Stage::New { core: handle.core.clone(), socket, address })
     }
 
     fn advance(&mut self, cx: &Context<'_>) -> Poll<io::Result<TcpStream>> {
-        if matches!(self.0, Stage::New { .. }) && !ambient::has_share() {
-            return ambient::give_way(cx);
+        if let Stage::New { core, socket, address } = &mut self.0 {
+            let (socket, address) =
+                (ready!(Gate::admit(core, cx)).map(|()| socket.take()), (*address).into());
+            let socket =
+                socket?.map_or_else(|| Descriptor::socket_for(&address, Protocol::Stream), Ok)?;
+            socket.begin_connect(&address)?;
+            let stream = TcpStream::new(core, socket)?;
+            let end = Write::new(&stream.object, Message::Connect(Box::new(address)));
+            self.0 = Stage::Connecting { stream: Some(stream), end };
         }
-        let (stream, mut end) = match mem::replace(&mut self.0, Stage::Finished) {
-            Stage::New { core, socket, address } => {
-                ambient::spend();
-                Watch::check(&core)?;
-                let socket = socket
-                    .map_or_else(|| sys::socket(Domain::for_address(address), Type::STREAM), Ok)?;
-                sys::begin_connect(&socket, &address.into())?;
-                let stream = TcpStream::new(&core, socket)?;
-                let end = Write::new(&stream.object, Message::Connect(Box::new(address.into())));
-                (stream, end)
-            }
-            Stage::Connecting { stream, end } => (stream, end),
-            Stage::Finished => panic!("an operation was polled after it completed"),
-        };
-        let outcome = end.poll(cx);
-        if outcome.is_pending() {
-            self.0 = Stage::Connecting { stream, end };
-            return Poll::Pending;
-        }
-        Poll::Ready(ready!(outcome).into_result().and_then(|()| unless_joined_to_itself(stream)))
-    }
-}
-
-/// A socket whose own port happens to be the one that it calls answers its own SYN.
-fn unless_joined_to_itself(stream: TcpStream) -> io::Result<TcpStream> {
-    // A connection that has broken already has no addresses. Its first read or write says why.
-    match (stream.local_addr(), stream.peer_addr()) {
-        (Ok(own), Ok(peer)) if (own.ip(), own.port()) == (peer.ip(), peer.port()) => {
-            // A reset leaves the port free for the server that is expected there.
-            _ = stream.set_linger(Some(Duration::ZERO));
-            Err(io::Error::from_raw_os_error(cfg_select! {
-                unix => libc::ECONNREFUSED,
-                windows => windows_sys::Win32::Networking::WinSock::WSAECONNREFUSED,
-            }))
-        }
-        _ => Ok(stream),
+        let Stage::Connecting { stream, end } = &mut self.0 else { unreachable!("it has begun") };
+        let (result, stream) =
+            (ready!(end.poll(cx)).into_result(), stream.take().expect("it ends once"));
+        Poll::Ready(
+            result
+                .and_then(|()| stream.object.with_descriptor(Descriptor::refuse_self_connection))
+                .map(|()| stream),
+        )
     }
 }
 

@@ -5,15 +5,14 @@ use std::net::{self, SocketAddr};
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
-use socket2::{Domain, Socket, Type};
-
 use super::TcpStream;
 use crate::base::named::operation;
-use crate::driver::{Core, Kind, Object, Read, Release, sys};
+use crate::driver::os::{Descriptor, Protocol, ip_address};
+use crate::driver::{Core, Kind, Object, Read, Release};
 use crate::executor::Handle;
 use crate::io::stream::object_methods;
-use crate::net::accept::{BACKLOG, TakeConnection, into_std, listen};
-use crate::net::options::{inet, tcp_options};
+use crate::net::accept::{BACKLOG, TakeConnection, into_std};
+use crate::net::options::tcp_options;
 
 /// A socket that accepts TCP connections. They inherit its options, except on some systems
 /// `TCP_NODELAY`.
@@ -26,25 +25,25 @@ impl TcpListener {
     /// Listens on `address`, with the longest backlog that the system allows. The address can be
     /// bound again as soon as the listener is closed. [`TcpSocket`](super::TcpSocket) has more settings.
     pub fn bind(handle: &Handle, address: SocketAddr) -> io::Result<Self> {
-        let socket = sys::socket(Domain::for_address(address), Type::STREAM)?;
+        let socket = Descriptor::socket_for(&address.into(), Protocol::Stream)?;
         // On Windows the option would let the port be stolen, and is not needed.
         socket.set_reuse_address(cfg!(unix))?;
         socket.bind(&address.into())?;
         Self::listen(handle, socket, BACKLOG)
     }
 
-    pub(super) fn listen(handle: &Handle, socket: Socket, backlog: u32) -> io::Result<Self> {
-        listen(&socket, backlog)?;
+    pub(super) fn listen(handle: &Handle, socket: Descriptor, backlog: u32) -> io::Result<Self> {
+        socket.listen(backlog)?;
         Self::new(handle, socket)
     }
 
-    fn new(handle: &Handle, socket: Socket) -> io::Result<Self> {
-        Ok(Self { object: Object::new(&handle.core, sys::from_socket(socket), Kind::Listener)? })
+    fn new(handle: &Handle, socket: Descriptor) -> io::Result<Self> {
+        Ok(Self { object: Object::new(&handle.core, socket, Kind::Listener)? })
     }
 
     /// Takes over a listener, and makes it non-blocking.
     pub fn from_std(handle: &Handle, listener: net::TcpListener) -> io::Result<Self> {
-        Self::new(handle, sys::adopt(listener.into())?)
+        Self::new(handle, Descriptor::adopt_socket(listener)?)
     }
 
     /// Takes the listener out of the context, in blocking mode, with the connections that were
@@ -73,8 +72,8 @@ impl TcpListener {
         Accept { read: Read::new(&self.object, TakeConnection), core: core.clone() }
     }
 
-    fn with_socket<T>(&self, call: impl FnOnce(&Socket) -> io::Result<T>) -> io::Result<T> {
-        self.object.with_socket(|socket| call(&socket))
+    fn with_socket<T>(&self, call: impl FnOnce(&Descriptor) -> io::Result<T>) -> io::Result<T> {
+        self.object.with_descriptor(call)
     }
 }
 
@@ -90,7 +89,7 @@ pub struct Accept {
 
 operation!(Accept => io::Result<(TcpStream, SocketAddr)>, |this, cx| {
     let (socket, peer) = ready!(this.read.poll(cx))?;
-    Poll::Ready(Ok((TcpStream::new(&this.core, socket)?, inet(peer)?)))
+    Poll::Ready(Ok((TcpStream::new(&this.core, socket)?, ip_address(peer)?)))
 });
 
 /// The operation of [`TcpListener::into_std`].
@@ -98,5 +97,5 @@ operation!(Accept => io::Result<(TcpStream, SocketAddr)>, |this, cx| {
 pub struct IntoStdListener(Release);
 
 operation!(IntoStdListener => io::Result<(net::TcpListener, Vec<net::TcpStream>)>, |this, cx| {
-    this.0.poll(cx).map(|estate| into_std(estate?))
+    this.0.poll(cx).map(|released| into_std(released?))
 });

@@ -3,10 +3,8 @@
 use std::io;
 use std::net::SocketAddr;
 
-use socket2::{Domain, Socket, Type};
-
 use super::{Connect, TcpListener};
-use crate::driver::sys;
+use crate::driver::os::{Descriptor, Protocol};
 use crate::executor::Handle;
 use crate::net::options::{options, tcp_options};
 
@@ -24,12 +22,12 @@ use crate::net::options::{options, tcp_options};
 /// # std::io::Result::Ok(())
 /// ```
 #[derive(Debug)]
-pub struct TcpSocket(Socket);
+pub struct TcpSocket(Descriptor);
 
 impl TcpSocket {
     /// An unbound socket of the same family, IPv4 or IPv6, as `address`.
     pub fn for_address(address: SocketAddr) -> io::Result<Self> {
-        sys::socket(Domain::for_address(address), Type::STREAM).map(Self)
+        Descriptor::socket_for(&address.into(), Protocol::Stream).map(Self)
     }
 
     /// Sets the socket's own address.
@@ -47,18 +45,17 @@ impl TcpSocket {
         Connect::new(handle, Some(self.0), address)
     }
 
-    fn with_socket<T>(&self, call: impl FnOnce(&Socket) -> io::Result<T>) -> io::Result<T> {
+    fn with_socket<T>(&self, call: impl FnOnce(&Descriptor) -> io::Result<T>) -> io::Result<T> {
         call(&self.0)
     }
 }
 
 tcp_options!(TcpSocket);
 options! { TcpSocket;
-    "`SO_REUSEADDR`" reuse_address, set_reuse_address: bool = Socket::reuse_address, Socket::set_reuse_address;
-    "whether an IPv6 socket refuses IPv4 peers" only_v6, set_only_v6: bool = Socket::only_v6, Socket::set_only_v6;
+    "`SO_REUSEADDR`" reuse_address, set_reuse_address: bool;
+    "whether an IPv6 socket refuses IPv4 peers" only_v6, set_only_v6: bool;
 }
 #[cfg(all(unix, not(any(target_os = "solaris", target_os = "illumos"))))]
 options! { TcpSocket;
-    "whether several sockets may listen on one address (`SO_REUSEPORT`)" reuse_port, set_reuse_port: bool =
-        Socket::reuse_port, Socket::set_reuse_port;
+    "whether several sockets may listen on one address (`SO_REUSEPORT`)" reuse_port, set_reuse_port: bool;
 }

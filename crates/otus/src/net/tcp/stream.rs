@@ -6,13 +6,12 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 use std::time::Duration;
 
-use socket2::{Socket, TcpKeepalive};
-
 use crate::base::named::operation;
-use crate::driver::{Core, Kind, Object, Release, sys};
+use crate::driver::os::{Descriptor, ip_address};
+use crate::driver::{Core, Kind, Object, Release};
 use crate::executor::Handle;
 use crate::io::stream::{object_methods, read_methods, write_methods};
-use crate::net::options::{inet, tcp_options};
+use crate::net::options::tcp_options;
 
 /// A TCP connection. Clones are the same connection, so one task can read while another writes.
 #[derive(Clone, Debug)]
@@ -21,18 +20,15 @@ pub struct TcpStream {
 }
 
 impl TcpStream {
-    pub(super) fn new(core: &Arc<Core>, socket: Socket) -> io::Result<Self> {
-        Ok(Self { object: Object::new(core, sys::from_socket(socket), Kind::TcpStream)? })
+    pub(super) fn new(core: &Arc<Core>, socket: Descriptor) -> io::Result<Self> {
+        Ok(Self { object: Object::new(core, socket, Kind::TcpStream)? })
     }
 
     /// Takes over a connection, and makes it non-blocking.
     pub fn from_std(handle: &Handle, stream: net::TcpStream) -> io::Result<Self> {
-        let socket = sys::adopt(stream.into())?;
-        let kind = cfg_select! {
-            unix => Kind::TcpStream.or_by_type(&socket)?,
-            _ => Kind::TcpStream,
-        };
-        Ok(Self { object: Object::new(&handle.core, sys::from_socket(socket), kind)? })
+        let socket = Descriptor::adopt_socket(stream)?;
+        let kind = socket.socket_kind(Kind::TcpStream)?;
+        Ok(Self { object: Object::new(&handle.core, socket, kind)? })
     }
 
     /// Takes the connection out of the context, in blocking mode, with the bytes that were read
@@ -51,23 +47,29 @@ impl TcpStream {
     /// A duplicate of the socket, for options that have no method here. Do not read from it, or
     /// make it blocking.
     pub fn try_clone_to_std(&self) -> io::Result<net::TcpStream> {
-        self.with_socket(|socket| Ok(socket.try_clone()?.into()))
+        self.with_socket(Descriptor::try_clone_to_std)
     }
 
     /// The address of the other end.
     pub fn peer_addr(&self) -> io::Result<SocketAddr> {
-        self.with_socket(|socket| inet(socket.peer_addr()?))
+        self.with_socket(|socket| ip_address(socket.peer_address()?))
     }
 
     /// Probes the peer after `idle` of silence and then every `interval`, both in whole seconds.
     pub fn set_keepalive_times(&self, idle: Duration, interval: Duration) -> io::Result<()> {
-        self.with_socket(|socket| {
-            socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(idle).with_interval(interval))
-        })
+        self.with_socket(|socket| socket.set_keepalive_times(idle, interval))
     }
 
-    fn with_socket<T>(&self, call: impl FnOnce(&Socket) -> io::Result<T>) -> io::Result<T> {
-        self.object.with_socket(|socket| call(&socket))
+    /// How long ago the peer last took bytes, if the system can tell.
+    pub(crate) fn since_last_delivery(&self) -> Option<Duration> {
+        // The system answers in real time, which means nothing on a manual clock. Only such a clock
+        // can be advanced.
+        let is_real = !self.object.core().clock.advance(Duration::ZERO);
+        self.with_socket(|socket| Ok(socket.since_last_delivery())).ok()?.filter(|_| is_real)
+    }
+
+    fn with_socket<T>(&self, call: impl FnOnce(&Descriptor) -> io::Result<T>) -> io::Result<T> {
+        self.object.with_descriptor(call)
     }
 }
 
@@ -81,6 +83,6 @@ tcp_options!(TcpStream);
 pub struct IntoStdStream(Release);
 
 operation!(IntoStdStream => io::Result<(net::TcpStream, Vec<u8>)>, |this, cx| {
-    let (raw, inbox) = ready!(this.0.poll(cx))?;
-    Poll::Ready(Ok((sys::into_socket(raw)?.into(), inbox.into_bytes())))
+    let (socket, inbox) = ready!(this.0.poll(cx))?;
+    Poll::Ready(Ok((socket.into_std()?, inbox.into_bytes())))
 });

@@ -4,11 +4,9 @@ use std::io;
 use std::os::unix::net::SocketAddr;
 use std::path::Path;
 
-use socket2::{Domain, SockAddr, Type};
-
-use super::{UnixStream, address};
+use super::UnixStream;
 use crate::base::named::operation;
-use crate::driver::sys;
+use crate::driver::os::{self, Descriptor, Protocol, address};
 use crate::executor::Handle;
 use crate::net::retry::Retry;
 
@@ -29,11 +27,11 @@ impl UnixStream {
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Connect {
     retry: Retry,
-    address: io::Result<SockAddr>,
+    address: io::Result<os::Address>,
 }
 
 impl Connect {
-    fn new(handle: &Handle, address: io::Result<SockAddr>) -> Self {
+    fn new(handle: &Handle, address: io::Result<os::Address>) -> Self {
         Self { retry: Retry::new(handle), address }
     }
 }
@@ -42,7 +40,7 @@ operation!(Connect => io::Result<UnixStream>, |this, cx| {
     this.retry.poll(cx, |handle| {
         let address = this.address.as_ref();
         let address = address.map_err(|error| io::Error::new(error.kind(), error.to_string()))?;
-        let socket = sys::socket(Domain::UNIX, Type::STREAM)?;
+        let socket = Descriptor::local_socket(Protocol::Stream)?;
         socket.connect(address)?;
         UnixStream::new(&handle.core, socket)
     })

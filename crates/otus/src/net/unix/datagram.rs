@@ -4,15 +4,13 @@ use std::io;
 use std::os::unix::net::{self, SocketAddr};
 use std::path::Path;
 
-use socket2::{Domain, SockAddr, Socket, Type};
-
-use super::address;
 use crate::base::named::operation;
 use crate::buf::{Chunk, WriteBuf};
-use crate::driver::{Kind, Object, Release, sys};
+use crate::driver::os::{Descriptor, Protocol, address};
+use crate::driver::{Kind, Object, Release};
 use crate::executor::Handle;
 use crate::io::stream::object_methods;
-use crate::net::datagram::{SendTo, datagram_methods, into_std};
+use crate::net::datagram::{self, SendTo, datagram_methods, into_std, sealed};
 use crate::net::options::buffer_options;
 
 /// A Unix socket for datagrams, which arrive whole and in order. Clones are the same socket.
@@ -36,7 +34,7 @@ impl UnixDatagram {
 
     /// A socket with no name, which can send but cannot be answered.
     pub fn unbound(handle: &Handle) -> io::Result<Self> {
-        Self::new(handle, sys::socket(Domain::UNIX, Type::DGRAM)?)
+        Self::new(handle, Descriptor::local_socket(Protocol::Datagram)?)
     }
 
     /// Two unnamed sockets that are connected to each other.
@@ -45,15 +43,13 @@ impl UnixDatagram {
         Ok((Self::from_std(handle, one)?, Self::from_std(handle, other)?))
     }
 
-    fn new(handle: &Handle, socket: Socket) -> io::Result<Self> {
-        Ok(Self {
-            object: Object::new(&handle.core, sys::from_socket(socket), Kind::LocalDatagram)?,
-        })
+    fn new(handle: &Handle, socket: Descriptor) -> io::Result<Self> {
+        Ok(Self { object: Object::new(&handle.core, socket, Kind::LocalDatagram)? })
     }
 
     /// Takes over a socket, and makes it non-blocking.
     pub fn from_std(handle: &Handle, socket: net::UnixDatagram) -> io::Result<Self> {
-        Self::new(handle, sys::adopt(socket.into())?)
+        Self::new(handle, Descriptor::adopt_socket(socket)?)
     }
 
     /// Gives the socket back as [`UdpSocket::into_std`](crate::net::UdpSocket::into_std) does. A
@@ -75,20 +71,27 @@ impl UnixDatagram {
 
     /// The address that this socket is bound to.
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.with_socket(|socket| Ok(address::from_system(&socket.local_addr()?)))
+        self.with_socket(|socket| Ok(address::from_system(&socket.local_address()?)))
     }
 
     /// The address that the socket is connected to.
     pub fn peer_addr(&self) -> io::Result<SocketAddr> {
-        self.with_socket(|socket| Ok(address::from_system(&socket.peer_addr()?)))
+        self.with_socket(|socket| Ok(address::from_system(&socket.peer_address()?)))
     }
 
     /// Like [`send`](Self::send), to `address`. No event tells of room at that address, so while
     /// it is full the send is tried every 2 ms.
     pub fn send_to<B: WriteBuf>(&self, buffer: B, address: &SocketAddr) -> SendTo<B> {
-        // The system refuses the unnamed address, which stands in for one that is too long.
-        let to = address::to_system(address).or_else(|_| SockAddr::unix(""));
-        SendTo::new(&self.object, buffer, Some(to.expect("the empty path is an address")))
+        let to = address::to_system(address).unwrap_or_else(|_| address::unnamed());
+        SendTo::new(&self.object, buffer, Some(to))
+    }
+}
+
+impl datagram::Address for SocketAddr {}
+
+impl sealed::Address for SocketAddr {
+    fn from_system(address: sealed::System) -> io::Result<Self> {
+        Ok(address::from_system(&address.0))
     }
 }
 
@@ -101,5 +104,5 @@ buffer_options!(UnixDatagram);
 pub struct IntoStdDatagram(Release);
 
 operation!(IntoStdDatagram => io::Result<(net::UnixDatagram, Vec<(Chunk, SocketAddr)>)>, |this, cx| {
-    this.0.poll(cx).map(|estate| into_std(estate?))
+    this.0.poll(cx).map(|released| into_std(released?))
 });

@@ -6,11 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
-use socket2::{Domain, Socket, Type};
-
-use super::{UnixStream, address};
+use super::UnixStream;
 use crate::base::named::operation;
-use crate::driver::{Core, Kind, Object, Read, Release, sys};
+use crate::driver::os::{Descriptor, Protocol, address};
+use crate::driver::{Core, Kind, Object, Read, Release};
 use crate::executor::Handle;
 use crate::io::stream::object_methods;
 use crate::net::accept::{BACKLOG, TakeConnection, into_std};
@@ -30,19 +29,19 @@ impl UnixListener {
 
     /// Like [`bind`](Self::bind), for any address, such as an abstract one on Linux.
     pub fn bind_addr(handle: &Handle, address: &SocketAddr) -> io::Result<Self> {
-        let socket = sys::socket(Domain::UNIX, Type::STREAM)?;
+        let socket = Descriptor::local_socket(Protocol::Stream)?;
         socket.bind(&address::to_system(address)?)?;
-        socket.listen(BACKLOG as i32)?;
+        socket.listen(BACKLOG)?;
         Self::new(handle, socket)
     }
 
-    fn new(handle: &Handle, socket: Socket) -> io::Result<Self> {
-        Ok(Self { object: Object::new(&handle.core, sys::from_socket(socket), Kind::Listener)? })
+    fn new(handle: &Handle, socket: Descriptor) -> io::Result<Self> {
+        Ok(Self { object: Object::new(&handle.core, socket, Kind::Listener)? })
     }
 
     /// Takes over a listener, and makes it non-blocking.
     pub fn from_std(handle: &Handle, listener: net::UnixListener) -> io::Result<Self> {
-        Self::new(handle, sys::adopt(listener.into())?)
+        Self::new(handle, Descriptor::adopt_socket(listener)?)
     }
 
     /// Gives the listener back as [`TcpListener::into_std`](crate::net::TcpListener::into_std)
@@ -53,7 +52,7 @@ impl UnixListener {
 
     /// The address that this socket is bound to.
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.object.with_socket(|socket| Ok(address::from_system(&socket.local_addr()?)))
+        self.object.with_descriptor(|socket| Ok(address::from_system(&socket.local_address()?)))
     }
 
     /// Waits for a connection as [`TcpListener::accept`](crate::net::TcpListener::accept) does.
@@ -87,5 +86,5 @@ operation!(Accept => io::Result<(UnixStream, SocketAddr)>, |this, cx| {
 pub struct IntoStdListener(Release);
 
 operation!(IntoStdListener => io::Result<(net::UnixListener, Vec<net::UnixStream>)>, |this, cx| {
-    this.0.poll(cx).map(|estate| into_std(estate?))
+    this.0.poll(cx).map(|released| into_std(released?))
 });

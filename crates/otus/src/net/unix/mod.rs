@@ -1,6 +1,5 @@
 //! Unix domain sockets, and their operations.
 
-mod address;
 mod connect;
 mod datagram;
 mod listener;

@@ -7,7 +7,8 @@ use std::os::fd::OwnedFd;
 use super::UnixStream;
 use crate::base::named::operation;
 use crate::buf::{BufResult, Payload, WriteBuf};
-use crate::driver::{Message, Transfer, Write, sys};
+use crate::driver::os::Descriptor;
+use crate::driver::{Message, Transfer, Write};
 
 /// Who held the other end of a connection when it was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,7 +38,7 @@ impl Credentials {
 impl UnixStream {
     /// Who the peer is, as the system vouches.
     pub fn peer_credentials(&self) -> io::Result<Credentials> {
-        let (uid, gid, pid) = self.object.with_raw(sys::local::peer_credentials)?;
+        let (uid, gid, pid) = self.object.with_descriptor(Descriptor::peer_credentials)?;
         Ok(Credentials { uid, gid, pid })
     }
 
@@ -50,8 +51,9 @@ impl UnixStream {
         buffer: B,
         descriptors: Vec<OwnedFd>,
     ) -> WriteWithDescriptors<B> {
-        let parcel = Box::new(Parcel { payload: buffer.into_payload(), descriptors, sent: 0 });
-        WriteWithDescriptors(Write::new(&self.object, Message::Custom(parcel)), PhantomData)
+        let message =
+            Box::new(WithDescriptors { payload: buffer.into_payload(), descriptors, sent: 0 });
+        WriteWithDescriptors(Write::new(&self.object, Message::Custom(message)), PhantomData)
     }
 
     /// Keeps the descriptors that arrive, up to `most` at a time, for
@@ -68,7 +70,7 @@ impl UnixStream {
     /// If any had to be closed for want of room, so are the rest, and this fails once with
     /// [`QuotaExceeded`](io::ErrorKind::QuotaExceeded).
     pub fn take_descriptors(&self) -> io::Result<Vec<OwnedFd>> {
-        self.object.take_descriptors()
+        Ok(self.object.take_descriptors()?.into_iter().map(Descriptor::into_owned).collect())
     }
 }
 
@@ -78,21 +80,24 @@ pub struct WriteWithDescriptors<B>(Write, PhantomData<B>);
 
 operation!(WriteWithDescriptors<B: WriteBuf> => BufResult<usize, (B, Vec<OwnedFd>)>, |this, cx| {
     this.0.poll(cx).map(|outcome| {
-        outcome.with_buffer(|parcel: Parcel| (B::from_payload(parcel.payload), parcel.descriptors))
+        outcome.with_buffer(|message| {
+            let WithDescriptors { payload, descriptors, .. } = message.unbox();
+            (B::from_payload(payload), descriptors)
+        })
     })
 });
 
-struct Parcel {
+struct WithDescriptors {
     payload: Payload,
     descriptors: Vec<OwnedFd>,
     sent: usize,
 }
 
-impl Transfer for Parcel {
-    fn attempt(&mut self, raw: &sys::Raw) -> io::Result<usize> {
+impl Transfer for WithDescriptors {
+    fn attempt(&mut self, socket: &Descriptor) -> io::Result<usize> {
         let descriptors = if self.sent == 0 { &self.descriptors[..] } else { &[] };
         let slices = self.payload.slices(self.sent, usize::MAX);
-        let count = sys::local::send_with_descriptors(raw, &slices, descriptors)?;
+        let count = socket.send_with_descriptors(&slices, descriptors)?;
         self.sent += count;
         Ok(count)
     }

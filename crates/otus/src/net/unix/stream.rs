@@ -5,11 +5,9 @@ use std::os::unix::net::{self, SocketAddr};
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
-use socket2::Socket;
-
-use super::address;
 use crate::base::named::operation;
-use crate::driver::{Core, Kind, Object, Release, sys};
+use crate::driver::os::{Descriptor, address};
+use crate::driver::{Core, Kind, Object, Release};
 use crate::executor::Handle;
 use crate::io::stream::{object_methods, read_methods, write_methods};
 use crate::net::options::buffer_options;
@@ -21,9 +19,9 @@ pub struct UnixStream {
 }
 
 impl UnixStream {
-    pub(super) fn new(core: &Arc<Core>, socket: Socket) -> io::Result<Self> {
-        let kind = Kind::LocalStream.or_by_type(&socket)?;
-        Ok(Self { object: Object::new(core, sys::from_socket(socket), kind)? })
+    pub(super) fn new(core: &Arc<Core>, socket: Descriptor) -> io::Result<Self> {
+        let kind = socket.socket_kind(Kind::LocalStream)?;
+        Ok(Self { object: Object::new(core, socket, kind)? })
     }
 
     /// Two unnamed sockets that are connected to each other.
@@ -34,7 +32,7 @@ impl UnixStream {
 
     /// Takes over a connection, and makes it non-blocking.
     pub fn from_std(handle: &Handle, stream: net::UnixStream) -> io::Result<Self> {
-        Self::new(&handle.core, sys::adopt(stream.into())?)
+        Self::new(&handle.core, Descriptor::adopt_socket(stream)?)
     }
 
     /// Gives the connection back as [`TcpStream::into_std`](crate::net::TcpStream::into_std) does.
@@ -45,16 +43,16 @@ impl UnixStream {
 
     /// The address that this socket is bound to.
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.with_socket(|socket| Ok(address::from_system(&socket.local_addr()?)))
+        self.with_socket(|socket| Ok(address::from_system(&socket.local_address()?)))
     }
 
     /// The address of the other end.
     pub fn peer_addr(&self) -> io::Result<SocketAddr> {
-        self.with_socket(|socket| Ok(address::from_system(&socket.peer_addr()?)))
+        self.with_socket(|socket| Ok(address::from_system(&socket.peer_address()?)))
     }
 
-    fn with_socket<T>(&self, call: impl FnOnce(&Socket) -> io::Result<T>) -> io::Result<T> {
-        self.object.with_socket(|socket| call(&socket))
+    fn with_socket<T>(&self, call: impl FnOnce(&Descriptor) -> io::Result<T>) -> io::Result<T> {
+        self.object.with_descriptor(call)
     }
 }
 
@@ -68,6 +66,6 @@ buffer_options!(UnixStream);
 pub struct IntoStdStream(Release);
 
 operation!(IntoStdStream => io::Result<(net::UnixStream, Vec<u8>)>, |this, cx| {
-    let (raw, inbox) = ready!(this.0.poll(cx))?;
-    Poll::Ready(Ok((sys::into_socket(raw)?.into(), inbox.into_bytes())))
+    let (socket, inbox) = ready!(this.0.poll(cx))?;
+    Poll::Ready(Ok((socket.into_std()?, inbox.into_bytes())))
 });

@@ -1,0 +1,123 @@
+//! A context's open objects, by key.
+//!
+//! An object stays here, and so stays alive, until it is closed and the system has let go of it.
+//! That is what keeps the memory of its requests in place. A key is reused afterwards, so a
+//! readiness event or a piece of mail may reach a later holder; both only make it look again.
+
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::endpoint::{Endpoint, Event};
+use super::wakeups::Wakeups;
+use crate::base::error::Abort;
+use crate::base::prefetch::prefetch;
+use crate::scheduler::shrink_table;
+
+/// Keys that are looked up under one hold of the lock.
+const LOOKED_UP_AT_ONCE: usize = 32;
+
+/// The size of the two counts that come before the value in an `Arc`.
+const COUNTS: usize = 2 * size_of::<usize>();
+
+/// What the driver and the back ends can ask of an object.
+pub(in crate::driver) trait Registered: Send + Sync {
+    /// Aborts its operations because the context is being dropped, and leaves the registry once the
+    /// system has let go.
+    fn close(self: Arc<Self>);
+
+    /// Takes the steps that were left to a runner, or that waited for a pause to end.
+    fn resume(self: Arc<Self>, _: &mut Wakeups) {}
+
+    /// Lets `change` see the endpoint under the object's lock, takes in the event that it gives,
+    /// and takes the steps that follow. An object that has no endpoint does nothing.
+    fn report(&self, _: &mut Wakeups, _change: &mut dyn FnMut(&mut Endpoint) -> Event) {}
+
+    /// Moves unread input out of the pool.
+    fn unpin_input(&self) {}
+}
+
+#[derive(Default)]
+pub(in crate::driver) struct Registry(RwLock<Table>);
+
+#[derive(Default)]
+struct Table {
+    objects: Slab<Arc<dyn Registered>>,
+    is_closed: bool,
+}
+
+impl Registry {
+    fn read(&self) -> RwLockReadGuard<'_, Table> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Table> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn insert(&self, object: Arc<dyn Registered>) -> Result<u32, Abort> {
+        let mut table = self.write();
+        if table.is_closed {
+            Err(Abort::ContextDropped)
+        } else {
+            Ok(table.objects.insert(object) as u32)
+        }
+    }
+
+    /// The caller has a reference of its own, so this drops nothing.
+    pub(in crate::driver) fn remove(&self, key: u32) {
+        self.write().objects.remove(key as usize);
+    }
+
+    pub(in crate::driver) fn get(&self, key: u32) -> Option<Arc<dyn Registered>> {
+        self.read().objects.get(key as usize).cloned()
+    }
+
+    /// Calls `deliver` for each of `events` in order, with the object that `key_of` names if there
+    /// is one. The lock is not held meanwhile, and the objects are fetched ahead into the cache.
+    #[inline]
+    pub(super) fn route<E>(
+        &self,
+        mut events: impl Iterator<Item = E>,
+        key_of: impl Fn(&E) -> Option<u32>,
+        mut deliver: impl FnMut(E, Option<&dyn Registered>),
+    ) {
+        loop {
+            let batch: SmallVec<[E; LOOKED_UP_AT_ONCE]> =
+                events.by_ref().take(LOOKED_UP_AT_ONCE).collect();
+            let is_last = batch.len() < LOOKED_UP_AT_ONCE;
+            let table = self.read();
+            let found = || batch.iter().map(|event| table.objects.get(key_of(event)? as usize));
+            for object in found().flatten() {
+                prefetch(Arc::as_ptr(object).addr() - COUNTS, COUNTS + size_of_val(&**object));
+            }
+            let objects: SmallVec<[_; LOOKED_UP_AT_ONCE]> =
+                found().map(Option::<&_>::cloned).collect();
+            drop(table);
+            for (event, object) in batch.into_iter().zip(&objects) {
+                deliver(event, object.as_deref());
+            }
+            if is_last {
+                return;
+            }
+        }
+    }
+
+    pub(super) fn all(&self) -> Vec<Arc<dyn Registered>> {
+        self.read().objects.iter().map(|(_, object)| object.clone()).collect()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.read().objects.len()
+    }
+
+    /// Refuses new objects from now on.
+    pub(super) fn close(&self) {
+        self.write().is_closed = true;
+    }
+
+    pub(super) fn shrink(&self) {
+        shrink_table(&mut self.write().objects);
+    }
+}

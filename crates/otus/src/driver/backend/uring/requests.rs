@@ -1,0 +1,169 @@
+//! The requests of sockets, pipes and devices: which is started for what, and what its result means.
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Relaxed;
+
+use io_uring::types::Fd;
+use io_uring::{cqueue, opcode};
+use rustix::event::PollFlags;
+use rustix::io::Errno;
+
+use super::buffers::Buffers;
+use super::ring::{Completions, Ring, half_id};
+use crate::driver::backend::driver::Lane;
+use crate::driver::backend::{
+    Core, Driver, Endpoint, Event, InFlight, Interest, RequestKind, Side,
+};
+use crate::driver::os::{self, Input, Kind};
+
+// The two notes that this back end keeps in an endpoint.
+/// The number of the thread that started the input request.
+const SUBMITTER: usize = 0;
+/// The number of the ring whose set of missed events has the socket, or zero.
+const WATCHED_BY: usize = 1;
+
+/// Tells threads apart well enough for a choice that affects only speed.
+#[inline]
+fn thread_number() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    thread_local!(static NUMBER: u16 = NEXT.fetch_add(1, Relaxed));
+    NUMBER.with(|&number| number)
+}
+
+#[inline]
+pub(super) fn start(
+    core: &Core,
+    lane: usize,
+    ring: &Ring,
+    endpoint: &mut Endpoint,
+    interest: Interest<'_>,
+) {
+    let (fd, side) = (Fd(endpoint.descriptor().as_raw_fd()), interest.side());
+    let poll = |events: PollFlags| opcode::PollAdd::new(fd, events.bits().into());
+    let (kind, entry) = match (side, interest.plain_bytes()) {
+        (Side::Output, Some(bytes)) if endpoint.kind.is_stream_socket() => {
+            let send = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32);
+            (RequestKind::Transfer, send.flags(os::SEND_FLAGS).build())
+        }
+        (Side::Output, _) => (RequestKind::Poll, poll(PollFlags::OUT).build()),
+        _ if endpoint.kind.receives_only_bytes()
+            && watch_for_missed_events(core, ring, endpoint) =>
+        {
+            (RequestKind::MultishotReceive, opcode::RecvMulti::new(fd, Buffers::GROUP).build())
+        }
+        _ if matches!(endpoint.kind, Kind::Udp | Kind::Listener) => {
+            (RequestKind::MultishotPoll, poll(PollFlags::IN).multi(true).build())
+        }
+        _ => (RequestKind::Poll, poll(PollFlags::IN).build()),
+    };
+    if side == Side::Input {
+        endpoint.notes[SUBMITTER] = thread_number();
+    }
+    endpoint.half(side).in_flight = InFlight::new(kind, lane);
+    ring.launch(entry, half_id(endpoint.key, side));
+}
+
+/// Returns whether the socket may now be given a multishot receive on `ring`.
+fn watch_for_missed_events(core: &Core, ring: &Ring, endpoint: &mut Endpoint) -> bool {
+    let Some(missed) = ring.prepare_to_receive() else { return false };
+    let previous = endpoint.notes[WATCHED_BY];
+    if previous != ring.number {
+        // Each set that has the socket costs something for every packet.
+        for lane in
+            core.lanes().take_while(|_| previous != 0).filter(|it| it.ring().number == previous)
+        {
+            lane.ring().missed.iter().for_each(|missed| missed.remove(endpoint.descriptor()));
+        }
+        let is_added = missed.add(endpoint.descriptor(), endpoint.key).is_ok();
+        endpoint.notes[WATCHED_BY] = if is_added { ring.number } else { 0 };
+    }
+    endpoint.notes[WATCHED_BY] != 0
+}
+
+pub(super) fn has_no_input_pending(core: &Core, endpoint: &Endpoint) -> bool {
+    // Input goes from the socket to the completion queue, so they are checked in that order. On
+    // another thread than this, the kernel could be between the two.
+    let would_block = |error: io::Error| error.kind() == io::ErrorKind::WouldBlock;
+    let is_reaped =
+        |lane: &Lane| lane.ring().try_completions().is_some_and(|queue| queue.is_empty());
+    endpoint.notes[SUBMITTER] == thread_number()
+        && endpoint.descriptor().check_readable().is_err_and(would_block)
+        && endpoint
+            .input
+            .in_flight
+            .and_then(|it| core.lane(it.lane.into()))
+            .is_some_and(|it| is_reaped(&it))
+}
+
+/// Reports a ring's completions. Returns whether there were any.
+pub(super) fn reap(mut completions: Completions<'_>, core: &Core, lane: &Lane) -> bool {
+    let has_any = !completions.is_empty();
+    if has_any {
+        lane.delivering(core, move |wakeups| {
+            let (registry, reaper) = (&core.poller.registry, thread_number());
+            completions.drain(registry, wakeups, &|object, side, entry, buffers, wakeups| {
+                object.report(wakeups, &mut |endpoint| {
+                    complete(core, endpoint, side, entry, buffers, reaper)
+                });
+            });
+            for object in completions.take_missed().into_iter().filter_map(|key| registry.get(key))
+            {
+                object.report(wakeups, &mut |endpoint| catch_up(core, endpoint));
+            }
+        });
+    }
+    lane.ring().begin_batch();
+    has_any
+}
+
+/// Has plain calls read a socket whose multishot receive may have missed an event.
+#[cold]
+fn catch_up(core: &Core, endpoint: &mut Endpoint) -> Event {
+    endpoint.notes[WATCHED_BY] = 0;
+    if endpoint.input.has_request(RequestKind::MultishotReceive) {
+        endpoint.input.ready = true;
+        Driver::cancel(core, endpoint, Side::Input);
+    }
+    Event::Nothing
+}
+
+#[inline(always)]
+fn complete(
+    core: &Core,
+    endpoint: &mut Endpoint,
+    side: Side,
+    entry: &cqueue::Entry,
+    buffers: &mut Option<Buffers>,
+    reaper: u16,
+) -> Event {
+    let kind = endpoint.half(side).in_flight.expect("a completion has its request").kind;
+    if !cqueue::more(entry.flags()) {
+        endpoint.half(side).in_flight = None;
+    } else if endpoint.notes[SUBMITTER] != reaper {
+        // The kernel does a request's work on the thread that submitted it. That one has left or is
+        // held up, so each message would wait for it to be interrupted. Start anew here.
+        Driver::cancel(core, endpoint, side);
+    }
+    let is_receive = kind == RequestKind::MultishotReceive;
+    let bytes = buffers.as_mut().filter(|_| is_receive).and_then(|buffers| buffers.take(entry));
+    let result =
+        usize::try_from(entry.result()).map_err(|_| Errno::from_raw_os_error(-entry.result()));
+    match result {
+        // Perhaps nobody asked for it: requests die with the thread that submitted them.
+        Err(Errno::CANCELED) => {}
+        _ if kind == RequestKind::Transfer => {
+            endpoint.output.ready = true;
+            return Event::sent(result.map_err(io::Error::from));
+        }
+        // It is started again, and finds new blocks. A plain read would need one too.
+        Err(Errno::NOBUFS) if is_receive && buffers.as_ref().is_some_and(Buffers::can_grow) => {}
+        _ if is_receive && !matches!(result, Err(Errno::NOBUFS | Errno::NOMEM)) => {
+            let input = result.map(|_| Input::Bytes(bytes.unwrap_or_default()));
+            return Event::Input(input.map_err(io::Error::from));
+        }
+        _ => endpoint.half(side).ready = true,
+    }
+    Event::Nothing
+}

@@ -1,0 +1,100 @@
+//! A user's hold on a file. When the last is gone, the file closes.
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use bytes::Bytes;
+
+use super::shared::{Shared, State};
+use crate::base::error::Abort;
+use crate::base::lock::Lock;
+use crate::driver::backend::{Core, Registered};
+use crate::driver::object::WaitClosed;
+use crate::driver::os::file::File;
+use crate::scheduler::CancelCount;
+
+#[derive(Clone)]
+pub(crate) struct Object(Arc<Hold>);
+
+struct Hold(Arc<Shared>);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.update(|state, _| state.is_open = false);
+    }
+}
+
+impl Object {
+    pub(crate) fn new(core: &Arc<Core>, file: File, position: u64) -> io::Result<Self> {
+        let mut state = State { file: Some(Arc::new(file)), ..State::default() };
+        state.requests.position.offset = position;
+        let (object, registered) = Self::register(core, state);
+        Ok(registered.map(|()| object)?)
+    }
+
+    /// A file that has no descriptor, to carry out an open.
+    pub(crate) fn unopened(core: &Arc<Core>) -> Self {
+        Self::register(core, State::default()).0
+    }
+
+    /// An object that cannot be registered is closed from the start.
+    fn register(core: &Arc<Core>, state: State) -> (Self, Result<(), Abort>) {
+        let shared = Arc::new(Shared {
+            core: core.clone(),
+            cancels: CancelCount::default(),
+            state: Lock::new(state),
+        });
+        let registered = shared.update(|state, _| {
+            (state.key, state.is_open) = (Some(core.poller.register(shared.clone())?), true);
+            Ok(())
+        });
+        (Self(Arc::new(Hold(shared))), registered)
+    }
+
+    pub(super) fn shared(&self) -> &Arc<Shared> {
+        &self.0.0
+    }
+
+    pub(crate) fn core(&self) -> &Arc<Core> {
+        &self.shared().core
+    }
+
+    pub(crate) fn cancel(&self) {
+        self.shared().update(|state, wakeups| {
+            self.shared().cancels.add_one();
+            state.requests.abort_all(Abort::Cancelled, wakeups);
+        });
+    }
+
+    pub(crate) fn close(&self) {
+        self.shared().clone().close();
+    }
+
+    pub(crate) fn wait_closed(&self) -> WaitClosed {
+        self.shared()
+            .update(|state, _| state.release_signal.subscribe(self.core(), state.key.is_none()))
+    }
+
+    /// Puts bytes back for the next streamed read.
+    pub(crate) fn unread(&self, bytes: Bytes) {
+        // Empty bytes may have an owner too, which must not be dropped under the lock.
+        if !bytes.is_empty() {
+            self.shared().update(|state, wakeups| state.requests.position.put_back(bytes, wakeups));
+        }
+    }
+
+    /// The descriptor, for the length of one call.
+    pub(crate) fn open_file(&self) -> io::Result<Arc<File>> {
+        let state = self.shared().state.lock();
+        state.file.clone().filter(|_| state.is_open).ok_or_else(|| Abort::Closed.into())
+    }
+}
+
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.open_file() {
+            Ok(open) => open.file.fmt(f),
+            Err(_) => f.write_str("closed"),
+        }
+    }
+}

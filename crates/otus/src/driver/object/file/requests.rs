@@ -1,0 +1,281 @@
+//! A file's requests: whose turn it is, and what a cancel or a drop does to each.
+//!
+//! Streamed requests take turns, and positioned ones run side by side. Nothing here makes a call.
+//! A request that needs one is listed as *due*, and comes back through `after_call`.
+
+use std::collections::VecDeque;
+use std::io::{self, SeekFrom};
+use std::mem;
+use std::task::Waker;
+
+use bytes::Bytes;
+use slab::Slab;
+
+use super::position::Position;
+use crate::base::ambient;
+use crate::base::error::Abort;
+use crate::base::wait_queue::WaitQueue;
+use crate::driver::backend::{Receipt, Wakeups};
+use crate::driver::os::file::{Action, Request};
+
+/// No system has larger offsets, and to some a larger one means something else.
+const LAST_OFFSET: u64 = i64::MAX as u64;
+
+#[derive(Default)]
+pub(super) struct Requests {
+    pub(super) position: Position,
+    entries: Slab<Entry>,
+    /// The entries that have or await the turn.
+    turns: WaitQueue<usize>,
+    /// The entries whose next call is to be made.
+    due: VecDeque<usize>,
+    /// The entries whose calls are to be cancelled. An id may have passed to another since.
+    pub(super) to_cancel: Vec<usize>,
+    unfinished: usize,
+    /// The failure of a dropped write or sync, owed to the next one.
+    owed_error: Option<io::Error>,
+}
+
+/// Counts as work until it is done.
+struct Entry {
+    /// `None` while a call has it.
+    request: Option<Box<Request>>,
+    stage: Stage,
+    /// Its ticket in `turns`.
+    turn: Option<u32>,
+    waker: Option<Waker>,
+    aborted: Option<Abort>,
+    /// Its future is gone.
+    is_abandoned: bool,
+    /// It will keep the turn until its result is taken.
+    keeps_turn: bool,
+    /// What a read was given of the bytes that were put back.
+    borrowed: Bytes,
+}
+
+enum Stage {
+    AwaitingTurn,
+    Due,
+    /// There is no receipt while the polling thread reads from the cache.
+    InFlight(Option<Receipt>),
+    Done,
+}
+
+impl Requests {
+    pub(super) fn are_finished(&self) -> bool {
+        self.unfinished == 0
+    }
+
+    /// Takes on a request, and gives its id.
+    pub(super) fn admit(&mut self, request: Box<Request>) -> usize {
+        let place = self.entries.vacant_entry();
+        let id = place.key();
+        let entry = place.insert(Entry {
+            turn: request.is_streamed.then(|| self.turns.push(id)),
+            request: Some(request),
+            stage: Stage::AwaitingTurn,
+            waker: None,
+            aborted: None,
+            is_abandoned: false,
+            // Handlers then run in order, however the threads that wake them race.
+            keeps_turn: ambient::has_handler(),
+            borrowed: Bytes::new(),
+        });
+        self.unfinished += 1;
+        if entry.turn.is_none_or(|turn| self.turns.is_front(turn)) {
+            self.begin(id);
+        }
+        id
+    }
+
+    /// Gives a request what it could not have before its turn, and makes it due.
+    fn begin(&mut self, id: usize) {
+        let entry = &mut self.entries[id];
+        let request = entry.request.as_mut().expect("no call has it");
+        let invalid = |reason| Some(io::Error::new(io::ErrorKind::InvalidInput, reason));
+        let position = &mut self.position;
+        match request.action {
+            Action::Read if request.is_streamed => {
+                entry.keeps_turn = true;
+                entry.borrowed = position.unread.split_to(request.most.min(position.unread.len()));
+                request.supply(&entry.borrowed);
+                request.offset = position.offset;
+            }
+            Action::Write if request.is_streamed => request.offset = position.apparent(),
+            Action::Write if request.appends() => {
+                request.error = invalid("a file that appends cannot be written at an offset")
+            }
+            Action::Seek(SeekFrom::End(_)) => entry.keeps_turn = true,
+            Action::Seek(SeekFrom::Start(offset)) => {
+                (entry.keeps_turn, request.offset) = (true, offset);
+                request.record(Ok(0));
+            }
+            Action::Seek(SeekFrom::Current(step)) => {
+                entry.keeps_turn = true;
+                match position.apparent().checked_add_signed(step) {
+                    Some(offset) => request.offset = offset,
+                    None => request.error = invalid("the position would be before the start"),
+                }
+                request.record(Ok(0));
+            }
+            Action::Flush => request.record(Ok(0)),
+            // These must follow the earlier writes, but need not hold up the later ones.
+            Action::Sync { .. } | Action::Metadata(_) => {
+                _ = entry.turn.take().map(|turn| self.turns.remove(turn))
+            }
+            _ => {}
+        }
+        if request.offset > LAST_OFFSET {
+            request.error = invalid("the offset is larger than any file");
+        }
+        if answers_for_writes(request) && request.error.is_none() {
+            request.error = self.owed_error.take();
+        }
+        entry.stage = Stage::Due;
+        self.due.push_back(id);
+    }
+
+    /// The next request that needs a call. It finishes those that are over, and passes the turn on.
+    pub(super) fn next_call(&mut self, wakeups: &mut Wakeups) -> Option<(usize, Box<Request>)> {
+        loop {
+            if let Some(&id) = self.turns.front()
+                && matches!(self.entries[id].stage, Stage::AwaitingTurn)
+            {
+                self.begin(id);
+            }
+            let id = self.due.pop_front()?;
+            let Entry { request, is_abandoned, aborted, stage, .. } = &mut self.entries[id];
+            // A dropped write that has begun is finished, so that it leaves no half of a record.
+            let is_wanted = |it: &Request| {
+                if *is_abandoned {
+                    matches!(it.action, Action::Write) && it.moved > 0
+                } else {
+                    aborted.is_none()
+                }
+            };
+            if let Some(request) =
+                request.take_if(|request| !request.is_over() && is_wanted(request))
+            {
+                *stage = Stage::InFlight(None);
+                return Some((id, request));
+            }
+            self.finish(id, wakeups);
+        }
+    }
+
+    pub(super) fn set_receipt(&mut self, id: usize, receipt: Receipt) {
+        self.entries[id].stage = Stage::InFlight(Some(receipt));
+    }
+
+    /// The receipt of an aborted entry's call, if it has one.
+    pub(super) fn unwanted_call(&self, id: usize) -> Option<&Receipt> {
+        let entry = self.entries.get(id).filter(|entry| entry.aborted.is_some())?;
+        if let Stage::InFlight(receipt) = &entry.stage { receipt.as_ref() } else { None }
+    }
+
+    /// Takes back a request that `next_call` gave, whether or not the call was made.
+    pub(super) fn after_call(&mut self, id: usize, request: Box<Request>) {
+        let entry = &mut self.entries[id];
+        (entry.request, entry.stage) = (Some(request), Stage::Due);
+        self.due.push_back(id);
+    }
+
+    fn finish(&mut self, id: usize, wakeups: &mut Wakeups) {
+        let entry = &mut self.entries[id];
+        let request = entry.request.as_mut().expect("no call has it");
+        let had_no_turn =
+            matches!(mem::replace(&mut entry.stage, Stage::Done), Stage::AwaitingTurn);
+        if !request.is_over() || had_no_turn {
+            request.error = entry.aborted.map(io::Error::from);
+        }
+        if matches!(request.action, Action::Write)
+            && request.is_streamed
+            && request.moved > 0
+            && !request.appends()
+        {
+            self.position.jump(request.offset, wakeups);
+        }
+        request.file = None;
+        if let Some(turn) = entry.turn.take_if(|_| !entry.keeps_turn || had_no_turn) {
+            self.turns.remove(turn);
+        }
+        self.unfinished -= 1;
+        entry.waker.take().into_iter().for_each(|waker| wakeups.wake(waker));
+        wakeups.finish_work();
+        if entry.is_abandoned {
+            self.remove_abandoned(id, wakeups);
+        }
+    }
+
+    /// Takes the request if it is done, and otherwise has `waker` woken when it is.
+    pub(super) fn collect(
+        &mut self,
+        id: usize,
+        waker: &Waker,
+        wakeups: &mut Wakeups,
+    ) -> Option<Box<Request>> {
+        if !matches!(self.entries[id].stage, Stage::Done) {
+            wakeups.register(&mut self.entries[id].waker, waker);
+            return None;
+        }
+        let Entry { request, borrowed, turn, .. } = self.entries.remove(id);
+        let request = request?;
+        wakeups.discard_bytes(borrowed);
+        match (turn.map(|turn| self.turns.remove(turn)), &request.action) {
+            (Some(_), Action::Read) => self.position.offset = request.offset,
+            (Some(_), Action::Seek(_)) if request.error.is_none() => {
+                self.position.jump(request.offset, wakeups)
+            }
+            _ => {}
+        }
+        Some(request)
+    }
+
+    pub(super) fn abort(&mut self, id: usize, cause: Abort, wakeups: &mut Wakeups) {
+        let entry = &mut self.entries[id];
+        if entry.aborted.is_none() {
+            entry.aborted = Some(cause);
+            match entry.stage {
+                Stage::AwaitingTurn => self.finish(id, wakeups),
+                Stage::InFlight(_) => self.to_cancel.push(id),
+                Stage::Due | Stage::Done => {}
+            }
+        }
+    }
+
+    pub(super) fn abort_all(&mut self, cause: Abort, wakeups: &mut Wakeups) {
+        for id in self.entries.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            self.abort(id, cause, wakeups);
+        }
+    }
+
+    /// Called when an entry's future is dropped.
+    pub(super) fn abandon(&mut self, id: usize, wakeups: &mut Wakeups) {
+        let entry = &mut self.entries[id];
+        entry.is_abandoned = true;
+        entry.waker.take().into_iter().for_each(|waker| wakeups.discard(waker));
+        self.position.put_back(mem::take(&mut entry.borrowed), wakeups);
+        match entry.stage {
+            Stage::Done => self.remove_abandoned(id, wakeups),
+            _ => self.abort(id, Abort::Cancelled, wakeups),
+        }
+    }
+
+    /// Removes an entry that is done and that nobody will ask about.
+    fn remove_abandoned(&mut self, id: usize, wakeups: &mut Wakeups) {
+        let mut entry = self.entries.remove(id);
+        entry.turn.into_iter().for_each(|turn| _ = self.turns.remove(turn));
+        let request = entry.request.as_mut().filter(|request| answers_for_writes(request));
+        if let Some(error) =
+            request.and_then(|it| it.error.take_if(|error| error.raw_os_error().is_some()))
+        {
+            self.owed_error.get_or_insert(error);
+        }
+        wakeups.discard(entry);
+    }
+}
+
+/// Whether a request's failure may mean that written bytes were lost.
+fn answers_for_writes(request: &Request) -> bool {
+    matches!(request.action, Action::Write | Action::Sync { .. } | Action::Flush)
+}

@@ -1,0 +1,212 @@
+//! What has arrived on a source and has not been taken yet: bytes and then an end, or else items.
+//!
+//! Bytes stay in the chunks that they arrived in, so that `recv` can hand one over with no copy.
+
+use std::collections::VecDeque;
+use std::num::NonZeroI32;
+use std::{io, iter, mem};
+
+use bytes::{Bytes, BytesMut};
+
+use crate::driver::os::Item;
+
+/// Read-ahead stops here, so that TCP pushes back on the sender.
+const LIMIT: usize = 128 * 1024;
+/// Past this many waiting chunks, small ones are copied, so that a trickle cannot pin a block each.
+const LOOSE_CHUNKS: usize = 4;
+const SMALL_CHUNK: usize = 16 * 1024;
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    /// `None` only if no bytes are waiting, and never empty.
+    first: Option<Bytes>,
+    len: usize,
+    end: Option<End>,
+    backlog: Option<Box<Backlog>>,
+}
+
+#[derive(Clone, Copy)]
+struct End {
+    /// The system's code for the failure, if it was one.
+    code: Option<NonZeroI32>,
+    /// Otherwise more may follow, as when a FIFO gets another writer, and one reader is told.
+    is_final: bool,
+}
+
+#[derive(Default)]
+struct Backlog {
+    chunks: VecDeque<Bytes>,
+    /// Copied bytes, which come after the chunks.
+    spill: BytesMut,
+    items: VecDeque<Item>,
+    /// A user has put bytes back. They may have an owner whose drop runs the user's code.
+    may_have_owners: bool,
+    /// Chunks that are used up, and that must not be dropped under the source's lock.
+    spent: Vec<Bytes>,
+}
+
+impl Inbox {
+    #[inline(always)]
+    pub(super) fn push(&mut self, bytes: Bytes) {
+        debug_assert!(!bytes.is_empty());
+        self.len += bytes.len();
+        match self.first {
+            None => self.first = Some(bytes),
+            Some(_) => self.push_behind(bytes),
+        }
+    }
+
+    #[inline(never)]
+    fn push_behind(&mut self, bytes: Bytes) {
+        self.backlog.get_or_insert_default().push(bytes);
+    }
+
+    /// Puts bytes back, ahead of all others.
+    pub(crate) fn unread(&mut self, bytes: Bytes) {
+        if bytes.is_empty() {
+            return self.discard(bytes);
+        }
+        self.len += bytes.len();
+        if let Some(displaced) = self.first.replace(bytes) {
+            self.backlog.get_or_insert_default().chunks.push_front(displaced);
+        }
+    }
+
+    /// Like `unread`, for bytes that may not have come from this inbox.
+    pub(super) fn unread_foreign(&mut self, bytes: Bytes) {
+        self.backlog.get_or_insert_default().may_have_owners = true;
+        self.unread(bytes);
+    }
+
+    /// Disposes of bytes that came from `pop`, without running any user's code.
+    #[inline]
+    pub(crate) fn discard(&mut self, bytes: Bytes) {
+        if let Some(backlog) = self.backlog.as_mut().filter(|backlog| backlog.may_have_owners) {
+            backlog.spent.push(bytes);
+        }
+    }
+
+    /// What `discard` has kept, to be dropped once the lock is released.
+    #[inline]
+    pub(super) fn take_spent(&mut self) -> Option<Vec<Bytes>> {
+        let spent = &mut self.backlog.as_mut()?.spent;
+        (!spent.is_empty()).then(|| mem::take(spent))
+    }
+
+    /// The next bytes, but no more than `most`, which is not zero.
+    #[inline]
+    pub(crate) fn pop(&mut self, most: usize) -> Option<Bytes> {
+        let first = self.first.as_mut()?;
+        let bytes = if first.len() > most {
+            first.split_to(most)
+        } else {
+            let next = self.backlog.as_mut().and_then(|backlog| backlog.pop());
+            mem::replace(&mut self.first, next)?
+        };
+        self.len -= bytes.len();
+        Some(bytes)
+    }
+
+    /// Like `pop` with no limit.
+    #[inline(always)]
+    pub(crate) fn pop_chunk(&mut self) -> Option<Bytes> {
+        if self.backlog.is_some() {
+            return self.pop(usize::MAX);
+        }
+        self.len = 0;
+        self.first.take()
+    }
+
+    pub(crate) fn into_bytes(mut self) -> Vec<u8> {
+        iter::from_fn(|| self.pop(usize::MAX)).collect::<Vec<_>>().concat()
+    }
+
+    pub(super) fn push_item(&mut self, item: Item) {
+        self.backlog.get_or_insert_default().items.push_back(item);
+    }
+
+    /// Leaves the next item where it is unless it is wanted.
+    pub(crate) fn pop_item_if(
+        &mut self,
+        is_wanted: impl FnOnce(&mut Item) -> bool,
+    ) -> Option<Item> {
+        self.backlog.as_mut()?.items.pop_front_if(is_wanted)
+    }
+
+    pub(crate) fn pop_item(&mut self) -> Option<Item> {
+        self.backlog.as_mut()?.items.pop_front()
+    }
+
+    /// The first end stands: the system reports a reset once, and a clean end after it.
+    pub(crate) fn finish(&mut self, code: Option<i32>, is_final: bool) {
+        self.end.get_or_insert(End { code: code.and_then(NonZeroI32::new), is_final });
+    }
+
+    /// How the stream ended, if it has, for a reader that has taken all the bytes.
+    #[inline]
+    pub(crate) fn end(&mut self) -> Option<io::Result<()>> {
+        let end = self.end.take_if(|end| !end.is_final).or(self.end)?;
+        Some(end.code.map_or(Ok(()), |code| Err(io::Error::from_raw_os_error(code.get()))))
+    }
+
+    /// Copies the small chunks that share their memory, so that they pin no block of the pool.
+    pub(super) fn unpin(&mut self) {
+        let mut spent = Vec::new();
+        let mut copy = |bytes: &mut Bytes| {
+            if (1..SMALL_CHUNK).contains(&bytes.len()) && !bytes.is_unique() {
+                spent.push(mem::replace(bytes, Bytes::copy_from_slice(bytes)));
+            }
+        };
+        self.first.iter_mut().for_each(&mut copy);
+        if let Some(backlog) = &mut self.backlog {
+            backlog.chunks.iter_mut().for_each(&mut copy);
+            for item in &mut backlog.items {
+                if let Item::Datagram(bytes, _) = item {
+                    copy(bytes);
+                }
+            }
+        }
+        spent.into_iter().for_each(|bytes| self.discard(bytes));
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether a reader that waits for `need` bytes, or for an item, can get on.
+    #[inline]
+    pub(super) fn satisfies(&self, need: usize) -> bool {
+        self.len >= need.min(LIMIT)
+            || self.end.is_some()
+            || self.backlog.as_ref().is_some_and(|backlog| !backlog.items.is_empty())
+    }
+
+    /// Whether dropping the inbox would free anything.
+    pub(super) fn is_holding(&self) -> bool {
+        self.len > 0 || self.backlog.is_some()
+    }
+
+    #[inline]
+    pub(super) fn is_overfull(&self) -> bool {
+        self.len > LIMIT
+    }
+}
+
+impl Backlog {
+    fn push(&mut self, bytes: Bytes) {
+        if bytes.len() < SMALL_CHUNK
+            && (self.chunks.len() >= LOOSE_CHUNKS || !self.spill.is_empty())
+        {
+            return self.spill.extend_from_slice(&bytes);
+        }
+        if !self.spill.is_empty() {
+            self.chunks.push_back(mem::take(&mut self.spill).freeze());
+        }
+        self.chunks.push_back(bytes);
+    }
+
+    fn pop(&mut self) -> Option<Bytes> {
+        let spilled = || (!self.spill.is_empty()).then(|| mem::take(&mut self.spill).freeze());
+        self.chunks.pop_front().or_else(spilled)
+    }
+}

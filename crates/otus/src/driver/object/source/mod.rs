@@ -1,0 +1,32 @@
+//! A socket, pipe or device, and the futures that use it.
+//!
+//! A [`Source`](state::Source) has an [`input`] side and an [`output`] side, which share a
+//! [`transport`] and one lock. Users hold it through an [`Object`], and operate on it through a
+//! [`Read`], a [`Write`] or a [`Release`].
+//!
+//! A read's buffer never leaves its future: the system fills the [`Inbox`], and the first reader
+//! takes from that. So dropping or cancelling a read loses nothing and waits for nothing. A write's
+//! buffer moves into the output's queue, which keeps it for as long as the system may use it.
+
+mod inbox;
+mod input;
+mod message;
+mod object;
+mod outbox;
+mod output;
+mod overdue;
+mod read;
+mod receiver;
+mod release;
+mod send_file;
+mod state;
+mod transport;
+mod write;
+
+pub(crate) use inbox::Inbox;
+pub(crate) use message::{Message, Transfer};
+pub(crate) use object::Object;
+pub(crate) use read::{Consumer, Read};
+pub(crate) use release::Release;
+pub(crate) use send_file::FileSend;
+pub(crate) use write::Write;

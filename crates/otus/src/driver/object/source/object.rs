@@ -1,0 +1,153 @@
+//! A user's hold on a source. When the last is gone, the source closes.
+//!
+//! All of a source's objects share one `Arc` reference, so that making an operation costs one
+//! atomic instruction rather than two.
+#![allow(unsafe_code)]
+
+use std::mem::{self, ManuallyDrop};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::{fmt, io, ptr};
+
+use bytes::Bytes;
+
+use super::state::Source;
+use super::transport::Phase;
+use crate::base::error::Abort;
+use crate::driver::backend::{Core, Driver, Endpoint, Side};
+use crate::driver::object::WaitClosed;
+use crate::driver::os::{Descriptor, Kind};
+
+pub(crate) struct Object(ManuallyDrop<Arc<Source>>);
+
+impl Object {
+    pub(crate) fn new(core: &Arc<Core>, descriptor: Descriptor, kind: Kind) -> io::Result<Self> {
+        let source = Arc::new(Source::new(core, Endpoint::new(descriptor, kind)));
+        // Held until the back end knows the key, which an event may name at once.
+        let mut state = source.lock();
+        state.endpoint.key = core.poller.register(source.clone())?;
+        let attached = core.poller.attach(&mut state.endpoint);
+        drop(state);
+        let object = Self(ManuallyDrop::new(source));
+        attached.map(|()| object)
+    }
+
+    #[inline]
+    pub(super) fn source(&self) -> &Arc<Source> {
+        &self.0
+    }
+
+    #[inline]
+    pub(crate) fn core(&self) -> &Arc<Core> {
+        &self.0.core
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        self.0.lock().endpoint.kind
+    }
+
+    pub(crate) fn cancel(&self) {
+        self.0.update(|state, wakeups| {
+            // A close has aborted every operation already, and admits no more.
+            if state.is_open() {
+                self.0.cancels.add_one();
+                state.abort_all(self.core(), Abort::Cancelled, wakeups);
+            }
+        });
+    }
+
+    pub(crate) fn close(&self) {
+        Source::close(&self.0);
+    }
+
+    pub(crate) fn wait_closed(&self) -> WaitClosed {
+        self.0.wait_closed()
+    }
+
+    /// Puts bytes back for the next read.
+    pub(crate) fn unread(&self, bytes: Bytes) {
+        if !bytes.is_empty() {
+            self.0.update(|state, _| state.input.receiver.inbox.unread_foreign(bytes));
+        }
+    }
+
+    /// Makes a call that does not block, during which the descriptor cannot be closed.
+    pub(crate) fn with_descriptor<T>(
+        &self,
+        call: impl FnOnce(&Descriptor) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let state = self.0.lock();
+        if state.is_open() { call(state.endpoint.descriptor()) } else { Err(Abort::Closed.into()) }
+    }
+
+    /// Keeps up to `most` of the descriptors that come with a Unix stream's bytes.
+    #[cfg_attr(windows, expect(dead_code))]
+    pub(crate) fn keep_descriptors(&self, most: usize) {
+        self.0.update(|state, _| {
+            if state.is_open() {
+                state.endpoint.kind = Kind::FdPassing;
+                state.input.receiver.passed_descriptors().most = most;
+                // A receive that the system performs would close them.
+                Driver::cancel(self.core(), &mut state.endpoint, Side::Input);
+            }
+        });
+    }
+
+    #[cfg_attr(windows, expect(dead_code))]
+    pub(crate) fn take_descriptors(&self) -> io::Result<Vec<Descriptor>> {
+        let mut state = self.0.lock();
+        if !state.is_open() {
+            return Err(Abort::Closed.into());
+        } else if state.endpoint.kind != Kind::FdPassing {
+            let cause = "the stream keeps no descriptors until `keep_descriptors` is called";
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
+        }
+        let passed = state.input.receiver.passed_descriptors();
+        let (waiting, some_were_lost) =
+            (mem::take(&mut passed.waiting), mem::take(&mut passed.some_were_lost));
+        drop(state);
+        let cause = "more descriptors arrived than the stream or the process may hold";
+        if some_were_lost {
+            Err(io::Error::new(io::ErrorKind::QuotaExceeded, cause))
+        } else {
+            Ok(waiting)
+        }
+    }
+}
+
+impl Clone for Object {
+    #[inline]
+    fn clone(&self) -> Self {
+        if self.0.users.fetch_add(1, Relaxed) > u32::MAX / 2 {
+            std::process::abort();
+        }
+        // SAFETY: the copy is counted in `users`, and only the last user drops the reference.
+        Self(unsafe { ptr::read(&self.0) })
+    }
+}
+
+impl Drop for Object {
+    #[inline]
+    fn drop(&mut self) {
+        if self.0.users.fetch_sub(1, AcqRel) == 1 {
+            // SAFETY: this was the last user, and the field is not used again.
+            begin_draining(unsafe { ManuallyDrop::take(&mut self.0) });
+        }
+    }
+}
+
+#[inline(never)]
+fn begin_draining(source: Arc<Source>) {
+    source.update(|state, _| {
+        if state.is_open() {
+            state.status.phase = Phase::Draining;
+        }
+    });
+}
+
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let described = self.with_descriptor(|descriptor| Ok(format!("{descriptor:?}")));
+        f.write_str(described.as_deref().unwrap_or("closed"))
+    }
+}

@@ -1,0 +1,92 @@
+//! Reads whose deadline has passed.
+//!
+//! Input that came in time must not be reported as late, however long the thread was held up. The
+//! system does not say when input came, so the first read that finds a deadline passed measures how
+//! much there is. That read, and later ones under the same deadline, may have that much and no
+//! more. They wait for nothing new, so a peer that keeps sending cannot keep a deadline at bay.
+
+use super::receiver::Receiver;
+use super::transport::Transport;
+use crate::driver::backend::{Driver, RequestKind, Side};
+
+#[derive(Default)]
+pub(super) struct Overdue {
+    /// The input has been measured for every deadline before this time.
+    measured_until: u64,
+    /// The input request may hold some of it, and has been asked to end.
+    pub(super) awaits_request: bool,
+    /// How many bytes plain calls may still bring. A call that brings none counts as one.
+    allowance: usize,
+}
+
+impl Overdue {
+    /// Called each time that a read is polled after its deadline.
+    pub(super) fn measure(
+        &mut self,
+        transport: &mut Transport<'_>,
+        receiver: &Receiver,
+        deadline: u64,
+    ) {
+        if !transport.is_open() || deadline < self.measured_until {
+            return;
+        }
+        *self = Self { measured_until: transport.core.clock.now() + 1, ..Self::default() };
+        if allows_plain_calls(transport) {
+            self.grant_allowance(transport);
+        } else if transport.endpoint.input.has_request(RequestKind::MultishotReceive) {
+            self.awaits_request = !Driver::has_no_input_pending(transport.core, transport.endpoint);
+            // Left alone, it could refill the inbox as fast as the reads empty it.
+            if self.awaits_request || receiver.inbox.len() > 0 {
+                transport.cancel(Side::Input);
+            }
+        }
+    }
+
+    fn grant_allowance(&mut self, transport: &mut Transport<'_>) {
+        // One more call finds an end, an error, or input that is not counted in bytes.
+        self.allowance = transport.descriptor().bytes_waiting() + 1;
+        transport.endpoint.input.ready = true;
+    }
+
+    /// Returns whether the request that was awaited has just ended.
+    pub(super) fn notice_end_of_request(&mut self, transport: &mut Transport<'_>) -> bool {
+        let has_ended = self.awaits_request && transport.endpoint.input.in_flight.is_none();
+        if has_ended {
+            self.awaits_request = false;
+            if transport.is_open() {
+                self.grant_allowance(transport);
+            }
+        }
+        has_ended
+    }
+
+    /// Like `Receiver::fill`, but within the allowance, and with no later update if it fails.
+    pub(super) fn fill(
+        &mut self,
+        transport: &mut Transport<'_>,
+        receiver: &mut Receiver,
+        need: usize,
+    ) -> bool {
+        let before = receiver.inbox.len();
+        while !receiver.inbox.satisfies(need) {
+            if self.allowance == 0 || !allows_plain_calls(transport) {
+                return receiver.inbox.len() > before;
+            }
+            let had = receiver.inbox.len();
+            transport.endpoint.input.ready = true;
+            receiver.call(transport);
+            let brought = receiver.inbox.len() - had;
+            let is_drained =
+                brought == 0 && (!transport.endpoint.input.ready || receiver.is_held_back());
+            self.allowance =
+                if is_drained { 0 } else { self.allowance.saturating_sub(brought.max(1)) };
+        }
+        true
+    }
+}
+
+/// A request that moves input has a claim on the next bytes, so no call may be made beside it.
+fn allows_plain_calls(transport: &Transport<'_>) -> bool {
+    let only_polls = |kind| matches!(kind, RequestKind::Poll | RequestKind::MultishotPoll);
+    transport.endpoint.input.in_flight.is_none_or(|request| only_polls(request.kind))
+}

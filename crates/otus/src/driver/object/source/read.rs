@@ -1,0 +1,253 @@
+//! The future behind every read, receive and accept.
+
+use std::task::{Context, Poll};
+use std::{io, mem};
+
+use bytes::Bytes;
+
+use super::inbox::Inbox;
+use super::input::Reader;
+use super::object::Object;
+use super::state::Source;
+use super::transport::CALLS_IN_A_ROW;
+use crate::base::error::Abort;
+use crate::driver::backend::{Gate, Watch};
+use crate::scheduler::Cue;
+
+/// What one kind of read does with the inbox.
+pub(crate) trait Consumer {
+    type Output;
+
+    /// Takes what it can, and returns the result once there is one. Runs under the source's
+    /// lock, so it must run no user code.
+    fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output>;
+
+    /// How many more bytes it waits for. With none, it waits only for its turn.
+    fn need(&self) -> usize {
+        1
+    }
+
+    /// Whether `take` gives the result as soon as the inbox has anything, and until then does
+    /// nothing.
+    fn is_one_step(&self) -> bool {
+        false
+    }
+
+    /// Whether `take` has left something for `scan`, which is then called, and `take` again.
+    fn must_scan(&self) -> bool {
+        false
+    }
+
+    /// Looks at what was taken, outside the lock.
+    fn scan(&mut self) {}
+
+    /// Returns what a read that is all or nothing has taken, because it is about to fail.
+    fn retract(&mut self) -> Bytes {
+        Bytes::new()
+    }
+
+    fn fail(&mut self, error: io::Error) -> Self::Output;
+
+    /// Returns the bytes taken so far, because the future was dropped.
+    fn give_back(&mut self) -> Bytes {
+        Bytes::new()
+    }
+}
+
+/// Holds a place among the readers from its first poll until it gives its result or is dropped.
+pub(crate) struct Read<C: Consumer> {
+    /// `None` once finished.
+    object: Option<Object>,
+    gate: Gate,
+    reading: Reading<C>,
+}
+
+struct Reading<C> {
+    ticket: Option<u32>,
+    consumer: C,
+}
+
+enum Step<T> {
+    Done(T),
+    Aborted(Abort),
+    /// The consumer must look at what it has taken, outside the lock.
+    Scan,
+    Wait,
+    /// There is more input, but other jobs must have their turn first.
+    Yield,
+}
+
+impl<C: Consumer> Read<C> {
+    #[inline]
+    pub(crate) fn new(object: &Object, consumer: C) -> Self {
+        let gate = Gate::new(Some(&object.source().cancels));
+        Self { object: Some(object.clone()), gate, reading: Reading { ticket: None, consumer } }
+    }
+
+    /// Takes a shortcut if this is a source's only read, as most are: there is nobody to wake, and
+    /// nothing for the source to do next.
+    #[inline(always)]
+    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
+        let Reading { ticket, consumer } = &mut self.reading;
+        if consumer.is_one_step()
+            && let Some(source) = self.object.as_ref().map(Object::source)
+            && let mut state = source.lock()
+            && let (mut transport, input, _) = state.parts(&source.core)
+            && input.has_lone_reader(&transport, ticket.is_some())
+            && (ticket.is_some() || self.gate.is_clear(&source.cancels))
+        {
+            input.call_if_empty(&mut transport);
+            let (inbox, endpoint) = (&mut input.receiver.inbox, transport.endpoint);
+            if let Some(output) = consumer.take(inbox) {
+                if ticket.take().is_some() {
+                    // It has no waker.
+                    mem::forget(input.readers.take_only());
+                }
+                let spent = inbox.take_spent();
+                drop((state, spent));
+                self.gate.finish();
+                self.object = None;
+                return Poll::Ready(output);
+            } else if ticket.is_none() && endpoint.expects_input() && !input.receiver.is_held_back()
+            {
+                *ticket = Some(input.readers.push_only(Reader::new(Some(cx.waker().clone()))));
+                self.gate.start();
+                source.core.work_started();
+                return Poll::Pending;
+            }
+        }
+        self.poll_in_turn(cx)
+    }
+
+    #[inline(never)]
+    fn poll_in_turn(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
+        let Self { object, gate, reading } = self;
+        let source = object.as_ref().expect("an operation was polled after it completed").source();
+        let poll = gate.poll(&source.core, Some(&source.cancels), cx, |cue| {
+            let step = match cue {
+                Cue::Proceed => reading.steps(source, cx, None),
+                Cue::TakePlace => {
+                    source.update(|state, _| {
+                        if state.is_open() {
+                            reading
+                                .ticket
+                                .get_or_insert_with(|| state.input.readers.push(Reader::new(None)));
+                        }
+                    });
+                    Step::Wait
+                }
+                Cue::Abort(Abort::TimedOut)
+                    if let Some(deadline) = Watch::passed_deadline(&source.core) =>
+                {
+                    reading.steps(source, cx, Some(deadline))
+                }
+                Cue::Abort(cause) => Step::Aborted(cause),
+            };
+            match step {
+                Step::Done(output) => return Poll::Ready(output),
+                Step::Aborted(cause) => {
+                    reading.leave(source, C::retract);
+                    return Poll::Ready(reading.consumer.fail(cause.into()));
+                }
+                Step::Scan | Step::Yield => cx.waker().wake_by_ref(),
+                Step::Wait => {}
+            }
+            Poll::Pending
+        });
+        if poll.is_ready() {
+            self.object = None;
+        }
+        poll
+    }
+}
+
+impl<C: Consumer> Reading<C> {
+    /// `overdue` is the deadline, if that has passed. The read then waits for no new input.
+    fn steps(
+        &mut self,
+        source: &Source,
+        cx: &Context<'_>,
+        overdue: Option<u64>,
+    ) -> Step<C::Output> {
+        let mut step = self.step(source, cx, overdue);
+        // Overdue input is bounded, whereas to yield would let the next poll fetch more.
+        for _ in 0..if overdue.is_some() { usize::MAX } else { CALLS_IN_A_ROW } {
+            let Step::Scan = step else { break };
+            self.consumer.scan();
+            step = self.step(source, cx, overdue);
+        }
+        step
+    }
+
+    #[inline]
+    fn step(&mut self, source: &Source, cx: &Context<'_>, overdue: Option<u64>) -> Step<C::Output> {
+        let consumer = &mut self.consumer;
+        source.update(|state, wakeups| {
+            let (mut transport, input, _) = state.parts(&source.core);
+            if self.ticket.is_none() && !transport.is_open() {
+                return Step::Aborted(Abort::Closed);
+            }
+            let ticket = *self.ticket.get_or_insert_with(|| input.readers.push(Reader::new(None)));
+            let Reader { aborted, was_served, .. } = *input.readers.member(ticket);
+            let mut may_wait = overdue.is_none();
+            if input.readers.is_front(ticket) && (aborted.is_none() || was_served) {
+                let receiver = &mut input.receiver;
+                let mut overdue = overdue.map(|deadline| {
+                    let overdue = input.overdue.get_or_insert_default();
+                    overdue.measure(&mut transport, receiver, deadline);
+                    may_wait = overdue.awaits_request;
+                    overdue
+                });
+                for round in 0.. {
+                    if !consumer.must_scan()
+                        && let Some(output) = consumer.take(&mut receiver.inbox)
+                    {
+                        input.leave(ticket, wakeups);
+                        self.ticket = None;
+                        return Step::Done(output);
+                    } else if consumer.must_scan() {
+                        return Step::Scan;
+                    }
+                    let has_more = match &mut overdue {
+                        _ if aborted.is_some() => false,
+                        Some(overdue) => overdue.fill(&mut transport, receiver, consumer.need()),
+                        None => receiver.fill(&mut transport, consumer.need()),
+                    };
+                    if !has_more {
+                        break;
+                    } else if round == CALLS_IN_A_ROW && overdue.is_none() {
+                        return Step::Yield;
+                    }
+                }
+            }
+            if let Some(cause) = aborted.or((!may_wait).then_some(Abort::TimedOut)) {
+                return Step::Aborted(cause);
+            }
+            let reader = input.readers.member(ticket);
+            reader.need = consumer.need().try_into().unwrap_or(u32::MAX);
+            wakeups.begin_wait(&source.core, &mut reader.waker, cx.waker());
+            Step::Wait
+        })
+    }
+
+    /// Gives up its place, and puts back what `untake` gets from the consumer.
+    #[cold]
+    fn leave(&mut self, source: &Source, untake: fn(&mut C) -> Bytes) {
+        if let Some(ticket) = self.ticket.take() {
+            let unread = untake(&mut self.consumer);
+            source.update(|state, wakeups| {
+                state.input.receiver.inbox.unread(unread);
+                state.input.leave(ticket, wakeups);
+            });
+        }
+    }
+}
+
+impl<C: Consumer> Drop for Read<C> {
+    #[inline]
+    fn drop(&mut self) {
+        if let (Some(object), Some(_)) = (&self.object, self.reading.ticket) {
+            self.reading.leave(object.source(), C::give_back);
+        }
+    }
+}

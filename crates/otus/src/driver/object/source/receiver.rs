@@ -1,0 +1,189 @@
+//! Getting input from the system into the inbox, and deciding what a failure or an end means.
+
+use std::time::Duration;
+use std::{io, mem};
+
+use super::inbox::Inbox;
+use super::transport::{CALLS_IN_A_ROW, RETRY_PAUSE, Transport};
+use crate::driver::backend::{Alarm, Driver, Interest, RequestKind, Wakeups};
+use crate::driver::os::{self, Descriptor, Input, Item, Kind};
+use crate::scheduler::Count;
+
+/// After a failed accept, such as for want of descriptors, or a receive that lacked memory.
+const FAILURE_PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(super) struct Receiver {
+    pub(super) inbox: Inbox,
+    /// Boxed, since an ordinary connection never needs any of it.
+    extras: Option<Box<Extras>>,
+}
+
+#[derive(Default)]
+struct Extras {
+    /// Holds back the next call.
+    pause: Option<Alarm>,
+    /// A receive has met the end, but a send that is in flight may have taken a failure before it.
+    end_is_in_doubt: bool,
+    passed: PassedDescriptors,
+}
+
+/// The descriptors that have come with a Unix stream's bytes.
+#[derive(Default)]
+pub(super) struct PassedDescriptors {
+    pub(super) waiting: Vec<Descriptor>,
+    pub(super) most: usize,
+    pub(super) some_were_lost: bool,
+}
+
+impl Receiver {
+    fn extras(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
+    }
+
+    pub(super) fn passed_descriptors(&mut self) -> &mut PassedDescriptors {
+        &mut self.extras().passed
+    }
+
+    /// Whether the next call has to wait for something other than the descriptor.
+    #[inline]
+    pub(super) fn is_held_back(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.pause.is_some() || extras.end_is_in_doubt)
+    }
+
+    /// Frees what a closed source still holds.
+    pub(super) fn clear(&mut self, wakeups: &mut Wakeups) {
+        if self.inbox.is_holding() || self.extras.is_some() {
+            wakeups.discard(mem::take(self));
+        }
+    }
+
+    /// Returns whether the inbox satisfies `need`. If not, the source will be updated again.
+    #[inline]
+    pub(super) fn fill(&mut self, transport: &mut Transport<'_>, need: usize) -> bool {
+        let half = transport.endpoint.input;
+        let may_fetch =
+            half.in_flight.is_none() || half.ready && half.has_request(RequestKind::MultishotPoll);
+        self.inbox.satisfies(need) || may_fetch && self.fetch(transport, need)
+    }
+
+    #[inline(never)]
+    fn fetch(&mut self, transport: &mut Transport<'_>, need: usize) -> bool {
+        for _ in 0..CALLS_IN_A_ROW {
+            if let Some(extras) = &mut self.extras {
+                if extras.end_is_in_doubt && transport.endpoint.output.in_flight.is_none() {
+                    extras.end_is_in_doubt = false;
+                    self.inbox.finish(transport.failure(), true);
+                    return true;
+                } else if extras.end_is_in_doubt || transport.is_paused(&mut extras.pause) {
+                    return false;
+                }
+            }
+            if !transport.endpoint.input.ready && transport.endpoint.input.in_flight.is_none() {
+                transport.start(Interest::Input);
+            }
+            if !transport.endpoint.input.ready {
+                return false;
+            }
+            self.call(transport);
+            if self.inbox.satisfies(need) {
+                return true;
+            }
+        }
+        transport.leave_to_runner();
+        false
+    }
+
+    /// Makes one plain call.
+    #[inline]
+    pub(super) fn call(&mut self, transport: &mut Transport<'_>) {
+        transport.core.count(Count::SystemCalls);
+        let (endpoint, mut has_ended) = (&mut *transport.endpoint, false);
+        let result = Driver::with_pool(transport.core, |pool| {
+            endpoint
+                .descriptor()
+                .read_input(endpoint.kind, pool, |input| has_ended = !self.store(input))
+        });
+        match result {
+            Ok(_) if has_ended => self.end(transport, None),
+            Ok(may_have_more) => {
+                endpoint.input.ready = may_have_more || !endpoint.short_read_drains
+            }
+            Err(error) => self.fail(transport, error),
+        }
+    }
+
+    /// Takes the result of a back end's request.
+    #[inline(always)]
+    pub(super) fn record(&mut self, transport: &mut Transport<'_>, result: io::Result<Input>) {
+        match result.map(|input| self.store(input)) {
+            Ok(true) => {}
+            Ok(false) => self.end(transport, None),
+            Err(error) => self.fail(transport, error),
+        }
+    }
+
+    /// Returns false if `input` is the end of the stream.
+    #[inline(always)]
+    fn store(&mut self, input: Input) -> bool {
+        match input {
+            Input::Bytes(bytes) if bytes.is_empty() => return false,
+            Input::Bytes(bytes) => self.inbox.push(bytes),
+            Input::Item(item) => self.inbox.push_item(item),
+            Input::Descriptors(list, was_cut) => {
+                let passed = self.passed_descriptors();
+                passed.waiting.extend(list);
+                passed.some_were_lost |= was_cut || passed.waiting.len() > passed.most;
+                passed.waiting.truncate(passed.most);
+            }
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn fail(&mut self, transport: &mut Transport<'_>, error: io::Error) {
+        let (endpoint, kind) = (&*transport.endpoint, transport.endpoint.kind);
+        let pause = match error.kind() {
+            io::ErrorKind::Interrupted => return,
+            io::ErrorKind::WouldBlock if kind == Kind::Unwatched => RETRY_PAUSE,
+            io::ErrorKind::WouldBlock => {
+                // Urgent data is among the events that clear this hint.
+                let may_be_stopped = kind == Kind::TcpStream && !endpoint.short_read_drains;
+                return transport.endpoint.input.ready =
+                    may_be_stopped && endpoint.descriptor().is_stopped_at_urgent_data();
+            }
+            _ if kind.delivers_items() => {
+                self.inbox.push_item(Item::Failure(error));
+                if kind != Kind::Listener {
+                    return;
+                }
+                FAILURE_PAUSE
+            }
+            _ if os::is_shortage(&error) => FAILURE_PAUSE,
+            _ => {
+                return self
+                    .end(transport, Some(error.raw_os_error().unwrap_or(os::CONNECTION_RESET)));
+            }
+        };
+        self.extras().pause = Some(transport.alarm(pause));
+    }
+
+    #[inline(never)]
+    fn end(&mut self, transport: &mut Transport<'_>, code: Option<i32>) {
+        let (endpoint, kind) = (&*transport.endpoint, transport.endpoint.kind);
+        // Another thread may be about to report that the output request took the connection's
+        // failure. On a dead connection that report is sure to come.
+        let may_be_told_later = || {
+            kind.is_connection()
+                && endpoint.output.in_flight.is_some()
+                && endpoint.descriptor().is_hung_up()
+        };
+        if code.is_none() && may_be_told_later() {
+            (self.extras().end_is_in_doubt, transport.endpoint.input.ready) = (true, false);
+        } else {
+            // A shared stream may be a connection too.
+            let is_final = kind.is_connection() || kind == Kind::Shared && code.is_some();
+            self.inbox.finish(code.or(transport.failure()), is_final);
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! A source's state, and the one way to change it.
+//!
+//! Whoever changes the state, a future or a back end, does so in [`Source::update`]. That then takes
+//! every step that the new state allows: it sends, receives, and moves on towards the release. So
+//! no caller has to know what its change sets off. The exceptions are the shortcuts of `Read` and
+//! `Write`, whose conditions make sure that no step would follow.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+use super::input::Input;
+use super::output::Output;
+use super::transport::{Phase, Status, Transport};
+use crate::base::error::Abort;
+use crate::base::lock::{Guard, Lock};
+use crate::driver::backend::{Core, Driver, Endpoint, Event, Registered, Side, Wakeups};
+use crate::driver::object::WaitClosed;
+use crate::driver::object::release_signal::ReleaseSignal;
+use crate::scheduler::CancelCount;
+
+pub(super) struct Source {
+    pub(super) core: Arc<Core>,
+    /// The number of `Object`s.
+    pub(super) users: AtomicU32,
+    pub(super) cancels: CancelCount,
+    state: Lock<State>,
+}
+
+pub(super) struct State {
+    pub(super) endpoint: Endpoint,
+    pub(super) status: Status,
+    pub(super) input: Input,
+    pub(super) output: Output,
+    release_signal: ReleaseSignal,
+}
+
+impl Source {
+    pub(super) fn new(core: &Arc<Core>, endpoint: Endpoint) -> Self {
+        let status = Status { phase: Phase::Open, failure: None };
+        let (input, output, release_signal) = Default::default();
+        let state = Lock::new(State { endpoint, status, input, output, release_signal });
+        Self { core: core.clone(), users: 1.into(), cancels: CancelCount::default(), state }
+    }
+
+    #[inline(always)]
+    pub(super) fn lock(&self) -> Guard<'_, State> {
+        let mut state = self.state.lock();
+        if self.core.origin.is_inherited() {
+            state.disown();
+        }
+        state
+    }
+
+    /// Changes the state, takes the steps that follow, and then wakes whom they concern.
+    #[inline(always)]
+    pub(super) fn update<R>(&self, change: impl FnOnce(&mut State, &mut Wakeups) -> R) -> R {
+        let mut wakeups = Wakeups::default();
+        let result = self.update_into(&mut wakeups, change);
+        wakeups.deliver_last(&self.core);
+        result
+    }
+
+    /// Like `update`, but leaves the wakes to the caller.
+    #[inline(always)]
+    fn update_into<R>(
+        &self,
+        wakeups: &mut Wakeups,
+        change: impl FnOnce(&mut State, &mut Wakeups) -> R,
+    ) -> R {
+        let mut state = self.lock();
+        if self.core.origin.is_inherited() {
+            state.abort_all(&self.core, Abort::Inherited, wakeups);
+        }
+        let result = change(&mut state, wakeups);
+        state.advance(&self.core, wakeups);
+        result
+    }
+
+    pub(super) fn close(&self) {
+        self.update(|state, wakeups| state.close(&self.core, wakeups));
+    }
+
+    pub(super) fn wait_closed(&self) -> WaitClosed {
+        self.update(|state, _| {
+            state.release_signal.subscribe(&self.core, state.status.phase == Phase::Released)
+        })
+    }
+}
+
+impl Registered for Source {
+    fn close(self: Arc<Self>) {
+        Self::close(&self);
+    }
+
+    fn resume(self: Arc<Self>, wakeups: &mut Wakeups) {
+        self.update_into(wakeups, |state, _| state.endpoint.awaits_runner = false);
+    }
+
+    fn report(&self, wakeups: &mut Wakeups, change: &mut dyn FnMut(&mut Endpoint) -> Event) {
+        self.update_into(wakeups, |state, wakeups| {
+            let (mut transport, input, output) = state.parts(&self.core);
+            match change(transport.endpoint) {
+                Event::Nothing => {}
+                Event::Input(result) => input.receiver.record(&mut transport, result),
+                Event::Sent(count, error) => output.record(&mut transport, count, error, wakeups),
+            }
+        });
+    }
+
+    fn unpin_input(&self) {
+        self.lock().input.unpin();
+    }
+}
+
+impl State {
+    #[inline(always)]
+    pub(super) fn parts<'a>(
+        &'a mut self,
+        core: &'a Arc<Core>,
+    ) -> (Transport<'a>, &'a mut Input, &'a mut Output) {
+        let Self { endpoint, status, input, output, .. } = self;
+        (Transport { core, endpoint, status }, input, output)
+    }
+
+    #[inline]
+    pub(super) fn is_open(&self) -> bool {
+        self.status.phase == Phase::Open
+    }
+
+    #[inline(always)]
+    pub(super) fn advance(&mut self, core: &Arc<Core>, wakeups: &mut Wakeups) {
+        let (mut transport, input, output) = self.parts(core);
+        output.advance(&mut transport, wakeups);
+        // The output can end the source, by a pipe's shutdown or a linger that runs out.
+        if transport.status.phase == Phase::Closing {
+            input.abort_all(&mut transport, Abort::Closed, wakeups);
+        }
+        input.advance(&mut transport, wakeups);
+        if !self.is_open() {
+            self.advance_to_release(core, wakeups);
+        }
+    }
+
+    pub(super) fn abort_all(&mut self, core: &Arc<Core>, cause: Abort, wakeups: &mut Wakeups) {
+        let (mut transport, input, output) = self.parts(core);
+        input.abort_all(&mut transport, cause, wakeups);
+        output.abort_all(&transport, cause, wakeups);
+    }
+
+    fn close(&mut self, core: &Arc<Core>, wakeups: &mut Wakeups) {
+        if self.status.phase != Phase::Released {
+            self.abort_all(core, Abort::Closed, wakeups);
+            self.status.phase = Phase::Closing;
+        }
+    }
+
+    /// In a forked child, closes this process's number and forgets the parent's requests. The
+    /// socket's options and its place in an epoll set are shared with the parent, and stay.
+    #[cold]
+    fn disown(&mut self) {
+        self.endpoint.descriptor = None;
+        (self.endpoint.input, self.endpoint.output) = Default::default();
+        if self.status.phase != Phase::Released {
+            self.status.phase = Phase::Closing;
+        }
+    }
+
+    pub(super) fn close_descriptor(&mut self) {
+        let kind = self.endpoint.kind;
+        self.endpoint.descriptor.take().into_iter().for_each(|descriptor| descriptor.close(kind));
+    }
+
+    #[cold]
+    fn advance_to_release(&mut self, core: &Arc<Core>, wakeups: &mut Wakeups) {
+        if self.status.phase != Phase::Released {
+            let is_leaving = self.status.phase == Phase::Leaving;
+            Driver::cancel(core, &mut self.endpoint, Side::Input);
+            let request = self.endpoint.input.in_flight;
+            // Once the input request's cancel is submitted, the descriptor may be closed without
+            // waiting for its completion. A `Release` must wait, because that completion may carry
+            // bytes that it has to return.
+            let may_detach =
+                self.output.is_idle() && request.is_none_or(|it| it.is_cancelling && !is_leaving);
+            let is_attached = self.endpoint.descriptor.is_some();
+            if may_detach && is_attached && Driver::detach(core, &mut self.endpoint) && !is_leaving
+            {
+                self.close_descriptor();
+            }
+            if !may_detach || request.is_some() {
+                return;
+            }
+            self.status.phase = Phase::Released;
+            core.poller.registry.remove(self.endpoint.key);
+            self.release_signal.raise(wakeups);
+        }
+        // A reader that was served before the close may still come for its input.
+        if self.endpoint.descriptor.is_none() && self.input.readers.is_empty() {
+            self.input.receiver.clear(wakeups);
+        }
+    }
+}

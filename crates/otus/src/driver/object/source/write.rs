@@ -1,0 +1,201 @@
+//! The future behind every write, shutdown and connect.
+
+use std::io;
+use std::task::{Context, Poll, Waker};
+
+use super::message::Message;
+use super::object::Object;
+use super::outbox::{Entry, Stage};
+use super::state::State;
+use crate::base::error::Abort;
+use crate::buf::{BufError, BufResult};
+use crate::driver::backend::{Driver, Gate, Interest, Wakeups};
+use crate::scheduler::{Count, Cue};
+
+pub(crate) struct Write {
+    /// `None` once finished.
+    object: Option<Object>,
+    /// The message is here until it joins the outbox, and then has a ticket. Both change under the
+    /// source's lock, before any waker is called, so a waker's panic leaves them true.
+    message: Option<Message>,
+    ticket: Option<u32>,
+    gate: Gate,
+}
+
+/// A message, back from the outbox.
+pub(crate) struct Outcome {
+    message: Message,
+    sent: usize,
+    error: Option<io::Error>,
+}
+
+impl Outcome {
+    pub(crate) fn into_result(self) -> io::Result<()> {
+        self.error.map_or(Ok(()), Err)
+    }
+
+    /// The result, with the buffer that `unpack` gets out of the message.
+    #[inline(always)]
+    pub(crate) fn with_buffer<B>(self, unpack: impl FnOnce(Message) -> B) -> BufResult<usize, B> {
+        let buffer = unpack(self.message);
+        match self.error {
+            None => Ok((self.sent, buffer)),
+            Some(error) => Err(BufError::new(error, self.sent, buffer)),
+        }
+    }
+}
+
+impl Write {
+    #[inline]
+    pub(crate) fn new(object: &Object, message: Message) -> Self {
+        let gate = Gate::new(Some(&object.source().cancels));
+        Self { object: Some(object.clone()), message: Some(message), ticket: None, gate }
+    }
+
+    /// Like `poll`, with a shortcut for a plain buffer that is the source's only write, as most
+    /// are. `unpack` is inlined on each path, so that the buffer is moved only once.
+    #[inline(always)]
+    pub(crate) fn poll_plain<T>(
+        &mut self,
+        cx: &Context<'_>,
+        unpack: impl Fn(Outcome) -> T,
+    ) -> Poll<T> {
+        if let Some(source) = self.object.as_ref().map(Object::source) {
+            let (core, mut state) = (&source.core, source.lock());
+            let (mut transport, _, output) = state.parts(core);
+            if self.ticket.is_some() {
+                let is_sent = |entry: &mut Entry| {
+                    entry.stage == Stage::Done && entry.error.is_none() && entry.waker.is_none()
+                };
+                if output.outbox.entries.only().is_some_and(is_sent) {
+                    let Entry { message, sent, .. } = output.outbox.entries.take_only();
+                    drop(state);
+                    self.finish();
+                    return Poll::Ready(unpack(Outcome { message, sent, error: None }));
+                }
+            } else if let Some(payload) = self.message.as_ref().and_then(Message::payload)
+                && let Some(bytes) = Interest::Send(payload, 0).plain_bytes()
+                && self.gate.is_clear(&source.cancels)
+                && output.is_clear(&transport)
+            {
+                let length = payload.len();
+                let attempt = (!Driver::prefers_request(
+                    core,
+                    transport.endpoint,
+                    Interest::Send(payload, 0),
+                ))
+                .then(|| {
+                    core.count(Count::SystemCalls);
+                    transport.descriptor().send(bytes)
+                });
+                let message = self.message.take().expect("it was just seen");
+                if matches!(attempt, Some(Ok(sent)) if sent == length) {
+                    drop(state);
+                    self.finish();
+                    return Poll::Ready(unpack(Outcome { message, sent: length, error: None }));
+                }
+                let waker = attempt.is_none().then(|| cx.waker().clone());
+                let ticket = *output
+                    .outbox
+                    .active
+                    .insert(output.outbox.entries.push_only(Entry::new(message, waker)));
+                self.ticket = Some(ticket);
+                self.gate.start();
+                core.work_started();
+                let Some(result) = attempt else {
+                    transport.start(output.outbox.entries.member(ticket).message.interest(0));
+                    return Poll::Pending;
+                };
+                let (count, mut wakeups) = (*result.as_ref().unwrap_or(&0), Wakeups::default());
+                output.record(&mut transport, count, result.err(), &mut wakeups);
+                state.advance(core, &mut wakeups);
+                drop(state);
+                wakeups.deliver(core);
+            }
+        }
+        self.poll(cx).map(unpack)
+    }
+
+    #[inline(always)]
+    fn finish(&mut self) {
+        self.gate.finish();
+        (self.ticket, self.object) = (None, None);
+    }
+
+    #[inline(never)]
+    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<Outcome> {
+        let Self { object, message, ticket, gate } = self;
+        let source = object.as_ref().expect("an operation was polled after it completed").source();
+        let core = &source.core;
+        let poll = gate.poll(core, Some(&source.cancels), cx, |cue| {
+            source
+                .update(|state, wakeups| {
+                    let (mut transport, _, output) = state.parts(core);
+                    let refusal = match (cue, *ticket) {
+                        (Cue::Abort(cause), Some(ticket)) => {
+                            output.abort(&transport, ticket, cause, wakeups);
+                            None
+                        }
+                        (Cue::Abort(cause), None) => Some(cause),
+                        (_, None) if transport.is_open() => {
+                            core.work_started();
+                            *ticket =
+                                message.take().map(|it| output.outbox.push(Entry::new(it, None)));
+                            output.advance(&mut transport, wakeups);
+                            None
+                        }
+                        _ => ticket.is_none().then_some(Abort::Closed),
+                    };
+                    match refusal {
+                        _ if cue == Cue::TakePlace => None,
+                        Some(cause) => message.take().map(|message| Outcome {
+                            message,
+                            sent: 0,
+                            error: Some(cause.into()),
+                        }),
+                        None => collect(state, ticket, cx.waker(), wakeups),
+                    }
+                })
+                .map_or(Poll::Pending, Poll::Ready)
+        });
+        if poll.is_ready() {
+            self.object = None;
+        }
+        poll
+    }
+}
+
+/// Takes the entry if its result may be delivered, and otherwise has `waker` woken when it may.
+fn collect(
+    state: &mut State,
+    place: &mut Option<u32>,
+    waker: &Waker,
+    wakeups: &mut Wakeups,
+) -> Option<Outcome> {
+    let (outbox, ticket) = (&mut state.output.outbox, (*place)?);
+    if !outbox.is_deliverable(ticket) {
+        wakeups.register(&mut outbox.entries.member(ticket).waker, waker);
+        return None;
+    }
+    *place = None;
+    let Entry { message, sent, error, waker, .. } = outbox.take(ticket, wakeups);
+    waker.into_iter().for_each(|waker| wakeups.discard(waker));
+    Some(Outcome { message, sent, error })
+}
+
+#[cold]
+fn abandon(object: &Object, ticket: u32) {
+    object.source().update(|state, wakeups| {
+        let (transport, _, output) = state.parts(object.core());
+        output.abandon(&transport, ticket, wakeups);
+    });
+}
+
+impl Drop for Write {
+    #[inline]
+    fn drop(&mut self) {
+        if let (Some(object), Some(ticket)) = (&self.object, self.ticket) {
+            abandon(object, ticket);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Taking input from a descriptor of any kind, with one call that does not block.
+
+use std::cell::Cell;
+use std::io;
+
+use bytes::Bytes;
+
+use super::datagram::{Arrival, LARGEST_UDP, RECEIVED_AT_ONCE};
+use super::{Address, Descriptor, Kind};
+use crate::buf::{BLOCK, Pool};
+
+/// One thing that a call, or a back end's request, has brought.
+pub(crate) enum Input {
+    /// The next bytes of a stream. No bytes are its end.
+    Bytes(Bytes),
+    Item(Item),
+    /// Descriptors that came with the next bytes, and whether the system had to leave some out.
+    #[cfg_attr(windows, expect(dead_code))]
+    Descriptors(Vec<Descriptor>, bool),
+}
+
+/// What arrives whole, on descriptors that are not byte streams.
+pub(crate) enum Item {
+    Connection(Descriptor, Address),
+    /// An instance of a named pipe that has found its client.
+    #[cfg_attr(unix, expect(dead_code))]
+    Pipe(Descriptor),
+    Datagram(Bytes, Address),
+    /// A watched descriptor was seen to be readable.
+    Ready,
+    /// Goes to one reader; the descriptor carries on.
+    Failure(io::Error),
+}
+
+impl Descriptor {
+    /// Makes the call that `kind` takes, and gives what it brings to `deliver`. Returns false if
+    /// the call had room for more, so that the next would probably block.
+    #[inline]
+    pub(in crate::driver) fn read_input(
+        &self,
+        kind: Kind,
+        pool: &mut Pool,
+        mut deliver: impl FnMut(Input),
+    ) -> io::Result<bool> {
+        match kind {
+            Kind::TcpStream | Kind::LocalStream => {
+                let block = pool.room(BLOCK / 2);
+                let room = block.capacity();
+                let count = self.receive(block)?;
+                deliver(Input::Bytes(block.split().freeze()));
+                Ok(count == room)
+            }
+            Kind::Listener => {
+                let (connection, peer) = self.accept().map_err(super::skip_if_dead)?;
+                deliver(Input::Item(Item::Connection(connection, peer)));
+                Ok(true)
+            }
+            Kind::Udp => with_scratch(|scratch| {
+                self.receive_udp(scratch, |arrival| deliver(arrival.into_input(pool)))
+            }),
+            _ => self.read_other_input(kind, pool, &mut deliver).map(|()| true),
+        }
+    }
+}
+
+thread_local! {
+    /// A datagram's size is unknown until it has been received, so it lands here and is copied to
+    /// the pool. Pages that no datagram reaches are never touched.
+    static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+/// Lends at least `LARGEST_UDP` bytes for each datagram of a batch.
+#[inline]
+pub(super) fn with_scratch<R>(body: impl FnOnce(&mut Vec<u8>) -> R) -> R {
+    let mut scratch = SCRATCH.try_with(Cell::take).unwrap_or_default();
+    if scratch.is_empty() {
+        scratch = vec![0; RECEIVED_AT_ONCE * LARGEST_UDP];
+    }
+    let result = body(&mut scratch);
+    // It fails only while the thread exits.
+    _ = SCRATCH.try_with(|kept| kept.set(scratch));
+    result
+}
+
+impl Arrival<'_> {
+    pub(super) fn into_input(self, pool: &mut Pool) -> Input {
+        Input::Item(if self.was_cut {
+            let cause = format!("a datagram of more than {} bytes was discarded", self.bytes.len());
+            Item::Failure(io::Error::new(io::ErrorKind::InvalidData, cause))
+        } else {
+            Item::Datagram(pool.copy(self.bytes), self.sender)
+        })
+    }
+}

@@ -1,0 +1,40 @@
+//! Every plain system call that Otus makes, under the same names on every platform.
+//!
+//! Nothing here knows of contexts, queues or wakers. A call on a [`Descriptor`] never blocks, and
+//! so may be made under an object's lock. Those in [`file`], [`netdb`] and [`Excerpt`] may block,
+//! and are made on one of the [`threads`].
+//!
+//! [`Excerpt`]: file::Excerpt
+
+mod datagram;
+pub(crate) mod file;
+mod input;
+mod kind;
+mod memory;
+pub(crate) mod netdb;
+mod options;
+mod progress;
+pub(crate) mod serial;
+pub(crate) mod signal;
+mod socket;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod system;
+pub(super) mod threads;
+
+#[cfg(windows)]
+pub(super) use datagram::LARGEST_UDP;
+pub(crate) use datagram::ROOM_IS_ANNOUNCED;
+pub(crate) use input::{Input, Item};
+pub(crate) use kind::Kind;
+pub(super) use memory::release_pages;
+pub(crate) use socket::{Address, Protocol, StdSocket, ip_address};
+pub(crate) use system::*;
+
+/// The most that one call is given to send, so that it cannot hold a thread for long.
+pub(super) const MOST_PER_CALL: usize = 1024 * 1024;
+
+/// Whether a call failed only because the system was short of memory just then.
+pub(super) fn is_shortage(error: &std::io::Error) -> bool {
+    error.kind() == std::io::ErrorKind::OutOfMemory || error.raw_os_error() == Some(NO_BUFFERS)
+}

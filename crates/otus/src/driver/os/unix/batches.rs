@@ -1,0 +1,94 @@
+//! Several datagrams in one call, as Linux offers.
+#![allow(unsafe_code)]
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::os::fd::AsRawFd;
+use std::{array, mem, ptr};
+
+use smallvec::SmallVec;
+use socket2::{SockAddr, SockAddrStorage};
+
+use super::Descriptor;
+use crate::buf::Payload;
+use crate::driver::os::datagram::{Arrival, LARGEST_UDP, RECEIVED_AT_ONCE};
+
+const SENT_AT_ONCE: usize = 64;
+
+fn header(
+    name: *mut libc::c_void,
+    name_len: u32,
+    slices: *mut libc::iovec,
+    count: usize,
+) -> libc::mmsghdr {
+    // SAFETY: zeroes are a valid header, and some C libraries have private padding in it.
+    let mut header: libc::mmsghdr = unsafe { mem::zeroed() };
+    (header.msg_hdr.msg_name, header.msg_hdr.msg_namelen) = (name, name_len);
+    (header.msg_hdr.msg_iov, header.msg_hdr.msg_iovlen) = (slices, count as _);
+    header
+}
+
+impl Descriptor {
+    /// Returns whether more may be waiting. `scratch` has room for `RECEIVED_AT_ONCE` of the largest.
+    pub(in crate::driver::os) fn receive_udp(
+        &self,
+        scratch: &mut [u8],
+        mut deliver: impl FnMut(Arrival<'_>),
+    ) -> io::Result<bool> {
+        let mut slots = scratch.chunks_exact_mut(LARGEST_UDP).map(IoSliceMut::new);
+        let mut slots: [_; RECEIVED_AT_ONCE] =
+            array::from_fn(|_| slots.next().expect("there is room"));
+        // SAFETY: zeroes are a valid address.
+        let mut senders: [libc::sockaddr_in6; RECEIVED_AT_ONCE] = unsafe { mem::zeroed() };
+        let (first_slot, first_sender) = (slots.as_mut_ptr(), senders.as_mut_ptr());
+        let mut headers: [_; RECEIVED_AT_ONCE] = array::from_fn(|index| {
+            let (sender, slot) = (first_sender.wrapping_add(index), first_slot.wrapping_add(index));
+            header(sender.cast(), size_of::<libc::sockaddr_in6>() as u32, slot.cast(), 1)
+        });
+        let (number, room) = (self.as_raw_fd(), RECEIVED_AT_ONCE as u32);
+        // SAFETY: each header points at a sender and a slot of its own; an `IoSliceMut` is an `iovec`.
+        let count = unsafe {
+            libc::recvmmsg(
+                number,
+                headers.as_mut_ptr(),
+                room,
+                libc::MSG_DONTWAIT as _,
+                ptr::null_mut(),
+            )
+        };
+        let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
+        for ((header, slot), sender) in headers[..count].iter().zip(&slots).zip(senders) {
+            let mut storage = SockAddrStorage::zeroed();
+            // SAFETY: the storage can hold any address, and the length given is within it.
+            let sender = unsafe {
+                *storage.view_as() = sender;
+                SockAddr::new(storage, header.msg_hdr.msg_namelen.min(size_of_val(&sender) as u32))
+            };
+            let was_cut = header.msg_hdr.msg_flags & libc::MSG_TRUNC != 0;
+            deliver(Arrival { bytes: &slot[..header.msg_len as usize], sender, was_cut });
+        }
+        Ok(count == RECEIVED_AT_ONCE)
+    }
+
+    /// Sends the first of `datagrams`, or more, and gives how many.
+    pub(crate) fn send_udp(&self, datagrams: &[(Payload, SockAddr)]) -> io::Result<usize> {
+        let datagrams = &datagrams[..datagrams.len().min(SENT_AT_ONCE)];
+        let pieces: Vec<SmallVec<[IoSlice<'_>; 8]>> =
+            datagrams.iter().map(|(payload, _)| payload.slices(0, usize::MAX)).collect();
+        let mut headers: Vec<_> = (datagrams.iter().zip(&pieces))
+            .map(|((_, to), slices)| {
+                header(
+                    to.as_ptr().cast_mut().cast(),
+                    to.len(),
+                    slices.as_ptr().cast_mut().cast(),
+                    slices.len(),
+                )
+            })
+            .collect();
+        let (number, flags) = (self.as_raw_fd(), libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL);
+        // SAFETY: the call only reads what the headers point at, and an `IoSlice` is an `iovec`.
+        let count = unsafe {
+            libc::sendmmsg(number, headers.as_mut_ptr(), headers.len() as u32, flags as _)
+        };
+        usize::try_from(count).map_err(|_| io::Error::last_os_error())
+    }
+}

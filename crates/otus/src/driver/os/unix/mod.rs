@@ -1,0 +1,261 @@
+//! A Unix descriptor, and the calls that read and write one.
+#![allow(unsafe_code)]
+
+pub(crate) mod address;
+#[cfg(target_os = "linux")]
+mod batches;
+mod device;
+mod local;
+pub(crate) mod pipes;
+mod sendfile;
+
+use std::fmt;
+use std::io::{self, IoSlice};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+
+use bytes::BytesMut;
+use rustix::io::Errno;
+use rustix::net::{self, RecvFlags, SendFlags};
+use socket2::{Domain, SockRef, Socket};
+
+use super::input::with_scratch;
+use super::{Address, Input, Item, Kind, MOST_PER_CALL, Protocol};
+use crate::buf::{BLOCK, Payload, Pool};
+
+pub(in crate::driver) const CONNECTION_RESET: i32 = libc::ECONNRESET;
+pub(super) const CONNECTION_REFUSED: i32 = libc::ECONNREFUSED;
+pub(super) const NO_BUFFERS: i32 = libc::ENOBUFS;
+/// Apple heeds the flag since macOS 11. For earlier ones, `adopt_socket` sets an option.
+pub(in crate::driver) const SEND_FLAGS: i32 = libc::MSG_NOSIGNAL;
+const NO_SIGPIPE: SendFlags = SendFlags::from_bits_retain(SEND_FLAGS as _);
+
+/// An open socket, pipe or device. Unless it is of the kind `Shared` or `Watched`, it does not block.
+pub(crate) struct Descriptor(OwnedFd);
+
+impl Descriptor {
+    pub(super) fn socket(&self) -> SockRef<'_> {
+        SockRef::from(self)
+    }
+
+    /// What is not a socket refuses each call on one, so there is no need to ask first.
+    pub(super) fn as_socket(&self) -> Option<SockRef<'_>> {
+        Some(self.socket())
+    }
+
+    pub(super) fn into_socket(self) -> io::Result<Socket> {
+        Ok(self.0.into())
+    }
+
+    pub(crate) fn into_owned(self) -> OwnedFd {
+        self.0
+    }
+
+    pub(crate) fn try_clone(&self) -> io::Result<OwnedFd> {
+        self.0.try_clone()
+    }
+
+    /// The same descriptor, for calls that another thread makes.
+    ///
+    /// # Safety
+    /// `self` must stay open for as long as the result is used.
+    pub(in crate::driver) unsafe fn alias(&self) -> Option<ManuallyDrop<Self>> {
+        // SAFETY: the number is open, and the alias never closes it.
+        Some(ManuallyDrop::new(Self(unsafe { OwnedFd::from_raw_fd(self.as_raw_fd()) })))
+    }
+
+    /// A new Unix socket.
+    pub(crate) fn local_socket(protocol: Protocol) -> io::Result<Self> {
+        Self::open_socket(Domain::UNIX, protocol)
+    }
+
+    pub(crate) fn local_address(&self) -> io::Result<Address> {
+        self.socket().local_addr()
+    }
+
+    /// Starts a connection attempt, whose end `connect_result` tells.
+    pub(crate) fn begin_connect(&self, address: &Address) -> io::Result<()> {
+        let goes_on = |error: &_| {
+            matches!(Errno::from_io_error(error), Some(Errno::INPROGRESS | Errno::INTR))
+        };
+        self.connect(address).or_else(|error| if goes_on(&error) { Ok(()) } else { Err(error) })
+    }
+
+    pub(in crate::driver) fn connect_result(&self) -> io::Result<()> {
+        // Asked first: a connection that was made and then reset has its error kept for a read.
+        if net::getpeername(self).is_ok() {
+            return Ok(());
+        }
+        Err(self.socket().take_error()?.unwrap_or_else(|| io::ErrorKind::WouldBlock.into()))
+    }
+
+    pub(super) fn accept(&self) -> io::Result<(Self, Address)> {
+        let (socket, peer) = cfg_select! {
+            target_os = "linux" => self.socket().accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?,
+            _ => self.socket().accept()?,
+        };
+        // Not `adopt_socket`: `SO_NOSIGPIPE` is inherited, and Apple refuses it once the peer is gone.
+        #[cfg(not(target_os = "linux"))]
+        socket.set_nonblocking(true)?;
+        // Linux hands over a connection that was reset in the backlog; it has no peer any more.
+        if !peer.is_unix() && net::getpeername(&socket).is_err() {
+            return Err(Errno::CONNABORTED.into());
+        }
+        Ok((socket.into(), peer))
+    }
+
+    /// Appends to `block`, within its capacity.
+    #[inline]
+    pub(in crate::driver) fn receive(&self, block: &mut BytesMut) -> io::Result<usize> {
+        let count = net::recv(self, block.spare_capacity_mut(), RecvFlags::DONTWAIT)?.0.0.len();
+        // SAFETY: `recv` has initialised that much of the spare capacity.
+        unsafe { block.set_len(block.len() + count) };
+        Ok(count)
+    }
+
+    /// The part of `read_input` for the kinds that only Unix reads by a plain call.
+    pub(super) fn read_other_input(
+        &self,
+        kind: Kind,
+        pool: &mut Pool,
+        deliver: &mut dyn FnMut(Input),
+    ) -> io::Result<()> {
+        let input = match kind {
+            Kind::LocalDatagram => with_scratch(|scratch| {
+                self.receive_message(scratch).map(|arrival| arrival.into_input(pool))
+            })?,
+            Kind::Seqpacket | Kind::RawDatagram => with_scratch(|scratch| {
+                let message = self.receive_message(scratch)?.bytes;
+                if message.is_empty() && !(kind.is_connection() && self.has_no_more_messages()) {
+                    // A stream has no way to give an empty message, so go on to the next.
+                    return Err(io::Error::from(io::ErrorKind::Interrupted));
+                }
+                Ok(Input::Bytes(pool.copy(message)))
+            })?,
+            Kind::FdPassing => with_scratch(|scratch| {
+                let (count, list, was_cut) =
+                    self.receive_with_descriptors(&mut scratch[..BLOCK])?;
+                deliver(Input::Descriptors(list, was_cut));
+                io::Result::Ok(Input::Bytes(pool.copy(&scratch[..count])))
+            })?,
+            Kind::Watched => self.check_readable().map(|()| Input::Item(Item::Ready))?,
+            _ => {
+                if matches!(kind, Kind::Shared | Kind::Unwatched) {
+                    self.check_readable()?;
+                }
+                let block = pool.room(BLOCK / 2);
+                self.read_device(block)?;
+                Input::Bytes(block.split().freeze())
+            }
+        };
+        deliver(input);
+        Ok(())
+    }
+
+    /// How many bytes a read would find, as far as the system says.
+    pub(in crate::driver) fn bytes_waiting(&self) -> usize {
+        // No more than a socket can hold, though a regular file counts all its rest.
+        rustix::io::ioctl_fionread(self).map_or(0, |count| count.min(1 << 25) as usize)
+    }
+
+    /// Whether a receive that would block has input waiting after all. Linux refuses to read past
+    /// TCP's urgent mark while the thread has a signal pending, and no new event follows.
+    pub(in crate::driver) fn is_stopped_at_urgent_data(&self) -> bool {
+        cfg!(target_os = "linux") && self.check_readable().is_ok()
+    }
+
+    /// Makes the reads of a dead connection fail from now on. Returns false if it cannot.
+    pub(in crate::driver) fn fail_reads(&self) -> bool {
+        cfg_select! {
+            target_os = "linux" => net::connect_unspec(self).is_ok(),
+            _ => false,
+        }
+    }
+
+    #[inline]
+    pub(in crate::driver) fn send(&self, bytes: &[u8]) -> io::Result<usize> {
+        net::send(self, bytes, NO_SIGPIPE | SendFlags::DONTWAIT).map_err(send_failure)
+    }
+
+    pub(in crate::driver) fn send_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        net::sendmsg(self, slices, &mut Default::default(), NO_SIGPIPE | SendFlags::DONTWAIT)
+            .map_err(send_failure)
+    }
+
+    /// Writes some of `payload` from `offset` on, to what is not a stream socket.
+    pub(in crate::driver) fn write(
+        &self,
+        kind: Kind,
+        payload: &Payload,
+        offset: usize,
+    ) -> io::Result<usize> {
+        if kind != Kind::Shared {
+            return self.write_device(&payload.slices(offset, MOST_PER_CALL));
+        }
+        self.check_writable()?;
+        self.write_device(&payload.slices(offset, device::SURE_TO_FIT))
+    }
+
+    /// Fails if a cancelled write has left it unknown where the stream stopped, as only Windows can.
+    pub(in crate::driver) fn check_whole(&self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Makes an accept's failure an interruption if it concerns one connection, and not the listener.
+pub(in crate::driver) fn skip_if_dead(error: io::Error) -> io::Error {
+    use libc::*;
+
+    match error.raw_os_error() {
+        #[cfg(target_os = "linux")]
+        Some(ENONET) => io::ErrorKind::Interrupted.into(),
+        Some(
+            ECONNABORTED | ECONNRESET | EPROTO | ETIMEDOUT | ENETDOWN | ENETUNREACH | EHOSTDOWN
+            | EHOSTUNREACH | ENOPROTOOPT,
+        ) => io::ErrorKind::Interrupted.into(),
+        _ => error,
+    }
+}
+
+/// Gives the failure of a transfer on a connection the kind that it has on Linux.
+#[inline]
+pub(super) fn as_on_linux(error: io::Error) -> io::Error {
+    match error.raw_os_error() {
+        // The connection ended during the call.
+        Some(libc::EPROTOTYPE) if cfg!(target_vendor = "apple") => Errno::PIPE.into(),
+        // It passes, and no event will say when.
+        Some(libc::ENOBUFS) if cfg!(not(target_os = "linux")) => Errno::INTR.into(),
+        _ => error,
+    }
+}
+
+#[inline]
+fn send_failure(error: Errno) -> io::Error {
+    as_on_linux(error.into())
+}
+
+impl<T: Into<OwnedFd>> From<T> for Descriptor {
+    fn from(open: T) -> Self {
+        Self(open.into())
+    }
+}
+
+impl AsFd for Descriptor {
+    #[inline]
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl AsRawFd for Descriptor {
+    #[inline]
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+}
+
+impl fmt::Debug for Descriptor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
