@@ -9,10 +9,10 @@ use bytes::Bytes;
 use super::append::{Amount, Append};
 use super::until::Until;
 use super::{Delimiter, ReadStream};
-use crate::base::ambient;
 use crate::buf::{BufResult, ReadBuf};
 use crate::driver::{Consumer, Inbox};
 use crate::executor::Operation;
+use crate::scheduler::fair_step;
 
 /// Gives every [`ReadStream`] the reads that Otus's own streams have as inherent methods.
 ///
@@ -98,10 +98,7 @@ impl<S: ReadStream, C: Consumer> Feeder<S, C> {
                     }
                 }
                 // A stream of the user's may always be ready.
-                if !ambient::has_share() {
-                    return ambient::give_way(cx);
-                }
-                ambient::spend();
+                ready!(fair_step(cx, |_| Poll::Ready(())));
             }
         };
         self.consumer = None;

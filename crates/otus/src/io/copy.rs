@@ -6,10 +6,10 @@ use std::task::{Context, Poll, ready};
 use std::{error, fmt, io};
 
 use super::{ReadStream, Stream, WriteStream};
-use crate::base::ambient;
 use crate::base::error::is_cancelled;
 use crate::buf::Chunk;
 use crate::executor::Operation;
+use crate::scheduler::fair_step;
 
 /// Writes each chunk of `from` to `to` until `from` ends, and gives the count. `to` stays open.
 ///
@@ -141,10 +141,7 @@ impl<R: ReadStream, W: WriteStream> Pump<R, W> {
                     }
                     self.stage = Stage::Reading(self.from.recv());
                     // Streams of the user's may always be ready.
-                    if !ambient::has_share() {
-                        return ambient::give_way(cx);
-                    }
-                    ambient::spend();
+                    ready!(fair_step(cx, |_| Poll::Ready(())));
                     continue;
                 }
                 Stage::ShuttingDown(shutdown) => return Pin::new(shutdown).poll(cx),

@@ -66,7 +66,6 @@ pub(crate) use block_on::park_on;
 pub(crate) use clock::{Clock, NEVER};
 pub(crate) use counts::Count;
 pub(crate) use entry::innermost_entry;
-#[allow(unused_imports)]
 pub(crate) use gate::{CancelCount, Cue, Gate, TimerSource, fair_step};
 pub(crate) use reference::SchedulerRef;
 pub(crate) use runner::Limits;

@@ -10,7 +10,7 @@ use crate::base::named::operation;
 use crate::base::wait_list::{Key, WaitList};
 use crate::driver::Core;
 use crate::executor::Handle;
-use crate::scheduler::{AlarmKey, NEVER, wake_ended};
+use crate::scheduler::{AlarmKey, wake_ended};
 
 /// An expiry time that any number of operations can wait for. Clones are the same timer.
 ///
@@ -39,12 +39,6 @@ impl Timer {
     /// A timer that expires at `deadline`.
     pub fn at(handle: &Handle, deadline: Instant) -> Self {
         Self::new(handle, handle.core.clock.at(deadline))
-    }
-
-    /// A timer whose waits end only by a cancel, a scope or the context's drop. An operation that
-    /// holds one counts as work, and learns of all three.
-    pub(crate) fn never(handle: &Handle) -> Self {
-        Self::new(handle, NEVER)
     }
 
     fn new(handle: &Handle, expiry: u64) -> Self {

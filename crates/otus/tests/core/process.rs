@@ -274,8 +274,9 @@ fn signals_cut_no_wait_short() {
         // SAFETY: the handler does nothing.
         unsafe { libc::signal(libc::SIGUSR1, ignore as extern "C" fn(_) as libc::sighandler_t) };
         on_every_context(|ctx| {
+            // On musl it is a pointer, which another thread could not borrow.
             // SAFETY: it has no conditions.
-            let runner = unsafe { libc::pthread_self() };
+            let runner = unsafe { libc::pthread_self() } as usize;
             let (near, far) = tcp_pair(&ctx);
             let (started, done) = (Instant::now(), AtomicBool::new(false));
             ctx.submit(near.write_all(pattern(TOO_MUCH)), |written| _ = written.unwrap());
@@ -285,7 +286,7 @@ fn signals_cut_no_wait_short() {
                 threads.spawn(|| {
                     while !done.load(SeqCst) && started.elapsed() < PATIENCE {
                         // SAFETY: the thread outlives this scope.
-                        unsafe { libc::pthread_kill(runner, libc::SIGUSR1) };
+                        unsafe { libc::pthread_kill(runner as libc::pthread_t, libc::SIGUSR1) };
                         thread::sleep(MS);
                     }
                 });

@@ -6,7 +6,9 @@
 
 pub(crate) mod blocking;
 pub(crate) mod file;
+mod outstanding;
 mod release_signal;
 pub(super) mod source;
 
+pub(crate) use outstanding::Outstanding;
 pub(crate) use release_signal::WaitClosed;

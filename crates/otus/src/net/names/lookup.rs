@@ -1,51 +1,58 @@
 //! A resolver's operations.
 
+use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::{io, mem};
 
 use super::Answer;
-use crate::base::ambient;
+use crate::base::broadcast::{Broadcast, Listener};
 use crate::base::named::operation;
+use crate::driver::{Gate, Outstanding};
+use crate::executor::Handle;
 use crate::net::TcpStream;
-use crate::time::{Timer, Wait};
+use crate::scheduler::{CancelCount, Cue};
 
 /// Makes any answer count as work and end at a cancel, even if it has no Otus operation in it.
 pub(super) struct Lookup<T> {
+    handle: Handle,
+    cancels: Broadcast<CancelCount>,
+    gate: Gate,
     /// `None` once finished.
-    unfinished: Option<(Answer<T>, Wait)>,
-    is_new: bool,
+    answer: Option<Answer<T>>,
+    waiting: Option<(Outstanding, Listener<CancelCount>)>,
 }
 
 impl<T> Lookup<T> {
     pub(super) fn new(
-        cancels: &Timer,
+        handle: &Handle,
+        cancels: &Broadcast<CancelCount>,
         answer: impl Future<Output = io::Result<T>> + Send + 'static,
     ) -> Self {
-        Self { unfinished: Some((Box::pin(answer), cancels.wait())), is_new: true }
+        let (gate, answer) = (Gate::new(Some(cancels)), Some(Box::pin(answer) as Answer<T>));
+        Self { handle: handle.clone(), cancels: cancels.clone(), gate, answer, waiting: None }
     }
 
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<T>> {
-        if !ambient::has_share() {
-            return ambient::give_way(cx);
-        }
-        let (answer, cancel) =
-            self.unfinished.as_mut().expect("an operation was polled after it completed");
-        let mut cancelled = |cx: &mut Context<'_>| {
-            Pin::new(&mut *cancel).poll(cx).map(|ended| Err(ended.expect_err("it is never due")))
-        };
-        // A cancel stops a look-up from starting, but does not hide an answer that has come.
-        let mut poll = if mem::take(&mut self.is_new) { cancelled(cx) } else { Poll::Pending };
-        if poll.is_pending() {
-            poll = answer.as_mut().poll(cx);
-        }
-        if poll.is_pending() {
-            poll = cancelled(cx);
-        }
+    fn poll(&mut self, cx: &Context<'_>) -> Poll<io::Result<T>> {
+        let Self { handle, cancels, gate, answer, waiting } = self;
+        let unfinished = answer.as_mut().expect("an operation was polled after it completed");
+        let poll = gate.poll(&handle.core, Some(cancels), cx, |cue| match cue {
+            Cue::TakePlace => Poll::Pending,
+            Cue::Abort(cause) => Poll::Ready(Err(cause.into())),
+            Cue::Proceed => {
+                let (work, listener) = match waiting {
+                    Some(waiting) => waiting,
+                    None => waiting.insert((Outstanding::new(&handle.core)?, cancels.listen())),
+                };
+                let poll = unfinished.as_mut().poll(&mut Context::from_waker(cx.waker()));
+                if poll.is_pending() {
+                    listener.register(cx.waker());
+                    work.watch(cx.waker())?;
+                }
+                poll
+            }
+        });
         if poll.is_ready() {
-            ambient::spend();
-            self.unfinished = None;
+            (*answer, *waiting) = (None, None);
         }
         poll
     }

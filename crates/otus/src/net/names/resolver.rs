@@ -9,10 +9,11 @@ use super::eyeballs::Race;
 use super::lookup::Lookup;
 use super::target::{Host, Port, Target};
 use super::{Answer, ConnectHost, Family, NameService, Resolve, Reverse, system};
+use crate::base::broadcast::Broadcast;
 use crate::base::error::{is_cancelled, while_doing};
 use crate::executor::Handle;
 use crate::net::TcpStream;
-use crate::time::Timer;
+use crate::scheduler::CancelCount;
 
 /// Looks names up, side by side. Clones are the same resolver.
 ///
@@ -29,13 +30,13 @@ use crate::time::Timer;
 pub struct Resolver {
     handle: Handle,
     service: Option<Arc<dyn NameService>>,
-    cancels: Timer,
+    cancels: Broadcast<CancelCount>,
 }
 
 impl Resolver {
     /// A resolver that asks the system.
     pub fn new(handle: &Handle) -> Self {
-        Self { handle: handle.clone(), service: None, cancels: Timer::never(handle) }
+        Self { handle: handle.clone(), service: None, cancels: Broadcast::default() }
     }
 
     /// A resolver that asks `service` about hosts.
@@ -56,7 +57,7 @@ impl Resolver {
     /// [`ResourceBusy`](io::ErrorKind::ResourceBusy) if the system says to try again later.
     pub fn resolve(&self, target: &str) -> Resolve {
         let (this, target) = (self.clone(), Target::parse(target));
-        Resolve(Lookup::new(&self.cancels, async move {
+        Resolve(Lookup::new(&self.handle, &self.cancels, async move {
             let Target { host, port } = target?;
             let port = this.port(port).await?;
             this.addresses(&host, port, Family::Any).await
@@ -67,7 +68,7 @@ impl Resolver {
     /// look-up at once.
     pub fn reverse(&self, address: IpAddr) -> Reverse {
         let this = self.clone();
-        Reverse(Lookup::new(&self.cancels, async move {
+        Reverse(Lookup::new(&self.handle, &self.cancels, async move {
             let answer = match &this.service {
                 Some(service) => service.name(address),
                 None => system::name(&this.handle, address),
@@ -85,7 +86,7 @@ impl Resolver {
     /// attempt's. A cancel or a drop abandons every attempt.
     pub fn connect(&self, target: &str) -> ConnectHost {
         let (this, target) = (self.clone(), Target::parse(target));
-        ConnectHost(Lookup::new(&self.cancels, async move {
+        ConnectHost(Lookup::new(&self.handle, &self.cancels, async move {
             let Target { host, port } = target?;
             let port = this.port(port).await?;
             if let Host::Numeric(address) = host {
@@ -99,7 +100,8 @@ impl Resolver {
 
     /// Cancels the operations made before this call, polled yet or not.
     pub fn cancel(&self) {
-        self.cancels.cancel();
+        self.cancels.add_one();
+        self.cancels.notify_all();
     }
 
     async fn port(&self, port: Port) -> io::Result<u16> {
