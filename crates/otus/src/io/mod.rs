@@ -19,6 +19,6 @@ pub use composed::{ComposedRead, ComposedReadUntil, ReadStreamExt};
 pub use copy::{CopyBothWays, CopyError, CopyOneWay, copy, copy_both_ways};
 pub use delimiter::Delimiter;
 pub use ending::shutdown_and_wait;
-pub use read::{ReadAtLeast, ReadExact, ReadSome, ReadToEnd, ReadUntil, ReadUpTo, Recv};
+pub use read::{Peek, ReadAtLeast, ReadExact, ReadSome, ReadToEnd, ReadUntil, ReadUpTo, Recv};
 pub use traits::{ReadStream, Stream, WriteStream};
 pub use write::{Shutdown, WriteAll, WriteSome};

@@ -45,6 +45,37 @@ impl Consumer for TakeChunk {
     }
 }
 
+/// The operation of a socket's `peek`.
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct Peek(Read<ShowChunk>);
+
+impl Peek {
+    pub(crate) fn new(object: &Object) -> Self {
+        Self(Read::new(object, ShowChunk))
+    }
+}
+
+operation!(Peek => io::Result<Option<Chunk>>, |this, cx| this.0.poll(cx));
+
+struct ShowChunk;
+
+impl Consumer for ShowChunk {
+    type Output = io::Result<Option<Chunk>>;
+
+    fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
+        let Some(bytes) = inbox.pop_chunk() else {
+            // The end of a connection is final, so the next read is told of it too.
+            return inbox.end().map(|end| end.map(|()| None));
+        };
+        inbox.unread(bytes.clone());
+        Some(Ok(Some(bytes.into())))
+    }
+
+    fn fail(&mut self, error: io::Error) -> Self::Output {
+        Err(error)
+    }
+}
+
 macro_rules! appending {
     ($name:ident, $method:literal, $amount:ident $(($count:ident))?) => {
         #[doc = concat!("The operation of a stream's `", $method, "`.")]

@@ -8,6 +8,7 @@ mod chain;
 mod connect;
 mod copy;
 mod mock;
+mod peek;
 mod queued_reads;
 mod reads;
 mod resolver;

@@ -10,6 +10,7 @@ use crate::base::named::operation;
 use crate::driver::os::{Descriptor, ip_address};
 use crate::driver::{Core, Kind, Object, Release};
 use crate::executor::Handle;
+use crate::io::Peek;
 use crate::io::stream::{object_methods, read_methods, write_methods};
 use crate::net::options::tcp_options;
 
@@ -48,6 +49,15 @@ impl TcpStream {
     /// make it blocking.
     pub fn try_clone_to_std(&self) -> io::Result<net::TcpStream> {
         self.with_socket(Descriptor::try_clone_to_std)
+    }
+
+    /// Waits as [`recv`](Self::recv) does and gives the same result, but leaves the bytes for the
+    /// next read. It takes its turn among the reads, and a cancel or a drop loses nothing.
+    ///
+    /// Another `peek` shows the same bytes, even if more have arrived. To look at a certain number,
+    /// use [`read_exact`](Self::read_exact) and then [`unread`](crate::io::ReadStream::unread).
+    pub fn peek(&self) -> Peek {
+        Peek::new(&self.object)
     }
 
     /// The address of the other end.

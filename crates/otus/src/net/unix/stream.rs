@@ -9,6 +9,7 @@ use crate::base::named::operation;
 use crate::driver::os::{Descriptor, address};
 use crate::driver::{Core, Kind, Object, Release};
 use crate::executor::Handle;
+use crate::io::Peek;
 use crate::io::stream::{object_methods, read_methods, write_methods};
 use crate::net::options::buffer_options;
 
@@ -39,6 +40,12 @@ impl UnixStream {
     /// A cancel or a drop closes it.
     pub fn into_std(self) -> IntoStdStream {
         IntoStdStream(Release::new(&self.object))
+    }
+
+    /// Shows the next bytes and leaves them, as [`TcpStream::peek`](crate::net::TcpStream::peek)
+    /// does. A cancel or a drop loses nothing.
+    pub fn peek(&self) -> Peek {
+        Peek::new(&self.object)
     }
 
     /// The address that this socket is bound to.
