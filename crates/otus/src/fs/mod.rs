@@ -1,4 +1,4 @@
-//! Files: positioned and streamed reads and writes, and sending a file to a socket.
+//! Files: positioned and streamed reads and writes, directories, and sending a file to a socket.
 //!
 //! ```no_run
 //! use otus::{IoContext, fs::File};
@@ -16,14 +16,23 @@
 mod file;
 mod open;
 mod operations;
+mod paths;
 // Windows cannot untie a handle from its completion port.
 #[cfg(unix)]
 mod release;
 mod send;
+mod stat;
 
 pub use file::File;
 pub use open::{Open, OpenOptions};
 pub use operations::{Closed, Flush, GetMetadata, Read, Recv, Seek, SetLen, SyncToDisk, Write};
+pub use paths::{
+    Change, ReadDir, create_dir, create_dir_all, read_dir, remove_dir, remove_file, rename,
+    sync_dir,
+};
 #[cfg(unix)]
 pub use release::IntoStd;
 pub use send::{FileMessage, SendFile};
+pub use stat::{GetStat, stat};
+
+pub use crate::driver::os::file::{DirEntry, Stat};

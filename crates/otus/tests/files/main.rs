@@ -3,6 +3,7 @@
 mod cancelling;
 mod lifetimes;
 mod opening;
+mod paths;
 mod positioned;
 mod scratch;
 mod sending;

@@ -75,7 +75,6 @@ impl<T: Send + 'static> Call<T> {
     /// the error on the polling thread instead, and must hand its buffer back without blocking.
     ///
     /// A call that has begun gives its true result, and counts as work even after a drop.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) fn owning(
         core: &Arc<Core>,
         body: impl FnOnce(io::Result<()>) -> T + Send + 'static,

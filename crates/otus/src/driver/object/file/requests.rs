@@ -120,7 +120,7 @@ impl Requests {
             }
             Action::Flush => request.record(Ok(0)),
             // These must follow the earlier writes, but need not hold up the later ones.
-            Action::Sync { .. } | Action::Metadata(_) => {
+            Action::Sync { .. } | Action::Metadata(_) | Action::Stat(_) => {
                 _ = entry.turn.take().map(|turn| self.turns.remove(turn))
             }
             _ => {}

@@ -3,7 +3,9 @@
 
 mod excerpt;
 mod options;
+mod paths;
 mod request;
+mod stat;
 
 use std::fs;
 use std::io::{self, Seek};
@@ -16,7 +18,9 @@ pub(in crate::driver) use excerpt::Part;
 #[cfg(windows)]
 pub(in crate::driver) use excerpt::ended_early;
 pub(crate) use options::Options;
+pub(crate) use paths::{PathOperation, PathOutput};
 pub(crate) use request::{Action, Opening, Request};
+pub use stat::{DirEntry, Stat};
 
 pub(crate) struct File {
     pub(crate) file: fs::File,
@@ -180,6 +184,7 @@ impl Request {
             Action::SetLen(len) => open().file.set_len(*len)?,
             Action::Seek(from) => self.offset = (&open().file).seek(*from)?,
             Action::Metadata(slot) => *slot = Some(open().file.metadata()?.into()),
+            Action::Stat(slot) => *slot = Some(Box::new(Stat::new(&open().file.metadata()?))),
             Action::Open(opening) => opening.file = Some(opening.options.open(&opening.path)?),
             Action::Flush => {}
         }

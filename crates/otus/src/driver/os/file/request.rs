@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{File, Options};
+use super::{File, Options, Stat};
 use crate::buf::Payload;
 
 /// The most that one call moves, so that a cancel is soon noticed and a buffer grows as it fills.
@@ -25,6 +25,7 @@ pub(crate) enum Action {
     /// Leaves the new position in `offset`.
     Seek(SeekFrom),
     Metadata(Option<Box<fs::Metadata>>),
+    Stat(Option<Box<Stat>>),
     Open(Box<Opening>),
     /// Only waits for its turn.
     Flush,
