@@ -54,11 +54,11 @@ mod driver;
 
 mod executor;
 
-pub mod scope;
-
 mod context;
 
 pub mod sync;
+
+pub mod scope;
 
 pub mod time;
 
@@ -88,7 +88,7 @@ pub mod tls;
 
 pub mod compat;
 
-pub use base::error::{cancelled_error, is_cancelled};
+pub use base::error::{CancelReason, cancel_reason, cancelled_error, is_cancelled};
 pub use base::job::Job;
 pub use base::token::CancelToken;
 pub use context::*;

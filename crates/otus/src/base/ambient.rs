@@ -26,6 +26,7 @@ struct Ambient {
     /// its budget stands in for the share.
     spent: Option<u16>,
     has_handler: bool,
+    is_in_submit: bool,
     budget: Budget,
 }
 
@@ -38,8 +39,13 @@ enum Budget {
     InJob,
 }
 
-const OUTSIDE: Ambient =
-    Ambient { innermost: ptr::null(), spent: None, has_handler: false, budget: Budget::NotRenewed };
+const OUTSIDE: Ambient = Ambient {
+    innermost: ptr::null(),
+    spent: None,
+    has_handler: false,
+    is_in_submit: false,
+    budget: Budget::NotRenewed,
+};
 
 thread_cell!(AMBIENT: Ambient = OUTSIDE);
 
@@ -58,9 +64,17 @@ pub(crate) enum Trigger<'a> {
 #[derive(Debug)]
 pub(crate) struct Deadline {
     pub(crate) started: Instant,
-    pub(crate) after: Duration,
+    /// `None` for a deadline at an instant, which is then `started`.
+    pub(crate) after: Option<Duration>,
     /// On a manual clock, the time at which an operation first met this scope.
     pub(crate) started_manually: Cell<Option<u64>>,
+}
+
+impl Deadline {
+    #[inline]
+    pub(crate) fn new(started: Instant, after: Option<Duration>) -> Self {
+        Self { started, after, started_manually: Cell::new(None) }
+    }
 }
 
 #[inline]
@@ -122,7 +136,28 @@ pub(crate) fn without_tokio_budget<R>(body: impl FnOnce() -> R) -> R {
 /// Runs `body`, which starts an operation on behalf of `submit`.
 #[inline]
 pub(crate) fn for_handler<R>(body: impl FnOnce() -> R) -> R {
-    replacing(Ambient { has_handler: true, budget: get().budget, ..OUTSIDE }, body)
+    replacing(
+        Ambient { has_handler: true, is_in_submit: true, budget: get().budget, ..OUTSIDE },
+        body,
+    )
+}
+
+/// Runs `body`, which is a step of a user's future that may have been submitted. Unlike a single
+/// operation it may loop, so it needs a share, and it may leave what it starts unpolled.
+#[inline]
+pub(crate) fn composing<R>(body: impl FnOnce() -> R) -> R {
+    match get() {
+        outer @ Ambient { has_handler: true, .. } => {
+            replacing(Ambient { spent: Some(0), has_handler: false, ..outer }, body)
+        }
+        _ => body(),
+    }
+}
+
+/// Whether this poll is inside `submit`, and so perhaps not on the executor of the later ones.
+#[inline]
+pub(crate) fn is_in_submit() -> bool {
+    get().is_in_submit
 }
 
 /// Whether the operation being started is sure to be polled as soon as it is woken.

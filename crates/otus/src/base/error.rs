@@ -6,6 +6,8 @@ use std::{error, fmt, io};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Abort {
     Cancelled,
+    /// The token of a scope around the operation was cancelled.
+    TokenCancelled,
     Closed,
     ContextDropped,
     /// This is a forked child, and the context is its parent's.
@@ -16,7 +18,7 @@ pub(crate) enum Abort {
 impl fmt::Display for Abort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Cancelled => "the operation was cancelled",
+            Self::Cancelled | Self::TokenCancelled => "the operation was cancelled",
             Self::Closed => "the object was closed",
             Self::ContextDropped => "the context was dropped",
             Self::Inherited => "the context was made before a fork, and is the parent's",
@@ -42,6 +44,48 @@ impl From<Abort> for io::Error {
 /// A [`BufError`](crate::buf::BufError) can be passed as it is.
 pub fn is_cancelled(error: &io::Error) -> bool {
     error.get_ref().is_some_and(|cause| cause.is::<Abort>())
+}
+
+/// What ended an operation whose error [`is_cancelled`] recognises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CancelReason {
+    /// Its object's `cancel` was called, or its timer was set anew. The next operation can succeed.
+    Object,
+    /// A [token](crate::FutureExt::with_cancel) around it was cancelled, or its
+    /// [group](crate::group) was decided. Later operations in that scope fail too.
+    Scope,
+    /// Its object was closed.
+    Closed,
+    /// Its context was dropped.
+    ContextDropped,
+    /// This process is a forked child, and the context is its parent's.
+    Forked,
+}
+
+/// Why an operation was cancelled, or `None` if [`is_cancelled`] is false.
+///
+/// ```
+/// use otus::{CancelReason, IoContext, cancel_reason, time::Timer};
+/// use std::time::Duration;
+///
+/// let ctx = IoContext::new()?;
+/// let watchdog = Timer::after(&ctx, Duration::from_secs(5));
+/// let wait = watchdog.wait();
+/// watchdog.expire_after(Duration::from_secs(5));
+/// let error = ctx.block_on(wait)?.unwrap_err();
+/// assert_eq!(cancel_reason(&error), Some(CancelReason::Object));
+/// # std::io::Result::Ok(())
+/// ```
+pub fn cancel_reason(error: &io::Error) -> Option<CancelReason> {
+    match error.get_ref()?.downcast_ref()? {
+        Abort::Cancelled => Some(CancelReason::Object),
+        Abort::TokenCancelled => Some(CancelReason::Scope),
+        Abort::Closed => Some(CancelReason::Closed),
+        Abort::ContextDropped => Some(CancelReason::ContextDropped),
+        Abort::Inherited => Some(CancelReason::Forked),
+        Abort::TimedOut => None,
+    }
 }
 
 /// An error that [`is_cancelled`] recognises, for a stream, listener or operation of your own.

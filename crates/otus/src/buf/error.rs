@@ -1,5 +1,6 @@
 //! The failure of an operation that owns a buffer.
 
+use std::borrow::Borrow;
 use std::ops::Deref;
 use std::{error, fmt, io};
 
@@ -45,6 +46,12 @@ impl<B> Deref for BufError<B> {
     type Target = io::Error;
 
     fn deref(&self) -> &io::Error {
+        &self.error
+    }
+}
+
+impl<B> Borrow<io::Error> for BufError<B> {
+    fn borrow(&self) -> &io::Error {
         &self.error
     }
 }

@@ -1,6 +1,7 @@
 //! Where handlers and tasks run.
 
 mod any;
+mod composed;
 mod guarded;
 mod handle;
 mod local;
@@ -13,6 +14,7 @@ mod traits;
 mod work;
 
 pub use any::AnyExecutor;
+pub use composed::{Composed, compose};
 pub use guarded::Guarded;
 pub use handle::Handle;
 pub use local::LocalHandle;

@@ -10,7 +10,7 @@ use super::trace;
 /// A future whose first poll may run on any thread, so that
 /// [`submit`](crate::Executor::submit) can start it inside the call: one of Otus's operations, a
 /// cancel wrapper around one, or a [`Task`](crate::Task). Any other future goes through
-/// [`spawn`](crate::Executor::spawn).
+/// [`compose`](crate::compose) or [`spawn`](crate::Executor::spawn).
 ///
 /// Implement it for a future of your own if its first poll only starts something, and touches no
 /// state that belongs to an executor.

@@ -10,7 +10,7 @@ use crate::base::token::TokenListener;
 pub(super) struct KnownScopes(Vec<Known>);
 
 enum Known {
-    Deadline(Instant, Duration),
+    Deadline(Instant, Option<Duration>),
     /// Only names the token, and is never woken.
     Token(TokenListener),
 }

@@ -3,15 +3,21 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use super::Winner;
 use crate::executor::Operation;
 
 /// A tuple of two to eight futures, or an array or a `Vec` of futures. This trait is sealed.
 pub trait Members: sealed::Members {
     /// The members' outputs, in a collection of the same shape.
     type Results;
+    /// The output of a [`race`](super::race) among them.
+    type Winner;
 
     #[doc(hidden)]
     fn results(slots: Self::Slots) -> Self::Results;
+
+    #[doc(hidden)]
+    fn winner(slots: Self::Slots, index: Option<usize>) -> Self::Winner;
 }
 
 /// [`Members`] whose outputs are all [`Result`]s. This trait is sealed.
@@ -77,7 +83,7 @@ impl<F: Future> Slot<F> {
     }
 
     fn into_output(self) -> F::Output {
-        let Self::Ended(output) = self else { unreachable!("a group waits for every member") };
+        let Self::Ended(output) = self else { unreachable!("the member has ended") };
         output
     }
 }
@@ -86,6 +92,11 @@ macro_rules! list {
     ([$($generics:tt)*] $members:ty, $slots:ty, $results:ty, |$list:ident, $change:ident| $map:expr) => {
         impl<F: Future, $($generics)*> Members for $members {
             type Results = $results;
+            type Winner = Option<(usize, F::Output)>;
+
+            fn winner(slots: Self::Slots, index: Option<usize>) -> Self::Winner {
+                Some((index?, slots.into_iter().nth(index?)?.into_output()))
+            }
 
             fn results($list: Self::Slots) -> $results {
                 let $change = Slot::into_output;
@@ -124,9 +135,17 @@ list!([] Vec<F>, Vec<Slot<F>>, Vec<F::Output>, |list, f| list.into_iter().map(f)
 list!([const N: usize] [F; N], [Slot<F>; N], [F::Output; N], |list, f| list.map(f));
 
 macro_rules! tuple {
-    ($($member:ident $index:tt)+) => {
+    ($($member:ident $index:tt $place:ident)+) => {
         impl<$($member: Future),+> Members for ($($member,)+) {
             type Results = ($($member::Output,)+);
+            type Winner = Winner<$($member::Output),+>;
+
+            fn winner(slots: Self::Slots, index: Option<usize>) -> Self::Winner {
+                match index {
+                    $(Some($index) => Winner::$place(slots.$index.into_output()),)+
+                    _ => unreachable!("a member wins"),
+                }
+            }
 
             fn results(slots: Self::Slots) -> Self::Results {
                 ($(slots.$index.into_output(),)+)
@@ -162,10 +181,10 @@ macro_rules! tuple {
     };
 }
 
-tuple!(A 0 B 1);
-tuple!(A 0 B 1 C 2);
-tuple!(A 0 B 1 C 2 D 3);
-tuple!(A 0 B 1 C 2 D 3 E 4);
-tuple!(A 0 B 1 C 2 D 3 E 4 F 5);
-tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6);
-tuple!(A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7);
+tuple!(A 0 First B 1 Second);
+tuple!(A 0 First B 1 Second C 2 Third);
+tuple!(A 0 First B 1 Second C 2 Third D 3 Fourth);
+tuple!(A 0 First B 1 Second C 2 Third D 3 Fourth E 4 Fifth);
+tuple!(A 0 First B 1 Second C 2 Third D 3 Fourth E 4 Fifth F 5 Sixth);
+tuple!(A 0 First B 1 Second C 2 Third D 3 Fourth E 4 Fifth F 5 Sixth G 6 Seventh);
+tuple!(A 0 First B 1 Second C 2 Third D 3 Fourth E 4 Fifth F 5 Sixth G 6 Seventh H 7 Eighth);

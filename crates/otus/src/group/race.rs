@@ -1,167 +1,80 @@
-//! Groups of futures within one task.
+//! The group that has one winner, and drops the rest.
 
+use std::convert::Infallible;
+use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
-use std::{fmt, mem};
+use std::task::{Context, Poll, ready};
 
-use smallvec::SmallVec;
-
-use super::known_scopes::KnownScopes;
-use super::members::sealed::Operations;
-use super::wakers::Wakers;
-use super::{Members, TryMembers};
-use crate::base::ambient::{self, Trigger};
-use crate::base::token::CancelToken;
+use super::{Group, Members};
 use crate::executor::Operation;
 
-/// Up to this many members, to poll them all at each wake is cheaper than to know which was woken.
-const FEW: usize = 8;
-
-/// Waits for every member, whatever their results.
-pub fn all<M: Members>(members: M) -> Group<M> {
-    Group::new(members, None)
-}
-
-/// Waits for every member to succeed. The first failure decides the group.
-pub fn all_ok<M: TryMembers>(members: M) -> Group<M> {
-    Group::new(members, Some(|slots, index| !M::has_succeeded(slots, index)))
-}
-
-/// The first member to end decides the group.
-pub fn first<M: Members>(members: M) -> Group<M> {
-    Group::new(members, Some(|_, _| true))
-}
-
-/// The first member to succeed decides the group. Failures before it are passed over.
-pub fn first_ok<M: TryMembers>(members: M) -> Group<M> {
-    Group::new(members, Some(M::has_succeeded))
-}
-
-/// Whether the member that has just ended decides its group.
-type Rule<S> = fn(&S, usize) -> bool;
-
-/// The future of [`all`], [`all_ok`], [`first`] and [`first_ok`]. It is an [`Operation`] if its
-/// members are.
+/// Waits for the first member to end, and drops the others. The leftmost wins a tie.
 ///
-/// Members are polled from left to right, so the leftmost wins a tie. The losers are cancelled as
-/// by [`with_cancel`](crate::FutureExt::with_cancel): one that had succeeded already reports that,
-/// and one that waits for something other than an Otus operation, such as a [`Task`](crate::Task),
-/// holds the group up until it ends.
+/// A tuple gives a [`Winner`]. An array or a `Vec` gives the winner's position and output, or `None`
+/// if it is empty.
 ///
-/// A scope around the group reaches every member. Dropping the group drops its members, and the
-/// results of those that have ended.
+/// A dropped read loses no data, but its buffer is gone, and a dropped write may still be sent.
+/// [`first`](super::first) gives every result back. To keep a loser, race `&mut` it.
+///
+/// ```
+/// use otus::group::{self, Winner};
+/// use otus::{IoContext, sync};
+///
+/// let ctx = IoContext::new()?;
+/// let (stop, (sender, receiver)) = (sync::Event::new(), sync::channel(1));
+/// sender.try_send("hoot")?;
+/// match ctx.block_on(group::race((stop.wait(), receiver.recv())))? {
+///     Winner::First(_) => unreachable!("nobody set the event"),
+///     Winner::Second(message) => assert_eq!(message?, Some("hoot")),
+/// }
+/// # std::io::Result::Ok(())
+/// ```
+pub fn race<M: Members>(members: M) -> Race<M> {
+    Race(Group::ending_with_first(members))
+}
+
+/// The future of [`race`]. It is an [`Operation`] if its members are.
 #[must_use = "futures do nothing unless polled"]
-pub struct Group<M: Members> {
-    /// `None` once the group has ended.
-    slots: Option<M::Slots>,
-    count: usize,
-    rule: Option<(Rule<M::Slots>, CancelToken)>,
-    many: Option<(Wakers, Vec<Waker>, KnownScopes)>,
-    order: SmallVec<[usize; 2]>,
-    decided_by: Option<usize>,
-}
+pub struct Race<M: Members>(Group<M>);
 
-impl<M: Members> Group<M> {
-    fn new(members: M, rule: Option<Rule<M::Slots>>) -> Self {
-        let count = members.count();
-        let many = (count > FEW).then(|| {
-            let wakers = Wakers::default();
-            let each = (0..count).map(|index| wakers.add(index)).collect();
-            (wakers, each, KnownScopes::default())
-        });
-        Self {
-            slots: Some(members.into_slots()),
-            count,
-            rule: rule.map(|rule| (rule, CancelToken::new())),
-            many,
-            order: SmallVec::new(),
-            decided_by: None,
-        }
-    }
+impl<M: Members> Future for Race<M> {
+    type Output = M::Winner;
 
-    fn poll_member(&mut self, index: usize, group: &Waker) {
-        let slots = self.slots.as_mut().expect("a group was polled after it completed");
-        let waker = self.many.as_ref().map_or(group, |(_, each, _)| &each[index]);
-        let mut poll = || M::poll(slots, index, &mut Context::from_waker(waker));
-        let poll = match &self.rule {
-            Some((_, losers)) => ambient::scoped(Trigger::Token(losers), poll),
-            None => poll(),
-        };
-        if poll.is_pending() {
-            return;
-        }
-        self.order.push(index);
-        if let Some((decides, losers)) = &self.rule
-            && self.decided_by.is_none()
-            && decides(slots, index)
-        {
-            self.decided_by = Some(index);
-            losers.cancel();
-        }
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<M::Winner> {
+        let (slots, winner) = ready!(self.0.poll_members(cx));
+        Poll::Ready(M::winner(slots, winner))
     }
 }
 
-impl<M: Members> Future for Group<M> {
-    type Output = Finished<M::Results>;
+impl<M: Members<Winner: Send> + 'static> Operation for Race<M> where Group<M>: Operation {}
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.get_mut();
-        if let Some((wakers, _, scopes)) = &mut this.many {
-            let mut woken = Vec::from(wakers.take_woken(cx.waker()));
-            if scopes.refresh() {
-                // A member learns of a scope only by being polled in it.
-                woken = (0..this.count).collect();
-            }
-            woken.sort_unstable();
-            woken.dedup();
-            woken.into_iter().for_each(|index| this.poll_member(index, cx.waker()));
-        } else {
-            (0..this.count).for_each(|index| this.poll_member(index, cx.waker()));
-        }
-        if this.order.len() < this.count {
-            return Poll::Pending;
-        }
-        let slots = this.slots.take().expect("a group was polled after it completed");
-        let order = mem::take(&mut this.order);
-        Poll::Ready(Finished { results: M::results(slots), order, decided_by: this.decided_by })
-    }
-}
-
-impl<M> Operation for Group<M> where M: Members<Slots: Send, Results: Send> + Operations + 'static {}
-
-impl<M: Members> fmt::Debug for Group<M> {
+impl<M: Members> fmt::Debug for Race<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Group").field("members", &self.count).field("ended", &self.order).finish()
+        f.debug_struct("Race").finish_non_exhaustive()
     }
 }
 
-/// The results of a [`Group`], and how they came about.
-#[derive(Clone, Debug)]
-#[must_use = "a member may have failed, or received something"]
-pub struct Finished<R> {
-    results: R,
-    order: SmallVec<[usize; 2]>,
-    decided_by: Option<usize>,
-}
-
-impl<R> Finished<R> {
-    /// The position of the member that had the others cancelled, if one did.
-    pub fn decided_by(&self) -> Option<usize> {
-        self.decided_by
-    }
-
-    /// The members' positions, in the order in which they ended.
-    pub fn order(&self) -> &[usize] {
-        &self.order
-    }
-
-    /// Each member's output, in that member's position.
-    pub fn results(&self) -> &R {
-        &self.results
-    }
-
-    /// Takes the [`results`](Self::results).
-    pub fn into_results(self) -> R {
-        self.results
-    }
+/// Which member of a tuple won a [`race`], and its output. A `match` on the value needs no arms for
+/// places that the tuple lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "the winner may have failed, or received something"]
+#[allow(missing_docs, reason = "each variant is named for its place")]
+pub enum Winner<
+    A,
+    B,
+    C = Infallible,
+    D = Infallible,
+    E = Infallible,
+    F = Infallible,
+    G = Infallible,
+    H = Infallible,
+> {
+    First(A),
+    Second(B),
+    Third(C),
+    Fourth(D),
+    Fifth(E),
+    Sixth(F),
+    Seventh(G),
+    Eighth(H),
 }

@@ -6,7 +6,6 @@
 //! The layers above get steady time, the time of day and random numbers from here alone, so that a
 //! simulation can supply all three.
 
-use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
@@ -77,16 +76,18 @@ impl Clock {
     /// Starts a scope's deadline. Whose clock it follows is not known until an operation meets it.
     #[inline]
     pub(crate) fn start_deadline(after: Duration) -> Deadline {
-        Deadline { started: Instant::now(), after, started_manually: Cell::new(None) }
+        Deadline::new(Instant::now(), Some(after))
     }
 
     /// Whether a scope's deadline has passed, for a wait that is polled outside every context.
     pub(super) fn has_passed_in_real_time(deadline: &Deadline) -> bool {
-        deadline.started.elapsed() >= deadline.after
+        let elapsed = Instant::now().checked_duration_since(deadline.started);
+        elapsed >= Some(deadline.after.unwrap_or_default())
     }
 
     /// When a scope's deadline falls on this clock.
     pub(super) fn resolve(&self, deadline: &Deadline) -> u64 {
+        let Some(after) = deadline.after else { return self.at(deadline.started) };
         let started = if self.manual.is_some() {
             let started = deadline.started_manually.get().unwrap_or_else(|| self.now());
             deadline.started_manually.set(Some(started));
@@ -94,7 +95,7 @@ impl Clock {
         } else {
             self.at(deadline.started)
         };
-        Self::add(started, deadline.after)
+        Self::add(started, after)
     }
 
     /// The real time at which a sleeper must wake for a timer set to `deadline`.

@@ -47,7 +47,7 @@ impl<P: Poller> Watch<P> {
     fn check_in_real_time() -> Result<(), Abort> {
         let mut verdict = Ok(());
         ambient::for_each_scope(|trigger| match trigger {
-            Trigger::Token(token) if token.is_cancelled() => verdict = Err(Abort::Cancelled),
+            Trigger::Token(token) if token.is_cancelled() => verdict = Err(Abort::TokenCancelled),
             Trigger::Deadline(deadline) if Clock::has_passed_in_real_time(deadline) => {
                 verdict = verdict.and(Err(Abort::TimedOut));
             }
@@ -78,7 +78,7 @@ impl<P: Poller> Watch<P> {
             }
             Trigger::Token(token) => cancelled |= token.is_cancelled(),
         });
-        if cancelled { Err(Abort::Cancelled) } else { Ok(earliest) }
+        if cancelled { Err(Abort::TokenCancelled) } else { Ok(earliest) }
     }
 
     /// Fails if a scope has fired, and otherwise has `waker` woken when one does.

@@ -55,7 +55,9 @@ impl<P> Connection<P> {
     }
 
     /// Waits until the server begins to shut down: the time to finish what was asked, and return.
-    /// Cancel scopes do not end this wait, and dropping it changes nothing.
+    ///
+    /// Cancel scopes do not end this wait, and dropping it changes nothing. So wait for it beside the
+    /// next request with [`group::race`](crate::group::race), not with `group::first`.
     pub async fn draining(&self) {
         self.0.grace.wait().await;
     }

@@ -1,5 +1,6 @@
 //! The failure of a send.
 
+use std::borrow::Borrow;
 use std::ops::Deref;
 use std::{error, fmt, io};
 
@@ -27,6 +28,12 @@ impl<T> Deref for SendError<T> {
     type Target = io::Error;
 
     fn deref(&self) -> &io::Error {
+        &self.error
+    }
+}
+
+impl<T> Borrow<io::Error> for SendError<T> {
+    fn borrow(&self) -> &io::Error {
         &self.error
     }
 }

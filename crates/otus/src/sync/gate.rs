@@ -54,7 +54,7 @@ impl TimerSource<Driver> for PollingContext {
         if !ambient::has_deadline() {
             return watch.poll_tokens(waker);
         }
-        if ambient::has_handler() {
+        if ambient::is_in_submit() {
             // This is the thread that called `submit`. The next poll is on the handler's context.
             waker.wake_by_ref();
             return Ok(());

@@ -23,6 +23,8 @@ struct Schedule {
     handle: Handle,
     period: Duration,
     next: AtomicU64,
+    /// When the first tick after the last reset is due.
+    first: AtomicU64,
 }
 
 impl Interval {
@@ -30,12 +32,19 @@ impl Interval {
     /// per turn of the loop.
     pub fn every(handle: &Handle, period: Duration) -> Self {
         let next = AtomicU64::new(handle.core.clock.after(period));
-        Self(Arc::new(Schedule { handle: handle.clone(), period, next }))
+        Self(Arc::new(Schedule { handle: handle.clone(), period, next, first: 0.into() }))
     }
 
     /// The time between ticks.
     pub fn period(&self) -> Duration {
         self.0.period
+    }
+
+    /// Starts afresh, so that the next tick is one period from now. Waits that are under way follow.
+    pub fn reset(&self) {
+        let first = self.0.handle.core.clock.after(self.0.period);
+        self.0.first.fetch_max(first, Relaxed);
+        self.0.next.fetch_max(first, Relaxed);
     }
 
     /// Waits for the next tick, and gives the time at which it was due. A wait that is cancelled or
@@ -56,8 +65,13 @@ pub struct Tick {
 }
 
 operation!(Tick => io::Result<Instant>, |this, cx| {
+    let Schedule { handle, period, next, first } = &*this.interval.0;
+    // A reset only ever puts a tick off, so it need not wake the waits.
     ready!(this.sleep.wait(cx))?;
-    let Schedule { handle, period, next } = &*this.interval.0;
+    while this.sleep.alarm.deadline() < first.load(Relaxed) {
+        this.sleep.alarm.reset(first.load(Relaxed));
+        ready!(this.sleep.wait(cx))?;
+    }
     let now = handle.core.clock.now();
     let late = now.saturating_sub(this.sleep.alarm.deadline());
     let into_period = late.checked_rem(Clock::add(0, *period)).unwrap_or(0);

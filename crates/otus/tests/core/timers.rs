@@ -183,6 +183,30 @@ fn an_interval_keeps_its_phase_and_skips_missed_ticks() {
 }
 
 #[test]
+fn a_reset_puts_off_the_ticks_of_an_interval_that_are_waited_for_or_due() {
+    on_every_context_with(MANUAL_CLOCK, |ctx| {
+        let (start, interval) = (time::now(&ctx), Interval::every(&ctx, 10 * MS));
+        let pass = |step: u32| {
+            time::advance(&ctx, step * MS).unwrap();
+            ctx.restart();
+            ctx.poll();
+        };
+        let waiting = submitted(&*ctx, interval.tick());
+        pass(7);
+        interval.reset();
+        pass(9);
+        assert!(waiting.try_recv().is_err());
+        pass(1);
+        assert_eq!(waiting.try_recv().unwrap().unwrap(), start + 17 * MS);
+        pass(25);
+        interval.reset();
+        let next = submitted(&*ctx, interval.tick());
+        pass(10);
+        assert_eq!(next.try_recv().unwrap().unwrap(), start + 52 * MS);
+    });
+}
+
+#[test]
 fn only_a_manual_clock_can_be_advanced() {
     on_every_context(|ctx| {
         assert_eq!(time::advance(&ctx, MS).unwrap_err().kind(), ErrorKind::Unsupported)

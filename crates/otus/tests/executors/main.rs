@@ -6,6 +6,7 @@ mod support;
 mod blocking;
 mod channels;
 mod completions;
+mod composing;
 mod fixtures;
 mod groups;
 mod guarded;

@@ -257,3 +257,23 @@ fn a_shutdown_can_wake_an_acceptor_whose_executor_runs_it_inside_the_wake() {
         ctx.block_on(serving).unwrap().unwrap();
     });
 }
+
+#[test]
+fn a_connection_that_races_its_requests_against_draining_serves_and_then_ends() {
+    use otus::group::{Winner, race};
+    use otus::io::{ReadStream, WriteStream};
+
+    on_every_context(|ctx| {
+        let (acceptor, rig) = listen(&ctx);
+        let server = ctx.spawn(acceptor.serve(|stream, connection| async move {
+            while let Winner::Second(read) = race((connection.draining(), stream.recv())).await {
+                stream.write_all(read?.unwrap()).await?;
+            }
+            Ok(())
+        }));
+        let client = ctx.block_on(rig.served_client());
+        rig.control.shutdown(FOREVER);
+        ctx.block_on(server).unwrap().unwrap();
+        assert!(ctx.block_on(is_ended(&client)) && rig.errors.is_empty());
+    });
+}
