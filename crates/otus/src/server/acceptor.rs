@@ -172,7 +172,8 @@ impl<L: Listener> Acceptor<L> {
             async move {
                 let (handler, socket) = (factory(&connection), as_tcp(&stream).cloned());
                 let interrupted = connection.interrupted(socket.as_ref());
-                drive(handle, stream, handler, connection.draining(), interrupted).await
+                let inner = Box::new(stream.get_ref().clone());
+                drive(handle, stream, inner, handler, connection.draining(), interrupted).await
             }
         })
         .await

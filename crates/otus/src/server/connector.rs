@@ -124,7 +124,10 @@ impl<S> Connector<S> {
         H: ServiceHandler,
     {
         let handle = self.handle.clone();
-        self.serve(|stream| drive(handle.clone(), stream, factory(), pending(), pending())).await
+        self.serve(|stream| {
+            drive(handle.clone(), stream.clone(), Box::new(stream), factory(), pending(), pending())
+        })
+        .await
     }
 
     async fn establish(&mut self) -> io::Result<S> {

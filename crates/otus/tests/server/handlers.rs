@@ -1,13 +1,16 @@
 //! The hooks of a service handler, and their order.
 
 use std::io::{self, ErrorKind};
+use std::sync::Mutex;
 use std::time::Duration;
 use std::{iter, thread};
 
 use async_channel::{Receiver, Sender};
 use futures_util::future::join_all;
+use otus::buf::Chain;
+use otus::net::TcpStream;
 use otus::server::{Completion, Connector, Link, ServiceHandler};
-use otus::{Executor, Handle, is_cancelled};
+use otus::{CancelReason, Executor, Handle, cancel_reason, is_cancelled, sync};
 
 use crate::rig::{Rig, echo, is_ended, listen, settle};
 use crate::support::{FOREVER, MS, on_every_backend, on_every_context, pattern, shared};
@@ -278,6 +281,178 @@ fn handlers_keep_order_on_many_threads() {
             let results = ctx.block_on(join_all((0..4).map(client)));
             ctx.stop();
             assert!(results.unwrap().into_iter().all(Result::unwrap));
+        });
+    });
+}
+
+#[derive(Debug)]
+enum Order {
+    Named(&'static str),
+    Run(fn(&mut Link<Order>) -> String),
+}
+
+impl PartialEq for Order {
+    fn eq(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Named(one), Self::Named(other)) if one == other)
+    }
+}
+
+/// Does what its events say, tells of each hook, and outlasts errors.
+struct Remote(Option<sync::Receiver<Order>>, Sender<String>);
+
+impl Remote {
+    fn completed(&self, mut done: Completion<Order>) -> io::Result<()> {
+        let Order::Named(name) = *done.token() else { unreachable!() };
+        let outcome = match (done.error().map(cancel_reason), done.transferred()) {
+            (None, _) => "ok",
+            (Some(Some(CancelReason::Object)), 0) => "cancelled",
+            (Some(Some(CancelReason::Object)), _) => "cut",
+            _ => "failed",
+        };
+        let held = done.take_chain().map_or(done.buffer().len(), |chain| chain.pieces().count());
+        _ = self.1.try_send(format!("{name} {held} {outcome}"));
+        Ok(())
+    }
+}
+
+impl ServiceHandler for Remote {
+    type Token = Order;
+
+    fn on_open(&mut self, link: &mut Link<Order>) -> io::Result<()> {
+        link.subscribe(self.0.take().unwrap());
+        Ok(())
+    }
+
+    fn on_event(&mut self, link: &mut Link<Order>, event: Order) -> io::Result<()> {
+        _ = self.1.try_send(match event {
+            Order::Named(name) => name.into(),
+            Order::Run(order) => order(link),
+        });
+        Ok(())
+    }
+
+    fn on_read(&mut self, _: &mut Link<Order>, read: Completion<Order>) -> io::Result<()> {
+        self.completed(read)
+    }
+
+    fn on_write(&mut self, _: &mut Link<Order>, write: Completion<Order>) -> io::Result<()> {
+        self.completed(write)
+    }
+
+    fn on_close(&mut self, error: Option<&io::Error>) {
+        _ = self.1.try_send(format!("close {}", error.is_some()));
+    }
+}
+
+async fn remote(handle: &Handle) -> (Rig, TcpStream, sync::Sender<Order>, Receiver<String>) {
+    let ((acceptor, rig), (tell, told)) = (listen(handle), async_channel::unbounded());
+    let (orders, events) = sync::channel(1);
+    let events = Mutex::new(Some(events));
+    handle.spawn(
+        acceptor.serve_handlers(move |_| Remote(events.lock().unwrap().take(), tell.clone())),
+    );
+    let client = rig.connect().await;
+    (rig, client, orders, told)
+}
+
+#[test]
+fn events_from_another_thread_arrive_in_order_and_keep_the_connection_until_the_last() {
+    on_every_context(|ctx| {
+        let (_rig, client, orders, told) = ctx.block_on(remote(&ctx));
+        let names = ["one", "two", "three"];
+        let sender = thread::spawn(move || {
+            let own = otus::LocalContext::new().unwrap();
+            for name in names {
+                own.block_on(orders.send(Order::Named(name))).unwrap().unwrap();
+            }
+        });
+        ctx.block_on(expect(&told, &["one", "two", "three", "close false"]));
+        assert!(ctx.block_on(is_ended(&client)));
+        sender.join().unwrap();
+    });
+}
+
+#[test]
+fn an_event_for_a_closed_or_disconnected_handler_comes_back() {
+    on_every_context(|ctx| {
+        ctx.block_on(async {
+            let (_rig, _client, orders, told) = remote(&ctx).await;
+            let close = |link: &mut Link<Order>| {
+                link.close();
+                "closing".into()
+            };
+            orders.send(Order::Run(close)).await.unwrap();
+            expect(&told, &["closing", "close false"]).await;
+            let refused = orders.send(Order::Named("late")).await.unwrap_err();
+            assert_eq!(refused.into_message(), Order::Named("late"));
+
+            let (rig, _client, orders, told) = remote(&ctx).await;
+            orders.send(Order::Named("here")).await.unwrap();
+            expect(&told, &["here"]).await;
+            rig.control.connections()[0].disconnect();
+            expect(&told, &["close true"]).await;
+            assert!(orders.is_closed());
+        });
+    });
+}
+
+#[test]
+fn a_handler_reaches_its_stream_and_writes_a_chain_in_its_turn() {
+    on_every_context(|ctx| {
+        ctx.block_on(async {
+            let (_rig, client, orders, told) = remote(&ctx).await;
+            let order = |link: &mut Link<Order>| {
+                let mut chain = Chain::new();
+                ["b", "c", "d"].into_iter().for_each(|piece| chain.push_back(piece));
+                link.write_all(b"a".to_vec(), Order::Named("before"));
+                link.write_chain(chain, Order::Named("chain"));
+                link.write_all(b"e".to_vec(), Order::Named("after"));
+                assert!(link.stream::<std::net::TcpStream>().is_none());
+                link.stream::<TcpStream>().unwrap().peer_addr().unwrap().to_string()
+            };
+            orders.send(Order::Run(order)).await.unwrap();
+            let address = client.local_addr().unwrap().to_string();
+            expect(&told, &[&address, "before 1 ok", "chain 3 ok", "after 1 ok"]).await;
+            assert_eq!(client.read_exact(Vec::new(), 5).await.unwrap().1, b"abcde");
+        });
+    });
+}
+
+#[test]
+fn a_cancel_ends_one_read_or_write_and_the_others_go_on() {
+    fn cancel(link: &mut Link<Order>, name: &'static str) -> String {
+        format!("{} then {}", link.cancel(&Order::Named(name)), link.cancel(&Order::Named(name)))
+    }
+    on_every_context(|ctx| {
+        ctx.block_on(async {
+            let (_rig, client, orders, told) = remote(&ctx).await;
+            let run = async |order, expected: &[&str]| {
+                orders.send(Order::Run(order)).await.unwrap();
+                expect(&told, expected).await;
+            };
+            let start = |link: &mut Link<Order>| {
+                link.read_exact(Vec::new(), 4, Order::Named("reading"));
+                link.read_some(Vec::new(), 4, Order::Named("queued read"));
+                link.read_exact(Vec::new(), 3, Order::Named("last read"));
+                link.write_all(vec![0; LARGE], Order::Named("writing"));
+                link.write_all(b"no".to_vec(), Order::Named("queued write"));
+                link.write_all(b"end".to_vec(), Order::Named("last write"));
+                "started".into()
+            };
+            run(start, &["started"]).await;
+            client.write_all("ab").await.unwrap();
+            settle(&ctx).await;
+            run(|link| cancel(link, "queued read"), &["1 then 0", "queued read 0 cancelled"]).await;
+            run(|link| cancel(link, "reading"), &["1 then 0", "reading 2 cut"]).await;
+            client.write_all("cde").await.unwrap();
+            expect(&told, &["last read 3 ok"]).await;
+            run(|link| cancel(link, "queued write"), &["1 then 0", "queued write 2 cancelled"])
+                .await;
+            run(|link| cancel(link, "writing"), &["1 then 0", &format!("writing {LARGE} cut")])
+                .await;
+            let (_, received) = client.read_until(Vec::new(), b'd', LARGE).await.unwrap();
+            assert!(received.ends_with(b"\0end"));
+            expect(&told, &["last write 3 ok"]).await;
         });
     });
 }

@@ -2,10 +2,13 @@
 
 use std::io;
 
+use crate::buf::Chain;
+
 /// A read or write that has ended, with the token `T` that it was started with.
 #[derive(Debug)]
 pub struct Completion<T> {
     pub(super) buffer: Vec<u8>,
+    pub(super) chain: Option<Chain>,
     pub(super) requested: usize,
     pub(super) transferred: usize,
     pub(super) error: Option<io::Error>,
@@ -14,12 +17,17 @@ pub struct Completion<T> {
 
 impl<T> Completion<T> {
     pub(super) fn new(buffer: Vec<u8>, requested: usize, token: T) -> Self {
-        Self { buffer, requested, transferred: 0, error: None, token }
+        Self { buffer, chain: None, requested, transferred: 0, error: None, token }
     }
 
     /// The buffer, with what a read has appended.
     pub fn buffer(&self) -> &[u8] {
         &self.buffer
+    }
+
+    /// Takes back the chain of a [`write_chain`](super::Link::write_chain), whose buffer is empty.
+    pub fn take_chain(&mut self) -> Option<Chain> {
+        self.chain.take()
     }
 
     /// The bytes asked for.

@@ -1,5 +1,6 @@
 //! The one future that owns a handler, performs its operations and calls its hooks.
 
+use std::any::Any;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
@@ -7,10 +8,9 @@ use std::time::Duration;
 use std::{io, mem};
 
 use super::link::Read;
-use super::{Link, ServiceHandler, TimerId};
-use crate::base::error::{Abort, is_cancelled};
-use crate::base::token::CancelToken;
-use crate::buf::Chunk;
+use super::{Completion, Link, ServiceHandler, TimerId};
+use crate::base::error::{Abort, CancelReason, cancel_reason, is_cancelled};
+use crate::buf::{BufResult, Chain, Chunk};
 use crate::executor::Handle;
 use crate::io::{Stream, shutdown_and_wait};
 use crate::scheduler::fair_step;
@@ -20,9 +20,11 @@ use crate::time::{self, Sleep};
 /// How long a connection that was closed in good order waits for its peer to do the same.
 const LINGER: Duration = Duration::from_secs(1);
 
+/// `inner` is what [`Link::stream`] gives.
 pub(in crate::server) async fn drive<S: Stream, H: ServiceHandler>(
     handle: Handle,
     stream: S,
+    inner: Box<dyn Any + Send + Sync>,
     handler: H,
     draining: impl Future<Output = ()>,
     interrupted: impl Future<Output = io::Error>,
@@ -32,10 +34,9 @@ pub(in crate::server) async fn drive<S: Stream, H: ServiceHandler>(
         writing: None,
         sleeping: None,
         handler,
-        link: Link::new(handle),
+        link: Link::new(handle, inner),
         stream: stream.clone(),
         failure: None,
-        failed: CancelToken::new(),
     };
     driver.call(|handler, link| handler.on_open(link));
     let (mut draining, mut interrupted) = (pin!(draining), pin!(interrupted));
@@ -65,20 +66,41 @@ pub(in crate::server) async fn drive<S: Stream, H: ServiceHandler>(
 /// Only the first read, write and timer of the link are under way.
 struct Driver<S: Stream, H: ServiceHandler> {
     receiving: Option<S::Recv>,
-    writing: Option<WithCancel<S::WriteAll<Vec<u8>>>>,
+    writing: Option<Writing<S>>,
     sleeping: Option<(TimerId, Sleep)>,
     handler: H,
     link: Link<H::Token>,
     stream: S,
     failure: Option<io::Error>,
-    failed: CancelToken,
+}
+
+enum Writing<S: Stream> {
+    Buffer(WithCancel<S::WriteAll<Vec<u8>>>),
+    Chain(WithCancel<S::WriteAll<Chain>>),
+}
+
+/// Notes a write's count and error in `write`, and gives its buffer.
+fn record<T, B>(write: &mut Completion<T>, result: BufResult<usize, B>) -> B {
+    let (transferred, buffer) = result.unwrap_or_else(|failure| {
+        let transferred = failure.transferred();
+        let (error, buffer) = failure.into_parts();
+        write.error = Some(error);
+        (transferred, buffer)
+    });
+    write.transferred = transferred;
+    buffer
 }
 
 impl<S: Stream, H: ServiceHandler> Driver<S, H> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         while !self.link.is_idle() {
             ready!(fair_step(cx, |cx| {
-                let steps = [self.poll_write(cx), self.poll_read(cx), self.poll_timer(cx)];
+                let steps = [
+                    self.poll_write(cx),
+                    self.poll_read(cx),
+                    self.poll_timer(cx),
+                    self.poll_event(cx),
+                ];
                 steps.into_iter().find(Poll::is_ready).unwrap_or(Poll::Pending)
             }));
         }
@@ -97,26 +119,43 @@ impl<S: Stream, H: ServiceHandler> Driver<S, H> {
     fn fail(&mut self, cause: io::Error) {
         self.failure.get_or_insert(cause);
         self.link.close();
-        self.failed.cancel();
+        self.link.write_cancel.cancel();
     }
 
     fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let Some(write) = self.link.writes.front_mut() else { return Poll::Pending };
+        if let Some(write) = self.link.cancelled_writes.pop_front() {
+            let write = Completion { error: Some(Abort::Cancelled.into()), ..write };
+            self.call(|handler, link| handler.on_write(link, write));
+            return Poll::Ready(());
+        }
+        let Link { writes, is_writing, write_cancel, .. } = &mut self.link;
+        let Some(write) = writes.front_mut() else { return Poll::Pending };
         if self.writing.is_none() && self.failure.is_some() {
             write.error = Some(Abort::Cancelled.into());
         } else {
-            let writing = self.writing.get_or_insert_with(|| {
-                self.stream.write_all(mem::take(&mut write.buffer)).with_cancel(&self.failed)
+            *is_writing = true;
+            let writing = self.writing.get_or_insert_with(|| match write.chain.take() {
+                Some(chain) => {
+                    Writing::Chain(self.stream.write_all(chain).with_cancel(write_cancel))
+                }
+                None => Writing::Buffer(
+                    self.stream.write_all(mem::take(&mut write.buffer)).with_cancel(write_cancel),
+                ),
             });
-            match ready!(Pin::new(writing).poll(cx)) {
-                Ok(written) => (write.transferred, write.buffer) = written,
-                Err(failure) => {
-                    write.transferred = failure.transferred();
-                    let (error, buffer) = failure.into_parts();
-                    (write.error, write.buffer) = (Some(error), buffer);
+            match writing {
+                Writing::Buffer(it) => write.buffer = record(write, ready!(Pin::new(it).poll(cx))),
+                Writing::Chain(it) => {
+                    write.chain = Some(record(write, ready!(Pin::new(it).poll(cx))))
                 }
             }
-            self.writing = None;
+            (self.writing, *is_writing) = (None, false);
+            if write_cancel.is_cancelled() {
+                write_cancel.reset();
+                // To the handler, it is the link that cancelled the write and not a scope.
+                if write.error.as_ref().and_then(cancel_reason) == Some(CancelReason::Scope) {
+                    write.error = Some(Abort::Cancelled.into());
+                }
+            }
         }
         let write = self.link.writes.pop_front().expect("the write is still first");
         self.call(|handler, link| handler.on_write(link, write));
@@ -124,6 +163,12 @@ impl<S: Stream, H: ServiceHandler> Driver<S, H> {
     }
 
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if let Some(read) = self.link.cancelled_reads.pop_front() {
+            self.receiving.take_if(|_| self.link.reads.is_empty());
+            let read = Completion { error: Some(Abort::Cancelled.into()), ..read.progress };
+            self.call(|handler, link| handler.on_read(link, read));
+            return Poll::Ready(());
+        }
         let Some(Read { progress, is_exact }) = self.link.reads.front_mut() else {
             return Poll::Pending;
         };
@@ -154,6 +199,28 @@ impl<S: Stream, H: ServiceHandler> Driver<S, H> {
         let read = self.link.reads.pop_front().expect("the read is still first");
         self.call(|handler, link| handler.on_read(link, read.progress));
         Poll::Ready(())
+    }
+
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        for _ in 0..self.link.subscriptions.len() {
+            let (mut receiving, events) =
+                self.link.subscriptions.pop_front().expect("it was counted");
+            // Each goes to the back, so that a busy channel holds up no other.
+            match Pin::new(&mut receiving).poll(cx) {
+                Poll::Pending => {
+                    self.link.subscriptions.push_back((receiving, events));
+                    continue;
+                }
+                Poll::Ready(Ok(Some(event))) => {
+                    self.link.subscribe(events);
+                    self.call(|handler, link| handler.on_event(link, event));
+                }
+                Poll::Ready(Ok(None)) => {}
+                Poll::Ready(Err(error)) => self.fail(error),
+            }
+            return Poll::Ready(());
+        }
+        Poll::Pending
     }
 
     fn poll_timer(&mut self, cx: &mut Context<'_>) -> Poll<()> {

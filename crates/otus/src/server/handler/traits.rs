@@ -7,7 +7,7 @@ use super::{Completion, Link};
 /// Serves one connection: its hooks start operations on a [`Link`], and are given the results.
 ///
 /// The hooks never overlap, however many threads run the context. Each read and write completes
-/// once, and the connection ends when no operation or timer is left. Then comes
+/// once, and the connection ends when no operation, timer or subscription is left. Then comes
 /// [`on_close`](Self::on_close), and the handler is dropped.
 ///
 /// An error from a hook, or a disconnect by the acceptor, cancels whatever is outstanding; those
@@ -71,6 +71,11 @@ pub trait ServiceHandler: Send + 'static {
 
     /// A timer has fired.
     fn on_timer(&mut self, link: &mut Link<Self::Token>, token: Self::Token) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Other code has sent `event` to a channel that the link [subscribes](Link::subscribe) to.
+    fn on_event(&mut self, link: &mut Link<Self::Token>, event: Self::Token) -> io::Result<()> {
         Ok(())
     }
 
