@@ -1,9 +1,11 @@
 //! UDP over IPv4 and IPv6.
 
 use std::io;
-use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{self, IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use super::datagram::{IntoStd, ReadFrom, RecvMany, SendMany, SendTo, datagram_methods};
+use super::datagram::{
+    IntoStd, ReadFrom, RecvFromTo, RecvMany, SendMany, SendTo, datagram_methods,
+};
 use super::options::{ip_options, options};
 use crate::buf::{Chunk, ReadBuf, WriteBuf};
 use crate::driver::os::{Descriptor, Protocol, ip_address};
@@ -27,6 +29,8 @@ use crate::io::stream::object_methods;
 #[derive(Clone, Debug)]
 pub struct UdpSocket {
     object: Object,
+    /// Its own address when it was made, which may be a wildcard.
+    bound: IpAddr,
 }
 
 impl UdpSocket {
@@ -47,7 +51,13 @@ impl UdpSocket {
     }
 
     fn new(handle: &Handle, socket: Descriptor) -> io::Result<Self> {
-        Ok(Self { object: Object::new(&handle.core, socket, Kind::Udp)? })
+        let address = socket.local_address().and_then(ip_address);
+        let bound = address.map_or(Ipv4Addr::UNSPECIFIED.into(), |address| address.ip());
+        if bound.to_canonical().is_unspecified() {
+            // A system that refuses still has a usable socket, whose destinations are unspecified.
+            _ = socket.report_destinations(bound.is_ipv6());
+        }
+        Ok(Self { object: Object::new(&handle.core, socket, Kind::Udp)?, bound })
     }
 
     /// Takes over a socket, and makes it non-blocking.
@@ -79,6 +89,36 @@ impl UdpSocket {
     #[inline]
     pub fn send_to<B: WriteBuf>(&self, buffer: B, address: SocketAddr) -> SendTo<B> {
         SendTo::new(&self.object, buffer, Some(address.into()))
+    }
+
+    /// Like [`recv_from`](Self::recv_from), and also gives the address that the datagram was sent
+    /// to. A socket that is bound to a wildcard needs it to answer, since a client that has asked one
+    /// of the machine's addresses ignores an answer from another.
+    ///
+    /// ```
+    /// use otus::{IoContext, net::UdpSocket};
+    ///
+    /// async fn echo(socket: UdpSocket) -> std::io::Result<()> {
+    ///     loop {
+    ///         let (datagram, client, asked) = socket.recv_from_to().await?;
+    ///         socket.send_from_to(datagram, asked, client).await?;
+    ///     }
+    /// }
+    /// ```
+    ///
+    /// An IPv6 socket gives both addresses of an IPv4 datagram in their mapped form. Linux and
+    /// Windows give 255.255.255.255 for a broadcast to a subnet too. The address is unspecified if
+    /// the system does not say.
+    pub fn recv_from_to(&self) -> RecvFromTo {
+        RecvFromTo::new(&self.object, self.bound)
+    }
+
+    /// Like [`send_to`](Self::send_to), from the socket's port at `from`, which must be an address
+    /// of this machine. The system chooses one if `from` is unspecified, a multicast group or
+    /// 255.255.255.255.
+    pub fn send_from_to<B: WriteBuf>(&self, buffer: B, from: IpAddr, to: SocketAddr) -> SendTo<B> {
+        let from = Some(from).filter(|&from| from != self.bound);
+        SendTo::with_source(&self.object, buffer, from, Some(to.into()))
     }
 
     /// Sends each buffer as a datagram to its address, in order, and gives how many. Linux takes

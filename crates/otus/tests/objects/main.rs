@@ -20,5 +20,6 @@ mod udp;
 mod unix_datagrams;
 #[cfg(unix)]
 mod unix_streams;
+mod wildcards;
 #[cfg(windows)]
 mod windows;

@@ -2,10 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::mem::MaybeUninit;
-use std::ptr;
-
-use socket2::MaybeUninitSlice;
+use std::net::IpAddr;
 
 use super::{Address, Descriptor};
 use crate::buf::Payload;
@@ -20,16 +17,44 @@ pub(crate) const ROOM_IS_ANNOUNCED: bool = cfg!(target_os = "linux");
 pub(super) struct Arrival<'a> {
     pub(super) bytes: &'a [u8],
     pub(super) sender: Address,
+    /// Only if the socket reports destinations.
+    pub(super) destination: Option<IpAddr>,
     pub(super) was_cut: bool,
 }
 
 impl Descriptor {
-    pub(super) fn receive_datagram<'a>(&self, scratch: &'a mut [u8]) -> io::Result<Arrival<'a>> {
-        // SAFETY: the system writes only initialised bytes.
-        let room = unsafe { &mut *(ptr::from_mut(scratch) as *mut [MaybeUninit<u8>]) };
-        let (len, flags, sender) =
-            self.socket().recv_from_vectored(&mut [MaybeUninitSlice::new(room)])?;
-        Ok(Arrival { bytes: &scratch[..len], sender, was_cut: flags.is_truncated() })
+    /// `control` is room for the datagram's control messages.
+    #[cfg(unix)]
+    fn receive_datagram<'a>(
+        &self,
+        scratch: &'a mut [u8],
+        control: &mut [u8],
+    ) -> io::Result<Arrival<'a>> {
+        use std::os::fd::AsRawFd;
+
+        let mut room =
+            libc::iovec { iov_base: scratch.as_mut_ptr().cast(), iov_len: scratch.len() };
+        // SAFETY: zeroes are a valid header. It points at the address's storage, the scratch and the
+        // control room, each with its length, and the call says how long the address is.
+        let ((len, header), sender) = unsafe {
+            Address::try_init(|name, name_len| {
+                let mut header: libc::msghdr = std::mem::zeroed();
+                (header.msg_name, header.msg_namelen) = (name.cast(), *name_len);
+                (header.msg_iov, header.msg_iovlen) = (&raw mut room, 1);
+                if !control.is_empty() {
+                    header.msg_control = control.as_mut_ptr().cast();
+                    header.msg_controllen = control.len() as _;
+                }
+                let len = usize::try_from(libc::recvmsg(self.as_raw_fd(), &mut header, 0))
+                    .map_err(|_| io::Error::last_os_error())?;
+                *name_len = header.msg_namelen;
+                Ok((len, header))
+            })
+        }?;
+        let control = control.get(..header.msg_controllen as _).unwrap_or_default();
+        let destination = super::own_address::destination(control, false);
+        let was_cut = header.msg_flags & libc::MSG_TRUNC != 0;
+        Ok(Arrival { bytes: &scratch[..len], sender, destination, was_cut })
     }
 
     /// Returns whether more may be waiting.
@@ -39,7 +64,7 @@ impl Descriptor {
         scratch: &mut [u8],
         mut deliver: impl FnMut(Arrival<'_>),
     ) -> io::Result<bool> {
-        match self.receive_datagram(scratch) {
+        match self.receive_datagram(scratch, &mut { super::control::Room::EMPTY }.0) {
             Ok(arrival) => deliver(arrival),
             #[cfg(windows)]
             Err(error) => return self.udp_failure(error).map_or(Ok(true), Err),
@@ -57,7 +82,8 @@ impl Descriptor {
         #[cfg(not(target_os = "linux"))]
         let most = self.socket().recv_buffer_size()?;
         scratch.resize(most.max(scratch.len()), 0);
-        self.receive_datagram(scratch)
+        // With room for control messages, it would be given the descriptors that a peer passes.
+        self.receive_datagram(scratch, &mut [])
     }
 
     /// Sends to `to`, or else to the socket's peer.
@@ -81,12 +107,7 @@ impl Descriptor {
                 socket.send_vectored_with_flags(&payload.slices(0, usize::MAX), super::SEND_FLAGS)
             }
         };
-        match sent {
-            Err(error) if !ROOM_IS_ANNOUNCED && super::is_shortage(&error) => {
-                Err(io::ErrorKind::WouldBlock.into())
-            }
-            sent => sent,
-        }
+        sent.map_err(wait_if_full)
     }
 
     /// Sends the first of `datagrams`, and gives how many that is.
@@ -95,5 +116,15 @@ impl Descriptor {
         datagrams
             .first()
             .map_or(Ok(0), |(payload, to)| self.send_datagram(payload, Some(to)).map(|_| 1))
+    }
+}
+
+/// Makes a send's failure a wait, if it is how this system says that there is no room.
+#[inline]
+pub(super) fn wait_if_full(error: io::Error) -> io::Error {
+    if !ROOM_IS_ANNOUNCED && super::is_shortage(&error) {
+        io::ErrorKind::WouldBlock.into()
+    } else {
+        error
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::io;
+use std::net::IpAddr;
 
 use bytes::Bytes;
 
@@ -25,7 +26,8 @@ pub(crate) enum Item {
     /// An instance of a named pipe that has found its client.
     #[cfg_attr(unix, expect(dead_code))]
     Pipe(Descriptor),
-    Datagram(Bytes, Address),
+    /// With its sender, and the address that it was sent to if the socket reports that.
+    Datagram(Bytes, Address, Option<IpAddr>),
     /// A watched descriptor was seen to be readable.
     Ready,
     /// Goes to one reader; the descriptor carries on.
@@ -88,7 +90,7 @@ impl Arrival<'_> {
             let cause = format!("a datagram of more than {} bytes was discarded", self.bytes.len());
             Item::Failure(io::Error::new(io::ErrorKind::InvalidData, cause))
         } else {
-            Item::Datagram(pool.copy(self.bytes), self.sender)
+            Item::Datagram(pool.copy(self.bytes), self.sender, self.destination)
         })
     }
 }

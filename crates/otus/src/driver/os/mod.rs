@@ -6,6 +6,7 @@
 //!
 //! [`Excerpt`]: file::Excerpt
 
+mod control;
 mod datagram;
 pub(crate) mod file;
 mod input;
@@ -13,6 +14,7 @@ mod kind;
 mod memory;
 pub(crate) mod netdb;
 mod options;
+mod own_address;
 mod progress;
 pub(crate) mod serial;
 pub(crate) mod signal;

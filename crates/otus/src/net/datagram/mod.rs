@@ -6,7 +6,7 @@ mod send;
 use std::io;
 use std::net::SocketAddr;
 
-pub use receive::{IntoStd, ReadFrom, Received, Recv, RecvFrom, RecvMany};
+pub use receive::{IntoStd, ReadFrom, Received, Recv, RecvFrom, RecvFromTo, RecvMany};
 pub use send::{SendMany, SendTo};
 
 use crate::driver::os::ip_address;

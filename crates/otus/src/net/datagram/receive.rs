@@ -1,7 +1,7 @@
 //! The receives of a datagram socket.
 
 use std::marker::PhantomData;
-use std::net::{self, SocketAddr};
+use std::net::{self, IpAddr, SocketAddr};
 use std::task::{Poll, ready};
 use std::{io, iter, mem};
 
@@ -15,7 +15,7 @@ use crate::driver::{Consumer, Inbox, Item, Object, Read, Release};
 #[inline]
 fn open(item: Item) -> io::Result<(Chunk, os::Address)> {
     match item {
-        Item::Datagram(bytes, sender) => Ok((bytes.into(), sender)),
+        Item::Datagram(bytes, sender, _) => Ok((bytes.into(), sender)),
         Item::Failure(error) => Err(error),
         _ => unreachable!("a datagram socket delivers datagrams"),
     }
@@ -73,6 +73,46 @@ impl<A> RecvFrom<A> {
 operation!(RecvFrom<A: Address> => io::Result<(Chunk, A)>, |this, cx| {
     this.0.poll(cx).map(|datagram| addressed(datagram?))
 });
+
+/// The operation of [`UdpSocket::recv_from_to`](crate::net::UdpSocket::recv_from_to).
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct RecvFromTo(Read<TakeWithDestination>);
+
+impl RecvFromTo {
+    pub(in crate::net) fn new(object: &Object, bound: IpAddr) -> Self {
+        Self(Read::new(object, TakeWithDestination { bound }))
+    }
+}
+
+operation!(RecvFromTo => io::Result<(Chunk, SocketAddr, IpAddr)>, |this, cx| this.0.poll(cx));
+
+struct TakeWithDestination {
+    /// The destination of a datagram that does not name one.
+    bound: IpAddr,
+}
+
+impl Consumer for TakeWithDestination {
+    type Output = io::Result<(Chunk, SocketAddr, IpAddr)>;
+
+    fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
+        let item = inbox.pop_item()?;
+        let reported = if let Item::Datagram(.., reported) = item { reported } else { None };
+        let destination = match reported.unwrap_or(self.bound) {
+            // It takes the form that the sender's address has.
+            IpAddr::V4(address) if self.bound.is_ipv6() => address.to_ipv6_mapped().into(),
+            address => address,
+        };
+        Some(open(item).and_then(addressed).map(|(bytes, sender)| (bytes, sender, destination)))
+    }
+
+    fn is_one_step(&self) -> bool {
+        true
+    }
+
+    fn fail(&mut self, error: io::Error) -> Self::Output {
+        Err(error)
+    }
+}
 
 /// What [`UdpSocket::read_from`](crate::net::UdpSocket::read_from) has received.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,21 +2,32 @@
 
 use std::io;
 use std::marker::PhantomData;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
+use crate::base::error::while_doing;
 use crate::base::named::operation;
 use crate::buf::{BufResult, Payload, WriteBuf};
 use crate::driver::os::{self, Descriptor};
 use crate::driver::{Message, Object, Transfer, Write};
 
-/// The operation of a datagram socket's `send` and `send_to`.
+/// The operation of a datagram socket's `send`, `send_to` and `send_from_to`.
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct SendTo<B>(Write, PhantomData<B>);
 
 impl<B: WriteBuf> SendTo<B> {
     #[inline]
     pub(in crate::net) fn new(object: &Object, buffer: B, to: Option<os::Address>) -> Self {
-        let datagram = Box::new(Datagram { payload: buffer.into_payload(), to });
+        Self::with_source(object, buffer, None, to)
+    }
+
+    #[inline]
+    pub(in crate::net) fn with_source(
+        object: &Object,
+        buffer: B,
+        from: Option<IpAddr>,
+        to: Option<os::Address>,
+    ) -> Self {
+        let datagram = Box::new(Datagram { payload: buffer.into_payload(), from, to });
         Self(Write::new(object, Message::Custom(datagram)), PhantomData)
     }
 }
@@ -29,12 +40,24 @@ operation!(SendTo<B: WriteBuf> => BufResult<usize, B>, |this, cx| {
 
 struct Datagram {
     payload: Payload,
+    from: Option<IpAddr>,
     to: Option<os::Address>,
 }
 
 impl Transfer for Datagram {
     fn attempt(&mut self, socket: &Descriptor) -> io::Result<usize> {
-        socket.send_datagram(&self.payload, self.to.as_ref())
+        use io::ErrorKind::{AddrNotAvailable, InvalidInput, NetworkUnreachable};
+
+        let (Some(from), Some(to)) = (self.from, &self.to) else {
+            return socket.send_datagram(&self.payload, self.to.as_ref());
+        };
+        socket.send_datagram_from(&self.payload, from, to).map_err(|error| match error.kind() {
+            // Systems differ in which they give for an address that is not theirs.
+            AddrNotAvailable | InvalidInput | NetworkUnreachable => {
+                while_doing(format_args!("cannot send from {from}"), error)
+            }
+            _ => error,
+        })
     }
 
     fn is_announced(&self) -> bool {

@@ -161,7 +161,7 @@ impl Inbox {
         if let Some(backlog) = &mut self.backlog {
             backlog.chunks.iter_mut().for_each(&mut copy);
             for item in &mut backlog.items {
-                if let Item::Datagram(bytes, _) = item {
+                if let Item::Datagram(bytes, ..) = item {
                     copy(bytes);
                 }
             }

@@ -10,7 +10,9 @@ use socket2::{SockAddr, SockAddrStorage};
 
 use super::Descriptor;
 use crate::buf::Payload;
+use crate::driver::os::control::Room;
 use crate::driver::os::datagram::{Arrival, LARGEST_UDP, RECEIVED_AT_ONCE};
+use crate::driver::os::own_address;
 
 const SENT_AT_ONCE: usize = 64;
 
@@ -39,13 +41,20 @@ impl Descriptor {
             array::from_fn(|_| slots.next().expect("there is room"));
         // SAFETY: zeroes are a valid address.
         let mut senders: [libc::sockaddr_in6; RECEIVED_AT_ONCE] = unsafe { mem::zeroed() };
+        let mut controls = [Room::EMPTY; RECEIVED_AT_ONCE];
+        let first_control = controls.as_mut_ptr();
         let (first_slot, first_sender) = (slots.as_mut_ptr(), senders.as_mut_ptr());
         let mut headers: [_; RECEIVED_AT_ONCE] = array::from_fn(|index| {
             let (sender, slot) = (first_sender.wrapping_add(index), first_slot.wrapping_add(index));
-            header(sender.cast(), size_of::<libc::sockaddr_in6>() as u32, slot.cast(), 1)
+            let mut header =
+                header(sender.cast(), size_of::<libc::sockaddr_in6>() as u32, slot.cast(), 1);
+            header.msg_hdr.msg_control = first_control.wrapping_add(index).cast();
+            header.msg_hdr.msg_controllen = size_of::<Room>() as _;
+            header
         });
         let (number, room) = (self.as_raw_fd(), RECEIVED_AT_ONCE as u32);
-        // SAFETY: each header points at a sender and a slot of its own; an `IoSliceMut` is an `iovec`.
+        // SAFETY: each header points at a sender, a slot and a control room of its own; an
+        // `IoSliceMut` is an `iovec`.
         let count = unsafe {
             libc::recvmmsg(
                 number,
@@ -56,7 +65,8 @@ impl Descriptor {
             )
         };
         let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
-        for ((header, slot), sender) in headers[..count].iter().zip(&slots).zip(senders) {
+        for (index, header) in headers[..count].iter().enumerate() {
+            let (slot, sender) = (&slots[index], senders[index]);
             let mut storage = SockAddrStorage::zeroed();
             // SAFETY: the storage can hold any address, and the length given is within it.
             let sender = unsafe {
@@ -64,7 +74,10 @@ impl Descriptor {
                 SockAddr::new(storage, header.msg_hdr.msg_namelen.min(size_of_val(&sender) as u32))
             };
             let was_cut = header.msg_hdr.msg_flags & libc::MSG_TRUNC != 0;
-            deliver(Arrival { bytes: &slot[..header.msg_len as usize], sender, was_cut });
+            let control = &controls[index].0[..header.msg_hdr.msg_controllen as _];
+            let destination = own_address::destination(control, false);
+            let bytes = &slot[..header.msg_len as usize];
+            deliver(Arrival { bytes, sender, destination, was_cut });
         }
         Ok(count == RECEIVED_AT_ONCE)
     }

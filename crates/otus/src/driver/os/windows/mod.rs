@@ -1,6 +1,7 @@
 //! Calls on Windows sockets that finish at once. The overlapped ones belong to the back end.
 #![allow(unsafe_code)]
 
+mod datagram;
 mod descriptor;
 pub(crate) mod handle;
 pub(crate) mod pipes;
