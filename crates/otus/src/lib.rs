@@ -81,6 +81,8 @@ pub mod serial;
 
 pub mod signal;
 
+pub mod process;
+
 pub mod server;
 
 #[cfg(feature = "tls")]

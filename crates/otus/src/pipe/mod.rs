@@ -1,16 +1,13 @@
 //! Pipes, the standard streams, and descriptors or handles that were opened elsewhere.
 //!
 //! ```no_run
-//! use otus::{IoContext, pipe::PipeReader};
-//! use std::process::{Command, Stdio};
+//! use otus::{IoContext, pipe};
 //!
 //! let ctx = IoContext::new()?;
-//! let mut child = Command::new("date").stdout(Stdio::piped()).spawn()?;
-//! let output = PipeReader::adopt(&ctx, child.stdout.take().unwrap())?;
-//! while let Some(chunk) = ctx.block_on(output.recv())?? {
-//!     print!("{}", String::from_utf8_lossy(&chunk));
+//! let (input, output) = (pipe::stdin(&ctx)?, pipe::stdout(&ctx)?);
+//! while let Some(chunk) = ctx.block_on(input.recv())?? {
+//!     ctx.block_on(output.write_all(chunk.to_ascii_uppercase()))??;
 //! }
-//! child.wait()?;
 //! # std::io::Result::Ok(())
 //! ```
 

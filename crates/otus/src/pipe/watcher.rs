@@ -19,12 +19,21 @@ pub struct Watcher {
     object: Object,
 }
 
+impl Watcher {
+    pub(crate) fn attach(handle: &Handle, watched: Descriptor) -> io::Result<Self> {
+        Ok(Self { object: Object::new(&handle.core, watched, Kind::Watched)? })
+    }
+
+    pub(crate) fn ready(&self) -> Ready {
+        Ready(Read::new(&self.object, TakeReadiness))
+    }
+}
+
 #[cfg(unix)]
 impl Watcher {
     /// Watches a descriptor of any type.
     pub fn new(handle: &Handle, watched: impl std::os::fd::AsFd) -> io::Result<Self> {
-        let duplicate = Descriptor::from(watched.as_fd().try_clone_to_owned()?);
-        Ok(Self { object: Object::new(&handle.core, duplicate, Kind::Watched)? })
+        Self::attach(handle, watched.as_fd().try_clone_to_owned()?.into())
     }
 
     /// Waits until a read would not block, as `poll` judges: there is data, an end or an error. It
@@ -33,7 +42,7 @@ impl Watcher {
     ///
     /// A cancel or a drop has no effect on the descriptor.
     pub fn readable(&self) -> Ready {
-        Ready(Read::new(&self.object, TakeReadiness))
+        self.ready()
     }
 
     /// Like [`readable`](Self::readable), for a write.
@@ -47,14 +56,13 @@ impl Watcher {
     /// Watches anything that can be waited for except a mutex, such as a process, or the event that
     /// `WSAEventSelect` sets for a socket.
     pub fn new(handle: &Handle, watched: impl std::os::windows::io::AsHandle) -> io::Result<Self> {
-        let duplicate = Descriptor::blocking(watched.as_handle().try_clone_to_owned()?);
-        Ok(Self { object: Object::new(&handle.core, duplicate, Kind::Watched)? })
+        Self::attach(handle, Descriptor::blocking(watched.as_handle().try_clone_to_owned()?))
     }
 
     /// Waits, on an internal thread, until the object is signalled. If a cancel or a drop comes
     /// after that has reset an event, the next wait completes at once.
     pub fn signalled(&self) -> Ready {
-        Ready(Read::new(&self.object, TakeReadiness))
+        self.ready()
     }
 }
 

@@ -1,8 +1,9 @@
-//! Datagrams, Unix sockets, pipes, devices and serial ports.
+//! Datagrams, Unix sockets, pipes, devices, serial ports and child processes.
 
 #[path = "../support/mod.rs"]
 mod support;
 
+mod children;
 #[cfg(unix)]
 mod devices;
 #[cfg(target_os = "linux")]

@@ -15,6 +15,7 @@ mod memory;
 pub(crate) mod netdb;
 mod options;
 mod own_address;
+pub(crate) mod process;
 mod progress;
 pub(crate) mod serial;
 pub(crate) mod signal;
