@@ -123,7 +123,7 @@ impl<T> Session<T> {
         &self,
         work: impl FnOnce() -> R + Send + 'static,
     ) -> io::Result<R> {
-        self.0.workers.run(work).await
+        self.0.workers.run(&self.0.handle, work).await
     }
 }
 

@@ -81,7 +81,7 @@ impl<T: Send + Sync + 'static> Server<T> {
     }
 
     /// Runs `blocking` handlers on `executor`, which is given at most `max_jobs` at a time. The
-    /// default is 256 jobs, on a pool for the whole process with a thread for each core.
+    /// default is one job for each core, on the threads of [`Handle::spawn_blocking`].
     pub fn workers(mut self, executor: impl Executor, max_jobs: usize) -> Self {
         self.workers = Workers::new(executor, max_jobs);
         self
