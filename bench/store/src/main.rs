@@ -1,7 +1,8 @@
 //! Gets and durable puts with 256 clients: otus-store beside Redis, on loopback.
 //!
-//! `cargo run --release -p bench-store [ROUNDS]`, on Linux with two cores and `redis-server`. The
-//! data goes under `TMPDIR`, which should be on a disk.
+//! `cargo run --release -p bench-store [ROUNDS [PROGRAM]]`, on Linux with two cores and
+//! `redis-server`. The data goes under `TMPDIR`, which should be on a disk. `PROGRAM` is another
+//! build of `otus-store`, such as an earlier release, to measure in place of Redis.
 //!
 //! Each server has one core and the load has another. The load is the same code for both: every
 //! client has one call in flight, sends bytes that were encoded beforehand, and checks the reply.
@@ -24,7 +25,7 @@ fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
     let rounds = match &arguments[..] {
         [mode, folder] if mode == "--serve" => return servers::serve_otus(folder),
-        [rounds] => rounds.parse::<std::num::NonZero<usize>>().context("ROUNDS")?.get(),
+        [rounds, ..] => rounds.parse::<std::num::NonZero<usize>>().context("ROUNDS")?.get(),
         _ => 7,
     };
     let cores = core_affinity::get_core_ids().unwrap_or_default();
@@ -32,7 +33,11 @@ fn main() -> Result<()> {
 
     // The servers inherit the first core.
     core_affinity::set_for_current(server_core);
-    let mut contestants = [Contestant::otus()?, Contestant::redis()?];
+    let (name, rival) = match arguments.get(1) {
+        Some(program) => (program.as_str(), Contestant::program(program)?),
+        None => ("Redis", Contestant::redis()?),
+    };
+    let mut contestants = [Contestant::otus()?, rival];
     core_affinity::set_for_current(load_core);
     let ctx = LocalContext::new()?;
     for contestant in &mut contestants {
@@ -40,7 +45,7 @@ fn main() -> Result<()> {
     }
 
     println!("{CLIENTS} clients, {KEYS} keys, values of {VALUE_BYTES} bytes, {rounds} rounds\n");
-    println!("| Median | otus-store | Redis | Ratio, by round |\n|---|---|---|---|");
+    println!("| Median | otus-store | {name} | Ratio, by round |\n|---|---|---|---|");
     compare(&ctx, &contestants, rounds, "get", |contestant| &contestant.gets)?;
     compare(&ctx, &contestants, rounds, "durable put", |contestant| &contestant.puts)
 }

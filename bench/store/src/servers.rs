@@ -16,6 +16,7 @@ use std::{env, fs};
 use tempfile::{TempDir, tempdir};
 
 const PASSWORD: &str = "benchmark";
+const LISTENING: &str = "listening on ";
 
 pub struct Contestant {
     pub address: SocketAddr,
@@ -28,9 +29,19 @@ pub struct Contestant {
 
 impl Contestant {
     pub fn otus() -> Result<Self> {
-        let mut process = Process::start(Command::new(env::current_exe()?).arg("--serve"))?;
+        Self::store(Command::new(env::current_exe()?).arg("--serve"))
+    }
+
+    pub fn program(path: &str) -> Result<Self> {
+        let mut command = Command::new(path);
+        command.env("OTUS_STORE_PASSWORD", PASSWORD);
+        Self::store(command.args(["serve", "--listen", "127.0.0.1:0", "--data"]))
+    }
+
+    fn store(command: &mut Command) -> Result<Self> {
+        let mut process = Process::start(command)?;
         Ok(Self {
-            address: process.line_with("")?.parse()?,
+            address: process.line_with(LISTENING)?.trim_start_matches(LISTENING).parse()?,
             login: frames("log_in", &("admin", PASSWORD), &Role::Admin),
             gets: each_record(|key, value| frames("get", &(key,), &value)),
             puts: each_record(|key, value| frames("put", &(key, value), &())),
@@ -76,7 +87,7 @@ impl Contestant {
 pub fn serve_otus(folder: &str) -> Result<()> {
     let builder = Server::builder(folder).listen(([127, 0, 0, 1], 0).into());
     let server = builder.start(|| Ok(PASSWORD.into()))?;
-    println!("{}", server.local_addr());
+    println!("{LISTENING}{}", server.local_addr());
     io::read_to_string(io::stdin())?;
     Ok(())
 }

@@ -2,15 +2,18 @@
 
 use crate::storage::{Storage, Write};
 use crate::{Compaction, Error};
-use otus::sync::{self, Event, OneshotSender};
+use otus::sync::{self, Event, OneshotSender, Permit, Semaphore};
 use otus::{Executor, Handle, time};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-/// Further writes wait in their handlers, and so in the end stop their connections being read.
-const QUEUED_WRITES: usize = 64;
+/// Further writes wait in their handlers, and so in the end stop their connections being read. A
+/// write that waits there may miss a commit, so the queue has room for a whole group of small ones.
+const QUEUED_WRITES: usize = GROUP_WRITES;
+const QUEUED_LARGE_WRITES: usize = 64;
+const SMALL_WRITE_BYTES: usize = GROUP_BYTES / GROUP_WRITES;
 
 /// A group stops growing at either of these, which bounds how long its first write waits.
 const GROUP_WRITES: usize = 4096;
@@ -19,12 +22,18 @@ const GROUP_BYTES: usize = 16 << 20;
 /// How often a disk that is full or failing is tried again while nobody writes.
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
 
-type Queued = (Write, OneshotSender<Result<u64, Error>>);
+struct Queued {
+    write: Write,
+    reply: OneshotSender<Result<u64, Error>>,
+    /// A large write keeps its place until it leaves the queue, even if its caller has gone.
+    _place: Option<Permit>,
+}
 
 pub(super) struct Committer {
     context: Handle,
     storage: Arc<Storage>,
     queue: sync::Sender<Queued>,
+    large_places: Semaphore,
     tally: Arc<Tally>,
 }
 
@@ -42,14 +51,20 @@ impl Committer {
         let tally = Arc::<Tally>::default();
         context.spawn(commit_groups(storage.clone(), queued, tally.clone()));
         context.spawn(probe_disk(context.clone(), storage.clone()));
-        Self { context: context.clone(), storage, queue, tally }
+        let large_places = Semaphore::new(QUEUED_LARGE_WRITES);
+        Self { context: context.clone(), storage, queue, large_places, tally }
     }
 
     /// Succeeds once the write is durable. A drop withdraws it only if it is not yet queued.
     pub(super) async fn write(&self, write: Write) -> Result<(), Error> {
         write.check()?;
+        let _place = if write.memory() > SMALL_WRITE_BYTES {
+            Some(self.large_places.acquire().await.map_err(Error::internal)?)
+        } else {
+            None
+        };
         let (reply, replied) = sync::oneshot();
-        self.queue.send((write, reply)).await.map_err(Error::internal)?;
+        self.queue.send(Queued { write, reply, _place }).await.map_err(Error::internal)?;
         replied.await.map_err(Error::internal)?.map(|_sequence| ())
     }
 
@@ -81,7 +96,9 @@ async fn commit_groups(
     tally: Arc<Tally>,
 ) -> io::Result<()> {
     while let Some(first) = queued.recv().await? {
-        let (writes, replies): (Vec<_>, Vec<_>) = gather(first, &queued).into_iter().unzip();
+        let group = gather(first, &queued).into_iter();
+        let (writes, replies): (Vec<_>, Vec<_>) =
+            group.map(|next| (next.write, next.reply)).unzip();
         let results = storage.commit(writes);
         let made = results.iter().flatten().count() as u64;
         if made > 0 {
@@ -113,13 +130,13 @@ async fn probe_disk(context: Handle, storage: Arc<Storage>) {
 }
 
 fn gather(first: Queued, queued: &sync::Receiver<Queued>) -> Vec<Queued> {
-    let mut bytes = first.0.size();
+    let mut bytes = first.write.memory();
     let mut group = vec![first];
     while group.len() < GROUP_WRITES
         && bytes < GROUP_BYTES
         && let Ok(Some(next)) = queued.try_recv()
     {
-        bytes += next.0.size();
+        bytes += next.write.memory();
         group.push(next);
     }
     group

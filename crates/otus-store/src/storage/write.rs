@@ -34,13 +34,22 @@ pub(crate) enum Write {
 }
 
 impl Write {
-    /// The bytes of its keys and values, for bounding a queue or a group.
-    pub(crate) fn size(&self) -> usize {
+    /// The bytes of its keys and values.
+    pub(super) fn size(&self) -> usize {
         match self {
             Self::Put { key, value } | Self::PutIf { key, value, .. } => key.len() + value.len(),
             Self::Delete { key } => key.len(),
             Self::Batch(edits) => edits.iter().map(Edit::size).sum(),
             _ => 0,
+        }
+    }
+
+    /// About how much memory it holds, for bounding a queue or a group.
+    pub(crate) fn memory(&self) -> usize {
+        match self {
+            Self::PutIf { expected: Some(expected), .. } => self.size() + expected.len(),
+            Self::Batch(edits) => self.size() + size_of_val(&edits[..]),
+            _ => self.size(),
         }
     }
 
