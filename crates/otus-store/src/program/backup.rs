@@ -6,10 +6,13 @@ use otus::Executor;
 use otus::signal::SignalSet;
 use otus_store::BlockingClient;
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process;
 use std::time::Duration;
+
+/// How a backup of any format begins.
+const BACKUP_START: &[u8] = b"otus-store backup ";
 
 /// A server that sends nothing for this long is taken to be gone.
 const SILENCE: Duration = Duration::from_secs(60);
@@ -31,6 +34,11 @@ pub(crate) fn back_up(
     } else {
         // The target of a link is replaced, and not the link.
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        ensure!(
+            may_replace(&path).with_context(cannot_write)?,
+            "{} is not a backup, so it is not replaced: remove it, or name another file",
+            path.display()
+        );
         let folder = path.parent().with_context(cannot_write)?;
         let signals = SignalSet::termination(otus::system()?)?;
         let mut draft = tempfile::Builder::new()
@@ -40,13 +48,22 @@ pub(crate) fn back_up(
         otus::system()?.spawn(remove_on_signal(signals, draft.path().into()));
         let summary = download(client, &mut draft)?;
         draft.as_file().sync_all().with_context(cannot_write)?;
-        draft.persist(&path).with_context(cannot_write)?;
+        draft.persist(&path).map_err(io::Error::from).with_context(cannot_write)?;
         if cfg!(unix) {
             File::open(folder).and_then(|folder| folder.sync_all()).with_context(cannot_write)?;
         }
         summary
     };
     Ok(writeln!(io::stderr(), "{summary}")?)
+}
+
+/// Only a backup or an empty file, so that a slip cannot destroy the very data that is being saved.
+fn may_replace(path: &Path) -> io::Result<bool> {
+    let mut start = Vec::new();
+    if path.try_exists()? {
+        File::open(path)?.take(BACKUP_START.len() as u64).read_to_end(&mut start)?;
+    }
+    Ok(BACKUP_START.starts_with(&start))
 }
 
 /// Otherwise each backup that is interrupted would leave its draft to fill the disk.

@@ -64,7 +64,15 @@ impl Opening {
             // Unchecked, a damaged file could make redb panic or return wrong values.
             .set_check_integrity_on_open(true)
             .set_cache_size(cache_bytes)
-            .create_with_backend(backend.clone())?;
+            .create_with_backend(backend.clone())
+            .map_err(|error| match error.into() {
+                // Alone, redb's words mislead: its "primary" is a slot of the file's header.
+                redb::Error::Corrupted(detail) => redb::Error::Corrupted(format!(
+                    "the data file fails its check, so restore a backup or promote a mirror \
+                     (redb says: {detail})"
+                )),
+                other => other,
+            })?;
         Ok(Self { database, backend, is_closed: Arc::default() })
     }
 

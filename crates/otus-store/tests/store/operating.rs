@@ -32,6 +32,10 @@ fn a_backup_of_a_primary_or_a_mirror_restores_its_records_and_users() {
     }
     fails(&mut restore("-", &path("c")), &piped[..piped.len() / 2], "the backup is damaged");
 
+    succeeds(&mut call(primary.server.local_addr(), &["backup", &path("file")]), b"");
+    let slip = ["backup", &path("a/data.redb")];
+    fails(&mut call(primary.server.local_addr(), &slip), b"", "is not a backup");
+
     // A backup that fails leaves the last one, and nothing else.
     let before = fs::read(path("file")).unwrap();
     writer.add_user("ann", otus_store::Role::Writer, PASSWORD).unwrap();
