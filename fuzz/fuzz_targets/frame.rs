@@ -5,7 +5,7 @@
 
 use bytes::Bytes;
 use libfuzzer_sys::fuzz_target;
-use otus_rpc::__wire::{Decoder, Frame, FrameError, HEADER_LEN, encode_raw_frame};
+use otus_rpc::__wire::{Control, Decoder, Frame, FrameError, HEADER_LEN, encode_raw_frame};
 
 fuzz_target!(|input: (u32, [u8; 4], u8, &[u8])| {
     let (limit, chunk_lens, frames_to_repair, stream) = input;
@@ -19,7 +19,15 @@ fuzz_target!(|input: (u32, [u8; 4], u8, &[u8])| {
     let (frames, ends_mid_frame) = whole;
     let mut encoded = Vec::new();
     for frame in frames {
+        // A control frame is allowed whatever the limit.
+        let limit = if frame.header.message_id == 0 { limit.max(24) } else { limit };
         encode_raw_frame(&mut encoded, frame.header, &frame.body, limit).unwrap();
+        if let Some(control) = Control::decode(&frame) {
+            let mut again = Vec::new();
+            control.encode(&mut again);
+            let frame = Decoder::new(0).decode(&mut again.into()).unwrap().unwrap();
+            assert_eq!(Control::decode(&frame), Some(control));
+        }
     }
     assert!(stream.starts_with(&encoded));
     assert_eq!(ends_mid_frame == Ok(false), encoded.len() == stream.len());
