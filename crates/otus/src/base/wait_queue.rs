@@ -65,6 +65,20 @@ impl<T> WaitQueue<T> {
         self.front.as_ref()
     }
 
+    /// The ticket of the member that joined last.
+    #[inline]
+    pub(crate) fn back(&self) -> Option<u32> {
+        self.places().checked_sub(1).map(|position| self.front_ticket.wrapping_add(position as u32))
+    }
+
+    /// Frees what an empty queue keeps, if that is room for more than `most` members.
+    #[inline]
+    pub(crate) fn shrink_if_empty(&mut self, most: usize) {
+        if self.is_empty() {
+            self.rest.take_if(|rest| rest.capacity() > most);
+        }
+    }
+
     #[inline]
     pub(crate) fn is_front(&self, ticket: u32) -> bool {
         ticket == self.front_ticket

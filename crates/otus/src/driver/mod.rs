@@ -12,5 +12,5 @@ pub(crate) mod os;
 
 pub(crate) use backend::{Alarm, Config, Core, Driver, Gate, Watch};
 pub use backend::{Backend, ParseBackendError};
-pub(crate) use object::{Outstanding, WaitClosed, blocking, file, source::*};
+pub(crate) use object::{Outstanding, WaitClosed, blocking, file, queueing, source::*};
 pub(crate) use os::{Item, Kind};

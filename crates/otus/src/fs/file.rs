@@ -10,6 +10,7 @@ use crate::buf::{Chunk, Contents, ReadBuf, WriteBuf};
 use crate::driver::file::Object;
 use crate::driver::os::file::{self, Action};
 use crate::executor::Handle;
+use crate::io::queue::queue_methods;
 use crate::io::{ReadStream, WriteStream};
 
 /// An open file. Clones are the same file, with the same position.
@@ -18,7 +19,7 @@ use crate::io::{ReadStream, WriteStream};
 /// alone. All others take turns, in the order of their first polls. A streamed read or a seek keeps
 /// its turn until its result is taken or it is dropped.
 ///
-/// Nothing is buffered: a write that succeeds has reached the system. A cancel stops an operation
+/// Only the write queue holds bytes back: a write that succeeds has reached the system. A cancel stops an operation
 /// between calls, but may have to wait for one that the system has begun.
 #[derive(Clone, Debug)]
 pub struct File {
@@ -122,8 +123,8 @@ impl File {
         Seek::new(&self.object, Action::Seek(from))
     }
 
-    /// Waits for the streamed writes that were started earlier, and reports the error of a dropped
-    /// write. A cancel or a drop affects none of them.
+    /// Waits for the streamed and queued writes that were started earlier, and reports the error of
+    /// a queued or dropped one. A cancel or a drop affects none of them.
     pub fn flush(&self) -> Flush {
         Flush::new(&self.object, Action::Flush)
     }
@@ -177,6 +178,8 @@ impl File {
         Closed(self.object.wait_closed())
     }
 }
+
+queue_methods!(File, File);
 
 /// Bytes that are put back count as not yet read, until a write or a seek discards them.
 impl ReadStream for File {

@@ -26,6 +26,7 @@ pub(super) struct Append<B> {
 }
 
 impl<B: ReadBuf> Append<B> {
+    #[inline]
     pub(super) fn new(buffer: B, amount: Amount) -> Self {
         let room =
             |least: usize, grown| if buffer.spare() >= least { buffer.spare() } else { grown };
@@ -43,17 +44,16 @@ impl<B: ReadBuf> Append<B> {
 impl<B: ReadBuf> Consumer for Append<B> {
     type Output = BufResult<usize, B>;
 
+    #[inline]
     fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
-        while self.taken < self.most
-            && let Some(bytes) = inbox.pop(self.most - self.taken)
-        {
-            self.buffer.append_bytes(&bytes);
-            self.taken += bytes.len();
-            inbox.discard(bytes);
+        while self.taken < self.most && inbox.len() > 0 {
+            let count = inbox.front().len().min(self.most - self.taken);
+            self.buffer.append_bytes(&inbox.front()[..count]);
+            self.taken += count;
+            inbox.consume(count);
         }
         if self.need() > 0 {
-            if let Some(excess) = inbox.pop(usize::MAX) {
-                inbox.unread(excess);
+            if inbox.len() > 0 {
                 let message = format!("the stream is longer than the limit of {} bytes", self.most);
                 return Some(self.fail(io::Error::new(io::ErrorKind::FileTooLarge, message)));
             }
@@ -68,11 +68,14 @@ impl<B: ReadBuf> Consumer for Append<B> {
         Some(Ok((self.taken, mem::take(&mut self.buffer))))
     }
 
-    #[inline]
-    fn is_one_step(&self) -> bool {
-        matches!(self.amount, Amount::Some)
+    const HAS_SHORTCUT: bool = true;
+
+    #[inline(always)]
+    fn take_at_once(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
+        if inbox.len() >= self.need() || inbox.len() == 0 { self.take(inbox) } else { None }
     }
 
+    #[inline]
     fn need(&self) -> usize {
         self.least.saturating_sub(self.taken)
     }

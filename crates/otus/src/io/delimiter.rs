@@ -53,6 +53,16 @@ impl Scanner {
         }
     }
 
+    /// Where in `piece` a message that starts there ends, if that can be found without running the
+    /// user's code. The scanner must not have been shown anything, and stays that way.
+    #[inline]
+    pub(super) fn find_literal(&mut self, piece: &[u8]) -> Option<usize> {
+        let Method::Literal(literal) = &mut self.0 else { return None };
+        let end = literal.scan(piece);
+        literal.matched = 0;
+        end
+    }
+
     /// Where in `piece` the message ends, if it does.
     pub(super) fn scan(&mut self, piece: &[u8]) -> Option<io::Result<usize>> {
         let end = match &mut self.0 {

@@ -35,10 +35,7 @@ impl Consumer for TakeChunk {
         }
     }
 
-    #[inline]
-    fn is_one_step(&self) -> bool {
-        true
-    }
+    const HAS_SHORTCUT: bool = true;
 
     fn fail(&mut self, error: io::Error) -> Self::Output {
         Err(error)
@@ -83,6 +80,7 @@ macro_rules! appending {
         pub struct $name<B: ReadBuf>(Read<Append<B>>);
 
         impl<B: ReadBuf> $name<B> {
+            #[inline]
             pub(crate) fn new(object: &Object, buffer: B $(, $count: usize)?) -> Self {
                 Self(Read::new(object, Append::new(buffer, Amount::$amount $(($count))?)))
             }

@@ -16,11 +16,11 @@ macro_rules! object_methods {
             }
 
             /// Cancels as [`cancel`](Self::cancel) does, fails all later operations, and closes
-            /// the descriptor for every clone. If that cuts a dropped write short, the connection
-            /// is reset.
+            /// the descriptor for every clone. If that cuts a dropped write short, or leaves queued
+            /// bytes that the system has no room for, the connection is reset.
             ///
             /// Without this call, the descriptor is closed when the last clone and operation are
-            /// gone and a dropped write has been finished.
+            /// gone, and queued and dropped writes have been finished.
             pub fn close(&self) {
                 self.object.close();
             }
@@ -53,6 +53,7 @@ macro_rules! read_methods {
             /// full. Gives the count, which is 0 only at the end.
             ///
             /// A cancel returns the buffer unchanged. A drop loses no byte.
+            #[inline]
             pub fn read_some<B: $crate::buf::ReadBuf>(&self, buffer: B) -> $crate::io::ReadSome<B> {
                 $crate::io::ReadSome::new(&self.object, buffer)
             }
@@ -62,6 +63,7 @@ macro_rules! read_methods {
             ///
             /// On a cancel or any other error, the buffer has the bytes that came so far. After a
             /// drop, the next read gets them.
+            #[inline]
             pub fn read_exact<B: $crate::buf::ReadBuf>(
                 &self,
                 buffer: B,
@@ -163,12 +165,20 @@ macro_rules! write_methods {
                 $crate::io::WriteAll::new(&self.object, buffer)
             }
 
+            /// Waits until the system has all that was queued or written earlier, and reports the
+            /// failure of a queued or dropped write. A cancel or a drop affects none of those.
+            pub fn flush(&self) -> $crate::io::Flush {
+                $crate::io::Flush::new(&self.object)
+            }
+
             /// Ends the writing side once the earlier writes have gone out. A cancel or a drop
             /// before then leaves it open.
             pub fn shutdown(&self) -> $crate::io::Shutdown {
                 $crate::io::Shutdown::new(&self.object)
             }
         }
+
+        $crate::io::queue::queue_methods!($type, Source);
 
         impl $crate::io::WriteStream for $type {
             type WriteAll<B: $crate::buf::Contents> = $crate::io::WriteAll<B>;

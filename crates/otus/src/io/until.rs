@@ -11,6 +11,9 @@ use super::delimiter::{Delimiter, Scanner};
 use crate::buf::{BufError, BufResult, ReadBuf};
 use crate::driver::{Consumer, Inbox};
 
+/// A shortcut searches under the source's lock, and its search is repeated if it fails.
+const MOST_SEARCHED_AT_ONCE: usize = 4096;
+
 pub(super) struct Until<B> {
     buffer: B,
     scanner: Scanner,
@@ -70,6 +73,21 @@ impl<B: ReadBuf> Consumer for Until<B> {
         inbox.unread(mem::take(&mut self.piece));
         inbox.unread(self.retract());
         Some(output)
+    }
+
+    const HAS_SHORTCUT: bool = true;
+
+    #[inline]
+    fn take_at_once(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
+        if self.verdict.is_some() || self.room() == 0 {
+            return self.take(inbox);
+        }
+        let (front, is_fresh) = (inbox.front(), self.scanned.is_empty() && self.piece.is_empty());
+        let near = &front[..front.len().min(self.limit).min(MOST_SEARCHED_AT_ONCE)];
+        let end = if is_fresh { self.scanner.find_literal(near) } else { None }?;
+        self.buffer.append_bytes(&near[..end]);
+        inbox.consume(end);
+        Some(Ok((end, mem::take(&mut self.buffer))))
     }
 
     fn must_scan(&self) -> bool {

@@ -44,6 +44,18 @@ pub(crate) fn poll_buffer<B: Contents>(
     })
 }
 
+/// The operation of a stream's `flush`.
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct Flush(Write);
+
+impl Flush {
+    pub(crate) fn new(object: &Object) -> Self {
+        Self(Write::new(object, Message::Flush))
+    }
+}
+
+operation!(Flush => io::Result<()>, |this, cx| this.0.poll(cx).map(|outcome| outcome.into_result()));
+
 /// The operation of a stream's `shutdown`.
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Shutdown(Write);

@@ -170,6 +170,14 @@ impl<P: Poller> Gate<P> {
         ambient::is_unhindered() && cancels.get() == self.cancels_seen
     }
 
+    /// Like `is_clear`, for an operation that then ends at once, and so need not watch the scopes.
+    #[inline]
+    pub(crate) fn lets_through(&self, scheduler: &Scheduler<P>, cancels: &CancelCount) -> bool {
+        ambient::has_share()
+            && cancels.get() == self.cancels_seen
+            && Watch::check(scheduler).is_ok()
+    }
+
     #[inline(always)]
     pub(crate) fn start(&mut self) {
         self.has_started = true;

@@ -6,6 +6,8 @@
 //! *mail*, and a runner attends to it between two batches of jobs.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Wake, Waker};
 use std::time::Duration;
 use std::{io, mem};
@@ -32,6 +34,8 @@ pub(crate) type Core = Scheduler<Driver>;
 
 /// How long teardown waits for the kernel to let go, before it leaks what the kernel still holds.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
+
+const MOST_KEPT_KEYS: usize = 1024;
 
 /// The threads for calls on files. They are shared by the whole process.
 pub(in crate::driver) static FILE_THREADS: Threads<Pooled> =
@@ -66,6 +70,10 @@ pub(crate) struct Lane {
     #[cfg_attr(not(io_uring), expect(dead_code))]
     pub(super) state: LaneState,
     pool: Lock<Pool>,
+    /// The keys of the objects to resume when the present batch of jobs ends.
+    corked: Lock<Vec<u32>>,
+    /// The batch has corked an object or submitted a write. It spares most flushes the lock.
+    has_output: AtomicBool,
     /// Kept for its capacity.
     wakeups: Lock<Wakeups>,
 }
@@ -224,6 +232,22 @@ impl Driver {
         core.request_turn();
     }
 
+    /// Has an object resumed when this thread's batch of jobs ends, or else when a runner's does.
+    pub(in crate::driver) fn resume_after_batch(core: &Core, key: u32) {
+        core.with_own_lane(|lane| {
+            let Some((_, lane)) = lane else { return Self::resume_on_runner(core, key) };
+            let mut corked = lane.corked.lock();
+            corked.push(key);
+            lane.has_output.store(true, Relaxed);
+        });
+    }
+
+    /// Notes that a write has been submitted, and says whether this thread's batch had one before.
+    /// If so, more are likely to follow, and are worth waiting for.
+    pub(in crate::driver) fn note_submitted_write(core: &Core) -> bool {
+        core.with_own_lane(|lane| lane.is_some_and(|(_, lane)| lane.has_output.swap(true, Relaxed)))
+    }
+
     /// A waker for an object's own timers, which resumes it.
     pub(in crate::driver) fn waker(core: &Arc<Core>, key: u32) -> Waker {
         struct Resume(Arc<Core>, u32);
@@ -317,7 +341,26 @@ impl Pooled {
 
 impl Lane {
     fn new(state: LaneState, config: &Config) -> Self {
-        Self { state, pool: Lock::new(config.pool()), wakeups: Lock::default() }
+        let (corked, has_output, wakeups) = Default::default();
+        Self { state, pool: Lock::new(config.pool()), corked, has_output, wakeups }
+    }
+
+    #[inline(never)]
+    fn resume_corked(&self, core: &Core) {
+        let mut corked = self.corked.lock();
+        self.has_output.store(false, Relaxed);
+        let mut keys = mem::take(&mut *corked);
+        drop(corked);
+        self.delivering(core, |wakeups| {
+            for object in keys.drain(..).filter_map(|key| core.poller.registry.get(key)) {
+                object.resume(wakeups);
+            }
+            // Kept for its capacity, unless a burst has made that large.
+            let mut corked = self.corked.lock();
+            if corked.is_empty() && keys.capacity() <= MOST_KEPT_KEYS {
+                *corked = keys;
+            }
+        });
     }
 
     /// Runs `collect`, then makes the wakes that it gathered.
@@ -353,6 +396,13 @@ impl Poller for Driver {
     #[inline]
     fn lanes_are_separate(&self) -> bool {
         self.lanes_are_separate
+    }
+
+    #[inline]
+    fn flush(core: &Core, lane: &Lane) {
+        if lane.has_output.load(Relaxed) {
+            lane.resume_corked(core);
+        }
     }
 
     fn turn(core: &Core, lane: &Lane) -> io::Result<bool> {

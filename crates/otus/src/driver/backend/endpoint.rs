@@ -31,6 +31,8 @@ pub(in crate::driver) struct Endpoint {
     pub(in crate::driver) reads_only_on_demand: bool,
     /// The key is in the driver's mailbox.
     pub(in crate::driver) awaits_runner: bool,
+    /// Output is held back until the present batch of jobs ends, so that it can go out together.
+    pub(in crate::driver) is_corked: bool,
     /// For the back end's own use.
     #[cfg_attr(not(io_uring), expect(dead_code))]
     pub(super) notes: [u16; 2],
@@ -115,6 +117,7 @@ impl Endpoint {
             is_always_watched: false,
             reads_only_on_demand: false,
             awaits_runner: false,
+            is_corked: false,
             notes: [0; 2],
         }
     }

@@ -27,7 +27,7 @@ pub(in crate::driver) trait Registered: Send + Sync {
     /// system has let go.
     fn close(self: Arc<Self>);
 
-    /// Takes the steps that were left to a runner, or that waited for a pause to end.
+    /// Takes the steps that were left to a runner, or that waited for a pause or a batch to end.
     fn resume(self: Arc<Self>, _: &mut Wakeups) {}
 
     /// Lets `change` see the endpoint under the object's lock, takes in the event that it gives,

@@ -7,6 +7,8 @@
 pub(crate) mod blocking;
 pub(crate) mod file;
 mod outstanding;
+pub(crate) mod queueing;
+pub(crate) mod quota;
 mod release_signal;
 pub(super) mod source;
 

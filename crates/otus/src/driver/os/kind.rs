@@ -43,6 +43,12 @@ impl Kind {
         self.is_stream_socket() || self == Self::Seqpacket
     }
 
+    /// Whether each write is a message of its own to the peer, so that none may be joined.
+    #[inline]
+    pub(in crate::driver) fn keeps_boundaries(self) -> bool {
+        matches!(self, Self::Seqpacket | Self::RawDatagram)
+    }
+
     /// Whether its input is separate things, such as datagrams, and not a stream. A failure then
     /// concerns one of them, and ends nothing.
     pub(in crate::driver) fn delivers_items(self) -> bool {

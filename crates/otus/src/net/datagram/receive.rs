@@ -36,10 +36,7 @@ impl Consumer for TakeDatagram {
         inbox.pop_item().map(open)
     }
 
-    #[inline]
-    fn is_one_step(&self) -> bool {
-        true
-    }
+    const HAS_SHORTCUT: bool = true;
 
     fn fail(&mut self, error: io::Error) -> Self::Output {
         Err(error)

@@ -8,8 +8,9 @@ use bytes::Bytes;
 use super::shared::{Shared, State};
 use crate::base::error::Abort;
 use crate::base::lock::Lock;
-use crate::driver::backend::{Core, Registered};
+use crate::driver::backend::{Core, Driver, Gate, Registered};
 use crate::driver::object::WaitClosed;
+use crate::driver::object::quota::{Offer, Refusal};
 use crate::driver::os::file::File;
 use crate::scheduler::CancelCount;
 
@@ -73,6 +74,44 @@ impl Object {
     pub(crate) fn wait_closed(&self) -> WaitClosed {
         self.shared()
             .update(|state, _| state.release_signal.subscribe(self.core(), state.key.is_none()))
+    }
+
+    pub(in crate::driver) fn gate(&self) -> Gate {
+        Gate::new(Some(&self.shared().cancels))
+    }
+
+    pub(in crate::driver) fn offer(
+        &self,
+        gate: Option<&Gate>,
+        offer: Offer<'_>,
+    ) -> Result<(), Refusal> {
+        let Shared { core, cancels, .. } = &**self.shared();
+        self.shared().update(|state, _| {
+            let key = state.key.filter(|_| state.is_open);
+            if gate.is_some_and(|gate| !gate.lets_through(core, cancels)) {
+                return Err(Refusal::NotNow);
+            }
+            let key = key.ok_or_else(|| Refusal::Failed(Abort::Closed.into()))?;
+            let was_corked = state.requests.is_corked;
+            if state.requests.enqueue(offer, &state.file)? {
+                core.work_started();
+            }
+            if state.requests.is_corked && !was_corked {
+                Driver::resume_after_batch(core, key);
+            }
+            Ok(())
+        })
+    }
+
+    pub(crate) fn queued(&self) -> usize {
+        self.shared().state.lock().requests.quota.queued
+    }
+
+    pub(crate) fn set_queue_limit(&self, limit: usize) {
+        self.shared().update(|state, wakeups| {
+            state.requests.quota.limit = limit;
+            state.requests.accept_waiters(wakeups);
+        });
     }
 
     /// Puts bytes back for the next streamed read.

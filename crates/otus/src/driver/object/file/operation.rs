@@ -25,7 +25,10 @@ struct Place {
 
 impl Operation {
     pub(crate) fn new(object: &Object, request: Box<Request>) -> Self {
-        let gate = Gate::new(Some(&object.shared().cancels));
+        Self::with_gate(object, request, object.gate())
+    }
+
+    pub(in crate::driver) fn with_gate(object: &Object, request: Box<Request>, gate: Gate) -> Self {
         Self {
             object: Some(object.clone()),
             place: Place { request: Some(request), id: None },
@@ -77,7 +80,7 @@ impl Place {
             request.file = state.file.clone();
             let may_be_cached = request.may_be_cached();
             file.core.work_started();
-            let id = *self.id.insert(state.requests.admit(request));
+            let id = *self.id.insert(state.requests.admit(request, wakeups));
             // Any other that is due goes back, to be launched as usual.
             Ok(match may_be_cached.then(|| state.requests.next_call(wakeups)).flatten() {
                 Some((other, request)) if other != id => {

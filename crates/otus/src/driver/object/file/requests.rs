@@ -2,10 +2,13 @@
 //!
 //! Streamed requests take turns, and positioned ones run side by side. Nothing here makes a call.
 //! A request that needs one is listed as *due*, and comes back through `after_call`.
+//!
+//! A queued write is a streamed request that outlives its future. No cancel reaches it.
 
 use std::collections::VecDeque;
 use std::io::{self, SeekFrom};
 use std::mem;
+use std::sync::Arc;
 use std::task::Waker;
 
 use bytes::Bytes;
@@ -16,7 +19,8 @@ use crate::base::ambient;
 use crate::base::error::Abort;
 use crate::base::wait_queue::WaitQueue;
 use crate::driver::backend::{Receipt, Wakeups};
-use crate::driver::os::file::{Action, Request};
+use crate::driver::object::quota::{FULL_BATCH, Offer, Quota, Refusal};
+use crate::driver::os::file::{Action, File, Request};
 
 /// No system has larger offsets, and to some a larger one means something else.
 const LAST_OFFSET: u64 = i64::MAX as u64;
@@ -32,6 +36,9 @@ pub(super) struct Requests {
     /// The entries whose calls are to be cancelled. An id may have passed to another since.
     pub(super) to_cancel: Vec<usize>,
     unfinished: usize,
+    pub(super) quota: Quota,
+    /// The turn is held back until the present batch of jobs ends, so that records share a call.
+    pub(super) is_corked: bool,
     /// The failure of a dropped write or sync, owed to the next one.
     owed_error: Option<io::Error>,
 }
@@ -47,6 +54,8 @@ struct Entry {
     aborted: Option<Abort>,
     /// Its future is gone.
     is_abandoned: bool,
+    /// How many of the quota's bytes are its own, once the queue has taken it.
+    queued: Option<usize>,
     /// It will keep the turn until its result is taken.
     keeps_turn: bool,
     /// What a read was given of the bytes that were put back.
@@ -61,31 +70,110 @@ enum Stage {
     Done,
 }
 
+impl Entry {
+    /// The length of a write that waits for room in the queue.
+    fn awaited_room(&self) -> Option<usize> {
+        let request = self.request.as_ref().filter(|request| request.is_queued)?;
+        (self.queued.is_none() && self.aborted.is_none()).then_some(request.most)
+    }
+
+    /// Whether a request that is not over should make another call.
+    fn is_wanted(&self) -> bool {
+        // A dropped write that has begun is finished, so that it leaves no half of a record.
+        let has_begun_write =
+            |request: &Request| matches!(request.action, Action::Write) && request.moved > 0;
+        self.aborted.is_none()
+            || self.is_abandoned && self.request.as_deref().is_some_and(has_begun_write)
+    }
+}
+
 impl Requests {
     pub(super) fn are_finished(&self) -> bool {
         self.unfinished == 0
     }
 
-    /// Takes on a request, and gives its id.
-    pub(super) fn admit(&mut self, request: Box<Request>) -> usize {
-        let place = self.entries.vacant_entry();
-        let id = place.key();
-        let entry = place.insert(Entry {
+    /// Takes on the request of a future, and gives its id.
+    pub(super) fn admit(&mut self, request: Box<Request>, wakeups: &mut Wakeups) -> usize {
+        let awaits_room = request.is_queued;
+        self.is_corked &= !request.is_streamed;
+        let id = self.insert(request);
+        let turn = self.entries[id].turn;
+        if awaits_room {
+            self.quota.first_waiter = self.quota.first_waiter.or(turn);
+            self.accept_waiters(wakeups);
+        }
+        if turn.is_none_or(|turn| self.turns.is_front(turn)) {
+            self.begin(id);
+        }
+        id
+    }
+
+    fn insert(&mut self, request: Box<Request>) -> usize {
+        self.unfinished += 1;
+        let id = self.entries.vacant_key();
+        self.entries.insert(Entry {
             turn: request.is_streamed.then(|| self.turns.push(id)),
+            // Handlers then run in order, however the threads that wake them race.
+            keeps_turn: ambient::has_handler() && !request.is_queued,
             request: Some(request),
             stage: Stage::AwaitingTurn,
             waker: None,
             aborted: None,
             is_abandoned: false,
-            // Handlers then run in order, however the threads that wake them race.
-            keeps_turn: ambient::has_handler(),
+            queued: None,
             borrowed: Bytes::new(),
-        });
-        self.unfinished += 1;
-        if entry.turn.is_none_or(|turn| self.turns.is_front(turn)) {
-            self.begin(id);
+        })
+    }
+
+    /// Takes a message into the queue, unless it would have to wait. Returns whether it became an
+    /// entry of its own.
+    pub(super) fn enqueue(
+        &mut self,
+        offer: Offer<'_>,
+        file: &Option<Arc<File>>,
+    ) -> Result<bool, Refusal> {
+        self.owed_error.take().map_or(Ok(()), |error| Err(Refusal::Failed(error)))?;
+        let len = offer.len();
+        self.quota.reserve(len)?;
+        self.is_corked =
+            (self.is_corked || self.turns.is_empty()) && self.quota.queued < FULL_BATCH;
+        let last = self.turns.back().map(|turn| &mut self.entries[*self.turns.member(turn)]);
+        if let Some(Entry {
+            request: Some(batch),
+            stage: Stage::AwaitingTurn,
+            is_abandoned: true,
+            queued: Some(queued),
+            ..
+        }) = last
+            && offer.append_to(&mut batch.buffer)
+        {
+            (batch.most, *queued) = (batch.most + len, *queued + len);
+            return Ok(false);
         }
-        id
+        let mut request = Request::queued_write(offer.into_payload(true));
+        request.file = file.clone();
+        let id = self.insert(request);
+        (self.entries[id].queued, self.entries[id].is_abandoned) = (Some(len), true);
+        Ok(true)
+    }
+
+    /// Takes the writes that wait for room into the queue, in order, for as long as they fit.
+    pub(super) fn accept_waiters(&mut self, wakeups: &mut Wakeups) {
+        while let Some(turn) = self.quota.first_waiter {
+            let entry = &mut self.entries[*self.turns.member(turn)];
+            if let Some(len) = entry.awaited_room() {
+                if !self.quota.has_room_for(len) {
+                    return;
+                }
+                self.quota.queued += len;
+                entry.queued = Some(len);
+                entry.waker.take().into_iter().for_each(|waker| wakeups.wake(waker));
+            }
+            let awaits_room = |&next: &u32| {
+                self.turns.get(next).is_some_and(|&id| self.entries[id].awaited_room().is_some())
+            };
+            self.quota.first_waiter = self.turns.behind(turn).find(awaits_room);
+        }
     }
 
     /// Gives a request what it could not have before its turn, and makes it due.
@@ -138,25 +226,17 @@ impl Requests {
     /// The next request that needs a call. It finishes those that are over, and passes the turn on.
     pub(super) fn next_call(&mut self, wakeups: &mut Wakeups) -> Option<(usize, Box<Request>)> {
         loop {
-            if let Some(&id) = self.turns.front()
+            if let Some(&id) = self.turns.front().filter(|_| !self.is_corked)
                 && matches!(self.entries[id].stage, Stage::AwaitingTurn)
             {
                 self.begin(id);
             }
             let id = self.due.pop_front()?;
-            let Entry { request, is_abandoned, aborted, stage, .. } = &mut self.entries[id];
-            // A dropped write that has begun is finished, so that it leaves no half of a record.
-            let is_wanted = |it: &Request| {
-                if *is_abandoned {
-                    matches!(it.action, Action::Write) && it.moved > 0
-                } else {
-                    aborted.is_none()
-                }
-            };
-            if let Some(request) =
-                request.take_if(|request| !request.is_over() && is_wanted(request))
+            let entry = &mut self.entries[id];
+            let is_wanted = entry.is_wanted();
+            if let Some(request) = entry.request.take_if(|request| is_wanted && !request.is_over())
             {
-                *stage = Stage::InFlight(None);
+                entry.stage = Stage::InFlight(None);
                 return Some((id, request));
             }
             self.finish(id, wakeups);
@@ -181,6 +261,9 @@ impl Requests {
     }
 
     fn finish(&mut self, id: usize, wakeups: &mut Wakeups) {
+        // First, while the entry still has its place among the turns.
+        self.quota.queued -= self.entries[id].queued.unwrap_or(0);
+        self.accept_waiters(wakeups);
         let entry = &mut self.entries[id];
         let request = entry.request.as_mut().expect("no call has it");
         let had_no_turn =
@@ -196,6 +279,10 @@ impl Requests {
             self.position.jump(request.offset, wakeups);
         }
         request.file = None;
+        // A message that the queue has begun to write is not handed back.
+        if entry.queued.is_some() && (entry.is_abandoned || request.moved > 0) {
+            self.owed_error = self.owed_error.take().or(request.error.take());
+        }
         if let Some(turn) = entry.turn.take_if(|_| !entry.keeps_turn || had_no_turn) {
             self.turns.remove(turn);
         }
@@ -214,9 +301,14 @@ impl Requests {
         waker: &Waker,
         wakeups: &mut Wakeups,
     ) -> Option<Box<Request>> {
-        if !matches!(self.entries[id].stage, Stage::Done) {
-            wakeups.register(&mut self.entries[id].waker, waker);
-            return None;
+        let entry = &mut self.entries[id];
+        if !matches!(entry.stage, Stage::Done) {
+            // The message stays, and nobody asks for it back after a success.
+            entry.is_abandoned = entry.queued.is_some();
+            if !entry.is_abandoned {
+                wakeups.register(&mut entry.waker, waker);
+            }
+            return entry.is_abandoned.then(|| Request::new(Action::Flush));
         }
         let Entry { request, borrowed, turn, .. } = self.entries.remove(id);
         let request = request?;
@@ -233,7 +325,7 @@ impl Requests {
 
     pub(super) fn abort(&mut self, id: usize, cause: Abort, wakeups: &mut Wakeups) {
         let entry = &mut self.entries[id];
-        if entry.aborted.is_none() {
+        if entry.aborted.is_none() && entry.queued.is_none() {
             entry.aborted = Some(cause);
             match entry.stage {
                 Stage::AwaitingTurn => self.finish(id, wakeups),

@@ -89,13 +89,13 @@ impl Shared {
 impl Registered for Shared {
     fn close(self: Arc<Self>) {
         self.update(|state, wakeups| {
-            state.is_open = false;
+            (state.is_open, state.requests.is_corked) = (false, false);
             state.requests.abort_all(Abort::Closed, wakeups);
         });
     }
 
     fn resume(self: Arc<Self>, wakeups: &mut Wakeups) {
-        self.update_into(wakeups, |_, _| {});
+        self.update_into(wakeups, |state, _| state.requests.is_corked = false);
     }
 }
 

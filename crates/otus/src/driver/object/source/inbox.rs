@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::num::NonZeroI32;
 use std::{io, iter, mem};
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 
 use crate::driver::os::Item;
 
@@ -107,6 +107,25 @@ impl Inbox {
         Some(bytes)
     }
 
+    /// The first chunk, which is empty only if no bytes are waiting.
+    #[inline]
+    pub(crate) fn front(&self) -> &[u8] {
+        self.first.as_deref().unwrap_or_default()
+    }
+
+    /// Drops the first `count` bytes of `front`. Unlike `pop`, this touches no reference count
+    /// until the chunk is used up.
+    #[inline]
+    pub(crate) fn consume(&mut self, count: usize) {
+        match &mut self.first {
+            Some(first) if first.len() > count => {
+                first.advance(count);
+                self.len -= count;
+            }
+            _ => self.pop_chunk().into_iter().for_each(|bytes| self.discard(bytes)),
+        }
+    }
+
     /// Like `pop` with no limit.
     #[inline(always)]
     pub(crate) fn pop_chunk(&mut self) -> Option<Bytes> {
@@ -169,7 +188,8 @@ impl Inbox {
         spent.into_iter().for_each(|bytes| self.discard(bytes));
     }
 
-    pub(super) fn len(&self) -> usize {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
         self.len
     }
 

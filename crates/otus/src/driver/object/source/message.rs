@@ -12,6 +12,10 @@ pub(crate) enum Message {
     /// As many bytes as one call takes.
     Some(Payload),
     All(Payload),
+    /// Like `All`, but its future ends as soon as the queue has room for it.
+    Queued(Payload),
+    /// Only waits for its turn.
+    Flush,
     Shutdown,
     /// The end of a connection attempt that `begin_connect` has prepared.
     Connect(Box<Address>),
@@ -42,7 +46,7 @@ impl Message {
     #[inline]
     pub(super) fn payload(&self) -> Option<&Payload> {
         match self {
-            Self::Some(payload) | Self::All(payload) => Some(payload),
+            Self::Some(payload) | Self::All(payload) | Self::Queued(payload) => Some(payload),
             _ => None,
         }
     }
@@ -51,16 +55,19 @@ impl Message {
     #[inline]
     pub(super) fn interest(&self, sent: usize) -> Interest<'_> {
         match self {
-            Self::Some(payload) | Self::All(payload) => Interest::Send(payload, sent),
+            Self::Some(payload) | Self::All(payload) | Self::Queued(payload) => {
+                Interest::Send(payload, sent)
+            }
             Self::Connect(address) => Interest::Connect(address),
             Self::File(file_send) => file_send.interest(sent),
-            Self::Shutdown | Self::Custom(_) => Interest::Writable,
+            Self::Flush | Self::Shutdown | Self::Custom(_) => Interest::Writable,
         }
     }
 
     /// Whether its call may be made even though the descriptor has no room.
     pub(super) fn needs_no_room(&self) -> bool {
-        matches!(self, Self::Shutdown) || self.payload().is_some_and(|payload| payload.len() == 0)
+        matches!(self, Self::Flush | Self::Shutdown)
+            || self.payload().is_some_and(|payload| payload.len() == 0)
     }
 
     /// Whether an event will say when a call that would block can get on.
@@ -80,7 +87,7 @@ impl Message {
         sent: usize,
     ) -> io::Result<usize> {
         match self {
-            Self::Some(payload) | Self::All(payload) => {
+            Self::Some(payload) | Self::All(payload) | Self::Queued(payload) => {
                 match Interest::Send(payload, sent).plain_bytes() {
                     _ if payload.len() == 0 => Ok(0),
                     _ if !kind.is_stream_socket() => descriptor.write(kind, payload, sent),
@@ -88,6 +95,7 @@ impl Message {
                     None => descriptor.send_vectored(&payload.slices(sent, os::MOST_PER_CALL)),
                 }
             }
+            Self::Flush => Ok(0),
             Self::Shutdown => descriptor.shutdown(kind).map(|()| 0),
             Self::Connect(_) => descriptor.connect_result().map(|()| 0),
             Self::Custom(transfer) => transfer.attempt(descriptor),
@@ -101,18 +109,18 @@ impl Message {
     #[inline]
     pub(super) fn is_completed_by(&self, sent: usize) -> bool {
         match self {
-            Self::All(payload) => sent == payload.len(),
+            Self::All(payload) | Self::Queued(payload) => sent == payload.len(),
             Self::Some(payload) => sent > 0 || payload.len() == 0,
             Self::File(file_send) => Some(sent) == file_send.excerpt.total(),
             Self::Custom(transfer) => transfer.is_complete(),
-            Self::Shutdown | Self::Connect(_) => true,
+            Self::Flush | Self::Shutdown | Self::Connect(_) => true,
         }
     }
 
     #[inline(always)]
     pub(crate) fn into_payload(self) -> Payload {
         match self {
-            Self::Some(payload) | Self::All(payload) => payload,
+            Self::Some(payload) | Self::All(payload) | Self::Queued(payload) => payload,
             _ => unreachable!("only a write asks for its payload"),
         }
     }

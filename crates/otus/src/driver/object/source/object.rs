@@ -14,8 +14,9 @@ use bytes::Bytes;
 use super::state::Source;
 use super::transport::Phase;
 use crate::base::error::Abort;
-use crate::driver::backend::{Core, Driver, Endpoint, Side};
+use crate::driver::backend::{Core, Driver, Endpoint, Gate, Side, Wakeups};
 use crate::driver::object::WaitClosed;
+use crate::driver::object::quota::{Offer, Refusal};
 use crate::driver::os::{Descriptor, Kind};
 
 pub(crate) struct Object(ManuallyDrop<Arc<Source>>);
@@ -62,6 +63,40 @@ impl Object {
 
     pub(crate) fn wait_closed(&self) -> WaitClosed {
         self.0.wait_closed()
+    }
+
+    #[inline]
+    pub(in crate::driver) fn gate(&self) -> Gate {
+        Gate::new(Some(&self.0.cancels))
+    }
+
+    #[inline]
+    pub(in crate::driver) fn offer(
+        &self,
+        gate: Option<&Gate>,
+        offer: Offer<'_>,
+    ) -> Result<(), Refusal> {
+        let (mut state, mut wakeups) = (self.0.lock(), Wakeups::default());
+        if gate.is_some_and(|gate| !gate.lets_through(self.core(), &self.0.cancels)) {
+            return Err(Refusal::NotNow);
+        }
+        // Queuing affects nothing but the output, so there is no need for a whole update.
+        let (mut transport, _, output) = state.parts(self.core());
+        let result = output.offer(&mut transport, offer, &mut wakeups);
+        drop(state);
+        wakeups.deliver_last(self.core());
+        result
+    }
+
+    pub(crate) fn queued(&self) -> usize {
+        self.0.lock().output.outbox.queued()
+    }
+
+    pub(crate) fn set_queue_limit(&self, limit: usize) {
+        self.0.update(|state, wakeups| {
+            state.output.outbox.quota.get_or_insert_default().limit = limit;
+            state.output.outbox.accept_waiters(wakeups);
+        });
     }
 
     /// Puts bytes back for the next read.

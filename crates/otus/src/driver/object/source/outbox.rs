@@ -2,20 +2,35 @@
 //!
 //! An entry stays until its future takes the result. Only the first that is not done, the *active*
 //! one, is being sent. The outbox makes no calls: `Output` does, and tells it what came of them.
+//!
+//! Queued writes are entries too, which is how they keep their order among the others. They outlive
+//! their futures, and a quota bounds their bytes.
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::task::Waker;
+
+use smallvec::SmallVec;
 
 use super::message::Message;
 use crate::base::ambient;
 use crate::base::error::Abort;
 use crate::base::wait_queue::WaitQueue;
+use crate::buf::Payload;
 use crate::driver::backend::Wakeups;
+use crate::driver::object::quota::{Offer, Quota, Refusal};
+use crate::driver::os::MOST_PER_CALL;
+
+/// The most entries that share one vectored call.
+const MOST_GATHERED: usize = 256;
+/// Room for more entries than this is not kept once the outbox is empty.
+const MOST_KEPT: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Outbox {
     pub(super) active: Option<u32>,
     pub(super) entries: WaitQueue<Entry>,
+    /// Present only while anything is queued, or a limit is set.
+    pub(super) quota: Option<Box<Quota>>,
 }
 
 pub(super) struct Entry {
@@ -36,6 +51,10 @@ pub(super) enum Stage {
     Aborting(Abort),
     /// Its future was dropped. If it has begun, it is finished all the same.
     Abandoned,
+    /// The queue has taken it, and its future has yet to learn that.
+    Accepted,
+    /// The queue has taken it, and it has no future.
+    Queued,
     Done,
 }
 
@@ -46,6 +65,26 @@ impl Entry {
         Self { message, sent: 0, error: None, waker, stage: Stage::Wanted, has_handler }
     }
 
+    pub(super) fn is_queued(&self) -> bool {
+        matches!(self.stage, Stage::Accepted | Stage::Queued)
+    }
+
+    fn awaits_room(&self) -> bool {
+        self.stage == Stage::Wanted && matches!(self.message, Message::Queued(_))
+    }
+
+    /// The bytes of its payload that are still to be sent.
+    pub(super) fn unsent(&self) -> Option<usize> {
+        self.message.payload().map(|payload| payload.len() - self.sent)
+    }
+
+    /// Drops it here if that can run no user's code, and otherwise once the lock is released.
+    pub(super) fn discard(self, wakeups: &mut Wakeups) {
+        if !matches!((&self.message, &self.waker), (Message::Queued(Payload::Vec(_)), None)) {
+            wakeups.discard(self);
+        }
+    }
+
     #[inline]
     pub(super) fn wake(&mut self, wakeups: &mut Wakeups) {
         self.waker.take().into_iter().for_each(|waker| wakeups.wake(waker));
@@ -54,10 +93,95 @@ impl Entry {
 
 impl Outbox {
     #[inline(always)]
-    pub(super) fn push(&mut self, entry: Entry) -> u32 {
+    pub(super) fn push(&mut self, entry: Entry, wakeups: &mut Wakeups) -> u32 {
+        let awaits_room = entry.awaits_room();
         let ticket = self.entries.push(entry);
         self.active.get_or_insert(ticket);
+        if awaits_room {
+            self.quota.get_or_insert_default().first_waiter.get_or_insert(ticket);
+            self.accept_waiters(wakeups);
+        }
         ticket
+    }
+
+    /// Takes a message into the queue, unless it would have to wait. With `may_merge` it is copied
+    /// into the last batch, if it fits and `in_flight` is not that batch's ticket. Returns whether
+    /// it became an entry of its own.
+    #[inline]
+    pub(super) fn enqueue(
+        &mut self,
+        offer: Offer<'_>,
+        may_merge: bool,
+        in_flight: Option<u32>,
+    ) -> Result<bool, Refusal> {
+        self.quota.get_or_insert_default().reserve(offer.len())?;
+        let last = self.entries.back().filter(|&last| may_merge && Some(last) != in_flight);
+        if let Some(Entry { message: Message::Queued(batch), stage: Stage::Queued, .. }) =
+            last.map(|last| self.entries.member(last))
+            && offer.append_to(batch)
+        {
+            return Ok(false);
+        }
+        let entry = Entry::new(Message::Queued(offer.into_payload(may_merge)), None);
+        let ticket = self.entries.push(Entry { stage: Stage::Queued, has_handler: false, ..entry });
+        self.active.get_or_insert(ticket);
+        Ok(true)
+    }
+
+    pub(super) fn queued(&self) -> usize {
+        self.quota.as_ref().map_or(0, |quota| quota.queued)
+    }
+
+    /// Takes the messages that wait for room into the queue, in order, for as long as they fit.
+    pub(super) fn accept_waiters(&mut self, wakeups: &mut Wakeups) {
+        let Some(quota) = &mut self.quota else { return };
+        while let Some(ticket) = quota.first_waiter {
+            let entry = self.entries.member(ticket);
+            if let Some(len) = entry.unsent().filter(|_| entry.awaits_room()) {
+                if !quota.has_room_for(len) {
+                    return;
+                }
+                quota.queued += len;
+                (entry.stage, entry.has_handler) = (Stage::Accepted, false);
+                entry.wake(wakeups);
+            }
+            quota.first_waiter = self
+                .entries
+                .behind(ticket)
+                .find(|&next| self.entries.get(next).is_some_and(Entry::awaits_room));
+        }
+        self.quota.take_if(|quota| quota.is_unused());
+    }
+
+    /// Adds to the count of what the active entry has sent.
+    pub(super) fn count_sent(&mut self, ticket: u32, count: usize, wakeups: &mut Wakeups) {
+        let entry = self.entries.member(ticket);
+        entry.sent += count;
+        if let Some(quota) = self.quota.as_mut().filter(|_| entry.is_queued()) {
+            quota.queued -= count;
+            self.accept_waiters(wakeups);
+        }
+    }
+
+    /// The bytes of the active entry and of those behind it, if several can share a vectored call.
+    pub(super) fn gather(&self, active: u32) -> Option<SmallVec<[IoSlice<'_>; 32]>> {
+        self.entries.behind(active).next()?;
+        let entries = [active].into_iter().chain(self.entries.behind(active));
+        let entries = entries.filter_map(|ticket| self.entries.get(ticket));
+        let (mut slices, mut room, mut count) = (SmallVec::new(), MOST_PER_CALL, 0);
+        for entry in entries.filter(|entry| entry.stage != Stage::Done) {
+            let Some(payload) = entry.message.payload().filter(|_| !entry.awaits_room()) else {
+                break;
+            };
+            let own = payload.slices(entry.sent, room);
+            if own.is_empty() || slices.len() + own.len() > MOST_GATHERED {
+                break;
+            }
+            room -= own.iter().map(|slice| slice.len()).sum::<usize>();
+            slices.extend(own);
+            count += 1;
+        }
+        (count > 1).then_some(slices)
     }
 
     /// Marks an entry that the system does not hold as done.
@@ -71,9 +195,14 @@ impl Outbox {
             self.active = next;
         }
         let entry = self.entries.member(ticket);
+        let forgone = entry.unsent().filter(|_| entry.is_queued());
         (entry.stage, entry.error) = (Stage::Done, error);
         entry.wake(wakeups);
         wakeups.finish_work();
+        if let Some(quota) = &mut self.quota {
+            quota.queued -= forgone.unwrap_or(0);
+            self.accept_waiters(wakeups);
+        }
     }
 
     /// Whether a result may be taken. Successes reach their handlers in the order of the queue,
@@ -98,6 +227,12 @@ impl Outbox {
         {
             next.wake(wakeups);
         }
-        self.entries.remove(ticket)
+        let entry = self.entries.remove(ticket);
+        self.entries.shrink_if_empty(if matches!(entry.message, Message::Queued(_)) {
+            0
+        } else {
+            MOST_KEPT
+        });
+        entry
     }
 }

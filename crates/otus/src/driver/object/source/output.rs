@@ -4,14 +4,19 @@
 //! A cancelled write stops where it is, and reports its count. A dropped one is withdrawn if it has
 //! sent nothing. Otherwise it is finished within the context's linger, so that half a message is
 //! never left in front of the next, and its failure is owed to the next write.
+//!
+//! Queued writes are finished too, but their linger starts only when the last user has gone. While the
+//! output is *corked*, it sends nothing, so that all that one batch of jobs writes shares a call.
 
 use std::io::{self, ErrorKind};
+use std::mem;
 
 use super::message::Message;
 use super::outbox::{Entry, Outbox, Stage};
 use super::transport::{CALLS_IN_A_ROW, Phase, RETRY_PAUSE, Transport};
-use crate::base::error::Abort;
+use crate::base::error::{Abort, is_cancelled};
 use crate::driver::backend::{Alarm, Driver, RequestKind, Side, Wakeups};
+use crate::driver::object::quota::{FULL_BATCH, Offer, Refusal};
 use crate::driver::os::{self, Kind};
 use crate::scheduler::Count;
 
@@ -54,26 +59,87 @@ impl Output {
     #[inline(always)]
     pub(super) fn advance(&mut self, transport: &mut Transport<'_>, wakeups: &mut Wakeups) {
         if let Some(ticket) = self.outbox.active
+            && !transport.endpoint.is_corked
             && (transport.endpoint.output.in_flight.is_none()
                 || self.outbox.entries.member(ticket).stage != Stage::Wanted)
         {
-            self.send(transport, wakeups);
+            self.send(transport, transport.status.phase != Phase::Closing, wakeups);
         }
     }
 
+    /// Sends what a cork has held back, by plain calls, so that the system has it on return.
+    pub(super) fn uncork(&mut self, transport: &mut Transport<'_>, wakeups: &mut Wakeups) {
+        if mem::take(&mut transport.endpoint.is_corked) {
+            self.send(transport, false, wakeups);
+        }
+    }
+
+    /// Adds the message of a future, sends what can be sent, and gives the ticket.
+    pub(super) fn push(
+        &mut self,
+        transport: &mut Transport<'_>,
+        message: Message,
+        wakeups: &mut Wakeups,
+    ) -> u32 {
+        transport.core.work_started();
+        let ticket = self.outbox.push(Entry::new(message, None), wakeups);
+        // A task that waits for this message will write no more meanwhile.
+        let entry = self.outbox.entries.member(ticket);
+        transport.endpoint.is_corked &= entry.has_handler || entry.is_queued();
+        self.advance(transport, wakeups);
+        ticket
+    }
+
+    /// Takes a message into the queue, unless it would have to wait.
+    #[inline]
+    pub(super) fn offer(
+        &mut self,
+        transport: &mut Transport<'_>,
+        offer: Offer<'_>,
+        wakeups: &mut Wakeups,
+    ) -> Result<(), Refusal> {
+        if !transport.is_open() {
+            return Err(Refusal::Failed(Abort::Closed.into()));
+        } else if let Some(error) = self.take_owed_error() {
+            return Err(Refusal::Failed(error));
+        }
+        let was_idle = self.is_idle();
+        let in_flight = transport.endpoint.output.in_flight.and(self.outbox.active);
+        if self.outbox.enqueue(offer, !transport.endpoint.kind.keeps_boundaries(), in_flight)? {
+            transport.core.work_started();
+        }
+        if was_idle {
+            transport.cork();
+        }
+        if self.outbox.queued() >= FULL_BATCH {
+            self.uncork(transport, wakeups);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn take_owed_error(&mut self) -> Option<io::Error> {
+        self.extras.as_mut()?.owed_error.take()
+    }
+
     /// Works through the entries, until one has to wait for something that will update the source.
+    /// With `may_request`, the back end may be given what a plain call could send.
     #[inline(never)]
-    fn send(&mut self, transport: &mut Transport<'_>, wakeups: &mut Wakeups) {
+    fn send(&mut self, transport: &mut Transport<'_>, may_request: bool, wakeups: &mut Wakeups) {
         let mut calls = 0;
         while let Some(ticket) = self.outbox.active {
             let unwanted = self.why_unwanted(transport, ticket, wakeups);
             if transport.endpoint.output.in_flight.is_some() {
                 return unwanted.into_iter().for_each(|_| transport.cancel(Side::Output));
             }
-            if let Some(error) =
-                unwanted.map(io::Error::from).or_else(|| self.extras.as_mut()?.owed_error.take())
-            {
+            if let Some(error) = unwanted.map(io::Error::from).or_else(|| self.take_owed_error()) {
                 self.conclude(transport, ticket, Some(error), wakeups);
+                continue;
+            } else if calls == CALLS_IN_A_ROW {
+                return transport.leave_to_runner();
+            }
+            calls += 1;
+            if self.send_gathered(transport, ticket, wakeups) {
                 continue;
             }
             let Entry { message, sent, .. } = self.outbox.entries.member(ticket);
@@ -83,11 +149,10 @@ impl Output {
                 self.record(transport, 0, Some(error), wakeups);
                 continue;
             } else if !(endpoint.output.ready || message.needs_no_room())
-                || Driver::prefers_request(transport.core, endpoint, message.interest(*sent))
+                || may_request
+                    && Driver::prefers_request(transport.core, endpoint, message.interest(*sent))
             {
                 return transport.start(message.interest(*sent));
-            } else if calls == CALLS_IN_A_ROW {
-                return transport.leave_to_runner();
             } else if self
                 .extras
                 .as_mut()
@@ -95,7 +160,6 @@ impl Output {
             {
                 return;
             }
-            calls += 1;
             transport.core.count(Count::SystemCalls);
             match message.call(endpoint.descriptor(), kind, *sent) {
                 Err(error)
@@ -113,6 +177,35 @@ impl Output {
         }
     }
 
+    /// Makes one call for several entries if that is possible, and gives each its share of the count.
+    #[inline]
+    fn send_gathered(
+        &mut self,
+        transport: &mut Transport<'_>,
+        active: u32,
+        wakeups: &mut Wakeups,
+    ) -> bool {
+        let may_gather =
+            transport.endpoint.output.ready && transport.endpoint.kind.is_stream_socket();
+        let gathered = may_gather.then(|| self.outbox.gather(active)).flatten();
+        let Some(result) = gathered.map(|slices| transport.descriptor().send_vectored(&slices))
+        else {
+            return false;
+        };
+        transport.core.count(Count::SystemCalls);
+        let mut left = *result.as_ref().unwrap_or(&0);
+        if left == 0 {
+            self.record_any(transport, 0, result.err(), wakeups);
+        }
+        while let Some(ticket) = self.outbox.active.filter(|_| left > 0) {
+            let own =
+                self.outbox.entries.member(ticket).unsent().map_or(left, |unsent| unsent.min(left));
+            left -= own;
+            self.record_any(transport, own, None, wakeups);
+        }
+        true
+    }
+
     /// Why the active entry is to go no further, if it is not.
     fn why_unwanted(
         &mut self,
@@ -120,18 +213,24 @@ impl Output {
         ticket: u32,
         wakeups: &mut Wakeups,
     ) -> Option<Abort> {
-        let entry = self.outbox.entries.member(ticket);
-        let has_begun =
-            entry.sent > 0 || transport.endpoint.output.has_request(RequestKind::IrrevocableSend);
-        match entry.stage {
-            Stage::Aborting(cause) => Some(cause),
-            Stage::Abandoned => (!has_begun || self.has_linger_expired(transport, wakeups))
-                .then_some(Abort::Cancelled),
-            Stage::Wanted | Stage::Done => None,
-        }
+        let (entry, half) = (self.outbox.entries.member(ticket), transport.endpoint.output);
+        let has_begun = entry.sent > 0 || half.has_request(RequestKind::IrrevocableSend);
+        let is_paused = self.extras.as_ref().is_some_and(|extras| extras.pause.is_some());
+        let is_given_up = match entry.stage {
+            Stage::Aborting(cause) => return Some(cause),
+            Stage::Abandoned => !has_begun || self.has_linger_expired(transport, wakeups),
+            // Even after a close, queued bytes go out for as long as they need not wait.
+            Stage::Accepted | Stage::Queued => {
+                !transport.is_open()
+                    && self.has_linger_expired(transport, wakeups)
+                    && (!half.ready || half.in_flight.is_some() || is_paused)
+            }
+            Stage::Wanted | Stage::Done => false,
+        };
+        is_given_up.then_some(Abort::Closed)
     }
 
-    /// Whether an abandoned entry that has begun must be given up, and the source with it.
+    /// Whether an entry that has no future must be given up, and the source with it.
     #[cold]
     fn has_linger_expired(&mut self, transport: &mut Transport<'_>, wakeups: &mut Wakeups) -> bool {
         // A port or a pipe has no reset, and its user may still want it once it takes bytes again.
@@ -183,8 +282,8 @@ impl Output {
         wakeups: &mut Wakeups,
     ) {
         let ticket = self.outbox.active.expect("an entry stays active while the system has it");
+        self.outbox.count_sent(ticket, count, wakeups);
         let entry = self.outbox.entries.member(ticket);
-        entry.sent += count;
         let error = match error {
             None if entry.message.is_completed_by(entry.sent) => None,
             None if count == 0 => Some(ErrorKind::WriteZero.into()),
@@ -204,27 +303,47 @@ impl Output {
     #[inline]
     fn conclude(
         &mut self,
-        transport: &Transport<'_>,
+        transport: &mut Transport<'_>,
         ticket: u32,
-        error: Option<io::Error>,
+        mut error: Option<io::Error>,
         wakeups: &mut Wakeups,
     ) {
-        let is_abandoned = self.outbox.entries.member(ticket).stage == Stage::Abandoned;
         if let Some(extras) = self.extras.as_mut().filter(|_| self.outbox.active == Some(ticket)) {
-            (extras.pause, extras.linger) = (None, None);
+            extras.pause = None;
+            // Once the last user has gone, one linger covers all that is left.
+            extras.linger.take_if(|_| transport.is_open());
+        }
+        let Entry { stage, sent, .. } = *self.outbox.entries.member(ticket);
+        if error.is_some() && sent > 0 && transport.status.phase == Phase::Closing {
+            // No queued bytes may follow half a message.
+            transport.endpoint.output.ready = false;
+        }
+        let has_future = !matches!(stage, Stage::Abandoned | Stage::Queued);
+        // A message that the queue has begun to send is not handed back.
+        if !has_future || stage == Stage::Accepted && sent > 0 {
+            self.note_untold_end(transport, ticket, error.take());
         }
         self.outbox.finish(ticket, error, wakeups);
-        if is_abandoned {
-            self.remove_abandoned(transport, ticket, wakeups);
+        if !has_future {
+            let entry = self.outbox.take(ticket, wakeups);
+            entry.discard(wakeups);
         }
     }
 
-    /// Removes an entry that is done and that nobody will ask about.
-    #[cold]
-    fn remove_abandoned(&mut self, transport: &Transport<'_>, ticket: u32, wakeups: &mut Wakeups) {
-        let mut entry = self.outbox.take(ticket, wakeups);
-        let is_cut = entry.sent > 0 && !entry.message.is_completed_by(entry.sent);
-        if let Some(error) = entry.error.take_if(|error| error.raw_os_error().is_some()) {
+    /// Sees that a failure which no future will report is not lost.
+    fn note_untold_end(
+        &mut self,
+        transport: &Transport<'_>,
+        ticket: u32,
+        error: Option<io::Error>,
+    ) {
+        let entry = self.outbox.entries.member(ticket);
+        let is_cut =
+            (entry.sent > 0 || entry.is_queued()) && !entry.message.is_completed_by(entry.sent);
+        let is_owed = |error: &io::Error| {
+            error.raw_os_error().is_some() || entry.is_queued() && !is_cancelled(error)
+        };
+        if let Some(error) = error.filter(is_owed) {
             self.extras().owed_error = Some(error);
         } else if let Some(descriptor) = &transport.endpoint.descriptor
             && (is_cut && transport.status.phase == Phase::Closing
@@ -233,7 +352,6 @@ impl Output {
             // A clean end would pass half a message off as all there was.
             descriptor.reset_on_close();
         }
-        wakeups.discard(entry);
     }
 
     /// Whether the system may be using this entry, or may have sent more of it than is known.
@@ -241,10 +359,10 @@ impl Output {
         self.outbox.active == Some(ticket) && transport.endpoint.output.in_flight.is_some()
     }
 
-    /// Spares an abandoned entry, since half of it would be left in front of the next message.
+    /// Spares an entry that has no future, since nobody could be told how far it had got.
     pub(super) fn abort(
         &mut self,
-        transport: &Transport<'_>,
+        transport: &mut Transport<'_>,
         ticket: u32,
         cause: Abort,
         wakeups: &mut Wakeups,
@@ -259,7 +377,7 @@ impl Output {
 
     pub(super) fn abort_all(
         &mut self,
-        transport: &Transport<'_>,
+        transport: &mut Transport<'_>,
         cause: Abort,
         wakeups: &mut Wakeups,
     ) {
@@ -271,7 +389,7 @@ impl Output {
     /// Called when an entry's future is dropped.
     pub(super) fn abandon(
         &mut self,
-        transport: &Transport<'_>,
+        transport: &mut Transport<'_>,
         ticket: u32,
         wakeups: &mut Wakeups,
     ) {
@@ -279,8 +397,12 @@ impl Output {
         let entry = self.outbox.entries.member(ticket);
         entry.has_handler = false;
         entry.waker.take().into_iter().for_each(|waker| wakeups.discard(waker));
-        if entry.stage == Stage::Done {
-            return self.remove_abandoned(transport, ticket, wakeups);
+        if entry.stage == Stage::Accepted {
+            return entry.stage = Stage::Queued;
+        } else if entry.stage == Stage::Done {
+            let error = entry.error.take();
+            self.note_untold_end(transport, ticket, error);
+            return self.outbox.take(ticket, wakeups).discard(wakeups);
         }
         entry.stage = Stage::Abandoned;
         if !is_in_flight && entry.sent == 0 {

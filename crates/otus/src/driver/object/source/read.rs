@@ -27,10 +27,13 @@ pub(crate) trait Consumer {
         1
     }
 
-    /// Whether `take` gives the result as soon as the inbox has anything, and until then does
-    /// nothing.
-    fn is_one_step(&self) -> bool {
-        false
+    /// Whether it has `take_at_once`, and takes nothing from an empty inbox.
+    const HAS_SHORTCUT: bool = false;
+
+    /// Like `take`, but changes nothing unless it can give the result.
+    #[inline(always)]
+    fn take_at_once(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
+        self.take(inbox)
     }
 
     /// Whether `take` has left something for `scan`, which is then called, and `take` again.
@@ -89,7 +92,7 @@ impl<C: Consumer> Read<C> {
     #[inline(always)]
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
         let Reading { ticket, consumer } = &mut self.reading;
-        if consumer.is_one_step()
+        if C::HAS_SHORTCUT
             && let Some(source) = self.object.as_ref().map(Object::source)
             && let mut state = source.lock()
             && let (mut transport, input, _) = state.parts(&source.core)
@@ -98,7 +101,7 @@ impl<C: Consumer> Read<C> {
         {
             input.call_if_empty(&mut transport);
             let (inbox, endpoint) = (&mut input.receiver.inbox, transport.endpoint);
-            if let Some(output) = consumer.take(inbox) {
+            if let Some(output) = consumer.take_at_once(inbox) {
                 if ticket.take().is_some() {
                     // It has no waker.
                     mem::forget(input.readers.take_only());
@@ -108,7 +111,10 @@ impl<C: Consumer> Read<C> {
                 self.gate.finish();
                 self.object = None;
                 return Poll::Ready(output);
-            } else if ticket.is_none() && endpoint.expects_input() && !input.receiver.is_held_back()
+            } else if ticket.is_none()
+                && !inbox.satisfies(1)
+                && endpoint.expects_input()
+                && !input.receiver.is_held_back()
             {
                 *ticket = Some(input.readers.push_only(Reader::new(Some(cx.waker().clone()))));
                 self.gate.start();

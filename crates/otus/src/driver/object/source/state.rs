@@ -93,7 +93,9 @@ impl Registered for Source {
     }
 
     fn resume(self: Arc<Self>, wakeups: &mut Wakeups) {
-        self.update_into(wakeups, |state, _| state.endpoint.awaits_runner = false);
+        self.update_into(wakeups, |state, _| {
+            (state.endpoint.awaits_runner, state.endpoint.is_corked) = (false, false)
+        });
     }
 
     fn report(&self, wakeups: &mut Wakeups, change: &mut dyn FnMut(&mut Endpoint) -> Event) {
@@ -144,7 +146,9 @@ impl State {
     pub(super) fn abort_all(&mut self, core: &Arc<Core>, cause: Abort, wakeups: &mut Wakeups) {
         let (mut transport, input, output) = self.parts(core);
         input.abort_all(&mut transport, cause, wakeups);
-        output.abort_all(&transport, cause, wakeups);
+        // What was held back only to share a call would have gone out by now.
+        output.uncork(&mut transport, wakeups);
+        output.abort_all(&mut transport, cause, wakeups);
     }
 
     fn close(&mut self, core: &Arc<Core>, wakeups: &mut Wakeups) {
@@ -158,7 +162,7 @@ impl State {
     /// socket's options and its place in an epoll set are shared with the parent, and stay.
     #[cold]
     fn disown(&mut self) {
-        self.endpoint.descriptor = None;
+        (self.endpoint.descriptor, self.endpoint.is_corked) = (None, false);
         (self.endpoint.input, self.endpoint.output) = Default::default();
         if self.status.phase != Phase::Released {
             self.status.phase = Phase::Closing;

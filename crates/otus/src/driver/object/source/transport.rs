@@ -61,6 +61,12 @@ impl Transport<'_> {
         Driver::cancel(self.core, self.endpoint, side);
     }
 
+    /// Holds the output back until the present batch of jobs ends.
+    pub(super) fn cork(&mut self) {
+        self.endpoint.is_corked = true;
+        Driver::resume_after_batch(self.core, self.endpoint.key);
+    }
+
     pub(super) fn leave_to_runner(&mut self) {
         Driver::leave_to_runner(self.core, self.endpoint);
     }

@@ -7,9 +7,11 @@ use super::message::Message;
 use super::object::Object;
 use super::outbox::{Entry, Stage};
 use super::state::State;
+use crate::base::ambient;
 use crate::base::error::Abort;
 use crate::buf::{BufError, BufResult};
 use crate::driver::backend::{Driver, Gate, Interest, Wakeups};
+use crate::driver::object::quota::LONGEST_COPIED;
 use crate::scheduler::{Count, Cue};
 
 pub(crate) struct Write {
@@ -48,7 +50,11 @@ impl Outcome {
 impl Write {
     #[inline]
     pub(crate) fn new(object: &Object, message: Message) -> Self {
-        let gate = Gate::new(Some(&object.source().cancels));
+        Self::with_gate(object, message, object.gate())
+    }
+
+    #[inline]
+    pub(in crate::driver) fn with_gate(object: &Object, message: Message, gate: Gate) -> Self {
         Self { object: Some(object.clone()), message: Some(message), ticket: None, gate }
     }
 
@@ -79,12 +85,16 @@ impl Write {
                 && output.is_clear(&transport)
             {
                 let length = payload.len();
-                let attempt = (!Driver::prefers_request(
-                    core,
-                    transport.endpoint,
-                    Interest::Send(payload, 0),
-                ))
-                .then(|| {
+                let is_corked = ambient::has_handler()
+                    && length <= LONGEST_COPIED
+                    && Driver::note_submitted_write(core);
+                let may_call = !is_corked
+                    && !Driver::prefers_request(
+                        core,
+                        transport.endpoint,
+                        Interest::Send(payload, 0),
+                    );
+                let attempt = may_call.then(|| {
                     core.count(Count::SystemCalls);
                     transport.descriptor().send(bytes)
                 });
@@ -95,15 +105,17 @@ impl Write {
                     return Poll::Ready(unpack(Outcome { message, sent: length, error: None }));
                 }
                 let waker = attempt.is_none().then(|| cx.waker().clone());
-                let ticket = *output
-                    .outbox
-                    .active
-                    .insert(output.outbox.entries.push_only(Entry::new(message, waker)));
+                let ticket = output.outbox.entries.push_only(Entry::new(message, waker));
+                output.outbox.active = Some(ticket);
                 self.ticket = Some(ticket);
                 self.gate.start();
                 core.work_started();
                 let Some(result) = attempt else {
-                    transport.start(output.outbox.entries.member(ticket).message.interest(0));
+                    match is_corked {
+                        true => transport.cork(),
+                        false => transport
+                            .start(output.outbox.entries.member(ticket).message.interest(0)),
+                    }
                     return Poll::Pending;
                 };
                 let (count, mut wakeups) = (*result.as_ref().unwrap_or(&0), Wakeups::default());
@@ -128,35 +140,31 @@ impl Write {
         let source = object.as_ref().expect("an operation was polled after it completed").source();
         let core = &source.core;
         let poll = gate.poll(core, Some(&source.cancels), cx, |cue| {
-            source
-                .update(|state, wakeups| {
-                    let (mut transport, _, output) = state.parts(core);
-                    let refusal = match (cue, *ticket) {
-                        (Cue::Abort(cause), Some(ticket)) => {
-                            output.abort(&transport, ticket, cause, wakeups);
-                            None
-                        }
-                        (Cue::Abort(cause), None) => Some(cause),
-                        (_, None) if transport.is_open() => {
-                            core.work_started();
-                            *ticket =
-                                message.take().map(|it| output.outbox.push(Entry::new(it, None)));
-                            output.advance(&mut transport, wakeups);
-                            None
-                        }
-                        _ => ticket.is_none().then_some(Abort::Closed),
-                    };
-                    match refusal {
-                        _ if cue == Cue::TakePlace => None,
-                        Some(cause) => message.take().map(|message| Outcome {
-                            message,
-                            sent: 0,
-                            error: Some(cause.into()),
-                        }),
-                        None => collect(state, ticket, cx.waker(), wakeups),
+            let outcome = source.update(|state, wakeups| {
+                let (mut transport, _, output) = state.parts(core);
+                let mut refusal = None;
+                match (cue, *ticket) {
+                    (Cue::Abort(cause), Some(ticket)) => {
+                        output.abort(&mut transport, ticket, cause, wakeups)
                     }
-                })
-                .map_or(Poll::Pending, Poll::Ready)
+                    (Cue::Abort(cause), None) => refusal = Some(cause),
+                    (_, Some(_)) => {}
+                    (_, None) if !transport.is_open() => refusal = Some(Abort::Closed),
+                    (_, None) => {
+                        *ticket = message.take().map(|it| output.push(&mut transport, it, wakeups))
+                    }
+                }
+                match refusal {
+                    _ if cue == Cue::TakePlace => None,
+                    Some(cause) => message.take().map(|message| Outcome {
+                        message,
+                        sent: 0,
+                        error: Some(cause.into()),
+                    }),
+                    None => collect(state, ticket, cx.waker(), wakeups),
+                }
+            });
+            outcome.map_or(Poll::Pending, Poll::Ready)
         });
         if poll.is_ready() {
             self.object = None;
@@ -173,7 +181,11 @@ fn collect(
     wakeups: &mut Wakeups,
 ) -> Option<Outcome> {
     let (outbox, ticket) = (&mut state.output.outbox, (*place)?);
-    if !outbox.is_deliverable(ticket) {
+    if let stage @ Stage::Accepted = &mut outbox.entries.member(ticket).stage {
+        // The message stays, and nobody asks for it back after a success.
+        (*stage, *place) = (Stage::Queued, None);
+        return Some(Outcome { message: Message::Flush, sent: 0, error: None });
+    } else if !outbox.is_deliverable(ticket) {
         wakeups.register(&mut outbox.entries.member(ticket).waker, waker);
         return None;
     }
@@ -186,8 +198,8 @@ fn collect(
 #[cold]
 fn abandon(object: &Object, ticket: u32) {
     object.source().update(|state, wakeups| {
-        let (transport, _, output) = state.parts(object.core());
-        output.abandon(&transport, ticket, wakeups);
+        let (mut transport, _, output) = state.parts(object.core());
+        output.abandon(&mut transport, ticket, wakeups);
     });
 }
 

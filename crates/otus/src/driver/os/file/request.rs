@@ -46,6 +46,8 @@ pub(crate) struct Request {
     pub(in crate::driver) needs_thread: bool,
     /// It waits for its turn among the streamed operations.
     pub(in crate::driver) is_streamed: bool,
+    /// It is a write that ends for its future as soon as the file's queue has room for it.
+    pub(in crate::driver) is_queued: bool,
     /// Where the next call starts.
     pub(crate) offset: u64,
     pub(crate) buffer: Payload,
@@ -77,6 +79,7 @@ impl Request {
             file: None,
             needs_thread: false,
             is_streamed: offset.is_none(),
+            is_queued: false,
             offset: offset.unwrap_or(0),
             buffer,
             most,
@@ -85,6 +88,13 @@ impl Request {
             is_over: false,
             error: None,
         })
+    }
+
+    pub(in crate::driver) fn queued_write(buffer: Payload) -> Box<Self> {
+        let len = buffer.len();
+        let mut request = Self::transfer(Action::Write, buffer, None, len, true);
+        request.is_queued = true;
+        request
     }
 
     pub(crate) fn into_result(self: Box<Self>) -> io::Result<Box<Self>> {

@@ -1,0 +1,113 @@
+//! What the queued writes of sources and files share: how many bytes may wait, and how small
+//! messages are copied together into *batches*.
+
+use std::io;
+
+use crate::buf::Payload;
+
+/// Queued bytes that make a further message wait, unless the user sets another limit.
+pub(super) const DEFAULT_QUEUE_LIMIT: usize = 256 * 1024;
+/// A longer message is sent from where it is.
+pub(super) const LONGEST_COPIED: usize = 8 * 1024;
+/// No batch grows past this, and this much is worth sending without waiting for more.
+pub(super) const FULL_BATCH: usize = 64 * 1024;
+const FIRST_CAPACITY: usize = 1024;
+
+/// A message on its way into a queue.
+pub(crate) enum Offer<'a> {
+    /// At most `LONGEST_COPIED` bytes, since they are copied under the object's lock.
+    Slice(&'a [u8]),
+    /// It is left where it is if it is refused or copied.
+    Owned(&'a mut Option<Payload>),
+}
+
+pub(crate) enum Refusal {
+    /// The message must wait: for room, or to pass the gate.
+    NotNow,
+    Failed(io::Error),
+}
+
+impl Offer<'_> {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Slice(bytes) => bytes.len(),
+            Self::Owned(payload) => payload.as_ref().map_or(0, Payload::len),
+        }
+    }
+
+    #[inline]
+    fn copy_to(&self, batch: &mut Vec<u8>) {
+        match self {
+            Self::Slice(bytes) => batch.extend_from_slice(bytes),
+            Self::Owned(payload) => {
+                let slices = payload.iter().flat_map(|payload| payload.slices(0, usize::MAX));
+                slices.for_each(|slice| batch.extend_from_slice(&slice));
+            }
+        }
+    }
+
+    /// Copies it to the end of `last`, which the system must not hold, if that can be a batch.
+    #[inline]
+    pub(super) fn append_to(&self, last: &mut Payload) -> bool {
+        match last {
+            Payload::Vec(batch)
+                if self.len() <= LONGEST_COPIED && batch.len() + self.len() <= FULL_BATCH =>
+            {
+                self.copy_to(batch);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// A small message starts a batch, with room for more if `may_grow`.
+    pub(super) fn into_payload(mut self, may_grow: bool) -> Payload {
+        let len = self.len();
+        if let Self::Owned(payload) = &mut self
+            && let Some(large) = payload.take_if(|_| len > LONGEST_COPIED)
+        {
+            return large;
+        }
+        let mut batch = Vec::with_capacity(if may_grow { len.max(FIRST_CAPACITY) } else { len });
+        self.copy_to(&mut batch);
+        Payload::Vec(batch)
+    }
+}
+
+/// Counts an object's queued bytes against its limit.
+pub(super) struct Quota {
+    /// Those that the system does not have yet.
+    pub(super) queued: usize,
+    pub(super) limit: usize,
+    /// The ticket of the first message that waits for room. Later ones wait behind it.
+    pub(super) first_waiter: Option<u32>,
+}
+
+impl Default for Quota {
+    fn default() -> Self {
+        Self { queued: 0, limit: DEFAULT_QUEUE_LIMIT, first_waiter: None }
+    }
+}
+
+impl Quota {
+    #[inline]
+    pub(super) fn has_room_for(&self, len: usize) -> bool {
+        self.queued == 0 || self.queued.saturating_add(len) <= self.limit
+    }
+
+    /// Counts a new message, if it fits and would overtake none that waits.
+    #[inline]
+    pub(super) fn reserve(&mut self, len: usize) -> Result<(), Refusal> {
+        if self.first_waiter.is_some() || !self.has_room_for(len) {
+            return Err(Refusal::NotNow);
+        }
+        self.queued += len;
+        Ok(())
+    }
+
+    /// Whether a new one would be no different.
+    pub(super) fn is_unused(&self) -> bool {
+        self.queued == 0 && self.first_waiter.is_none() && self.limit == DEFAULT_QUEUE_LIMIT
+    }
+}
