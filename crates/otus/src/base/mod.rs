@@ -4,6 +4,7 @@ pub(crate) mod ambient;
 pub(crate) mod broadcast;
 pub(crate) mod error;
 pub(crate) mod fork;
+pub(crate) mod grace;
 pub(crate) mod job;
 pub(crate) mod lock;
 pub(crate) mod named;

@@ -5,16 +5,17 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::{error, fmt, io};
 
+use super::pump::Pump;
 use super::{ReadStream, Stream, WriteStream};
-use crate::base::error::is_cancelled;
 use crate::buf::Chunk;
 use crate::executor::Operation;
-use crate::scheduler::fair_step;
 
 /// Writes each chunk of `from` to `to` until `from` ends, and gives the count. `to` stays open.
 ///
 /// After a cancel or any other error, the next read of `from` gets what was not written. A drop
 /// may lose the one chunk that is being written.
+///
+/// On Linux, bulk from a TCP stream to another socket is spliced, and so never leaves the kernel.
 pub fn copy<R: ReadStream, W: WriteStream>(from: &R, to: &W) -> CopyOneWay<R, W> {
     CopyOneWay(Pump::new(from, to, false))
 }
@@ -76,78 +77,6 @@ impl fmt::Display for CopyError {
 impl error::Error for CopyError {
     fn source(&self) -> Option<&(dyn error::Error + 'static)> {
         self.error.source()
-    }
-}
-
-struct Pump<R: ReadStream, W: WriteStream> {
-    from: R,
-    to: W,
-    stage: Stage<R, W>,
-    copied: u64,
-    passes_on_end: bool,
-    /// It must read no more.
-    is_stopped: bool,
-}
-
-enum Stage<R: ReadStream, W: WriteStream> {
-    Reading(R::Recv),
-    Writing(W::WriteAll<Chunk>),
-    ShuttingDown(W::Shutdown),
-    Over,
-}
-
-impl<R: ReadStream, W: WriteStream> Pump<R, W> {
-    fn new(from: &R, to: &W, passes_on_end: bool) -> Self {
-        let stage = Stage::Reading(from.recv());
-        Self {
-            from: from.clone(),
-            to: to.clone(),
-            stage,
-            copied: 0,
-            passes_on_end,
-            is_stopped: false,
-        }
-    }
-
-    /// Once it has given its result, it gives `Ok`.
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let result = ready!(self.advance(cx));
-        self.stage = Stage::Over;
-        Poll::Ready(result)
-    }
-
-    fn advance(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        loop {
-            self.stage = match &mut self.stage {
-                Stage::Reading(_) if self.is_stopped => Stage::Over,
-                Stage::Reading(recv) => {
-                    match ready!(Pin::new(recv).poll(cx)).inspect_err(|_| self.is_stopped = true)? {
-                        Some(chunk) => Stage::Writing(self.to.write_all(chunk)),
-                        None if self.passes_on_end => Stage::ShuttingDown(self.to.shutdown()),
-                        None => Stage::Over,
-                    }
-                }
-                Stage::Writing(write) => {
-                    match ready!(Pin::new(write).poll(cx)) {
-                        Ok((count, _)) => self.copied += count as u64,
-                        Err(failure) => {
-                            let count = failure.transferred();
-                            let (error, mut unsent) = failure.into_parts();
-                            self.copied += unsent.split_to(count).len() as u64;
-                            self.from.unread(unsent);
-                            self.is_stopped |= is_cancelled(&error);
-                            return Poll::Ready(Err(error));
-                        }
-                    }
-                    self.stage = Stage::Reading(self.from.recv());
-                    // Streams of the user's may always be ready.
-                    ready!(fair_step(cx, |_| Poll::Ready(())));
-                    continue;
-                }
-                Stage::ShuttingDown(shutdown) => return Pin::new(shutdown).poll(cx),
-                Stage::Over => return Poll::Ready(Ok(())),
-            };
-        }
     }
 }
 

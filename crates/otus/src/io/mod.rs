@@ -7,10 +7,11 @@ mod composed;
 mod copy;
 mod delimiter;
 mod ending;
+mod pump;
 pub(crate) mod queue;
 mod read;
 pub(crate) mod stream;
-mod traits;
+pub(crate) mod traits;
 mod until;
 mod write;
 

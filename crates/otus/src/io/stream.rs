@@ -131,6 +131,10 @@ macro_rules! read_methods {
             fn unread(&self, chunk: $crate::buf::Chunk) {
                 self.object.unread(chunk.into());
             }
+
+            fn splice_from(&self) -> Option<$crate::io::traits::Splicable<'_>> {
+                Some($crate::io::traits::Splicable(&self.object))
+            }
         }
     };
 }
@@ -191,6 +195,10 @@ macro_rules! write_methods {
 
             fn shutdown(&self) -> Self::Shutdown {
                 self.shutdown()
+            }
+
+            fn splice_to(&self) -> Option<$crate::io::traits::Splicable<'_>> {
+                Some($crate::io::traits::Splicable(&self.object))
             }
         }
     };

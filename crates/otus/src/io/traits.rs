@@ -3,6 +3,11 @@
 use std::io;
 
 use crate::buf::{BufResult, Chunk, Contents, WriteBuf};
+use crate::driver::Object;
+
+/// How a copy finds out that a stream is one of Otus's own. No other crate can name or make one.
+#[allow(unreachable_pub, missing_debug_implementations)]
+pub struct Splicable<'a>(pub(crate) &'a Object);
 
 /// A source of bytes. Like Otus's own objects, it is a cheap handle whose futures own what they use.
 ///
@@ -17,6 +22,11 @@ pub trait ReadStream: Clone + Send + Sync + 'static {
 
     /// Puts bytes back, so that the next read gives them before any others.
     fn unread(&self, chunk: Chunk);
+
+    #[doc(hidden)]
+    fn splice_from(&self) -> Option<Splicable<'_>> {
+        None
+    }
 }
 
 /// A destination for bytes, and a cheap handle as a [`ReadStream`] is.
@@ -36,6 +46,11 @@ pub trait WriteStream: Clone + Send + Sync + 'static {
     /// Tells the reader, after the earlier writes, that no more will come. A cancel or a drop
     /// before then leaves the stream open.
     fn shutdown(&self) -> Self::Shutdown;
+
+    #[doc(hidden)]
+    fn splice_to(&self) -> Option<Splicable<'_>> {
+        None
+    }
 }
 
 /// A stream that goes both ways.

@@ -1,12 +1,13 @@
 //! A deadline for any future.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use std::{error, fmt, io};
 
 use pin_project_lite::pin_project;
 
+use crate::base::grace;
 use crate::driver::Alarm;
 use crate::executor::{Handle, Operation};
 use crate::scheduler::NEVER;
@@ -14,6 +15,7 @@ use crate::scheduler::NEVER;
 /// Runs `future` until `duration` after this call, and drops it if it has not ended by then, or if
 /// the context is dropped first.
 ///
+/// Input that came before the deadline is read first, however long the thread was held up.
 /// A dropped read loses no data, but its buffer is gone.
 /// [`cancel_after`](crate::FutureExt::cancel_after) gives the buffer back.
 pub fn timeout<F: IntoFuture>(
@@ -23,6 +25,7 @@ pub fn timeout<F: IntoFuture>(
 ) -> Timeout<F::IntoFuture> {
     Timeout {
         future: Some(future.into_future()),
+        has_passed: false,
         alarm: Alarm::new(&handle.core, handle.core.clock.after(duration)),
     }
 }
@@ -34,6 +37,7 @@ pin_project! {
         #[pin]
         future: Option<F>,
         alarm: Alarm,
+        has_passed: bool,
     }
 }
 
@@ -42,13 +46,18 @@ impl<F: Future> Future for Timeout<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
-        let future =
+        let mut future =
             this.future.as_mut().as_pin_mut().expect("a timeout was polled after it completed");
-        let result = match future.poll(cx) {
-            Poll::Ready(output) => Ok(output),
-            Poll::Pending if this.alarm.poll(cx.waker()).is_pending() => return Poll::Pending,
-            Poll::Pending => Err(Elapsed),
-        };
+        let mut poll = if *this.has_passed { Poll::Pending } else { future.as_mut().poll(cx) };
+        if poll.is_pending() && ready!(this.alarm.poll(cx.waker())).is_ok() {
+            *this.has_passed = true;
+            let deadline = this.alarm.scheduler().clock.instant(this.alarm.deadline());
+            poll = match grace::poll_after(deadline, || future.poll(cx)) {
+                (Poll::Pending, true) => return Poll::Pending,
+                (poll, _) => poll,
+            };
+        }
+        let result = if let Poll::Ready(output) = poll { Ok(output) } else { Err(Elapsed) };
         this.future.set(None);
         this.alarm.reset(NEVER);
         Poll::Ready(result)

@@ -78,6 +78,12 @@ fn every_part_of_a_reply_that_came_in_time_is_read() {
         deliver(&peer, &reply);
         time::advance(&ctx, FOREVER).unwrap();
         assert_eq!(ctx.block_on(scoped).unwrap(), 1000);
+
+        let timed = started(Box::pin(time::timeout(&ctx, MS, count_frames(&stream))));
+        ctx.poll();
+        deliver(&peer, &reply);
+        time::advance(&ctx, FOREVER).unwrap();
+        assert_eq!(ctx.block_on(timed).unwrap().unwrap(), 1000);
     });
 }
 
@@ -113,7 +119,8 @@ fn a_peer_that_keeps_sending_does_not_keep_a_deadline_at_bay() {
             }
         };
         thread::scope(|threads| {
-            threads.spawn(|| while !is_over.load(SeqCst) && peer.write(&[0; 65_536]).is_ok() {});
+            threads
+                .spawn(|| while peer.write(&[0; 65_536]).is_ok_and(|_| !is_over.load(SeqCst)) {});
             let error = ctx.block_on(read_for_ever().cancel_after(10 * MS)).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::TimedOut);
             ctx.block_on(time::timeout(&ctx, 10 * MS, read_for_ever())).unwrap_err();
@@ -135,5 +142,20 @@ fn input_that_comes_after_a_timeout_is_left_for_a_read_outside_its_scope() {
         };
         ctx.block_on(body.cancel_after(MS));
         assert_eq!(&*ctx.block_on(stream.recv()).unwrap().unwrap(), b"late");
+    });
+}
+
+#[test]
+fn a_loop_that_puts_its_input_back_does_not_keep_a_timeout_at_bay() {
+    on_every_context(|ctx| {
+        let (stream, peer) = with_peer(&ctx);
+        deliver(&peer, b"half");
+        let spin = async {
+            while let Ok(Some(chunk)) = stream.recv().await {
+                otus::io::ReadStream::unread(&stream, chunk);
+            }
+        };
+        ctx.block_on(time::timeout(&ctx, MS, spin)).unwrap_err();
+        assert_eq!(&*ctx.block_on(stream.recv()).unwrap().unwrap(), b"half");
     });
 }

@@ -16,6 +16,7 @@ mod order;
 mod overload;
 #[cfg(target_os = "linux")]
 mod process;
+mod queueing;
 mod shrinking;
 mod tasks;
 mod tcp;

@@ -5,6 +5,7 @@ mod lifetimes;
 mod opening;
 mod paths;
 mod positioned;
+mod queueing;
 mod scratch;
 mod sending;
 mod streamed;

@@ -120,3 +120,53 @@ fn cancelling_one_stream_ends_a_copy_both_ways() {
         assert!(otus::is_cancelled(&ctx.block_on(copying).unwrap_err()));
     });
 }
+
+#[test]
+fn bulk_between_sockets_survives_any_number_of_cancels() {
+    if cfg!(windows) {
+        return skip("Windows lets no write follow a cancelled one");
+    }
+    on_every_context(|ctx| {
+        let ((from, mut sender), (to, receiver)) = (with_peer(&ctx), with_peer(&ctx));
+        to.set_send_buffer_size(64 << 10).unwrap();
+        let bytes = pattern(8 << 20);
+        thread::scope(|threads| {
+            let bytes = &bytes;
+            threads.spawn(move || sender.write_all(bytes).unwrap());
+            // Nothing is read yet, so the first cancel finds bytes on their way.
+            let mut copied =
+                ctx.block_on(copy(&from, &to).cancel_after(20 * MS)).unwrap_err().copied();
+            let reader = threads.spawn(|| read_to_end(receiver).unwrap());
+            let mut random = fastrand::Rng::with_seed(1);
+            loop {
+                match ctx.block_on(
+                    copy(&from, &to).cancel_after(Duration::from_micros(random.u64(200..3000))),
+                ) {
+                    Ok(count) => break copied += count,
+                    Err(error) if error.kind() == ErrorKind::TimedOut => copied += error.copied(),
+                    Err(error) => panic!("{error}"),
+                }
+            }
+            ctx.block_on(to.shutdown()).unwrap();
+            assert_eq!(copied, bytes.len() as u64);
+            assert!(reader.join().unwrap() == *bytes);
+        });
+    });
+}
+
+#[test]
+fn a_reset_in_the_midst_of_bulk_is_no_clean_end() {
+    on_every_context(|ctx| {
+        let ((from, mut sender), (to, receiver)) = (with_peer(&ctx), with_peer(&ctx));
+        let reader = thread::spawn(|| read_to_end(receiver).unwrap());
+        let writer = thread::spawn(move || {
+            sender.write_all(&pattern(4 << 20)).unwrap();
+            socket2::SockRef::from(&sender).set_linger(Some(Duration::ZERO)).unwrap();
+        });
+        let error = ctx.block_on(copy(&from, &to)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::ConnectionReset);
+        ctx.block_on(to.shutdown()).unwrap();
+        writer.join().unwrap();
+        assert!(reader.join().unwrap() == pattern(4 << 20)[..error.copied() as usize]);
+    });
+}

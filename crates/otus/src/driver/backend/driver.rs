@@ -5,9 +5,9 @@
 //! has no lane cannot start a request on a ring, and an internal thread must wake nobody. They leave
 //! *mail*, and a runner attends to it between two batches of jobs.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 use std::{io, mem};
@@ -26,6 +26,7 @@ use crate::base::surplus::Surplus;
 use crate::base::unwind::for_all;
 use crate::buf::Pool;
 use crate::driver::os;
+use crate::driver::os::splice::PipePool;
 use crate::driver::os::threads::{IDLE_TIME, Threads};
 use crate::scheduler::{Bell, Clock, Count, Poller, Scheduler};
 
@@ -51,6 +52,8 @@ pub(crate) struct Driver {
     mailbox: Lock<Mailbox>,
     /// For threads that have no lane.
     spare_pool: Lock<Pool>,
+    /// It lasts for as long as any copy that has spliced.
+    pipes: Lock<Weak<PipePool>>,
     unpinner: Unpinner,
     origin: Origin,
 }
@@ -103,6 +106,7 @@ impl Driver {
             backend,
             mailbox: Lock::default(),
             spare_pool: Lock::new(config.pool()),
+            pipes: Lock::default(),
             unpinner: Unpinner::default(),
             origin: Origin::this_process(),
             config,
@@ -264,6 +268,13 @@ impl Driver {
             }
         }
         Arc::new(Resume(core.clone(), key)).into()
+    }
+
+    pub(in crate::driver) fn pipe_pool(&self) -> Arc<PipePool> {
+        let mut known = self.pipes.lock();
+        let pool = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&pool);
+        pool
     }
 
     /// Lends this thread's receive pool.

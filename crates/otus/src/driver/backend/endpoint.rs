@@ -29,6 +29,8 @@ pub(in crate::driver) struct Endpoint {
     pub(in crate::driver) is_always_watched: bool,
     /// An input request would take what is meant for others, so it is cancelled when no read waits.
     pub(in crate::driver) reads_only_on_demand: bool,
+    /// The first reader makes its own calls, so an input request is only to report readiness.
+    pub(in crate::driver) reads_by_plain_calls: bool,
     /// The key is in the driver's mailbox.
     pub(in crate::driver) awaits_runner: bool,
     /// Output is held back until the present batch of jobs ends, so that it can go out together.
@@ -116,6 +118,7 @@ impl Endpoint {
             short_read_drains: false,
             is_always_watched: false,
             reads_only_on_demand: false,
+            reads_by_plain_calls: false,
             awaits_runner: false,
             is_corked: false,
             notes: [0; 2],

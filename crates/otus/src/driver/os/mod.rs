@@ -20,6 +20,7 @@ mod progress;
 pub(crate) mod serial;
 pub(crate) mod signal;
 mod socket;
+pub(crate) mod splice;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod system;

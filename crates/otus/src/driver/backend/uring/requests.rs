@@ -49,6 +49,7 @@ pub(super) fn start(
         }
         (Side::Output, _) => (RequestKind::Poll, poll(PollFlags::OUT).build()),
         _ if endpoint.kind.receives_only_bytes()
+            && !endpoint.reads_by_plain_calls
             && watch_for_missed_events(core, ring, endpoint) =>
         {
             (RequestKind::MultishotReceive, opcode::RecvMulti::new(fd, Buffers::GROUP).build())

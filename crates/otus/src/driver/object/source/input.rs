@@ -121,7 +121,13 @@ impl Input {
     }
 
     #[inline]
-    pub(super) fn leave(&mut self, ticket: u32, wakeups: &mut Wakeups) {
+    pub(super) fn leave(
+        &mut self,
+        transport: &mut Transport<'_>,
+        ticket: u32,
+        wakeups: &mut Wakeups,
+    ) {
+        transport.endpoint.reads_by_plain_calls &= !self.readers.is_front(ticket);
         if let Some(waker) = self.readers.remove(ticket).waker {
             wakeups.discard(waker);
             wakeups.finish_work();

@@ -415,16 +415,20 @@ impl Output {
 #[cold]
 fn note_failure(transport: &mut Transport<'_>, entry: &Entry, error: &io::Error) {
     let kind = transport.endpoint.kind;
-    let is_within_file = matches!(entry.message, Message::File(_)) && entry.sent > 0;
+    let has_begun = entry.sent > 0;
     if let Some(code) = error
         .raw_os_error()
         .filter(|_| kind.is_connection() && transport.descriptor().is_broken_by(error))
     {
         transport.note_failure(code);
-    } else if is_within_file && error.kind() == ErrorKind::BrokenPipe {
-        // A `sendfile` that has moved some bytes gives their count, and drops the reset that it met.
+    } else if has_begun
+        && entry.message.payload().is_none()
+        && error.kind() == ErrorKind::BrokenPipe
+    {
+        // A `sendfile` or `splice` that has moved some bytes gives their count, and drops the reset
+        // that it met.
         transport.note_failure(os::CONNECTION_RESET);
-    } else if is_within_file {
+    } else if has_begun && matches!(entry.message, Message::File(_)) {
         // The file has failed, and no later message may pass for the rest of it.
         _ = transport.descriptor().shutdown(kind);
     }

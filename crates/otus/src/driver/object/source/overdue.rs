@@ -17,6 +17,8 @@ pub(super) struct Overdue {
     pub(super) awaits_request: bool,
     /// How many bytes plain calls may still bring. A call that brings none counts as one.
     allowance: usize,
+    /// What was left to read when `has_progressed` last said yes.
+    least_left: Option<usize>,
 }
 
 impl Overdue {
@@ -42,9 +44,19 @@ impl Overdue {
         }
     }
 
+    /// Whether there is less left to read than at any earlier call, which can hold only so often.
+    pub(super) fn has_progressed(&mut self, receiver: &Receiver) -> bool {
+        let left = self.allowance + receiver.inbox.len();
+        let has_progressed = self.least_left.is_none_or(|least| left < least);
+        if has_progressed {
+            self.least_left = Some(left);
+        }
+        has_progressed
+    }
+
     fn grant_allowance(&mut self, transport: &mut Transport<'_>) {
         // One more call finds an end, an error, or input that is not counted in bytes.
-        self.allowance = transport.descriptor().bytes_waiting() + 1;
+        (self.allowance, self.least_left) = (transport.descriptor().bytes_waiting() + 1, None);
         transport.endpoint.input.ready = true;
     }
 

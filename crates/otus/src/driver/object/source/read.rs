@@ -11,7 +11,9 @@ use super::object::Object;
 use super::state::Source;
 use super::transport::CALLS_IN_A_ROW;
 use crate::base::error::Abort;
+use crate::base::grace;
 use crate::driver::backend::{Gate, Watch};
+use crate::driver::os::Descriptor;
 use crate::scheduler::Cue;
 
 /// What one kind of read does with the inbox.
@@ -34,6 +36,15 @@ pub(crate) trait Consumer {
     #[inline(always)]
     fn take_at_once(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
         self.take(inbox)
+    }
+
+    /// Whether it gets its input by `call` where it can, past the inbox.
+    const MAKES_CALLS: bool = false;
+
+    /// Makes one plain call, and keeps what that brings for `take`. If it moves nothing, the
+    /// ordinary call follows, and finds out why.
+    fn call(&mut self, _: &Descriptor) -> io::Result<usize> {
+        Ok(0)
     }
 
     /// Whether `take` has left something for `scan`, which is then called, and `take` again.
@@ -93,6 +104,7 @@ impl<C: Consumer> Read<C> {
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
         let Reading { ticket, consumer } = &mut self.reading;
         if C::HAS_SHORTCUT
+            && grace::passed_deadline().is_none()
             && let Some(source) = self.object.as_ref().map(Object::source)
             && let mut state = source.lock()
             && let (mut transport, input, _) = state.parts(&source.core)
@@ -131,17 +143,11 @@ impl<C: Consumer> Read<C> {
         let source = object.as_ref().expect("an operation was polled after it completed").source();
         let poll = gate.poll(&source.core, Some(&source.cancels), cx, |cue| {
             let step = match cue {
-                Cue::Proceed => reading.steps(source, cx, None),
-                Cue::TakePlace => {
-                    source.update(|state, _| {
-                        if state.is_open() {
-                            reading
-                                .ticket
-                                .get_or_insert_with(|| state.input.readers.push(Reader::new(None)));
-                        }
-                    });
-                    Step::Wait
+                Cue::Proceed if let Some(deadline) = grace_deadline(source) => {
+                    reading.steps_in_grace(source, cx, deadline)
                 }
+                Cue::Proceed => reading.steps(source, cx, None),
+                Cue::TakePlace => reading.take_place(source),
                 Cue::Abort(Abort::TimedOut)
                     if let Some(deadline) = Watch::passed_deadline(&source.core) =>
                 {
@@ -167,7 +173,46 @@ impl<C: Consumer> Read<C> {
     }
 }
 
+/// The deadline of a `time::timeout` that is giving its future its last polls.
+fn grace_deadline(source: &Source) -> Option<u64> {
+    grace::passed_deadline().map(|deadline| source.core.clock.at(deadline))
+}
+
 impl<C: Consumer> Reading<C> {
+    fn take_place(&mut self, source: &Source) -> Step<C::Output> {
+        source.update(|state, _| {
+            let (mut transport, input, _) = state.parts(&source.core);
+            if transport.is_open() {
+                self.ticket.get_or_insert_with(|| input.readers.push(Reader::new(None)));
+            }
+            // The job's share has run out, and input that came in time may not have.
+            if let Some(deadline) = grace_deadline(source) {
+                let overdue = input.overdue.get_or_insert_default();
+                overdue.measure(&mut transport, &input.receiver, deadline);
+                overdue.has_progressed(&input.receiver).then(grace::extend);
+            }
+        });
+        Step::Wait
+    }
+
+    #[cold]
+    fn steps_in_grace(
+        &mut self,
+        source: &Source,
+        cx: &Context<'_>,
+        deadline: u64,
+    ) -> Step<C::Output> {
+        match self.steps(source, cx, Some(deadline)) {
+            Step::Wait => {
+                grace::extend();
+                Step::Wait
+            }
+            // It is the timeout's to end the read, which may yet be polled again outside it.
+            Step::Aborted(Abort::TimedOut) => Step::Yield,
+            step => step,
+        }
+    }
+
     /// `overdue` is the deadline, if that has passed. The read then waits for no new input.
     fn steps(
         &mut self,
@@ -208,7 +253,7 @@ impl<C: Consumer> Reading<C> {
                     if !consumer.must_scan()
                         && let Some(output) = consumer.take(&mut receiver.inbox)
                     {
-                        input.leave(ticket, wakeups);
+                        input.leave(&mut transport, ticket, wakeups);
                         self.ticket = None;
                         return Step::Done(output);
                     } else if consumer.must_scan() {
@@ -217,11 +262,14 @@ impl<C: Consumer> Reading<C> {
                     let has_more = match &mut overdue {
                         _ if aborted.is_some() => false,
                         Some(overdue) => overdue.fill(&mut transport, receiver, consumer.need()),
+                        None if C::MAKES_CALLS => {
+                            receiver.call_instead(&mut transport, |it| consumer.call(it))
+                        }
                         None => receiver.fill(&mut transport, consumer.need()),
                     };
                     if !has_more {
                         break;
-                    } else if round == CALLS_IN_A_ROW && overdue.is_none() {
+                    } else if round == CALLS_IN_A_ROW && overdue.is_none() && !C::MAKES_CALLS {
                         return Step::Yield;
                     }
                 }
@@ -242,8 +290,9 @@ impl<C: Consumer> Reading<C> {
         if let Some(ticket) = self.ticket.take() {
             let unread = untake(&mut self.consumer);
             source.update(|state, wakeups| {
-                state.input.receiver.inbox.unread(unread);
-                state.input.leave(ticket, wakeups);
+                let (mut transport, input, _) = state.parts(&source.core);
+                input.receiver.inbox.unread(unread);
+                input.leave(&mut transport, ticket, wakeups);
             });
         }
     }

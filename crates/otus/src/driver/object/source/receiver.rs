@@ -5,7 +5,7 @@ use std::{io, mem};
 
 use super::inbox::Inbox;
 use super::transport::{CALLS_IN_A_ROW, RETRY_PAUSE, Transport};
-use crate::driver::backend::{Alarm, Driver, Interest, RequestKind, Wakeups};
+use crate::driver::backend::{Alarm, Driver, Interest, RequestKind, Side, Wakeups};
 use crate::driver::os::{self, Descriptor, Input, Item, Kind};
 use crate::scheduler::Count;
 
@@ -92,6 +92,29 @@ impl Receiver {
         }
         transport.leave_to_runner();
         false
+    }
+
+    /// Like `fill`, for a reader that would rather make its own `call`. Also returns true if that
+    /// has moved anything.
+    pub(super) fn call_instead(
+        &mut self,
+        transport: &mut Transport<'_>,
+        call: impl FnOnce(&Descriptor) -> io::Result<usize>,
+    ) -> bool {
+        transport.endpoint.reads_by_plain_calls = true;
+        let half = transport.endpoint.input;
+        if half.has_request(RequestKind::MultishotReceive) {
+            transport.endpoint.input.ready = true;
+            transport.cancel(Side::Input);
+        } else if half.ready && half.in_flight.is_none() && !self.is_held_back() {
+            transport.core.count(Count::SystemCalls);
+            match call(transport.descriptor()) {
+                Ok(0) => {}
+                Ok(_) => return true,
+                Err(error) => self.fail(transport, error),
+            }
+        }
+        self.fill(transport, 1)
     }
 
     /// Makes one plain call.

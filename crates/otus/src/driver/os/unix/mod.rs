@@ -23,6 +23,9 @@ use super::input::with_scratch;
 use super::{Address, Input, Item, Kind, MOST_PER_CALL, Protocol};
 use crate::buf::{BLOCK, Payload, Pool};
 
+#[cfg(target_os = "linux")]
+pub(super) use device::without_sigpipe;
+
 pub(in crate::driver) const CONNECTION_RESET: i32 = libc::ECONNRESET;
 pub(super) const CONNECTION_REFUSED: i32 = libc::ECONNREFUSED;
 pub(super) const NO_BUFFERS: i32 = libc::ENOBUFS;

@@ -1,0 +1,35 @@
+//! The last polls that `time::timeout` gives its future, so that input which came in time is read.
+//!
+//! A timeout drops its future, where a cancel scope fails the operations inside it. So the reads are
+//! told of the deadline here: they wait for no new input, and may ask for one more poll.
+
+use std::cell::Cell;
+use std::time::Instant;
+
+use super::primitives::thread_cell;
+
+thread_cell!(DEADLINE: Option<Instant> = None);
+thread_cell!(IS_EXTENDED: bool = false);
+
+/// Runs `poll` after `deadline`. Also gives whether a read has asked for another.
+pub(crate) fn poll_after<R>(deadline: Instant, poll: impl FnOnce() -> R) -> (R, bool) {
+    let outer = DEADLINE.with(|cell| cell.replace(Some(deadline)));
+    let _restore = scopeguard::guard((), |()| DEADLINE.with(|cell| cell.set(outer)));
+    let was_extended = IS_EXTENDED.with(Cell::take);
+    let result = poll();
+    let is_extended = IS_EXTENDED.with(Cell::get);
+    // A timeout around this one, if it has passed too, must allow that poll as well.
+    IS_EXTENDED.with(|cell| cell.set(outer.is_some() && (was_extended || is_extended)));
+    (result, is_extended)
+}
+
+/// The deadline that has passed, if the caller is being polled in `poll_after`.
+#[inline]
+pub(crate) fn passed_deadline() -> Option<Instant> {
+    DEADLINE.with(Cell::get)
+}
+
+/// The caller must have arranged to be woken, and must not ask without limit.
+pub(crate) fn extend() {
+    IS_EXTENDED.with(|cell| cell.set(true));
+}
