@@ -102,9 +102,7 @@ impl Consumer for TakeWithDestination {
         Some(open(item).and_then(addressed).map(|(bytes, sender)| (bytes, sender, destination)))
     }
 
-    fn is_one_step(&self) -> bool {
-        true
-    }
+    const HAS_SHORTCUT: bool = true;
 
     fn fail(&mut self, error: io::Error) -> Self::Output {
         Err(error)
