@@ -14,6 +14,7 @@
 //! ```
 
 mod file;
+mod lending;
 mod open;
 mod operations;
 mod paths;

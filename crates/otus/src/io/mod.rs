@@ -7,6 +7,7 @@ mod composed;
 mod copy;
 mod delimiter;
 mod ending;
+pub(crate) mod lending;
 mod pump;
 pub(crate) mod queue;
 mod read;

@@ -11,6 +11,7 @@ use crate::buf::{Chunk, ReadBuf, WriteBuf};
 use crate::driver::os::{Descriptor, Protocol, ip_address};
 use crate::driver::{Kind, Object, Release};
 use crate::executor::Handle;
+use crate::io::lending::lending_method;
 use crate::io::stream::object_methods;
 
 /// A UDP socket. Clones are the same socket.
@@ -171,6 +172,7 @@ impl UdpSocket {
 
 datagram_methods!(UdpSocket, SocketAddr);
 object_methods!(UdpSocket);
+lending_method!(UdpSocket, socket);
 ip_options!(UdpSocket);
 options! { UdpSocket;
     "whether datagrams may be sent to a broadcast address" broadcast, set_broadcast: bool;

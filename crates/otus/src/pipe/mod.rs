@@ -13,11 +13,16 @@
 
 #[cfg(windows)]
 mod named;
+#[cfg(target_os = "linux")]
+mod priority;
 mod streams;
+mod watched;
 mod watcher;
 
 #[cfg(windows)]
 pub use named::{Accept, Connect, NamedPipe, NamedPipeListener};
+#[cfg(target_os = "linux")]
+pub use priority::PriorityEvent;
 pub use streams::{Device, IntoStd, PipeReader, PipeWriter, pair, stderr, stdin, stdout};
 pub use watcher::*;
 

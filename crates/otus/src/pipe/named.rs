@@ -10,6 +10,7 @@ use crate::driver::os::handle::PipeInstance;
 use crate::driver::os::{Descriptor, pipes};
 use crate::driver::{Consumer, Core, Inbox, Item, Kind, Object, Read};
 use crate::executor::Handle;
+use crate::io::lending::lending_method;
 use crate::io::stream::{object_methods, read_methods, write_methods};
 use crate::net::retry::Retry;
 
@@ -37,6 +38,7 @@ impl NamedPipeListener {
 }
 
 object_methods!(NamedPipeListener);
+lending_method!(NamedPipeListener);
 
 /// The operation of [`NamedPipeListener::accept`].
 #[must_use = "operations do nothing unless polled or submitted"]
@@ -91,6 +93,7 @@ impl NamedPipe {
 read_methods!(NamedPipe);
 write_methods!(NamedPipe);
 object_methods!(NamedPipe);
+lending_method!(NamedPipe);
 
 /// The operation of [`NamedPipe::connect`].
 #[must_use = "operations do nothing unless polled or submitted"]

@@ -8,6 +8,7 @@ use crate::base::named::operation;
 use crate::driver::os::{Descriptor, pipes};
 use crate::driver::{Kind, Object, Release};
 use crate::executor::Handle;
+use crate::io::lending::lending_method;
 use crate::io::stream::{object_methods, read_methods, write_methods};
 
 /// A new pipe. Programs that you launch inherit neither end.
@@ -83,11 +84,12 @@ macro_rules! adoption_methods {
             ///
             /// A cancel or a drop closes it.
             pub fn into_std(self) -> IntoStd {
-                IntoStd { kind: self.object.kind(), release: Release::new(&self.object) }
+                IntoStd::new(&self.object)
             }
         }
 
         object_methods!($type);
+        lending_method!($type);
     )*};
 }
 
@@ -97,11 +99,17 @@ write_methods!(PipeWriter);
 read_methods!(Device);
 write_methods!(Device);
 
-/// The operation of a pipe's or a device's `into_std`.
+/// The operation of the `into_std` of a pipe, a device or a serial port.
 #[must_use = "dropping this closes the object"]
 pub struct IntoStd {
     kind: Kind,
     release: Release,
+}
+
+impl IntoStd {
+    pub(crate) fn new(object: &Object) -> Self {
+        Self { kind: object.kind(), release: Release::new(object) }
+    }
 }
 
 operation!(IntoStd => io::Result<(Owned, Vec<u8>)>, |this, cx| {

@@ -2,12 +2,14 @@
 
 use std::io;
 
+use super::watched::Watched;
 use crate::base::named::operation;
 use crate::driver::os::Descriptor;
-use crate::driver::{Consumer, Inbox, Item, Kind, Object, Read};
+use crate::driver::{Consumer, Inbox, Item, Object, Read};
 #[cfg(unix)]
 use crate::driver::{Message, Transfer, Write};
 use crate::executor::Handle;
+use crate::io::lending::lending_method;
 use crate::io::stream::object_methods;
 
 /// Waits for a descriptor or handle whose calls somebody else makes, such as a C library.
@@ -16,16 +18,16 @@ use crate::io::stream::object_methods;
 /// stays open until the watcher is closed or dropped too.
 #[derive(Clone, Debug)]
 pub struct Watcher {
-    object: Object,
+    pub(super) object: Watched,
 }
 
 impl Watcher {
     pub(crate) fn attach(handle: &Handle, watched: Descriptor) -> io::Result<Self> {
-        Ok(Self { object: Object::new(&handle.core, watched, Kind::Watched)? })
+        Ok(Self { object: Watched::new(&handle.core, watched)? })
     }
 
     pub(crate) fn ready(&self) -> Ready {
-        Ready(Read::new(&self.object, TakeReadiness))
+        Ready::new(&self.object)
     }
 }
 
@@ -67,10 +69,17 @@ impl Watcher {
 }
 
 object_methods!(Watcher);
+lending_method!(Watcher);
 
 /// The operation of a watcher's `readable` or, on Windows, `signalled`.
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Ready(Read<TakeReadiness>);
+
+impl Ready {
+    pub(super) fn new(object: &Object) -> Self {
+        Self(Read::new(object, TakeReadiness))
+    }
+}
 
 operation!(Ready => io::Result<()>, |this, cx| this.0.poll(cx));
 

@@ -15,4 +15,6 @@ mod port;
 
 pub use port::{Control, SerialPort};
 
+#[cfg(target_os = "linux")]
+pub use crate::driver::os::serial::Rs485;
 pub use crate::driver::os::serial::{CharacterSize, FlowControl, Parity, Settings, StopBits};

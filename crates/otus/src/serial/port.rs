@@ -9,11 +9,13 @@ use std::task::{Context, Poll, ready};
 use crate::base::error::while_doing;
 use crate::base::named::operation;
 use crate::driver::blocking::Call;
+use crate::driver::os::Descriptor;
 use crate::driver::os::serial::{self as system, ModemLines, Settings};
 use crate::driver::{Kind, Message, Object, Write};
 use crate::executor::Handle;
+use crate::io::lending::lending_method;
 use crate::io::stream::{object_methods, read_methods, write_methods};
-use crate::pipe::Owned;
+use crate::pipe::{IntoStd, Owned};
 
 /// A serial port, or a pseudo-terminal that stands in for one. Clones are the same port.
 ///
@@ -32,12 +34,51 @@ impl SerialPort {
     ///
     /// It raises DTR and RTS, and needs no carrier.
     pub fn open(handle: &Handle, path: impl AsRef<Path>, settings: Settings) -> io::Result<Self> {
-        let path = path.as_ref();
-        let port = system::open(path, settings).map_err(|error| {
+        Self::open_path(handle, path.as_ref(), settings, false)
+    }
+
+    /// Like [`open`](Self::open), but keeps other programs off the port until it is closed. If one
+    /// has it so already, this changes nothing and on Unix fails with
+    /// [`ResourceBusy`](io::ErrorKind::ResourceBusy).
+    ///
+    /// Root, and anyone on a Linux pseudo-terminal, is kept off only if it asks for the `flock` lock
+    /// too. On Windows every port is exclusive.
+    pub fn open_exclusive(
+        handle: &Handle,
+        path: impl AsRef<Path>,
+        settings: Settings,
+    ) -> io::Result<Self> {
+        Self::open_path(handle, path.as_ref(), settings, true)
+    }
+
+    fn open_path(
+        handle: &Handle,
+        path: &Path,
+        settings: Settings,
+        alone: bool,
+    ) -> io::Result<Self> {
+        let port = system::open(path, settings, alone).map_err(|error| {
             while_doing(format_args!("cannot open {}", path.display()), explain(error))
         })?;
-        let object = Object::new(&handle.core, Owned::from(port).into(), Kind::Device)?;
+        Self::attach(handle, Owned::from(port).into())
+    }
+
+    /// Takes over a port that was opened elsewhere, with the settings that it has.
+    /// [`configure`](Self::configure) makes it raw. On Unix, it and its duplicates become
+    /// non-blocking. On Windows, its timeouts are lifted.
+    pub fn adopt(handle: &Handle, open: impl Into<Owned>) -> io::Result<Self> {
+        Self::attach(handle, system::adopt(open.into()).map_err(explain)?)
+    }
+
+    fn attach(handle: &Handle, port: Descriptor) -> io::Result<Self> {
+        let object = Object::new(&handle.core, port, Kind::Device)?;
         Ok(Self { object, lines: Arc::new(ModemLines::raised()) })
+    }
+
+    /// Takes the port out of the context, as [`Device::into_std`](crate::pipe::Device::into_std)
+    /// does. A cancel or a drop closes it.
+    pub fn into_std(self) -> IntoStd {
+        IntoStd::new(&self.object)
     }
 
     /// The settings that the port has now.
@@ -90,16 +131,45 @@ impl SerialPort {
         duplicate(&self.object)?.read_cd()
     }
 
-    /// Throws away what the system has not sent yet. Closing a port may block until that has gone
-    /// out, so call this first if flow control may be holding it back.
+    /// Throws away the input that no read has taken, both the system's and what Otus has read ahead.
+    /// A read that is waiting keeps the bytes that it has, and goes on.
+    pub fn discard_input(&self) -> io::Result<()> {
+        let port = duplicate(&self.object)?;
+        self.object.discard_input(|| port.discard_input_buffer())
+    }
+
+    /// Throws away what the system has not sent yet, the bytes that are queued, and the rest of a
+    /// dropped write. A write that is still awaited goes on, so cancel it first.
+    ///
+    /// Closing a port may block until its output has gone out, so call this first if flow control
+    /// may be holding that back.
     pub fn discard_output(&self) -> io::Result<()> {
-        duplicate(&self.object)?.discard_output_buffer()
+        let port = duplicate(&self.object)?;
+        self.object.discard_output(|| port.discard_output_buffer())
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl SerialPort {
+    /// How the port drives an RS-485 bus, if it does.
+    pub fn rs485(&self) -> io::Result<Option<super::Rs485>> {
+        system::rs485(&duplicate(&self.object)?)
+    }
+
+    /// Has the port's driver switch an RS-485 transmitter by RTS, or with `None` stops that. It takes
+    /// effect at once, so [`drain`](Self::drain) first.
+    ///
+    /// What the driver cannot do is [`Unsupported`](io::ErrorKind::Unsupported), and changes nothing.
+    /// Most USB adapters switch by themselves, and have no such mode.
+    pub fn set_rs485(&self, mode: Option<super::Rs485>) -> io::Result<()> {
+        system::set_rs485(&duplicate(&self.object)?, mode)
     }
 }
 
 read_methods!(SerialPort);
 write_methods!(SerialPort);
 object_methods!(SerialPort);
+lending_method!(SerialPort);
 
 /// `serial2` makes its calls only on a port that it owns.
 fn duplicate(object: &Object) -> io::Result<serial2::SerialPort> {

@@ -6,9 +6,12 @@ mod support;
 mod children;
 #[cfg(unix)]
 mod devices;
+mod lending;
 #[cfg(target_os = "linux")]
 mod messages;
 mod pipes;
+#[cfg(target_os = "linux")]
+mod priority_events;
 #[cfg(unix)]
 mod process;
 #[cfg(target_os = "linux")]

@@ -121,3 +121,106 @@ fn a_port_needs_no_carrier_however_it_was_left() {
         assert!(modes.contains(ControlModes::CLOCAL | ControlModes::CREAD));
     });
 }
+
+#[test]
+fn discarding_input_drops_what_was_read_ahead_and_what_the_system_holds() {
+    on_every_context(|ctx| {
+        let (mut master, path) = pty();
+        let port = SerialPort::open(&ctx, path, Settings::new(9600)).unwrap();
+        master.write_all(b"a stale answer").unwrap();
+        ctx.block_on(port.read_exact(Vec::new(), 1)).unwrap();
+        master.write_all(b", and more of it").unwrap();
+        port.discard_input().unwrap();
+        let waiting = started(port.read_exact(Vec::new(), 5));
+        port.discard_input().unwrap();
+        master.write_all(b"fresh").unwrap();
+        assert_eq!(ctx.block_on(waiting).unwrap().1, b"fresh");
+        port.close();
+        assert!(is_cancelled(&port.discard_input().unwrap_err()));
+    });
+}
+
+#[test]
+fn discarding_output_drops_dropped_and_queued_writes_but_no_awaited_one() {
+    on_every_context(|ctx| {
+        for is_queued in [false, true] {
+            let (master, path) = pty();
+            let port = SerialPort::open(&ctx, path, Settings::new(9600)).unwrap();
+            if is_queued {
+                port.try_queue(vec![b'x'; 1 << 20]).unwrap();
+            } else {
+                drop(started(port.write_all(vec![b'x'; 1 << 20])));
+                port.try_queue("yyy").unwrap();
+            }
+            ctx.poll();
+            let next = started(port.write_all("!"));
+            port.discard_output().unwrap();
+            let master = Device::adopt(&ctx, master).unwrap();
+            let (heard, sent) =
+                ctx.block_on(join(master.read_until(Vec::new(), '!', 2 << 20), next));
+            assert_eq!((sent.unwrap().0, port.queued()), (1, 0));
+            // What had reached the other end before the call cannot be taken back.
+            let (count, heard) = heard.unwrap();
+            assert!(count < 1 << 17 && !heard.contains(&b'y'), "{count}");
+            ctx.run();
+            ctx.restart();
+        }
+    });
+}
+
+#[test]
+fn an_exclusive_port_refuses_another_and_keeps_its_settings_until_it_is_closed() {
+    // A child that another test is starting would hold a copy of the lock for a moment.
+    in_child_process(|| {
+        on_every_context(|ctx| {
+            let (_master, path) = pty();
+            let open = |rate| SerialPort::open_exclusive(&ctx, &path, Settings::new(rate));
+            let port = open(9600).unwrap();
+            let error = open(19_200).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::ResourceBusy);
+            assert!(error.to_string().contains(path.to_str().unwrap()), "{error}");
+            assert_eq!(port.settings().unwrap().baud_rate(), 9600);
+            port.close();
+            ctx.block_on(port.closed()).unwrap();
+            open(19_200).unwrap();
+        });
+    });
+}
+
+#[test]
+fn an_adopted_port_keeps_its_settings_and_can_be_given_back() {
+    on_every_context(|ctx| {
+        let (mut master, path) = pty();
+        let first = SerialPort::open(&ctx, path, Settings::new(4800)).unwrap();
+        master.write_all(b"ab").unwrap();
+        ctx.block_on(first.read_exact(Vec::new(), 1)).unwrap();
+        let (open, unread) = ctx.block_on(first.into_std()).unwrap();
+        assert_eq!(unread, b"b");
+        let port = SerialPort::adopt(&ctx, open).unwrap();
+        assert_eq!(port.settings().unwrap(), Settings::new(4800));
+        let read = started(port.recv());
+        master.write_all(b"c").unwrap();
+        assert_eq!(&*ctx.block_on(read).unwrap().unwrap(), b"c");
+        let error = SerialPort::adopt(&ctx, std::io::pipe().unwrap().0).unwrap_err();
+        assert!(error.to_string().contains("not a serial port"), "{error}");
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn rs485_that_cannot_be_had_is_an_error_that_says_why() {
+    use otus::serial::Rs485;
+
+    on_every_context(|ctx| {
+        let (_master, path) = pty();
+        let port = SerialPort::open(&ctx, path, Settings::new(9600)).unwrap();
+        for (mode, kind, cause) in [
+            (Rs485::new(), ErrorKind::Unsupported, "RS-485"),
+            (Rs485::new().with_delay_before(101 * MS), ErrorKind::InvalidInput, "100 ms"),
+        ] {
+            let error = port.set_rs485(Some(mode)).unwrap_err();
+            assert!(error.kind() == kind && error.to_string().contains(cause), "{error}");
+        }
+        assert_eq!(port.rs485().unwrap_err().kind(), ErrorKind::Unsupported);
+    });
+}

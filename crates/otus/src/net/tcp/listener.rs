@@ -10,6 +10,7 @@ use crate::base::named::operation;
 use crate::driver::os::{Descriptor, Protocol, ip_address};
 use crate::driver::{Core, Kind, Object, Read, Release};
 use crate::executor::Handle;
+use crate::io::lending::lending_method;
 use crate::io::stream::object_methods;
 use crate::net::accept::{BACKLOG, TakeConnection, into_std};
 use crate::net::options::tcp_options;
@@ -78,6 +79,7 @@ impl TcpListener {
 }
 
 object_methods!(TcpListener);
+lending_method!(TcpListener, socket);
 tcp_options!(TcpListener);
 
 /// The operation of [`TcpListener::accept`].

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use super::{Connect, TcpListener};
 use crate::driver::os::{Descriptor, Protocol};
 use crate::executor::Handle;
+use crate::io::lending::lending_method;
 use crate::net::options::{options, tcp_options};
 
 /// A TCP socket that is neither listening nor connected, for the settings that must come first.
@@ -50,6 +51,9 @@ impl TcpSocket {
     }
 }
 
+lending_method!(TcpSocket, BorrowedSocket, as_socket, |this| {
+    this.0.try_clone_to_std::<std::net::TcpStream>()
+});
 tcp_options!(TcpSocket);
 options! { TcpSocket;
     "`SO_REUSEADDR`" reuse_address, set_reuse_address: bool;

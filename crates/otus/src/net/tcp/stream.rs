@@ -11,6 +11,7 @@ use crate::driver::os::{Descriptor, ip_address};
 use crate::driver::{Core, Kind, Object, Release};
 use crate::executor::Handle;
 use crate::io::Peek;
+use crate::io::lending::lending_method;
 use crate::io::stream::{object_methods, read_methods, write_methods};
 use crate::net::options::tcp_options;
 
@@ -86,6 +87,7 @@ impl TcpStream {
 read_methods!(TcpStream);
 write_methods!(TcpStream);
 object_methods!(TcpStream);
+lending_method!(TcpStream, socket);
 tcp_options!(TcpStream);
 
 /// The operation of [`TcpStream::into_std`].

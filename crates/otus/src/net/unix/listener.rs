@@ -11,6 +11,7 @@ use crate::base::named::operation;
 use crate::driver::os::{Descriptor, Protocol, address};
 use crate::driver::{Core, Kind, Object, Read, Release};
 use crate::executor::Handle;
+use crate::io::lending::lending_method;
 use crate::io::stream::object_methods;
 use crate::net::accept::{BACKLOG, TakeConnection, into_std};
 
@@ -68,6 +69,7 @@ impl UnixListener {
 }
 
 object_methods!(UnixListener);
+lending_method!(UnixListener, socket);
 
 /// The operation of [`UnixListener::accept`].
 #[must_use = "operations do nothing unless polled or submitted"]

@@ -10,6 +10,7 @@ use crate::driver::os::{Descriptor, address};
 use crate::driver::{Core, Kind, Object, Release};
 use crate::executor::Handle;
 use crate::io::Peek;
+use crate::io::lending::lending_method;
 use crate::io::stream::{object_methods, read_methods, write_methods};
 use crate::net::options::buffer_options;
 
@@ -66,6 +67,7 @@ impl UnixStream {
 read_methods!(UnixStream);
 write_methods!(UnixStream);
 object_methods!(UnixStream);
+lending_method!(UnixStream, socket);
 buffer_options!(UnixStream);
 
 /// The operation of [`UnixStream::into_std`].

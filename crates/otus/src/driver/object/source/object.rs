@@ -115,6 +115,27 @@ impl Object {
         if state.is_open() { call(state.endpoint.descriptor()) } else { Err(Abort::Closed.into()) }
     }
 
+    /// Empties the inbox, and has `flush` empty the system's buffer, with no read in between.
+    pub(crate) fn discard_input(&self, flush: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        self.0.update(|state, _| {
+            let inbox = &mut state.input.receiver.inbox;
+            while let Some(bytes) = inbox.pop_chunk() {
+                inbox.discard(bytes);
+            }
+            flush()
+        })
+    }
+
+    /// Gives up the abandoned and queued writes, and has `flush` empty the system's buffer, with no
+    /// write in between.
+    pub(crate) fn discard_output(&self, flush: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        self.0.update(|state, wakeups| {
+            let (mut transport, _, output) = state.parts(self.core());
+            output.discard(&mut transport, wakeups);
+            flush()
+        })
+    }
+
     /// Keeps up to `most` of the descriptors that come with a Unix stream's bytes.
     #[cfg_attr(windows, expect(dead_code))]
     pub(crate) fn keep_descriptors(&self, most: usize) {

@@ -35,6 +35,8 @@ struct Extras {
     linger: Option<Alarm>,
     /// The failure of an abandoned entry.
     owed_error: Option<io::Error>,
+    /// The active entry is to go no further than its request takes it.
+    is_discarded: bool,
 }
 
 impl Output {
@@ -218,6 +220,9 @@ impl Output {
         let is_paused = self.extras.as_ref().is_some_and(|extras| extras.pause.is_some());
         let is_given_up = match entry.stage {
             Stage::Aborting(cause) => return Some(cause),
+            _ if self.extras.as_ref().is_some_and(|it| it.is_discarded) => {
+                return Some(Abort::Cancelled);
+            }
             Stage::Abandoned => !has_begun || self.has_linger_expired(transport, wakeups),
             // Even after a close, queued bytes go out for as long as they need not wait.
             Stage::Accepted | Stage::Queued => {
@@ -309,7 +314,7 @@ impl Output {
         wakeups: &mut Wakeups,
     ) {
         if let Some(extras) = self.extras.as_mut().filter(|_| self.outbox.active == Some(ticket)) {
-            extras.pause = None;
+            (extras.pause, extras.is_discarded) = (None, false);
             // Once the last user has gone, one linger covers all that is left.
             extras.linger.take_if(|_| transport.is_open());
         }
@@ -383,6 +388,22 @@ impl Output {
     ) {
         for ticket in self.outbox.entries.all_tickets() {
             self.abort(transport, ticket, cause, wakeups);
+        }
+    }
+
+    /// Gives up the entries that a cancel spares, even in the middle of a message.
+    pub(super) fn discard(&mut self, transport: &mut Transport<'_>, wakeups: &mut Wakeups) {
+        let entries = &self.outbox.entries;
+        let is_spared = |it: &Entry| it.is_queued() || it.stage == Stage::Abandoned;
+        // Chosen beforehand, since the room that they leave lets other messages into the queue.
+        let mut tickets = Vec::from_iter(entries.all_tickets());
+        tickets.retain(|&ticket| entries.get(ticket).is_some_and(is_spared));
+        for ticket in tickets {
+            if self.is_in_flight(transport, ticket) {
+                self.extras().is_discarded = true;
+            } else {
+                self.conclude(transport, ticket, None, wakeups);
+            }
         }
     }
 

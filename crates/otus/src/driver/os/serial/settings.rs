@@ -103,6 +103,8 @@ macro_rules! accessors {
         }
     )*};
 }
+#[cfg(target_os = "linux")]
+pub(super) use accessors;
 
 impl Settings {
     /// Eight data bits, no parity, one stop bit and no flow control, at any rate that the device

@@ -4,6 +4,7 @@
 //! as for RS-485, and so never holds the peer back. It also lowers DTR and RTS at each change.
 
 use std::io;
+use std::os::windows::io::OwnedHandle;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -13,7 +14,8 @@ use windows_sys::Win32::Devices::Communication::{
 
 use super::settings::ModemLines;
 use super::{CharacterSize, FlowControl, Parity, Settings, StopBits};
-use crate::driver::os::handle::{comm_state, lift_timeouts, set_comm_state};
+use crate::driver::os::Descriptor;
+use crate::driver::os::handle::{self, comm_state, lift_timeouts, set_comm_state};
 
 // The block's bit fields. All the others are left off, `fAbortOnError` among them: after one line
 // error it would fail every read and write.
@@ -40,13 +42,20 @@ pub(crate) fn is_no_port(error: &io::Error) -> bool {
     )
 }
 
-pub(crate) fn open(path: &Path, settings: Settings) -> io::Result<serial2::SerialPort> {
+/// Windows gives a port to one opener at a time, whether or not that is asked for.
+pub(crate) fn open(path: &Path, settings: Settings, _: bool) -> io::Result<serial2::SerialPort> {
     // A driver may refuse to be given back the settings that it starts with.
     let plain = Settings::new(settings.baud_rate());
     let port = serial2::SerialPort::open(path, |system| plain.apply_to(system))?;
     configure(&port, settings, &ModemLines::raised())?;
     lift_timeouts(&port)?;
     Ok(port)
+}
+
+pub(crate) fn adopt(port: OwnedHandle) -> io::Result<Descriptor> {
+    comm_state(&port)?;
+    lift_timeouts(&port)?;
+    handle::adopt(port)
 }
 
 pub(crate) fn configure(

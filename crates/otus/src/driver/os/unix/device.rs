@@ -27,6 +27,21 @@ impl Descriptor {
         self.check_events(PollFlags::OUT)
     }
 
+    /// A descriptor that is readable while this one has a priority event, an error or a hang-up. So
+    /// every back end can wait for those, with no third direction of its own.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn priority_notice(&self) -> io::Result<Self> {
+        use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+
+        let set = epoll::create(CreateFlags::CLOEXEC)?;
+        match epoll::add(&set, self, EventData::new_u64(0), EventFlags::PRI) {
+            Err(Errno::PERM) => {
+                Err(io::Error::new(io::ErrorKind::InvalidInput, "the descriptor has no events"))
+            }
+            added => Ok(added.map(|()| set.into())?),
+        }
+    }
+
     /// A hang-up or an error passes every check.
     fn check_events(&self, events: PollFlags) -> io::Result<()> {
         let mut polled = [PollFd::new(self, events)];

@@ -1,0 +1,90 @@
+//! Lending an object's descriptor.
+
+use std::io::{self, Write};
+
+use otus::fs::File;
+use otus::net::{TcpListener, TcpSocket, UdpSocket};
+use otus::{is_cancelled, pipe};
+use socket2::SockRef;
+
+use crate::support::*;
+
+/// Sets an option through the loan, and reads it back through the object.
+macro_rules! assert_lends {
+    ($($socket:expr),*) => {$(
+        let socket = $socket;
+        socket.with_descriptor(|lent| SockRef::from(&lent).set_ttl_v4(42)).unwrap();
+        assert_eq!(socket.ttl().unwrap(), 42);
+    )*};
+}
+
+#[test]
+fn an_option_that_is_set_through_a_loan_is_the_sockets_own() {
+    on_every_context(|ctx| {
+        assert_lends!(
+            with_peer(&ctx).0,
+            TcpListener::bind(&ctx, loopback()).unwrap(),
+            TcpSocket::for_address(loopback()).unwrap(),
+            UdpSocket::bind(&ctx, loopback()).unwrap()
+        );
+    });
+}
+
+#[test]
+fn a_loan_disturbs_no_read_and_passes_its_error_on() {
+    on_every_context(|ctx| {
+        let (stream, mut peer) = with_peer(&ctx);
+        let (reader, writer) = pipe::pair(&ctx).unwrap();
+        let reads = [started(stream.recv()), started(reader.recv())];
+        ctx.poll();
+        let error = stream.with_descriptor(|_| Err::<(), _>(io::Error::other("mine"))).unwrap_err();
+        assert_eq!(error.to_string(), "mine");
+        reader.with_descriptor(|_| Ok(())).unwrap();
+        peer.write_all(b"x").unwrap();
+        ctx.block_on(writer.write_all("x")).unwrap();
+        for read in reads {
+            assert_eq!(&*ctx.block_on(read).unwrap().unwrap(), b"x");
+        }
+    });
+}
+
+#[test]
+fn a_loan_stays_valid_through_a_close_and_none_is_made_after_it() {
+    on_every_context(|ctx| {
+        let (stream, peer) = with_peer(&ctx);
+        let address = stream.with_descriptor(|lent| {
+            stream.close();
+            ctx.block_on(stream.closed())?;
+            let _takes_a_free_number = std_pair();
+            SockRef::from(&lent).peer_addr()
+        });
+        assert_eq!(address.unwrap().as_socket(), peer.local_addr().ok());
+        assert_eq!(read_to_end(peer).unwrap(), b"");
+        assert!(is_cancelled(&stream.with_descriptor(|_| Ok(())).unwrap_err()));
+
+        let file = File::from_std(&ctx, tempfile::tempfile().unwrap()).unwrap();
+        ctx.block_on(file.write_all("abc")).unwrap();
+        let metadata = file.with_descriptor(|lent| {
+            file.close();
+            std::fs::File::from(lent.try_clone_to_owned()?).metadata()
+        });
+        assert_eq!(metadata.unwrap().len(), 3);
+        assert!(is_cancelled(&file.with_descriptor(|_| Ok(())).unwrap_err()));
+    });
+}
+
+#[cfg(unix)]
+#[test]
+fn a_port_takes_an_ioctl() {
+    use otus::serial::{SerialPort, Settings};
+    use rustix::termios::{Winsize, tcgetwinsize, tcsetwinsize};
+
+    on_every_context(|ctx| {
+        let (master, path) = crate::devices::pty();
+        let port = SerialPort::open(&ctx, path, Settings::new(9600)).unwrap();
+        let size = Winsize { ws_row: 24, ws_col: 132, ws_xpixel: 0, ws_ypixel: 0 };
+        port.with_descriptor(|lent| Ok(tcsetwinsize(lent, size)?)).unwrap();
+        let master = pipe::Device::adopt(&ctx, master).unwrap();
+        assert_eq!(master.with_descriptor(|lent| Ok(tcgetwinsize(lent)?)).unwrap().ws_col, 132);
+    });
+}
