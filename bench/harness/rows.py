@@ -94,7 +94,7 @@ def growth(name: str, title: str) -> Row:
 
 
 # Their single runs differ by more than their contestants do, so they take three times the rounds.
-NOISY = {"large", "large_time", "threads", "skewed"}
+NOISY = {"large", "large_time", "threads", "skewed", "request_2"}
 ROWS = [
     echo("small", "Echo, 256 × 64 B", EVERYONE, 256, 64),
     echo("medium", "Echo, 256 × 1 KiB", EVERYONE, 256, 1024),
@@ -111,6 +111,9 @@ ROWS = [
     micro("chain", "A handler reposting itself", ["tokio", "monoio", "compio", "Asio"], IoContext="chain_shared"),
     micro("spawn", "Spawn and run a task", ["tokio", "monoio", "compio"], IoContext="spawn_shared"),
     micro("strand_1", "Post to a strand, two threads", ["Asio"]),
+    micro("request", "A request over a channel and its reply, 64 tasks", ["tokio"]),
+    micro("request_alone", "The same, one task", ["tokio"]),
+    micro("request_2", "The same, 64 tasks on two threads", ["tokio"]),
     micro("timers", "Arm and cancel a timer", ["tokio", "monoio", "compio", "Asio"]),
     micro("lateness", "Lateness of a 200 µs sleep", ["tokio", "monoio", "compio", "Asio"]),
     growth_with_connections("growth_time", "Growth: time per message", "even", 64, "cpu_us"),

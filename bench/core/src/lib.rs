@@ -7,10 +7,14 @@ use std::net::{SocketAddr, TcpListener};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
+use rustix::time::{ClockId, clock_gettime};
+
 /// The most that a server reads at once.
 pub const READ_SIZE: usize = 64 * 1024;
 /// Posts that a producer makes before it lets other jobs run.
 pub const BURST: usize = 250;
+/// The tasks that ask one server over a channel, and the capacity of that channel.
+pub const CLIENTS: usize = 64;
 
 pub struct Echo {
     pub address: SocketAddr,
@@ -45,7 +49,9 @@ pub fn main(echo: fn(Echo), micro: fn(&str, usize) -> Option<f64>) {
             work: Duration::from_micros(number(4).unwrap() as u64),
         });
     }
-    pin(0);
+    if words[1] != "request_2" {
+        pin(0);
+    }
     if let Some(nanos) = micro(&words[1], number(2).unwrap_or(1_000_000)) {
         println!("{} {nanos:.2}", words[1]);
     }
@@ -69,6 +75,15 @@ pub fn timed(count: usize, run: impl Fn()) -> Option<f64> {
     let started = Instant::now();
     run();
     Some(started.elapsed().as_nanos() as f64 / count as f64)
+}
+
+/// Like [`timed`], by the CPU time of all threads.
+pub fn cpu_timed(count: usize, run: impl Fn()) -> Option<f64> {
+    let used = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap();
+    run();
+    let before = used();
+    run();
+    Some((used() - before).as_nanos() as f64 / count as f64)
 }
 
 /// Sends its task to the back of the queue `count` times.

@@ -5,7 +5,7 @@ use std::{io, thread};
 
 use bench_core::*;
 use otus::net::{TcpListener, TcpStream};
-use otus::{Backend, Executor, Handle, IoContext, LocalContext, Strand, time};
+use otus::{Backend, Executor, Handle, IoContext, LocalContext, Strand, ThreadPool, sync, time};
 
 fn main() {
     bench_core::main(serve, micro);
@@ -64,6 +64,25 @@ fn produce(handle: Handle, strand: Strand, left: usize) {
     }
 }
 
+async fn requests(io: Handle, count: usize, clients: usize) {
+    let (requests, inbox) = sync::channel::<(usize, sync::OneshotSender<usize>)>(CLIENTS);
+    io.spawn(async move {
+        while let Some((number, reply)) = inbox.recv().await.unwrap() {
+            reply.send(number + 1).unwrap();
+        }
+    });
+    let client = |requests: sync::Sender<_>| async move {
+        for number in 0..count / clients {
+            let (reply, answer) = sync::oneshot();
+            requests.send((number, reply)).await.unwrap();
+            assert_eq!(answer.await.unwrap(), number + 1);
+        }
+    };
+    for task in Vec::from_iter((0..clients).map(|_| io.spawn(client(requests.clone())))) {
+        task.await.unwrap();
+    }
+}
+
 fn micro(name: &str, count: usize) -> Option<f64> {
     let local = || LocalContext::new().unwrap();
     let shared = || IoContext::new().unwrap();
@@ -101,6 +120,14 @@ fn micro(name: &str, count: usize) -> Option<f64> {
                 threads.spawn(|| (pin(1), ctx.run().unwrap()));
                 ctx.run().unwrap();
             });
+        }),
+        "request" | "request_alone" => cpu_timed(count, || {
+            let (ctx, clients) = (shared(), if name == "request" { CLIENTS } else { 1 });
+            ctx.block_on(ctx.spawn(requests(ctx.handle(), count, clients))).unwrap().unwrap();
+        }),
+        "request_2" => cpu_timed(count, || {
+            let pool = ThreadPool::new(2).unwrap();
+            pool.spawn(requests(pool.handle(), count, CLIENTS)).wait().unwrap().unwrap();
         }),
         "timers" => timed(count, || {
             let ctx = local();

@@ -8,6 +8,7 @@ use bench_core::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Builder;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, sleep_until};
 
 fn main() {
@@ -63,11 +64,33 @@ async fn echo_lean(mut stream: TcpStream) -> io::Result<()> {
     Ok(())
 }
 
+async fn requests(count: usize, clients: usize) {
+    let (requests, mut inbox) = mpsc::channel::<(usize, oneshot::Sender<usize>)>(CLIENTS);
+    tokio::spawn(async move {
+        while let Some((number, reply)) = inbox.recv().await {
+            reply.send(number + 1).unwrap();
+        }
+    });
+    let client = |requests: mpsc::Sender<_>| async move {
+        for number in 0..count / clients {
+            let (reply, answer) = oneshot::channel();
+            requests.send((number, reply)).await.unwrap();
+            assert_eq!(answer.await.unwrap(), number + 1);
+        }
+    };
+    for task in Vec::from_iter((0..clients).map(|_| tokio::spawn(client(requests.clone())))) {
+        task.await.unwrap();
+    }
+}
+
 fn micro(name: &str, count: usize) -> Option<f64> {
     let timers = || tokio::task::unconstrained(arm_and_cancel(count, |at| sleep_until(at.into())));
     match name {
         "chain" => timed(count, || as_task(1, requeue(count))),
         "spawn" => timed(count, || as_task(1, spawn_all(count, || drop(tokio::spawn(child()))))),
+        "request" => cpu_timed(count, || as_task(1, requests(count, CLIENTS))),
+        "request_alone" => cpu_timed(count, || as_task(1, requests(count, 1))),
+        "request_2" => cpu_timed(count, || as_task(2, requests(count, CLIENTS))),
         "timers" => timed(count, || as_task(1, timers())),
         "lateness" => as_task(1, lateness(sleep)),
         _ => None,

@@ -106,3 +106,35 @@ impl<T> WaitList<T> {
         self.links(after)[0] = before;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn entries_are_notified_in_the_order_of_linking_whoever_leaves() {
+        let (mut list, mut rng) = (WaitList::default(), fastrand::Rng::with_seed(1));
+        let (mut entries, mut linked) = (Vec::new(), Vec::new());
+        for value in 0..5000 {
+            match (rng.u8(0..4), rng.choice(entries.clone())) {
+                (0, _) | (_, None) => {
+                    entries.push((list.push(value), value));
+                    linked.push(value);
+                }
+                (1, Some((key, value))) => {
+                    assert_eq!(list.remove(key), (value, linked.contains(&value)));
+                    entries.retain(|entry| entry.1 != value);
+                    linked.retain(|&other| other != value);
+                }
+                (2, Some((key, value))) => {
+                    assert_eq!(list.link(key), !linked.contains(&value));
+                    linked.extend(Some(value).filter(|value| !linked.contains(value)));
+                }
+                _ => {
+                    let oldest = (!linked.is_empty()).then(|| linked.remove(0));
+                    assert_eq!(list.unlink_oldest().copied(), oldest);
+                }
+            }
+        }
+    }
+}

@@ -178,7 +178,7 @@ impl<T> fmt::Debug for Sending<T> {
 /// The operation of [`Receiver::recv`].
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Receiving<T> {
-    pub(super) receiver: Receiver<T>,
+    receiver: Receiver<T>,
     key: Option<Key>,
     gate: AnyContextGate,
 }

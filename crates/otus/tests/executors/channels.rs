@@ -267,3 +267,47 @@ fn closing_from_either_side_ends_the_waiting_receives() {
         }
     });
 }
+
+#[test]
+fn a_oneshot_gives_its_message_once_and_drops_one_that_nobody_takes() {
+    let ((sender, mut receiver), log) = (oneshot(), Log::new());
+    sender.send(7).unwrap();
+    assert_eq!(receiver.try_recv().unwrap(), 7);
+    assert_eq!(receiver.try_recv().unwrap_err().kind(), ErrorKind::BrokenPipe);
+    assert!(matches!(poll_once(&mut receiver), Poll::Ready(Err(_))));
+
+    let (sender, receiver) = oneshot();
+    sender.send(log.on_drop("unread")).unwrap();
+    drop(receiver);
+    assert_eq!(log.take(), ["unread"]);
+
+    let (sender, receiver) = oneshot::<u8>();
+    let waiting = started(receiver);
+    assert!(!sender.is_closed());
+    drop(waiting);
+    assert!(sender.is_closed());
+}
+
+#[test]
+fn replies_between_threads_reach_their_own_requests() {
+    once(|| {
+        let (pool, (requests, inbox)) = (ThreadPool::new(3).unwrap(), channel(2));
+        let clients = [0, 1, 2, 3].map(|client| {
+            let requests = requests.clone();
+            pool.spawn(async move {
+                for number in (client..8000_u32).step_by(4) {
+                    let (reply, answer) = oneshot();
+                    requests.send((number, reply)).await.unwrap();
+                    assert_eq!(answer.await.ok(), (number % 7 > 0).then_some(number));
+                }
+            })
+        });
+        drop(requests);
+        while let Some((number, reply)) = foreign_block_on(inbox.recv()).unwrap() {
+            if number % 7 > 0 {
+                reply.send(number).unwrap();
+            }
+        }
+        clients.into_iter().for_each(|client| client.wait().unwrap().unwrap());
+    });
+}
