@@ -37,6 +37,7 @@ impl<T> WaitList<T> {
     }
 
     /// Adds a linked entry.
+    #[inline]
     pub(crate) fn push(&mut self, value: T) -> Key {
         let index = self.entries.insert(Entry { value, links: None });
         let key = Key(index.try_into().expect("a list has fewer than 2^32 waiters"));
@@ -53,19 +54,23 @@ impl<T> WaitList<T> {
     }
 
     /// Links an entry as the newest, unless it is linked. Returns whether it did.
+    #[inline]
     pub(crate) fn link(&mut self, key: Key) -> bool {
         if self.is_linked(key) {
             return false;
         }
         self.entry(key).links = Some([key, key]);
         let after = *self.oldest.get_or_insert(key);
-        let [before, _] = *self.links(after);
-        self.join(before, key);
-        self.join(key, after);
+        if after != key {
+            let [before, _] = *self.links(after);
+            self.join(before, key);
+            self.join(key, after);
+        }
         true
     }
 
     /// Returns whether the entry was linked.
+    #[inline]
     pub(crate) fn unlink(&mut self, key: Key) -> bool {
         let Some([before, after]) = self.entry(key).links.take() else { return false };
         if after != key {
@@ -77,6 +82,7 @@ impl<T> WaitList<T> {
         true
     }
 
+    #[inline]
     pub(crate) fn unlink_oldest(&mut self) -> Option<&mut T> {
         let key = self.oldest?;
         self.unlink(key);
@@ -84,6 +90,7 @@ impl<T> WaitList<T> {
     }
 
     /// Gives the value, and whether the entry was still linked.
+    #[inline]
     pub(crate) fn remove(&mut self, key: Key) -> (T, bool) {
         let was_linked = self.unlink(key);
         let value = self.entries.remove(key.0 as usize).value;

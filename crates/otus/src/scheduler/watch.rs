@@ -37,6 +37,7 @@ impl<P: Poller> Watch<P> {
     }
 
     /// Like `check`, by the clock of the context that this thread is in, or else by real time.
+    #[inline(never)]
     pub(crate) fn check_on_this_thread() -> Result<(), Abort> {
         match Scheduler::current() {
             Some(scheduler) => Self::check(&scheduler),
@@ -44,6 +45,7 @@ impl<P: Poller> Watch<P> {
         }
     }
 
+    #[inline(never)]
     fn check_in_real_time() -> Result<(), Abort> {
         let mut verdict = Ok(());
         ambient::for_each_scope(|trigger| match trigger {

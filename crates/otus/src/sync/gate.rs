@@ -24,11 +24,18 @@ impl AnyContextGate {
         mut step: impl FnMut(io::Result<()>) -> Poll<T>,
     ) -> Poll<T> {
         let timers = PollingContext::default();
-        let poll = self.0.poll_with(&timers, None, cx, |cue| match cue {
-            Cue::Proceed => step(Ok(())),
-            Cue::TakePlace => Poll::Pending,
-            Cue::Abort(cause) => step(Err(timers.failure.take().unwrap_or_else(|| cause.into()))),
-        });
+        // Inlined, each of the gate's calls keeps one arm, and the output is not copied via memory.
+        let poll = self.0.poll_with(
+            &timers,
+            None,
+            cx,
+            #[inline(always)]
+            |cue| match cue {
+                Cue::Proceed => step(Ok(())),
+                Cue::TakePlace => Poll::Pending,
+                Cue::Abort(cause) => step(Err(timers.error(cause))),
+            },
+        );
         if poll.is_ready() {
             *self = Self::default();
         }
@@ -43,17 +50,14 @@ struct PollingContext {
     failure: Cell<Option<io::Error>>,
 }
 
-impl TimerSource<Driver> for PollingContext {
-    #[inline]
-    fn check(&self) -> Result<(), Abort> {
-        if ambient::in_scope() { Watch::check_on_this_thread() } else { Ok(()) }
+impl PollingContext {
+    #[cold]
+    fn error(&self, cause: Abort) -> io::Error {
+        self.failure.take().unwrap_or_else(|| cause.into())
     }
 
-    #[inline]
-    fn watch(&self, watch: &mut Watch, waker: &Waker) -> Result<(), Abort> {
-        if !ambient::has_deadline() {
-            return watch.poll_tokens(waker);
-        }
+    #[inline(never)]
+    fn watch_deadline(&self, watch: &mut Watch, waker: &Waker) -> Result<(), Abort> {
         if ambient::is_in_submit() {
             // This is the thread that called `submit`. The next poll is on the handler's context.
             waker.wake_by_ref();
@@ -65,6 +69,22 @@ impl TimerSource<Driver> for PollingContext {
             Abort::ContextDropped
         });
         watch.poll(&core?, waker)
+    }
+}
+
+impl TimerSource<Driver> for PollingContext {
+    #[inline]
+    fn check(&self) -> Result<(), Abort> {
+        if ambient::in_scope() { Watch::check_on_this_thread() } else { Ok(()) }
+    }
+
+    #[inline]
+    fn watch(&self, watch: &mut Watch, waker: &Waker) -> Result<(), Abort> {
+        if ambient::has_deadline() {
+            self.watch_deadline(watch, waker)
+        } else {
+            watch.poll_tokens(waker)
+        }
     }
 }
 

@@ -93,7 +93,7 @@ impl<T> OneshotReceiver<T> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn receive<T>(shared: &mut Shared<T>, waker: Option<&Waker>) -> Poll<io::Result<T>> {
     let mut last = State::Closed;
     if let Some(state) = shared {

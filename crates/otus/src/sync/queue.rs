@@ -33,6 +33,7 @@ impl<T> Queue<T> {
     }
 
     /// Buffers `message`. If there is no room and it `may_wait`, parks it and gives its key.
+    #[inline(always)]
     pub(super) fn push(&self, message: T, may_wait: bool) -> Result<Option<Key>, SendError<T>> {
         let mut state = self.state.lock();
         if state.closed {
@@ -69,6 +70,7 @@ impl<T> Queue<T> {
 
     /// The next message, or `None` at the end. A receive that is to wait gives a `waker`, and has a
     /// `key` for as long as it does.
+    #[inline(always)]
     pub(super) fn pop(&self, key: &mut Option<Key>, waker: Option<&Waker>) -> Poll<Option<T>> {
         let mut state = self.state.lock();
         let other_receives = state.receives.len() - usize::from(key.is_some());
