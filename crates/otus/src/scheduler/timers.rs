@@ -120,6 +120,8 @@ impl Table {
 
 /// Lets another owner cancel an alarm. Valid until the alarm is dropped.
 #[derive(Clone, Copy, Debug)]
+// Packed, an optional key shares one word of its alarm with `is_work`.
+#[repr(C, packed)]
 pub(crate) struct AlarmKey(u32);
 
 pub(crate) fn wake_ended<P: Poller>(
@@ -138,7 +140,7 @@ pub(crate) fn wake_ended<P: Poller>(
 pub(crate) struct Alarm<P: Poller> {
     scheduler: SchedulerRef<P>,
     deadline: u64,
-    key: Option<u32>,
+    key: Option<AlarmKey>,
     is_work: bool,
 }
 
@@ -164,9 +166,8 @@ impl<P: Poller> Alarm<P> {
 
     pub(crate) fn key(&mut self) -> AlarmKey {
         let waiter = Waiter { waker: None, outcome: None, is_work: self.is_work };
-        AlarmKey(*self.key.get_or_insert_with(|| {
-            self.scheduler.timers.table.lock().wheel.insert(self.deadline, waiter)
-        }))
+        let insert = || self.scheduler.timers.table.lock().wheel.insert(self.deadline, waiter);
+        *self.key.get_or_insert_with(|| AlarmKey(insert()))
     }
 
     /// Only a runner ends the wait, even if the deadline has passed by the first poll.
@@ -174,7 +175,8 @@ impl<P: Poller> Alarm<P> {
         let scheduler = &**self.scheduler;
         let mut table = scheduler.timers.table.lock();
         let fresh = || Waiter { waker: None, outcome: None, is_work: self.is_work };
-        let key = *self.key.get_or_insert_with(|| table.wheel.insert(self.deadline, fresh()));
+        let insert = || AlarmKey(table.wheel.insert(self.deadline, fresh()));
+        let AlarmKey(key) = *self.key.get_or_insert_with(insert);
         let closed = table.closed.then_some(Err(Abort::ContextDropped));
         let waiter = table.wheel.value(key);
         if let Some(outcome) = waiter.outcome.or(closed) {
@@ -221,7 +223,7 @@ impl<P: Poller> Alarm<P> {
     #[inline]
     pub(crate) fn reset(&mut self, deadline: u64) {
         self.deadline = deadline;
-        if let Some(key) = self.key.take() {
+        if let Some(AlarmKey(key)) = self.key.take() {
             let waiter = self.scheduler.timers.table.lock().wheel.remove(key);
             if waiter.waker.is_some() && waiter.is_work {
                 self.scheduler.work_finished(1);
