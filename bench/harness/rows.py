@@ -89,6 +89,15 @@ def growth_with_connections(key: str, title: str, pattern: str, size: int, figur
     return Row(key, title, UNITS[figure], runs)
 
 
+def priority(key: str, title: str) -> Row:
+    runs: dict[str, Echo | Micro] = {
+        f"{level}, {backend}": Micro("peer-otus", f"priority_{level.lower()}_{backend}", 2000)
+        for backend in ("io_uring", "epoll", "poll")
+        for level in ("High", "Normal")
+    }
+    return Row(key, title, "ns", runs)
+
+
 def growth(name: str, title: str) -> Row:
     return Row(f"growth_{name}", title, "ns", {f"{count:,}": Micro("peer-otus", name, count) for count in (100_000, MILLION)})
 
@@ -116,6 +125,7 @@ ROWS = [
     micro("request_2", "The same, 64 tasks on two threads", ["tokio"]),
     micro("timers", "Arm and cancel a timer", ["tokio", "monoio", "compio", "Asio"]),
     micro("lateness", "Lateness of a 200 µs sleep", ["tokio", "monoio", "compio", "Asio"]),
+    priority("priority", "An echo behind 2,000 jobs of 20 µs"),
     growth_with_connections("growth_time", "Growth: time per message", "even", 64, "cpu_us"),
     growth_with_connections("growth_memory", "Growth: memory per connection", "idle", 4096, "bytes"),
     growth("timers", "Growth: time per timer"),

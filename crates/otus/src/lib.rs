@@ -96,5 +96,6 @@ pub use base::token::CancelToken;
 pub use context::*;
 pub use driver::{Backend, ParseBackendError};
 pub use executor::*;
+pub use scheduler::Priority;
 pub use scheduler::task::TaskError;
 pub use scope::FutureExt;

@@ -1,11 +1,14 @@
 //! Otus. Echo variants: `local`, `shared`, `epoll` (local) and `busy` (local, with busy-polling).
 
-use std::time::Duration;
+use std::io::{Read, Write};
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use bench_core::*;
 use otus::net::{TcpListener, TcpStream};
-use otus::{Backend, Executor, Handle, IoContext, LocalContext, Strand, ThreadPool, sync, time};
+use otus::{
+    Backend, Executor, Handle, IoContext, LocalContext, Priority, Strand, ThreadPool, sync, time,
+};
 
 fn main() {
     bench_core::main(serve, micro);
@@ -83,6 +86,34 @@ async fn requests(io: Handle, count: usize, clients: usize) {
     }
 }
 
+fn keep_busy(handle: Handle) {
+    compute(Duration::from_micros(20));
+    handle.clone().post(move || keep_busy(handle));
+}
+
+/// The median round trip of an echo whose thread always has `jobs` other jobs queued, in nanoseconds.
+/// The client has another core.
+fn echo_behind_jobs(priority: Priority, backend: Backend, jobs: usize) -> Option<f64> {
+    const TRIPS: usize = 15;
+    let ctx = LocalContext::builder().backend(backend).build().ok()?;
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let stream = TcpStream::from_std(&ctx, listener.accept().unwrap().0).unwrap();
+    let server = ctx.with_priority(priority).spawn(echo(stream, 0));
+    (0..jobs).for_each(|_| keep_busy(ctx.handle()));
+    let client = thread::spawn(move || {
+        pin(1);
+        let mut trips = [(); TRIPS].map(|()| {
+            let started = Instant::now();
+            client.write_all(&[0; 64]).and_then(|()| client.read_exact(&mut [0; 64])).unwrap();
+            started.elapsed()
+        });
+        trips.select_nth_unstable(TRIPS / 2).1.as_nanos() as f64
+    });
+    ctx.block_on(server).unwrap().unwrap().unwrap();
+    client.join().ok()
+}
+
 fn micro(name: &str, count: usize) -> Option<f64> {
     let local = || LocalContext::new().unwrap();
     let shared = || IoContext::new().unwrap();
@@ -137,6 +168,10 @@ fn micro(name: &str, count: usize) -> Option<f64> {
             let ctx = local();
             ctx.block_on(lateness(|nap| time::sleep(&ctx, nap))).unwrap()
         }
-        _ => None,
+        _ => {
+            let (level, backend) = name.strip_prefix("priority_")?.split_once('_')?;
+            let priority = if level == "high" { Priority::High } else { Priority::Normal };
+            echo_behind_jobs(priority, backend.parse().ok()?, count)
+        }
     }
 }

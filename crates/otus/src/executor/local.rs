@@ -5,8 +5,10 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use super::operation::with_handler;
+use super::traits::Through;
 use super::{Handle, Operation, Task, trace};
 use crate::base::job::Job;
+use crate::scheduler::Priority;
 use crate::scheduler::task::{self, Options};
 
 /// The handle of a [`LocalContext`](crate::LocalContext) on its own thread, which also takes work
@@ -57,6 +59,20 @@ impl LocalHandle {
         let options = Options { is_handler: false, is_local: true };
         // SAFETY: this thread owns the scheduler.
         Task::new(unsafe { task::spawn_unchecked(self.home(), future, options) })
+    }
+
+    /// Like [`spawn_local`](Self::spawn_local), at a [priority](Handle::with_priority).
+    #[cfg_attr(feature = "tracing", track_caller)]
+    pub fn spawn_local_with_priority<F: Future + 'static>(
+        &self,
+        priority: Priority,
+        future: F,
+    ) -> Task<F::Output> {
+        let (home, future) =
+            (Through::new(&self.with_priority(priority)), trace::task("spawn", None, future));
+        let options = Options { is_handler: false, is_local: true };
+        // SAFETY: this thread owns the scheduler, and the home gives its jobs to no other.
+        Task::new(unsafe { task::spawn_unchecked(home, future, options) })
     }
 
     /// Like [`Executor::submit`](crate::Executor::submit).

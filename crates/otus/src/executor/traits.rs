@@ -97,13 +97,13 @@ pub trait Executor: Clone + Send + Sync + 'static {
 }
 
 /// A task's home on any executor.
-struct Through<E> {
+pub(super) struct Through<E> {
     executor: E,
     core: Option<Arc<Core>>,
 }
 
 impl<E: Executor> Through<E> {
-    fn new(executor: &E) -> Self {
+    pub(super) fn new(executor: &E) -> Self {
         Self { executor: executor.clone(), core: executor.track_work().map(WorkGuard::into_core) }
     }
 }

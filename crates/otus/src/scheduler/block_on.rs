@@ -10,10 +10,13 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use super::parker::Parker;
 use super::runner::Runner;
-use super::{NEVER, Poller, Scheduler, entry};
+use super::{NEVER, Poller, Priority, Scheduler, entry};
 use crate::base::ambient;
 use crate::base::primitives::atomic::AtomicBool;
 use crate::base::primitives::atomic::Ordering::{AcqRel, Acquire};
+
+/// So few jobs that it is not worth a lock to learn how many of them have a low priority.
+const FEW_JOBS: usize = 16;
 
 struct LaneWaker<P: Poller> {
     woken: AtomicBool,
@@ -45,7 +48,7 @@ pub(super) fn drive<P: Poller, F: Future>(
     let state = Arc::new(LaneWaker { woken: AtomicBool::new(true), scheduler, lane });
     let (waker, is_woken) = (Waker::from(state.clone()), || state.woken.load(Acquire));
     let mut future = pin!(future);
-    // The jobs that go before the future's next poll, as if it stood in the queue.
+    // The jobs that go before the future's next poll, as if it stood in the queue at normal priority.
     let mut ahead = 0;
     runner.take_global_jobs();
     loop {
@@ -58,6 +61,9 @@ pub(super) fn drive<P: Poller, F: Future>(
             runner.count_job()?;
             runner.take_global_jobs();
             ahead = runner.backlog();
+            if ahead > FEW_JOBS {
+                ahead = runner.with_jobs(|jobs| jobs.len_from(Priority::Normal));
+            }
         }
         if runner.takes_jobs.get() && runner.run_next()? {
             ahead = ahead.saturating_sub(1);

@@ -26,7 +26,7 @@ struct Frame {
     outer: *const Frame,
     poller: TypeId,
     /// Calls [`Runner::flush`] on `runner`.
-    flush: unsafe fn(*const ()),
+    flush: Option<unsafe fn(*const ())>,
 }
 
 const OUTSIDE: Frame = Frame {
@@ -34,7 +34,7 @@ const OUTSIDE: Frame = Frame {
     runner: ptr::null(),
     outer: ptr::null(),
     poller: TypeId::of::<()>(),
-    flush: |_| {},
+    flush: None,
 };
 
 thread_cell!(INNERMOST: Frame = OUTSIDE);
@@ -48,17 +48,18 @@ pub(super) fn with_frame<P: Poller, R>(runner: &Runner<'_, P>, body: impl FnOnce
         outer: &raw const outer,
         poller: TypeId::of::<P>(),
         // SAFETY: it is called only with this frame's runner, while the frame can be found.
-        flush: |runner| unsafe { (*runner.cast::<Runner<'_, P>>()).flush() },
+        flush: Some(|runner| unsafe { (*runner.cast::<Runner<'_, P>>()).flush() }),
     };
     defer! { INNERMOST.with(|innermost| innermost.set(outer)); }
     INNERMOST.with(|innermost| innermost.set(frame));
     body()
 }
 
-/// The frames from `first` outwards.
-fn frames(first: &Frame) -> impl Iterator<Item = &Frame> {
+/// The frames around the innermost, from the inside out. They last only for the present call.
+fn outer_frames() -> impl Iterator<Item = Frame> {
     // SAFETY: a frame is linked only while `with_frame` is on this thread's stack, below the caller.
-    iter::successors(Some(first), |frame| unsafe { frame.outer.as_ref() })
+    let outer = |frame: &Frame| unsafe { frame.outer.as_ref() }.copied();
+    iter::successors(outer(&INNERMOST.with(Cell::get)), outer)
 }
 
 /// Calls `body` with the runner of the innermost frame that is `wanted`.
@@ -79,8 +80,7 @@ unsafe fn find<P: Poller, R>(
 #[cold]
 #[inline(never)]
 fn find_outer(wanted: impl Fn(&Frame) -> bool) -> *const () {
-    let innermost = INNERMOST.with(Cell::get);
-    frames(&innermost).skip(1).find(|frame| wanted(frame)).map_or(ptr::null(), |frame| frame.runner)
+    outer_frames().find(wanted).map_or(ptr::null(), |frame| frame.runner)
 }
 
 /// Calls `body` with this thread's runner of the scheduler at `address`, if it has one.
@@ -112,6 +112,8 @@ pub(crate) fn innermost_entry() -> usize {
 
 /// Flushes this thread's lane in every scheduler that it is inside, because it is about to block.
 pub(super) fn flush_all() {
-    // SAFETY: each function was made for its frame's runner, which outlives the frame.
-    frames(&INNERMOST.with(Cell::get)).for_each(|frame| unsafe { (frame.flush)(frame.runner) });
+    for frame in iter::once(INNERMOST.with(Cell::get)).chain(outer_frames()) {
+        // SAFETY: the function was made for this frame's runner, which outlives the frame.
+        frame.flush.inspect(|flush| unsafe { flush(frame.runner) });
+    }
 }

@@ -8,8 +8,9 @@
 
 use std::mem;
 
-use super::queue::RunQueue;
-use super::sleepers::Sleepers;
+use super::queue::{Priority, RunQueue};
+use super::sleepers::{Sleeper, Sleepers};
+use crate::base::job::Job;
 use crate::base::primitives::Lock;
 use crate::base::primitives::atomic::AtomicBool;
 use crate::base::primitives::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -40,6 +41,22 @@ impl Idle {
         self.has_jobs.store(state.has_jobs(), Release);
         self.has_sleepers.store(state.sleepers.len() > 0, Relaxed);
         result
+    }
+
+    /// Queues a job from outside, or drops it after a shutdown. Gives the sleeper to wake for it.
+    #[inline]
+    pub(super) fn inject(&self, priority: Priority, job: Job, count: impl Fn()) -> Option<Sleeper> {
+        // A local is dropped before an argument, so a job that is refused outlasts the lock.
+        let mut state = self.state.lock();
+        if state.is_closed {
+            return None;
+        }
+        count();
+        state.injected.push(priority, job);
+        self.has_jobs.store(true, Release);
+        let sleeper = state.sleepers.take_for_jobs()?;
+        self.has_sleepers.store(state.sleepers.len() > 0, Relaxed);
+        Some(sleeper)
     }
 
     #[inline]

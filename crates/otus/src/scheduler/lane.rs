@@ -13,7 +13,8 @@ use std::{iter, mem, sync};
 use super::counts::{BusyTime, Counts};
 use super::parker::Parker;
 use super::queue::RunQueue;
-use super::{Bell, Poller};
+use super::{Bell, Poller, Priority};
+use crate::base::job::Job;
 use crate::base::lock;
 use crate::base::primitives::Lock;
 use crate::base::primitives::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -79,12 +80,20 @@ impl<P: Poller> Lane<P> {
         self.len.load(Relaxed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn with_jobs<R>(&self, change: impl FnOnce(&mut RunQueue) -> R) -> R {
         let mut jobs = self.jobs.lock();
         let result = change(&mut jobs);
         self.len.store(jobs.len(), Relaxed);
         result
+    }
+
+    /// Not through `with_jobs`, whose closure would take the job out of its registers.
+    #[inline(always)]
+    pub(super) fn push(&self, priority: Priority, job: Job) {
+        let mut jobs = self.jobs.lock();
+        jobs.push(priority, job);
+        self.len.store(jobs.len(), Relaxed);
     }
 }
 

@@ -16,7 +16,7 @@
 //! | `entry` | `Frame` | Finds the calling thread's runner. |
 //! | `batch` | `Batch` | Decides when a runner must tick. |
 //! | `block_on` | `LaneWaker` | Polls a future that is not a task. |
-//! | `queue` | `RunQueue` | Holds the jobs that are ready. |
+//! | `queue` | `RunQueue` | Holds the jobs that are ready, by [`Priority`]. |
 //! | `lane` | `Lane` | Keeps what other threads must reach of a runner. |
 //! | `peers` | `Peers` | Steals jobs, and serves lanes that are stuck. |
 //! | `idle`, `sleepers` | `Idle`, `Sleepers` | Decide who sleeps, and who is woken. |
@@ -67,6 +67,7 @@ pub(crate) use clock::{Clock, NEVER};
 pub(crate) use counts::Count;
 pub(crate) use entry::innermost_entry;
 pub(crate) use gate::{CancelCount, Cue, Gate, TimerSource, fair_step};
+pub use queue::Priority;
 pub(crate) use reference::SchedulerRef;
 pub(crate) use runner::Limits;
 pub(crate) use shared::{JobTimer, Scheduler, Settings};

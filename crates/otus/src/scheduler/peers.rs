@@ -1,6 +1,6 @@
 //! How a runner helps the other lanes.
 //!
-//! A runner that has no jobs *steals* the older half of a longer queue. Every tick also serves the
+//! A runner that has no jobs *steals* the half of a longer queue that would run first. Every tick also serves the
 //! I/O of the unclaimed lanes. And once per [`SCAN_PERIOD`], one runner's tick *scans* for lanes that
 //! are stuck in a job: it marks each lane as suspected, and a lane's own tick clears the mark. From a
 //! lane that is still marked at the next scan, it takes all the jobs, and it serves that lane's I/O.
@@ -52,10 +52,12 @@ impl<P: Poller> Peers<'_, P> {
         let mut stolen = SmallVec::<[_; STEAL_BATCH]>::new();
         victim.with_jobs(|jobs| {
             let count = jobs.len().div_ceil(2).min(STEAL_BATCH);
-            stolen.extend(iter::from_fn(|| jobs.pop()).take(count));
+            stolen.extend(iter::from_fn(|| jobs.pop_with_priority()).take(count));
         });
         self.0.lane.counts.add_alone(Count::Steals, (!stolen.is_empty()).into());
-        self.0.with_jobs(|jobs| stolen.drain(..).for_each(|job| jobs.push(job)));
+        self.0.with_jobs(|jobs| {
+            stolen.drain(..).for_each(|(priority, job)| jobs.push(priority, job))
+        });
         self.0.backlog() > 0
     }
 

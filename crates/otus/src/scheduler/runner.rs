@@ -19,14 +19,14 @@ use std::{io, mem};
 
 use scopeguard::defer;
 
-use super::batch::{self, Batch, End};
+use super::batch::{self, Batch, End, Pace};
 use super::credit::Credit;
 use super::lane::Lane;
 use super::peers::Peers;
 use super::queue::RunQueue;
 use super::sleepers::Sleeper;
 use super::task::Arena;
-use super::{Clock, Count, NEVER, Poller, Scheduler, entry, reference};
+use super::{Clock, Count, NEVER, Poller, Priority, Scheduler, entry, reference};
 use crate::base::error::Abort;
 use crate::base::job::Job;
 use crate::base::primitives::atomic::Ordering::{Relaxed, Release};
@@ -144,13 +144,12 @@ impl<'a, P: Poller> Runner<'a, P> {
     }
 
     #[inline(always)]
-    pub(super) fn push(&self, job: Job) {
+    pub(super) fn push(&self, priority: Priority, job: Job) {
         self.start_work();
         self.lane.counts.add_alone(Count::JobsQueued, 1);
-        // Not through `with_jobs`, whose closure would take the job out of its registers.
         match &self.private {
-            Some(jobs) => jobs.borrow_mut().push(job),
-            None => self.lane.with_jobs(|jobs| jobs.push(job)),
+            Some(jobs) => jobs.borrow_mut().push(priority, job),
+            None => self.lane.push(priority, job),
         }
     }
 
@@ -199,6 +198,7 @@ impl<'a, P: Poller> Runner<'a, P> {
     }
 
     /// Returns the number of jobs run.
+    #[inline(never)]
     pub(super) fn run(&self, limits: Limits) -> io::Result<usize> {
         let scheduler = &**self.scheduler;
         let deadline = limits.deadline.map_or(NEVER, |deadline| scheduler.clock.at(deadline));
@@ -284,14 +284,14 @@ impl<'a, P: Poller> Runner<'a, P> {
 
     #[inline(never)]
     fn tick_if_due(&self) -> io::Result<()> {
-        let Scheduler { clock, poller, trimmer, .. } = &**self.scheduler;
-        let submits = poller.lanes_are_separate();
-        let time = if submits { batch::TIME_WHILE_SUBMITTING } else { batch::TIME };
-        let Some(end) = self.batch.check(clock.real_now(), time) else { return Ok(()) };
+        let Scheduler { clock, poller, trimmer, high_executors, .. } = &**self.scheduler;
+        let pace = Pace::new(poller.lanes_are_separate(), high_executors.load(Relaxed) > 0);
+        let now = clock.real_now();
+        let Some(end) = self.batch.check(now, pace) else { return Ok(()) };
         trimmer.schedule(clock);
         self.tick()?;
         if end == End::Late {
-            self.batch.start_timed(clock.real_now() + time);
+            self.batch.start_timed(now, clock.real_now(), pace);
         }
         Ok(())
     }

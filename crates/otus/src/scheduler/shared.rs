@@ -28,7 +28,7 @@ use super::sleepers::Sleeper;
 use super::task::{PanicHook, Tasks};
 use super::timers::Timers;
 use super::trim::Trimmer;
-use super::{Clock, Count, Limits, Poller, entry};
+use super::{Clock, Count, Limits, Poller, Priority, entry};
 use crate::base::fork::Origin;
 use crate::base::job::Job;
 use crate::base::primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -59,6 +59,8 @@ pub(crate) struct Scheduler<P: Poller> {
     pub(crate) origin: Origin,
     /// The context's services, whose type belongs to a higher layer.
     pub(crate) services: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// Live executors of high priority. While there are any, batches are short.
+    pub(crate) high_executors: std::sync::atomic::AtomicUsize,
     /// The only thread that may enter, if the scheduler is local.
     pub(super) owner: Option<ThreadId>,
     pub(super) busy_poll: Duration,
@@ -88,6 +90,7 @@ impl<P: Poller> Scheduler<P> {
             timers: Timers::new(),
             origin: Origin::this_process(),
             services: OnceLock::new(),
+            high_executors: 0.into(),
             owner: settings.local.then(|| thread::current().id()),
             busy_poll: settings.busy_poll,
             job_timer: settings.job_timer,
@@ -240,30 +243,38 @@ impl<P: Poller> Scheduler<P> {
 
     #[inline(always)]
     pub(crate) fn post(&self, job: Job) {
-        self.with_runner(|runner| match runner {
-            Some(runner) => runner.push(job),
-            None => self.inject(job),
-        });
+        self.post_at(Priority::Normal, job);
     }
 
-    fn inject(&self, job: Job) {
-        let mut refused = None;
-        self.wake(|idle| {
-            if idle.is_closed {
-                refused = Some(job);
-                return None;
-            }
+    /// It is inlined whole, so that the job stays in registers and a constant priority costs nothing.
+    #[inline(always)]
+    pub(crate) fn post_at(&self, priority: Priority, job: Job) {
+        self.with_runner(
+            #[inline(always)]
+            |runner| match runner {
+                Some(runner) => runner.push(priority, job),
+                None => self.inject(priority, job),
+            },
+        );
+    }
+
+    #[inline(never)]
+    fn inject(&self, priority: Priority, job: Job) {
+        let count = || {
             self.work.fetch_add(1, Relaxed);
             // The lock makes this the only writer of that count.
             self.counts.add_alone(Count::JobsQueued, 1);
-            idle.injected.push(job);
-            idle.sleepers.take_for_jobs()
-        });
+        };
+        self.idle.inject(priority, job, count).inspect(|sleeper| self.notify(sleeper));
     }
 
     /// Runs `change` under the lock of [`Idle`], and then wakes the sleeper that it took.
     pub(super) fn wake(&self, change: impl FnOnce(&mut idle::State) -> Option<Sleeper>) {
-        let Some(sleeper) = self.idle.update(change) else { return };
+        self.idle.update(change).inspect(|sleeper| self.notify(sleeper));
+    }
+
+    #[inline(never)]
+    fn notify(&self, sleeper: &Sleeper) {
         let lane = self.lanes.get(sleeper.lane);
         if !sleeper.in_driver {
             lane.parker.unpark();
@@ -349,6 +360,7 @@ impl<P: Poller> Scheduler<P> {
         });
     }
 
+    #[inline(never)]
     pub(super) fn subtract_work(&self, count: usize) {
         if count > 0 && self.work.fetch_sub(count, AcqRel) == count {
             self.wake_all();

@@ -13,6 +13,7 @@ mod guarded;
 #[cfg(unix)]
 mod hosting;
 mod pools;
+mod priorities;
 mod services;
 mod signals;
 mod spawn_blocking;

@@ -27,7 +27,7 @@ use super::join::Join;
 use super::state::{AWAITED, CANCELLED, JOINABLE, Next, REGISTERED};
 use crate::base::ambient;
 use crate::base::job::Job;
-use crate::scheduler::{Count, entry};
+use crate::scheduler::{Count, Priority, entry};
 
 #[repr(C)]
 struct Cell<F: Future, H> {
@@ -53,8 +53,8 @@ where
 }
 
 /// # Safety
-/// Unless `F` and its output are `Send`, `options.is_local` must be set, and `home` must be a local
-/// scheduler of this thread.
+/// Unless `F` and its output are `Send`, `options.is_local` must be set, and `home` must give
+/// its jobs to a local scheduler of this thread.
 #[inline]
 pub(crate) unsafe fn spawn_unchecked<F: Future + 'static, H: Home>(
     home: H,
@@ -113,7 +113,7 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         let run = move || unsafe { Self::step(step.into_task(), false) };
         // Each branch makes its own job, which then stays in registers on the first.
         entry::with_runner_of(cell().home.own_scheduler(), |runner| match runner {
-            Some(runner) => runner.push(Job::new(run)),
+            Some(runner) => runner.push(Priority::Normal, Job::new(run)),
             None => {
                 // Another thread may finish the task while `execute` is still using its home.
                 cell().header.state.acquire();
