@@ -20,7 +20,7 @@ impl Host {
     pub(super) fn stop_waiting<P: Poller>(&self, scheduler: &Scheduler<P>, list: &mut Sleepers) {
         if self.exists.load(Relaxed) {
             list.remove(0);
-            scheduler.lanes.get(0).bell.disarm();
+            scheduler.lanes.get(0).wake_flag.disarm();
         }
     }
 
@@ -40,7 +40,7 @@ impl Host {
             idle.sleepers.add_host(until);
             if scheduler.stopped() { NEVER } else { until }
         });
-        let until = if lane.bell.arm() { until } else { 0 };
+        let until = if lane.wake_flag.arm() { until } else { 0 };
         if scheduler.poller.set_host_timer(&io, scheduler.clock.timeout(until)).is_err() {
             // Better a host that polls too often than one that misses a timer.
             scheduler.poller.interrupt(&io);

@@ -13,7 +13,7 @@ use std::{iter, mem, sync};
 use super::counts::{BusyTime, Counts};
 use super::parker::Parker;
 use super::queue::RunQueue;
-use super::{Bell, Poller, Priority};
+use super::{Poller, Priority, WakeFlag};
 use crate::base::job::Job;
 use crate::base::lock;
 use crate::base::primitives::Lock;
@@ -27,7 +27,7 @@ pub(super) struct Lane<P: Poller> {
     io: lock::Lock<Option<Arc<P::Lane>>>,
     /// The index of the next open lane, or zero after the last.
     next_open: sync::atomic::AtomicUsize,
-    pub(super) bell: Bell,
+    pub(super) wake_flag: WakeFlag,
     pub(super) parker: Parker,
     pub(super) counts: Counts,
     pub(super) busy_time: BusyTime,
@@ -49,7 +49,7 @@ impl<P: Poller> Lane<P> {
             index,
             io: lock::Lock::new(None),
             next_open: 0.into(),
-            bell: Bell::default(),
+            wake_flag: WakeFlag::default(),
             parker: Parker::default(),
             counts: Counts::default(),
             busy_time: BusyTime::default(),

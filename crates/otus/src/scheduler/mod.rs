@@ -20,7 +20,7 @@
 //! | `lane` | `Lane` | Keeps what other threads must reach of a runner. |
 //! | `peers` | `Peers` | Steals jobs, and serves lanes that are stuck. |
 //! | `idle`, `sleepers` | `Idle`, `Sleepers` | Decide who sleeps, and who is woken. |
-//! | `bell`, `parker` | [`Bell`], `Parker` | End one sleep. |
+//! | `wake_flag`, `parker` | [`WakeFlag`], `Parker` | End one sleep. |
 //! | `host` | `Host` | Lets another event loop do the sleeping. |
 //! | `credit`, `reference` | `Credit`, [`SchedulerRef`] | Count without atomic instructions. |
 //! | `timers`, `wheel` | `Timers`, [`Alarm`] | Keep deadlines. |
@@ -32,7 +32,6 @@
 //! The system is reached only through [`Poller`], and time only through [`Clock`].
 
 mod batch;
-mod bell;
 mod block_on;
 mod clock;
 mod counts;
@@ -55,13 +54,13 @@ mod sleepers;
 pub(crate) mod task;
 mod timers;
 mod trim;
+mod wake_flag;
 mod watch;
 mod wheel;
 
 use std::io;
 use std::time::Duration;
 
-pub(crate) use bell::Bell;
 pub(crate) use block_on::park_on;
 pub(crate) use clock::{Clock, NEVER};
 pub(crate) use counts::Count;
@@ -73,6 +72,7 @@ pub(crate) use runner::Limits;
 pub(crate) use shared::{JobTimer, Scheduler, Settings};
 pub(crate) use timers::{Alarm, AlarmKey, wake_ended};
 pub(crate) use trim::shrink_table;
+pub(crate) use wake_flag::WakeFlag;
 pub(crate) use watch::Watch;
 
 use crate::base::surplus::Surplus;
@@ -105,18 +105,18 @@ pub(crate) trait Poller: Sized + Send + Sync + 'static {
         Ok(false)
     }
 
-    /// A turn that first blocks until there is something to deliver, `timeout` passes or `bell`
-    /// rings. It arms the bell once no other thread can swallow the interrupt, and blocks only if
-    /// that succeeds. The `monitor` must also wake for the unclaimed lanes.
+    /// A turn that first blocks until there is something to deliver, `timeout` passes or the flag
+    /// is notified. It arms the flag once no other thread can swallow the interrupt, and blocks only
+    /// if that succeeds. The `monitor` must also wake for the unclaimed lanes.
     fn wait(
         scheduler: &Scheduler<Self>,
         lane: &Self::Lane,
-        bell: &Bell,
+        wake_flag: &WakeFlag,
         monitor: bool,
         timeout: Option<Duration>,
     ) -> io::Result<()>;
 
-    /// Ends the `wait` that armed this lane's bell.
+    /// Ends the `wait` that armed this lane's flag.
     fn interrupt(&self, lane: &Self::Lane);
 
     /// Makes the descriptor that a host loop watches readable after `timeout`.

@@ -381,7 +381,7 @@ impl<'a, P: Poller> Runner<'a, P> {
         // A waker may panic inside the driver.
         defer! { self.end_sleep(); }
         if sleeper.in_driver {
-            return P::wait(scheduler, &self.io, &lane.bell, sleeper.is_monitor, timeout);
+            return P::wait(scheduler, &self.io, &lane.wake_flag, sleeper.is_monitor, timeout);
         }
         lane.parker.park(timeout);
         Ok(())

@@ -278,7 +278,7 @@ impl<P: Poller> Scheduler<P> {
         let lane = self.lanes.get(sleeper.lane);
         if !sleeper.in_driver {
             lane.parker.unpark();
-        } else if lane.bell.ring() {
+        } else if lane.wake_flag.notify() {
             lane.io().inspect(|io| self.poller.interrupt(io));
         }
     }

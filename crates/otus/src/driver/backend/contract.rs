@@ -25,7 +25,7 @@ use super::operation::OwnedOp;
 use super::wakeups::Wakeups;
 use crate::buf::{Meter, Pool};
 use crate::driver::os;
-use crate::scheduler::Bell;
+use crate::scheduler::WakeFlag;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
@@ -148,8 +148,8 @@ pub(super) trait Contract: Any + Send + Sync {
         &self,
         core: &Core,
         lane: &Lane,
-        bell: &Bell,
-        watcher: bool,
+        wake_flag: &WakeFlag,
+        monitor: bool,
         timeout: Option<Duration>,
     ) -> io::Result<()>;
 

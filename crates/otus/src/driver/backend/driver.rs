@@ -28,7 +28,7 @@ use crate::buf::Pool;
 use crate::driver::os;
 use crate::driver::os::splice::PipePool;
 use crate::driver::os::threads::{IDLE_TIME, Threads};
-use crate::scheduler::{Bell, Clock, Count, Poller, Scheduler};
+use crate::scheduler::{Clock, Count, Poller, Scheduler, WakeFlag};
 
 /// Everything that a context's handles share.
 pub(crate) type Core = Scheduler<Driver>;
@@ -435,11 +435,11 @@ impl Poller for Driver {
     fn wait(
         core: &Core,
         lane: &Lane,
-        bell: &Bell,
-        watcher: bool,
+        wake_flag: &WakeFlag,
+        monitor: bool,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
-        before_turn(core)?.wait(core, lane, bell, watcher, timeout)
+        before_turn(core)?.wait(core, lane, wake_flag, monitor, timeout)
     }
 
     fn interrupt(&self, lane: &Lane) {

@@ -8,7 +8,7 @@ use std::{io, mem};
 use loom::sync::{Condvar, Mutex};
 
 use crate::base::job::Job;
-use crate::scheduler::{Bell, Poller, Scheduler};
+use crate::scheduler::{Poller, Scheduler, WakeFlag};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Shape {
@@ -88,7 +88,7 @@ impl Poller for Mock {
     fn wait(
         scheduler: &Scheduler<Self>,
         &lane: &usize,
-        bell: &Bell,
+        wake_flag: &WakeFlag,
         monitor: bool,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
@@ -102,7 +102,7 @@ impl Poller for Mock {
             queues = mock.changed.wait(queues).unwrap();
         }
         queues[lane].taken = true;
-        let may_block = bell.arm();
+        let may_block = wake_flag.arm();
         while may_block
             && !queues[lane].interrupted
             && watched.iter().all(|&lane| queues[lane].completions.is_empty())
@@ -115,7 +115,7 @@ impl Poller for Mock {
             }
             queues = mock.changed.wait(queues).unwrap();
         }
-        bell.disarm();
+        wake_flag.disarm();
         queues[lane].taken = false;
         let handlers = queues[lane].reap();
         drop(queues);

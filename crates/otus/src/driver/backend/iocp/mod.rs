@@ -4,8 +4,8 @@
 //! block. [`request`] lists them, and [`packet`] carries one. They belong to the port, not to a
 //! thread, so any thread may start one and exit.
 //!
-//! The scheduler's watcher blocks on the port, while busy threads take batches from it without
-//! blocking. A busy thread that takes the packet meant to wake the watcher posts it again.
+//! The scheduler's monitor blocks on the port, while busy threads take batches from it without
+//! blocking. A busy thread that takes the packet meant to wake the monitor posts it again.
 #![allow(unsafe_code)]
 
 mod blocking_io;
@@ -34,7 +34,7 @@ use super::driver::Lane;
 use super::{Backend, Core, Endpoint, Interest, OwnedOp, Side, Wakeups};
 use crate::base::error::while_doing;
 use crate::driver::os::{self, Kind};
-use crate::scheduler::Bell;
+use crate::scheduler::WakeFlag;
 use boxes::Boxes;
 use packet::Packet;
 use port::Port;
@@ -160,20 +160,20 @@ impl Contract for Iocp {
         &self,
         core: &Core,
         lane: &Lane,
-        bell: &Bell,
-        _watcher: bool,
+        wake_flag: &WakeFlag,
+        _monitor: bool,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
         let mut batch = [MaybeUninit::uninit(); _];
         let mut timer = self.watch.lock().unwrap_or_else(PoisonError::into_inner);
-        // Before the bell or the timer can cause a wake.
+        // Before the flag or the timer can cause a wake.
         self.is_watched.store(true, SeqCst);
-        let timeout = if bell.arm() { timeout } else { Some(Duration::ZERO) };
+        let timeout = if wake_flag.arm() { timeout } else { Some(Duration::ZERO) };
         if let Some(timer) = timer.as_mut().filter(|_| timeout != Some(Duration::ZERO)) {
             timer.set(&self.port, timeout);
         }
         let entries = self.port.dequeue(&mut batch, timeout);
-        bell.disarm();
+        wake_flag.disarm();
         self.is_watched.store(false, SeqCst);
         drop(timer);
         dispatch(self, entries?, core, lane);

@@ -22,12 +22,12 @@ use crate::driver::os::Descriptor;
 /// Room for the packets of one dequeue.
 pub(super) type Batch = [MaybeUninit<OVERLAPPED_ENTRY>; 128];
 
-/// A packet is the end of a request or, if it has no `OVERLAPPED`, a wake for the watcher.
+/// A packet is the end of a request or, if it has no `OVERLAPPED`, a wake for the monitor.
 pub(super) struct Port(OwnedHandle);
 
 impl Port {
     pub(super) fn new() -> io::Result<Self> {
-        // Any limit on threads would count those in handlers, and hold packets back from the watcher.
+        // Any limit on threads would count those in handlers, and hold packets back from the monitor.
         // SAFETY: the call takes no pointer, and this is how it is asked for a new port.
         let port =
             unsafe { CreateIoCompletionPort(INVALID_HANDLE_VALUE, ptr::null_mut(), 0, u32::MAX) };

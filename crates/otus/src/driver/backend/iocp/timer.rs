@@ -1,4 +1,4 @@
-//! A timer finer than the system's tick, which wakes the watcher with a packet.
+//! A timer finer than the system's tick, which wakes the monitor with a packet.
 //!
 //! It takes a high-resolution waitable timer (Windows 10, version 1803) and a *wait completion
 //! packet*, whose functions are looked up at run time.

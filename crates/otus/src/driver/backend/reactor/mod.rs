@@ -1,7 +1,7 @@
 //! The proactor emulated on readiness.
 //!
 //! There are no requests. An object tries its call first, and an event only marks a half as ready,
-//! which makes the object try again. The scheduler's watcher is the leader, waiting in
+//! which makes the object try again. The scheduler's monitor is the leader, waiting in
 //! the selector; it performs the calls, queues the woken jobs on its own lane, and promotes a
 //! follower before it runs them.
 //!
@@ -31,7 +31,7 @@ use super::driver::{Core, Lane};
 use super::endpoint::{self, Endpoint, Interest};
 use super::name::Backend;
 use crate::driver::os::Kind;
-use crate::scheduler::Bell;
+use crate::scheduler::WakeFlag;
 use level::Level;
 use selector::{Event, Selector};
 
@@ -152,15 +152,15 @@ impl Contract for Reactor {
         &self,
         core: &Core,
         lane: &Lane,
-        bell: &Bell,
-        _watcher: bool,
+        wake_flag: &WakeFlag,
+        _monitor: bool,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
         let mut leader = self.leader.lock().unwrap_or_else(PoisonError::into_inner);
         let selected = self
             .selector
-            .select(&mut leader, if bell.arm() { timeout } else { Some(Duration::ZERO) });
-        bell.disarm();
+            .select(&mut leader, if wake_flag.arm() { timeout } else { Some(Duration::ZERO) });
+        wake_flag.disarm();
         dispatch(leader, core, lane);
         selected.map(drop)
     }

@@ -30,7 +30,7 @@ use super::contract::{Config, Contract, LaneState, NeedsRunner, Submission};
 use super::driver::{Core, Lane};
 use super::{Backend, Endpoint, Interest, OwnedOp, Side, Wakeups};
 use crate::base::lock::Lock;
-use crate::scheduler::Bell;
+use crate::scheduler::WakeFlag;
 use features::Features;
 use file::FileCall;
 use host::Host;
@@ -182,14 +182,14 @@ impl Contract for Uring {
         &self,
         core: &Core,
         lane: &Lane,
-        bell: &Bell,
-        watcher: bool,
+        wake_flag: &WakeFlag,
+        monitor: bool,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
         let mut completions = lane.ring().completions();
-        let has_requests = |lane: &Arc<Lane>| watcher && lane.ring().has_requests();
+        let has_requests = |lane: &Arc<Lane>| monitor && lane.ring().has_requests();
         let unclaimed: SmallVec<[_; 4]> = core.unclaimed_lanes().filter(has_requests).collect();
-        let waited = if !bell.arm() {
+        let waited = if !wake_flag.arm() {
             completions.submit()
         } else if unclaimed.is_empty() {
             completions.submit_and_wait(timeout)
@@ -198,7 +198,7 @@ impl Contract for Uring {
             let rings = unclaimed.iter().map(|lane| lane.ring()).chain([lane.ring()]);
             wait_for_any(rings, timeout).and_then(|()| completions.submit())
         };
-        bell.disarm();
+        wake_flag.disarm();
         requests::reap(completions, core, lane);
         waited
     }
