@@ -9,7 +9,7 @@ use crate::base::error::Abort;
 use crate::base::named::operation;
 use crate::driver::{Alarm, Core, Driver};
 use crate::executor::Handle;
-use crate::scheduler::{Cue, Gate, SchedulerRef};
+use crate::scheduler::{CancelCount, Cue, Gate, SchedulerRef};
 
 /// Waits until `duration` after this call. It fails only if a scope cancels it or the context is
 /// dropped; dropping it removes the timer.
@@ -49,8 +49,22 @@ impl Sleep {
 
     #[inline]
     pub(super) fn wait(&mut self, cx: &Context<'_>) -> Poll<io::Result<()>> {
+        let outcome = if self.gate.is_clear(&CancelCount::default()) {
+            self.gate.start();
+            let outcome = ready!(self.alarm.poll(cx.waker()));
+            self.gate.finish();
+            outcome
+        } else {
+            ready!(self.poll_through_gate(cx))
+        };
+        self.gate = Gate::default();
+        Poll::Ready(outcome.map_err(Abort::into))
+    }
+
+    #[inline(never)]
+    fn poll_through_gate(&mut self, cx: &Context<'_>) -> Poll<Result<(), Abort>> {
         let core = SchedulerRef::new(self.alarm.scheduler());
-        let outcome = ready!(self.gate.poll(&core, None, cx, |cue| match cue {
+        self.gate.poll(&core, None, cx, |cue| match cue {
             Cue::Proceed => self.alarm.poll(cx.waker()),
             // Equal deadlines fire in the order in which they were armed.
             Cue::TakePlace => {
@@ -58,9 +72,7 @@ impl Sleep {
                 Poll::Pending
             }
             Cue::Abort(cause) => Poll::Ready(self.alarm.abort(cause)),
-        }));
-        self.gate = Gate::default();
-        Poll::Ready(outcome.map_err(Abort::into))
+        })
     }
 }
 
