@@ -41,6 +41,7 @@
 //! | `axum`, `tonic` | `hyper`, and what those crates' own servers give a request; a tonic channel |
 //! | `tokio-io`, `futures-io` | Those crates' `AsyncRead` and `AsyncWrite`, on `compat::Compat` |
 //! | `stackful` | The module `stackful`: coroutines with stacks of their own |
+//! | `sim` | The module `sim`: hosts, a network, disks and time that replay from a seed |
 //! | `tracing` | A span for each handler and task |
 
 // Each module imports only from those above it.
@@ -89,6 +90,9 @@ pub mod server;
 pub mod tls;
 
 pub mod compat;
+
+#[cfg(feature = "sim")]
+pub mod sim;
 
 pub use base::error::{CancelReason, cancel_reason, cancelled_error, is_cancelled};
 pub use base::job::Job;

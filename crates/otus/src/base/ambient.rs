@@ -248,3 +248,9 @@ pub(crate) fn give_way<T>(cx: &Context<'_>) -> Poll<T> {
     cx.waker().wake_by_ref();
     Poll::Pending
 }
+
+/// Runs `body` as if on a thread of its own.
+#[cfg(feature = "sim")]
+pub(crate) fn set_aside<R>(body: impl FnOnce() -> R) -> R {
+    replacing(OUTSIDE, body)
+}

@@ -4,14 +4,15 @@
 //! of the user's can hold up a look-up or a file.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{mem, thread};
 
 use super::Service;
 use super::workers::lock;
 use crate::base::job::Job;
+use crate::base::thread;
 use crate::base::unwind::for_all;
 use crate::executor::{Handle, Task};
 
@@ -84,8 +85,10 @@ impl Pool {
     }
 
     fn start_thread(self: &Arc<Self>) {
-        let (pool, builder) = (self.clone(), thread::Builder::new().name("otus-worker".to_owned()));
-        if builder.spawn(move || pool.serve()).is_err() {
+        let pool = self.clone();
+        // A real thread would give a simulated host's functions the real system.
+        let is_foreign = self.handle.core.clock.is_simulated() && !thread::is_simulated();
+        if is_foreign || thread::spawn("otus-worker".to_owned(), move || pool.serve()).is_err() {
             let mut state = lock(&self.state);
             state.threads -= 1;
             let stranded = (state.threads == 0).then(|| mem::take(&mut state.queue));
@@ -109,7 +112,8 @@ impl Pool {
     /// With `None`, the thread is no longer counted.
     fn next_job(&self, wake: &Arc<Condvar>) -> Option<Job> {
         let mut state = lock(&self.state);
-        let mut may_wait = true;
+        // A simulated thread cannot wait on a `Condvar`, and costs little to start.
+        let mut may_wait = !thread::is_simulated();
         loop {
             if let Some(job) = state.queue.pop_front() {
                 return Some(job);

@@ -76,6 +76,9 @@ pub(super) enum Choice {
 impl Choice {
     /// Starts the runtime, if that is still to be done.
     pub(super) fn started(self) -> io::Result<Self> {
+        if !matches!(self, Self::None) {
+            crate::base::thread::refuse_if_simulated("a tokio runtime")?;
+        }
         let Self::Start = self else { return Ok(self) };
         let runtime = start(&mut runtime::Builder::new_multi_thread())?;
         let handle = runtime.handle().clone();
@@ -149,6 +152,8 @@ pub(super) fn enter(handle: &Handle, entry: Entry, body: &mut dyn FnMut()) -> io
     let bridge = handle.bridge();
     let own = bridge.as_ref().map(|bridge| &bridge.handle);
     match runtime::Handle::try_current() {
+        // Any runtime here is that of the real thread, which all simulated ones share.
+        _ if handle.core.clock.is_simulated() => body(),
         // Nothing here uses tokio, or this thread is exiting and no longer can.
         Err(error) if own.is_none() || error.is_thread_local_destroyed() => {
             ambient::without_tokio_budget(body);

@@ -147,11 +147,21 @@ impl<C> Builder<C> {
             busy_poll: self.busy_poll,
             panic_hook: self.panic_hook.map(|hook| Box::new(move |error| hook(error)) as PanicHook),
         };
+        #[cfg(feature = "sim")]
+        let settings =
+            Settings { panic_hook: settings.panic_hook.or_else(fail_simulation), ..settings };
         let owner = Owner(Handle { core: Core::new(driver, settings)? });
         #[cfg(feature = "tokio")]
         self.tokio.started()?.attach(&owner.0)?;
         Ok(owner)
     }
+}
+
+/// On a simulated host, a panic that nobody hears of fails the run.
+#[cfg(feature = "sim")]
+fn fail_simulation() -> Option<PanicHook> {
+    let process = crate::base::simulation::current_process()?;
+    Some(Box::new(move |error| process.fail(error.into())))
 }
 
 fn checked(name: &str, value: usize) -> io::Result<u16> {

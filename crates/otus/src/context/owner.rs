@@ -61,8 +61,9 @@ macro_rules! run_family {
 
             /// Like [`run`](Self::run), but starts no job after `duration`.
             pub fn run_for(&self, duration: Duration) -> io::Result<usize> {
-                self.owner
-                    .run(Limits { deadline: Instant::now().checked_add(duration), ..Limits::RUN })
+                let clock = &self.core.clock;
+                let deadline = clock.instant(clock.real_now()).checked_add(duration);
+                self.owner.run(Limits { deadline, ..Limits::RUN })
             }
 
             /// Like [`run`](Self::run), but starts no job after `deadline`.

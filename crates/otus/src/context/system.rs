@@ -4,9 +4,19 @@ use std::io;
 use std::sync::OnceLock;
 
 use super::ThreadPool;
+#[cfg(feature = "sim")]
+use crate::base::simulation;
+use crate::base::thread;
 use crate::executor::Handle;
 
 static SYSTEM: OnceLock<ThreadPool> = OnceLock::new();
+
+/// A simulated host has a pool of its own, which goes with its crash. Only the handle is leaked.
+#[cfg(feature = "sim")]
+struct Simulated {
+    _pool: ThreadPool,
+    handle: &'static Handle,
+}
 
 /// The executor of the process-wide [`ThreadPool`], for work that belongs to no context.
 ///
@@ -21,19 +31,41 @@ static SYSTEM: OnceLock<ThreadPool> = OnceLock::new();
 /// # std::io::Result::Ok(())
 /// ```
 pub fn system() -> io::Result<&'static Handle> {
+    #[cfg(feature = "sim")]
+    if let Some(process) = simulation::current_process() {
+        if process.globals().lock().is_none() {
+            _ = set_system(start()?);
+        }
+        let globals = process.globals().lock();
+        let simulated = globals.as_ref().and_then(|it| it.downcast_ref::<Simulated>());
+        return Ok(simulated.ok_or(crate::base::error::Abort::ContextDropped)?.handle);
+    }
     if let Some(pool) = SYSTEM.get() {
         return Ok(pool);
     }
-    let threads = std::thread::available_parallelism().map_or(0, usize::from).max(2);
-    let pool = ThreadPool::builder().threads(threads).thread_name("otus-system").build()?;
+    let pool = start()?;
     // Of several first callers, all but one drop their pools.
     Ok(SYSTEM.get_or_init(|| pool))
+}
+
+fn start() -> io::Result<ThreadPool> {
+    ThreadPool::builder().threads(thread::cores().max(2)).thread_name("otus-system").build()
 }
 
 /// Makes `pool` the one behind [`system`]. Fails with
 /// [`AlreadyExists`](io::ErrorKind::AlreadyExists), and drops `pool`, once there is one.
 pub fn set_system(pool: ThreadPool) -> io::Result<()> {
-    SYSTEM.set(pool).map_err(|_| {
-        io::Error::new(io::ErrorKind::AlreadyExists, "the system pool is already in use")
-    })
+    let in_use =
+        || io::Error::new(io::ErrorKind::AlreadyExists, "the system pool is already in use");
+    #[cfg(feature = "sim")]
+    if let Some(process) = simulation::current_process() {
+        let mut globals = process.globals().lock();
+        if globals.is_some() {
+            return Err(in_use());
+        }
+        let handle = Box::leak(Box::new(pool.handle()));
+        *globals = Some(Box::new(Simulated { _pool: pool, handle }));
+        return Ok(());
+    }
+    SYSTEM.set(pool).map_err(|_| in_use())
 }

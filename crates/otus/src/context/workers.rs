@@ -4,11 +4,11 @@
 //! dropped from one of their own handlers: the context then goes with its last thread.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
-use std::thread::{self, JoinHandle, ThreadId};
 use std::{io, mem};
 
 use crate::base::error::{Abort, while_doing};
 use crate::base::fork::Origin;
+use crate::base::thread::{self, JoinHandle, ThreadId};
 use crate::base::unwind::{Panic, catch};
 use crate::executor::{Executor, Handle, WorkGuard};
 
@@ -26,20 +26,20 @@ impl Threads {
         match self.count {
             Some(0) => Err(invalid("threads is 0, but must be at least 1")),
             Some(count) => Ok(count),
-            None => Ok(thread::available_parallelism().map_or(1, usize::from)),
+            None => Ok(thread::cores()),
         }
     }
 
-    fn builder(&self, index: usize) -> io::Result<thread::Builder> {
+    fn name(&self, index: usize) -> io::Result<String> {
         match self.name.as_deref().unwrap_or("otus") {
             name if name.contains('\0') => Err(invalid("the thread name contains a zero byte")),
-            name => Ok(thread::Builder::new().name(format!("{name}-{index}"))),
+            name => Ok(format!("{name}-{index}")),
         }
     }
 
     /// Called on the new thread.
     fn prepare(&self, index: usize) -> io::Result<()> {
-        if self.pinned && pin_this_thread(index).is_none() {
+        if self.pinned && !thread::is_simulated() && pin_this_thread(index).is_none() {
             let cause = "the system would not pin a thread to a core";
             return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
         }
@@ -100,7 +100,7 @@ impl Workers {
         let (present, mut arrivals) = (present, Vec::new());
         for index in 0..settings.count()? {
             let (arrived, arrival) = mpsc::channel();
-            let (builder, settings) = (settings.builder(index)?, settings.clone());
+            let (name, settings) = (settings.name(index)?, settings.clone());
             let (open, present) = (open.clone(), present.clone());
             let body = move || {
                 let (_present, open) = (present, open);
@@ -110,20 +110,21 @@ impl Workers {
                     // The outer entry claims the thread's lane for good. That may need a new ring,
                     // whose failure the builder must hear of.
                     handle.wait_for(async {
-                        _ = arrived.send(Ok((handle.clone(), work)));
+                        _ = arrived.send(Ok((handle.clone(), work, thread::current_id())));
                         serve(|| run(&context).inspect_err(|_| handle.stop()))
                     })
                 });
                 served.unwrap_or_else(|error| arrived.send(Err(error)).or(Ok(())))
             };
-            let thread = builder.spawn(body).map_err(|e| while_doing("starting a thread", e))?;
-            workers.ids.push(thread.thread().id());
+            let thread =
+                thread::spawn(name, body).map_err(|e| while_doing("starting a thread", e))?;
             lock(&workers.threads).push(thread);
             arrivals.push(arrival);
         }
         for arrival in arrivals {
             let panicked = |_| io::Error::other("the hook at the start of a thread panicked");
-            let (handle, guard) = arrival.recv().map_err(panicked)??;
+            let (handle, guard, id) = thread::receive(|| &arrival).map_err(panicked)??;
+            workers.ids.push(id);
             workers.handles.push(handle);
             lock(&workers.guards).push(guard);
         }
@@ -131,7 +132,7 @@ impl Workers {
     }
 
     fn includes_this_thread(&self) -> bool {
-        self.ids.contains(&thread::current().id())
+        self.ids.contains(&thread::current_id())
             || self.handles.iter().any(Handle::running_in_this_thread)
     }
 
@@ -148,6 +149,7 @@ impl Workers {
             return Err(io::Error::new(io::ErrorKind::Deadlock, cause));
         }
         lock(&self.guards).clear();
+        _ = thread::receive(|| lock(&self.departures));
         // Held throughout, so that a second caller waits too.
         let mut threads = lock(&self.threads);
         let endings: Vec<_> =
@@ -163,6 +165,7 @@ fn serve(run: impl Fn() -> io::Result<usize>) -> io::Result<()> {
     let mut first_panic = None;
     loop {
         match (catch(&run), first_panic.take()) {
+            (Err(panic), _) if thread::has_crashed() => panic.resume(),
             (Err(panic), earlier) => first_panic = earlier.or(Some(panic)),
             (Ok(_), Some(panic)) => panic.resume(),
             (Ok(result), None) => return result.map(drop),
@@ -182,7 +185,7 @@ impl Drop for Workers {
         if self.includes_this_thread() {
             return;
         }
-        _ = lock(&self.departures).recv();
+        _ = thread::receive(|| lock(&self.departures));
         // On Windows no thread can exit while this one is in a thread-local's destructor.
         if !cfg!(windows) {
             mem::take(&mut *lock(&self.threads))

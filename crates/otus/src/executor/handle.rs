@@ -21,6 +21,12 @@ pub struct Handle {
 }
 
 impl Handle {
+    /// A random number, for jitter, sampling and the like. It is not fit for secrets. On a simulated
+    /// host the seed chooses it, so a program that uses this still replays.
+    pub fn random(&self) -> u64 {
+        self.core.clock.random()
+    }
+
     /// Makes every `run` and `poll` of the context return as soon as its present handler does, and
     /// later ones return at once until the context is restarted. Nothing is cancelled.
     pub fn stop(&self) {

@@ -78,3 +78,11 @@ impl Place {
         Self(INNERMOST.with(Cell::get).addr(), innermost_entry())
     }
 }
+
+/// Runs `body` as if on a thread of its own.
+#[cfg(feature = "sim")]
+pub(crate) fn set_aside<R>(body: impl FnOnce() -> R) -> R {
+    let innermost = INNERMOST.with(|innermost| innermost.replace(ptr::null()));
+    scopeguard::defer! { INNERMOST.with(|cell| cell.set(innermost)); }
+    body()
+}

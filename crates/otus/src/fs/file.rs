@@ -45,6 +45,7 @@ impl File {
     /// Takes over a file, at its present position. On Windows it must not be overlapped, and its
     /// calls are made on the internal pool.
     pub fn from_std(handle: &Handle, file: std::fs::File) -> io::Result<Self> {
+        crate::base::thread::refuse_if_simulated("real files")?;
         let (file, position) = file::File::adopt(file)?;
         Ok(Self { object: Object::new(&handle.core, file, position)? })
     }
@@ -53,7 +54,7 @@ impl File {
     /// position is not this file's.
     #[cfg(unix)]
     pub fn try_clone_to_std(&self) -> io::Result<std::fs::File> {
-        self.object.open_file()?.file.try_clone()
+        self.object.open_file()?.file.real()?.try_clone()
     }
 
     /// Appends bytes from `offset` on to `buffer`, up to its capacity, or growing it if it is full.

@@ -20,8 +20,8 @@ impl File {
         // Closing a duplicate would give up the process's record locks, so this is the original.
         let open = self.object.open_file()?;
         call(cfg_select! {
-            unix => std::os::fd::AsFd::as_fd(&open.file),
-            windows => std::os::windows::io::AsHandle::as_handle(&open.file),
+            unix => std::os::fd::AsFd::as_fd(open.file.real()?),
+            windows => std::os::windows::io::AsHandle::as_handle(open.file.real()?),
         })
     }
 }

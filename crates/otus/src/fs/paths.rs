@@ -18,6 +18,7 @@ pub(super) fn call(handle: &Handle, operation: PathOperation) -> PathCall {
         go?;
         operation.perform().map_err(|error| while_doing(format_args!("cannot {operation}"), error))
     })
+    .simulable()
 }
 
 /// Gives a file or a directory another name, replacing any file that has it. [`Change`] says what a

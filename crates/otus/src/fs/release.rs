@@ -25,8 +25,7 @@ impl File {
             closed.await?;
             // Closing a duplicate would give up the process's record locks, so avoid making one.
             let mut file = Arc::try_unwrap(open)
-                .map(|open| open.file)
-                .or_else(|open| open.file.try_clone())?;
+                .map_or_else(|open| open.file.real()?.try_clone(), |open| open.file.into_real())?;
             file.seek(SeekFrom::Start(position))?;
             Ok(file)
         }))

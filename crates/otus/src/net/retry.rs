@@ -29,6 +29,8 @@ impl Retry {
         cx: &mut Context<'_>,
         mut attempt: impl FnMut(&Handle) -> io::Result<T>,
     ) -> Poll<io::Result<T>> {
+        // The attempts are on Unix sockets and named pipes.
+        crate::base::thread::refuse_if_simulated("local sockets or pipes")?;
         loop {
             match &mut self.pause {
                 Some(pause) => ready!(Pin::new(pause).poll(cx))?,

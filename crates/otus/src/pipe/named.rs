@@ -24,6 +24,7 @@ impl NamedPipeListener {
     /// Creates the pipe `name`, such as `\\.\pipe\example`. This fails with
     /// [`PermissionDenied`](io::ErrorKind::PermissionDenied) if the name is in use.
     pub fn bind(handle: &Handle, name: impl AsRef<OsStr>) -> io::Result<Self> {
+        crate::base::thread::refuse_if_simulated("pipes")?;
         let name = name.as_ref();
         let instance = PipeInstance::first(name).map_err(|error| {
             while_doing(format_args!("cannot create {}", name.display()), error)

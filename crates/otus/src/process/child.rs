@@ -32,6 +32,7 @@ struct Shared {
 impl Child {
     /// Starts `command`, as [`Command::spawn`] does. An error names the program.
     pub fn spawn(handle: &Handle, command: &mut Command) -> io::Result<Self> {
+        crate::base::thread::refuse_if_simulated("child processes")?;
         let started = Process::spawn(command).and_then(|(process, pipes)| {
             // The caller will take it that nothing is running.
             Self::attach(handle, &process, pipes).inspect_err(|_| _ = process.kill())

@@ -4,7 +4,7 @@
 //! manual. No other part of the scheduler asks the system for the time.
 //!
 //! The layers above get steady time, the time of day and random numbers from here alone, so that a
-//! simulation can supply all three.
+//! simulation can supply all three. Its time then counts as the real time.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::AtomicU64;
@@ -12,6 +12,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::base::ambient::Deadline;
+#[cfg(feature = "sim")]
+use crate::base::simulation;
 
 /// Later than any deadline.
 pub(crate) const NEVER: u64 = u64::MAX;
@@ -20,11 +22,39 @@ pub(crate) struct Clock {
     origin: Instant,
     /// The timers' time, if the user moves it.
     manual: Option<AtomicU64>,
+    /// The simulated host whose time is this clock's real time.
+    #[cfg(feature = "sim")]
+    process: Option<std::sync::Arc<dyn simulation::Process>>,
+}
+
+/// The real time, or the simulation's on a simulated thread.
+#[inline]
+fn instant_here() -> Instant {
+    #[cfg(feature = "sim")]
+    if let Some(now) = simulation::with_current(|simulation::Thread { process, .. }| {
+        process.origin() + Duration::from_nanos(process.now())
+    }) {
+        return now;
+    }
+    Instant::now()
 }
 
 impl Clock {
     pub(super) fn new(manual: bool) -> Self {
-        Self { origin: Instant::now(), manual: manual.then(AtomicU64::default) }
+        Self {
+            origin: instant_here(),
+            manual: manual.then(AtomicU64::default),
+            #[cfg(feature = "sim")]
+            process: simulation::current_process(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_simulated(&self) -> bool {
+        cfg_select! {
+            feature = "sim" => self.process.is_some(),
+            _ => false,
+        }
     }
 
     /// The time that timers follow.
@@ -36,17 +66,29 @@ impl Clock {
     /// The time that threads sleep by.
     #[inline]
     pub(crate) fn real_now(&self) -> u64 {
+        #[cfg(feature = "sim")]
+        if let Some(process) = &self.process {
+            return self.at(process.origin() + Duration::from_nanos(process.now()));
+        }
         // A model must take the same steps each time it is replayed.
         if cfg!(all(test, otus_loom)) { 0 } else { self.at(Instant::now()) }
     }
 
     /// The time of day.
     pub(crate) fn wall_time(&self) -> SystemTime {
+        #[cfg(feature = "sim")]
+        if let Some(process) = &self.process {
+            return process.wall_time();
+        }
         SystemTime::now()
     }
 
     /// A number for spreading retries out, which is not fit for secrets.
     pub(crate) fn random(&self) -> u64 {
+        #[cfg(feature = "sim")]
+        if let Some(process) = &self.process {
+            return process.random();
+        }
         RandomState::new().hash_one(())
     }
 
@@ -76,12 +118,12 @@ impl Clock {
     /// Starts a scope's deadline. Whose clock it follows is not known until an operation meets it.
     #[inline]
     pub(crate) fn start_deadline(after: Duration) -> Deadline {
-        Deadline::new(Instant::now(), Some(after))
+        Deadline::new(instant_here(), Some(after))
     }
 
     /// Whether a scope's deadline has passed, for a wait that is polled outside every context.
     pub(super) fn has_passed_in_real_time(deadline: &Deadline) -> bool {
-        let elapsed = Instant::now().checked_duration_since(deadline.started);
+        let elapsed = instant_here().checked_duration_since(deadline.started);
         elapsed >= Some(deadline.after.unwrap_or_default())
     }
 

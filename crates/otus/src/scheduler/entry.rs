@@ -117,3 +117,11 @@ pub(super) fn flush_all() {
         frame.flush.inspect(|flush| unsafe { flush(frame.runner) });
     }
 }
+
+/// Runs `body` as if on a thread of its own.
+#[cfg(feature = "sim")]
+pub(crate) fn set_aside<R>(body: impl FnOnce() -> R) -> R {
+    let innermost = INNERMOST.with(|innermost| innermost.replace(OUTSIDE));
+    defer! { INNERMOST.with(|cell| cell.set(innermost)); }
+    body()
+}

@@ -65,6 +65,8 @@ pub(crate) use block_on::park_on;
 pub(crate) use clock::{Clock, NEVER};
 pub(crate) use counts::Count;
 pub(crate) use entry::innermost_entry;
+#[cfg(feature = "sim")]
+pub(crate) use entry::set_aside;
 pub(crate) use gate::{CancelCount, Cue, Gate, TimerSource, fair_step};
 pub use queue::Priority;
 pub(crate) use reference::SchedulerRef;

@@ -7,17 +7,30 @@ use std::task::Wake;
 use std::time::Duration;
 
 use crate::base::primitives::{Condvar, Mutex};
+#[cfg(feature = "sim")]
+use crate::base::{lock::Lock, simulation};
 
 #[derive(Default)]
 pub(super) struct Parker {
     woken: Mutex<bool>,
     signal: Condvar,
+    #[cfg(feature = "sim")]
+    simulated: Lock<Option<simulation::Thread>>,
 }
 
 impl Parker {
     /// May return early.
     pub(super) fn park(&self, timeout: Option<Duration>) {
         const UNPOISONED: &str = "nothing panics under this lock";
+        #[cfg(feature = "sim")]
+        if let Some(thread) = simulation::with_current(Clone::clone) {
+            if !*self.woken.lock().expect(UNPOISONED) {
+                *self.simulated.lock() = Some(thread);
+                simulation::wait(simulation::Wait::Wake(timeout));
+                *self.simulated.lock() = None;
+            }
+            return *self.woken.lock().expect(UNPOISONED) = false;
+        }
         let woken = self.woken.lock().expect(UNPOISONED);
         let mut woken = match timeout {
             _ if *woken || timeout == Some(Duration::ZERO) => woken,
@@ -30,6 +43,8 @@ impl Parker {
     pub(super) fn unpark(&self) {
         *self.woken.lock().unwrap_or_else(PoisonError::into_inner) = true;
         self.signal.notify_one();
+        #[cfg(feature = "sim")]
+        self.simulated.lock().iter().for_each(|thread| thread.process.wake(thread.id));
     }
 }
 

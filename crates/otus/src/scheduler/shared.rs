@@ -12,7 +12,6 @@
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
-use std::thread::{self, ThreadId};
 use std::time::Duration;
 use std::{io, iter};
 
@@ -33,6 +32,7 @@ use crate::base::fork::Origin;
 use crate::base::job::Job;
 use crate::base::primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::base::primitives::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+use crate::base::thread::{self, ThreadId};
 use crate::base::unwind::{for_all, take_all};
 
 #[derive(Default)]
@@ -91,7 +91,7 @@ impl<P: Poller> Scheduler<P> {
             origin: Origin::this_process(),
             services: OnceLock::new(),
             high_executors: 0.into(),
-            owner: settings.local.then(|| thread::current().id()),
+            owner: settings.local.then(thread::current_id),
             busy_poll: settings.busy_poll,
             job_timer: settings.job_timer,
             idle: Idle::default(),
@@ -198,7 +198,7 @@ impl<P: Poller> Scheduler<P> {
     }
 
     pub(crate) fn is_owned_by_this_thread(&self) -> bool {
-        self.owner == Some(thread::current().id())
+        self.owner == Some(thread::current_id())
     }
 
     /// Whether this thread may enter.

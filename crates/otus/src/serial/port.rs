@@ -34,6 +34,7 @@ impl SerialPort {
     ///
     /// It raises DTR and RTS, and needs no carrier.
     pub fn open(handle: &Handle, path: impl AsRef<Path>, settings: Settings) -> io::Result<Self> {
+        crate::base::thread::refuse_if_simulated("serial ports")?;
         Self::open_path(handle, path.as_ref(), settings, false)
     }
 

@@ -33,6 +33,7 @@ struct Shared {
 impl SignalSet {
     /// A set that captures `signals` from now on. It fails as [`add`](Self::add) does.
     pub fn new(handle: &Handle, signals: impl IntoIterator<Item = Signal>) -> io::Result<Self> {
+        crate::base::thread::refuse_if_simulated("signals")?;
         let (receiver, sender) = capture::socket_pair()?;
         let kind = if cfg!(unix) { Kind::LocalStream } else { Kind::TcpStream };
         let set = Self {

@@ -34,6 +34,10 @@ impl Server {
         let runtime = Runtime::new(handle);
         let mut builder = Builder::new(runtime.clone());
         builder.http1().timer(runtime.clone()).http2().timer(runtime);
+        if handle.core.clock.is_simulated() {
+            // hyper would take the date from the real clock, and no run would replay.
+            builder.http1().auto_date_header(false).http2().auto_date_header(false);
+        }
         Self(Arc::new(Settings {
             handle: handle.clone(),
             builder,

@@ -70,7 +70,7 @@ struct Mailbox {
 
 /// The driver's part of a lane.
 pub(crate) struct Lane {
-    #[cfg_attr(not(io_uring), expect(dead_code))]
+    #[cfg_attr(not(any(io_uring, feature = "sim")), expect(dead_code))]
     pub(super) state: LaneState,
     pool: Lock<Pool>,
     /// The keys of the objects to resume when the present batch of jobs ends.
@@ -176,6 +176,12 @@ impl Driver {
 
     pub(in crate::driver) fn attach(&self, endpoint: &mut Endpoint) -> io::Result<()> {
         let (backend, kind) = (self.own_backend()?, endpoint.kind);
+        #[cfg(feature = "sim")]
+        match (backend.name(), endpoint.descriptor().simulated()) {
+            (Backend::Simulated, _) => return backend.attach(endpoint),
+            (_, Some(_)) => return Err(crate::base::simulation::unsupported("a real context")),
+            (_, None) => {}
+        }
         let checked = endpoint.descriptor().check_for_events(kind);
         if let Err(refusal) = checked.and_then(|()| backend.attach(endpoint)) {
             endpoint.kind = endpoint.descriptor().kind_without_events(kind, refusal)?;

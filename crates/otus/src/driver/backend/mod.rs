@@ -13,6 +13,8 @@ mod operation;
 #[cfg(unix)]
 mod reactor;
 mod registry;
+#[cfg(feature = "sim")]
+mod simulated;
 mod unpinning;
 #[cfg(io_uring)]
 mod uring;
@@ -57,6 +59,16 @@ const AUTOMATIC: &[Backend] = if cfg!(target_os = "linux") {
 impl Driver {
     /// A driver on the back end that is demanded, or else on the best that works.
     pub(crate) fn new(config: Config) -> io::Result<Self> {
+        #[cfg(feature = "sim")]
+        let config = match (crate::base::simulation::is_inside(), config.backend) {
+            (false, _) => config,
+            (true, None | Some(Backend::Simulated)) => {
+                Config { backend: Some(Backend::Simulated), ..config }
+            }
+            (true, Some(real)) => {
+                return Err(crate::base::simulation::unsupported(&real.to_string()));
+            }
+        };
         let (backend, fallback) = match config.backend.map(Ok).or_else(demanded_by_environment) {
             Some(demanded) => (open(demanded?, &config)?, None),
             None => match (open(AUTOMATIC[0], &config), AUTOMATIC.get(1)) {
@@ -79,6 +91,8 @@ fn open(backend: Backend, config: &Config) -> io::Result<Box<dyn Contract>> {
         Backend::IoUring => uring::Uring::new(config).map(boxed),
         #[cfg(windows)]
         Backend::Iocp => iocp::Iocp::new().map(boxed),
+        #[cfg(feature = "sim")]
+        Backend::Simulated => simulated::Simulated::new().map(boxed),
         #[cfg(unix)]
         _ if let Some(reactor) = reactor::Reactor::new(backend) => reactor.map(boxed),
         _ => Err(io::Error::new(

@@ -20,10 +20,13 @@ pub enum Backend {
     Poll,
     /// Windows.
     Iocp,
+    /// That of every context on a [simulated](crate::sim) host, and of no other.
+    #[cfg(feature = "sim")]
+    Simulated,
 }
 
 impl Backend {
-    /// Every back end, whether or not this system has it, the best first.
+    /// Every real back end, whether or not this system has it, the best first.
     pub const ALL: &'static [Self] =
         &[Self::IoUring, Self::Epoll, Self::Kqueue, Self::Iocp, Self::Poll];
 
@@ -34,6 +37,8 @@ impl Backend {
             Self::Kqueue => "kqueue",
             Self::Poll => "poll",
             Self::Iocp => "iocp",
+            #[cfg(feature = "sim")]
+            Self::Simulated => "simulated",
         }
     }
 }

@@ -11,9 +11,15 @@ use crate::driver::os::file::Request;
 
 pub(in crate::driver) trait OwnedOp: std::any::Any + Send {
     /// The form that a back end may understand.
-    #[cfg_attr(not(any(io_uring, windows)), expect(dead_code))]
+    #[cfg_attr(not(any(io_uring, windows, feature = "sim")), expect(dead_code))]
     fn native(&mut self) -> Option<&mut Request> {
         None
+    }
+
+    /// Whether `perform` makes only calls that `os` simulates. A simulated host refuses the others.
+    #[cfg(feature = "sim")]
+    fn can_be_simulated(&mut self) -> bool {
+        self.native().is_some()
     }
 
     /// The portable fallback, which blocks. It must run no user code.

@@ -93,6 +93,7 @@ impl Descriptor {
         payload: &Payload,
         to: Option<&Address>,
     ) -> io::Result<usize> {
+        if_simulated!(self, socket => socket.send_datagram(payload, None, to));
         let socket = self.socket();
         // Apple refuses an empty list of slices.
         let sent = match (payload.contiguous().or((payload.len() == 0).then_some(&[])), to) {

@@ -57,6 +57,10 @@ impl Descriptor {
                 deliver(Input::Item(Item::Connection(connection, peer)));
                 Ok(true)
             }
+            #[cfg(feature = "sim")]
+            Kind::Udp if let Some(socket) = self.simulated() => {
+                socket.receive_udp(|arrival| deliver(arrival.into_input(pool)))
+            }
             Kind::Udp => with_scratch(|scratch| {
                 self.receive_udp(scratch, |arrival| deliver(arrival.into_input(pool)))
             }),

@@ -4,7 +4,22 @@
 //! so may be made under an object's lock. Those in [`file`], [`netdb`] and [`Excerpt`] may block,
 //! and are made on one of the [`threads`].
 //!
+//! With the feature `sim`, a simulated thread gets the sockets and files of `sim` instead. A method
+//! that `sim` has a form of starts with `if_simulated!`. Any other needs no care: a simulated socket
+//! shows the real system a number that is never open, and [`Descriptor::calling`] turns the refusal
+//! into `Unsupported`.
+//!
 //! [`Excerpt`]: file::Excerpt
+
+/// Returns `$call` from a method of `Descriptor`, if the descriptor is a simulated socket.
+macro_rules! if_simulated {
+    ($descriptor:expr, $socket:pat => $call:expr) => {
+        #[cfg(feature = "sim")]
+        if let Some($socket) = $descriptor.simulated() {
+            return $call;
+        }
+    };
+}
 
 mod control;
 mod datagram;
@@ -19,6 +34,8 @@ pub(crate) mod process;
 mod progress;
 pub(crate) mod serial;
 pub(crate) mod signal;
+#[cfg(feature = "sim")]
+pub(crate) mod sim;
 mod socket;
 pub(crate) mod splice;
 #[cfg_attr(unix, path = "unix/mod.rs")]
@@ -41,4 +58,19 @@ pub(super) const MOST_PER_CALL: usize = 1024 * 1024;
 /// Whether a call failed only because the system was short of memory just then.
 pub(super) fn is_shortage(error: &std::io::Error) -> bool {
     error.kind() == std::io::ErrorKind::OutOfMemory || error.raw_os_error() == Some(NO_BUFFERS)
+}
+
+impl Descriptor {
+    /// Makes a call that a public type has asked for.
+    #[inline]
+    pub(crate) fn calling<T>(
+        &self,
+        call: impl FnOnce(&Self) -> std::io::Result<T>,
+    ) -> std::io::Result<T> {
+        if_simulated!(self, _ => call(self).map_err(|error| match error.raw_os_error() {
+            Some(codes::NOT_OPEN) => crate::base::simulation::unsupported("this use of a socket"),
+            _ => error,
+        }));
+        call(self)
+    }
 }

@@ -19,6 +19,10 @@ pub(crate) fn addresses(
     service: Option<&str>,
     is_ipv6: Option<bool>,
 ) -> io::Result<Vec<SocketAddr>> {
+    #[cfg(feature = "sim")]
+    if let Some(process) = super::sim::Process::current() {
+        return process.addresses(host, is_ipv6);
+    }
     let host = host.map(CString::new).transpose()?;
     let service = service.map(CString::new).transpose()?;
     let or_null = |text: &Option<CString>| text.as_deref().map_or(ptr::null(), CStr::as_ptr);
@@ -65,6 +69,10 @@ pub(crate) fn addresses(
 }
 
 pub(crate) fn name(address: IpAddr) -> io::Result<String> {
+    #[cfg(feature = "sim")]
+    if let Some(process) = super::sim::Process::current() {
+        return process.name(address);
+    }
     let address = SockAddr::from(SocketAddr::new(address, 0));
     let mut name = [0u8; NAME_ROOM];
     // SAFETY: the address and the room for the name have the lengths given.

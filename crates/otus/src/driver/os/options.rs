@@ -16,11 +16,13 @@ macro_rules! options {
         impl Descriptor {$(
             $(#[$only])*
             pub(crate) fn $get(&self) -> io::Result<$value> {
+                if_simulated!(self, socket => socket.with_options(|options| options.$get));
                 ($read as Getter<$value>)(&self.socket())
             }
 
             $(#[$only])*
             pub(crate) fn $set(&self, value: $value) -> io::Result<()> {
+                if_simulated!(self, socket => socket.with_options(|options| options.$get = value));
                 ($write as Setter<$value>)(&self.socket(), value)
             }
         )*}
@@ -56,10 +58,12 @@ macro_rules! family_options {
     ($($get:ident, $set:ident: $value:ty = $get_v4:ident, $set_v4:ident, $get_v6:ident, $set_v6:ident;)*) => {
         impl Descriptor {$(
             pub(crate) fn $get(&self) -> io::Result<$value> {
+                if_simulated!(self, socket => socket.with_options(|options| options.$get));
                 if self.is_ipv6()? { self.socket().$get_v6() } else { self.socket().$get_v4() }
             }
 
             pub(crate) fn $set(&self, value: $value) -> io::Result<()> {
+                if_simulated!(self, socket => socket.with_options(|options| options.$get = value));
                 if !self.is_ipv6()? {
                     return self.socket().$set_v4(value);
                 }
@@ -87,6 +91,9 @@ impl Descriptor {
     }
 
     pub(crate) fn set_keepalive_times(&self, idle: Duration, interval: Duration) -> io::Result<()> {
+        if_simulated!(self, socket => socket.with_options(|options| {
+            (options.keepalive, options.keepalive_times) = (true, (idle, interval));
+        }));
         self.socket()
             .set_tcp_keepalive(&TcpKeepalive::new().with_time(idle).with_interval(interval))
     }

@@ -130,6 +130,7 @@ pub(super) fn push_source(control: &mut Control, source: IpAddr) {
 impl Descriptor {
     /// Has each datagram from now on say where it was sent to.
     pub(crate) fn report_destinations(&self, is_ipv6: bool) -> io::Result<()> {
+        if_simulated!(self, _ => Ok(()));
         let ipv4 = self.switch_on(INFO_V4);
         // An IPv6 socket takes IPv4's option only on some systems, and only if it hears IPv4 peers.
         // The others give an IPv4 address in IPv6's message.
@@ -170,6 +171,7 @@ impl Descriptor {
             let cause = "one address is IPv4 and the other IPv6";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         }
+        if_simulated!(self, socket => socket.send_datagram(payload, Some(from), Some(to)));
         let mut control = Control::new();
         push_source(&mut control, from);
         if control.as_bytes().is_empty() {

@@ -13,6 +13,7 @@ impl Descriptor {
     pub(crate) fn since_last_delivery(&self) -> Option<Duration> {
         use std::os::fd::AsRawFd;
 
+        if_simulated!(self, _ => None);
         // SAFETY: the structure holds only integers.
         let mut info: libc::tcp_info = unsafe { std::mem::zeroed() };
         let (place, mut len) = ((&raw mut info).cast(), size_of_val(&info) as libc::socklen_t);

@@ -34,6 +34,10 @@ impl Descriptor {
     }
 
     pub(super) fn open_socket(domain: Domain, protocol: Protocol) -> io::Result<Self> {
+        #[cfg(feature = "sim")]
+        if let Some(process) = super::sim::Process::current() {
+            return super::sim::Socket::open(process, domain, protocol).map(Self::simulating);
+        }
         let kind = match protocol {
             Protocol::Stream => Type::STREAM,
             Protocol::Datagram => Type::DGRAM,
@@ -59,12 +63,14 @@ impl Descriptor {
 
     /// Undoes `adopt_socket`.
     pub(crate) fn into_std<S: StdSocket>(self) -> io::Result<S> {
+        if_simulated!(self, _ => Err(crate::base::simulation::unsupported("sockets of `std`")));
         let socket = self.into_socket()?;
         socket.set_nonblocking(false)?;
         Ok(socket.into())
     }
 
     pub(crate) fn try_clone_to_std<S: StdSocket>(&self) -> io::Result<S> {
+        if_simulated!(self, _ => Err(crate::base::simulation::unsupported("sockets of `std`")));
         Ok(self.socket().try_clone()?.into())
     }
 
@@ -82,11 +88,13 @@ impl Descriptor {
     }
 
     pub(crate) fn bind(&self, address: &Address) -> io::Result<()> {
+        if_simulated!(self, socket => socket.bind(address));
         self.socket().bind(address)
     }
 
     /// Lets other sockets bind the same address, as the members of a multicast group must.
     pub(crate) fn share_address(&self) -> io::Result<()> {
+        if_simulated!(self, _ => self.set_reuse_address(true));
         #[cfg(all(
             unix,
             not(any(target_os = "linux", target_os = "solaris", target_os = "illumos"))
@@ -100,6 +108,7 @@ impl Descriptor {
         /// Windows cuts a plain backlog down to this. It takes a longer one, up to 65,535, as a
         /// negative number, which is what its `SOMAXCONN_HINT` makes.
         const LONGEST_PLAIN: u32 = 200;
+        if_simulated!(self, socket => socket.listen(backlog));
         self.socket().listen(if cfg!(windows) && backlog > LONGEST_PLAIN {
             -(backlog.min(65_535) as i32)
         } else {
@@ -109,10 +118,12 @@ impl Descriptor {
 
     /// For datagram sockets and Unix sockets, which connect at once or not at all.
     pub(crate) fn connect(&self, address: &Address) -> io::Result<()> {
+        if_simulated!(self, socket => socket.connect(address));
         self.socket().connect(address)
     }
 
     pub(crate) fn peer_address(&self) -> io::Result<Address> {
+        if_simulated!(self, socket => socket.peer_address());
         self.socket().peer_addr()
     }
 
@@ -136,6 +147,7 @@ impl Descriptor {
         if !kind.is_connection() {
             return Ok(());
         }
+        if_simulated!(self, socket => socket.shutdown());
         self.check_whole()?;
         match self.socket().shutdown(std::net::Shutdown::Write) {
             // The connection is over already: report how, if it was not cleanly.
@@ -159,12 +171,14 @@ impl Descriptor {
     }
 
     pub(in crate::driver) fn reset_on_close(&self) {
+        if_simulated!(self, _ => _ = self.set_linger(Some(Duration::ZERO)));
         // It fails only if there is no connection to reset.
         _ = self.as_socket().map(|socket| socket.set_linger(Some(Duration::ZERO)));
     }
 
     /// Closes it without holding this thread up.
     pub(in crate::driver) fn close(self, kind: Kind) {
+        if_simulated!(self, _ => ());
         let is_positive = |linger: Option<Duration>| linger.is_some_and(|time| !time.is_zero());
         // Without the option, the system sends what is left in the background. Clearing it fails
         // only if the connection is over, and then a close has nothing to wait for.

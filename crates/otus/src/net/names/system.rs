@@ -14,7 +14,10 @@ pub(super) fn addresses(handle: &Handle, host: &str, family: Family) -> Answer<V
     let (host, family) = if is_local { ("localhost", Family::Any) } else { (host, family) };
     let (host, is_ipv6) =
         (host.to_owned(), (family != Family::Any).then_some(family == Family::V6));
-    Box::pin(Call::abandonable(&handle.core, move || netdb::addresses(Some(&host), None, is_ipv6)))
+    Box::pin(
+        Call::abandonable(&handle.core, move || netdb::addresses(Some(&host), None, is_ipv6))
+            .simulable(),
+    )
 }
 
 pub(super) async fn port(handle: &Handle, service: String) -> io::Result<u16> {
@@ -25,5 +28,5 @@ pub(super) async fn port(handle: &Handle, service: String) -> io::Result<u16> {
 
 pub(super) fn name(handle: &Handle, address: IpAddr) -> Answer<String> {
     let call = move || netdb::name(address.to_canonical());
-    Box::pin(Call::abandonable(&handle.core, call))
+    Box::pin(Call::abandonable(&handle.core, call).simulable())
 }

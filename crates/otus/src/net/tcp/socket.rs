@@ -47,7 +47,7 @@ impl TcpSocket {
     }
 
     fn with_socket<T>(&self, call: impl FnOnce(&Descriptor) -> io::Result<T>) -> io::Result<T> {
-        call(&self.0)
+        self.0.calling(call)
     }
 }
 

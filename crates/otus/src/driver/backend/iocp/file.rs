@@ -64,7 +64,8 @@ pub(super) fn submit(mut operation: Box<dyn OwnedOp>, wakeups: &mut Wakeups) -> 
     overlapped.Anonymous.Anonymous.OffsetHigh = (offset >> 32) as u32;
     let call = Box::into_raw(Box::new(FileCall { overlapped, operation: Some(operation) }));
 
-    let (handle, start, len) = (open.file.as_raw_handle(), bytes.cast(), bytes.len() as u32);
+    let (handle, start, len) =
+        (open.file.attached().as_raw_handle(), bytes.cast(), bytes.len() as u32);
     // SAFETY: the box keeps the handle open and the bytes in place until its packet is dequeued.
     let outcome = unsafe {
         match is_read {
@@ -97,7 +98,7 @@ pub(super) unsafe fn complete(entry: &OVERLAPPED_ENTRY, wakeups: &mut Wakeups) {
     let mut call = unsafe { Box::from_raw(entry.lpOverlapped.cast::<FileCall>()) };
     let request = call.operation.as_mut().and_then(|it| it.native()).expect("it is in flight");
     let (handle, mut count) =
-        (request.file.as_ref().expect("it was taken").file.as_raw_handle(), 0);
+        (request.file.as_ref().expect("it was taken").file.attached().as_raw_handle(), 0);
     // SAFETY: the handle is open, and the request was made on it.
     let result = if unsafe { GetOverlappedResult(handle, &call.overlapped, &mut count, 0) } != 0 {
         if matches!(request.action, Action::Read) {

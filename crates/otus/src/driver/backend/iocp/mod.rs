@@ -129,7 +129,7 @@ impl Contract for Iocp {
     }
 
     fn attach_file(&self, file: &os::file::File) -> io::Result<()> {
-        file::tie(&self.port, &file.file)
+        file::tie(&self.port, file.file.real()?)
     }
 
     fn submit(&self, _: &Core, operation: Box<dyn OwnedOp>, wakeups: &mut Wakeups) -> Submission {

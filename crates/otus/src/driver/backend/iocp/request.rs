@@ -89,7 +89,7 @@ impl Request {
                 }
                 (_, Interest::SendFile(open, Part::Body { offset, len })) => socket::transmit(
                     &socket(),
-                    &open.file,
+                    open.file.attached(),
                     offset,
                     len.min(MOST_PER_SEND),
                     overlapped,

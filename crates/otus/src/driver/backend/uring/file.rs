@@ -15,7 +15,7 @@ use io_uring::{opcode, squeue};
 use rustix::io::Errno;
 
 use crate::driver::backend::{OwnedOp, Wakeups};
-use crate::driver::os::file::{Action, Request};
+use crate::driver::os::file::{Action, Opened, Request};
 
 /// Owns all the memory that an entry points to.
 #[repr(align(8))] // Leaves room for the tag.
@@ -47,7 +47,10 @@ impl FileCall {
     pub(super) fn new(mut operation: Box<dyn OwnedOp>) -> (Box<Self>, squeue::Entry) {
         let (mut vectors, mut path) = (Vec::new(), CString::default());
         let request = operation.native().expect("it is supported");
-        let fd = Fd(request.file.as_ref().map_or(libc::AT_FDCWD, |open| open.file.as_raw_fd()));
+        let fd = Fd(request
+            .file
+            .as_ref()
+            .map_or(libc::AT_FDCWD, |open| open.file.attached().as_raw_fd()));
         let offset = request.offset;
         let entry = match &request.action {
             Action::Read => {
@@ -92,7 +95,7 @@ impl FileCall {
         let result = match (usize::try_from(result), &mut request.action) {
             (Ok(_), Action::Open(opening)) => {
                 // SAFETY: the number is a new descriptor.
-                opening.file = Some(unsafe { fs::File::from_raw_fd(result) });
+                opening.file = Some(Opened::Real(unsafe { fs::File::from_raw_fd(result) }));
                 Ok(0)
             }
             (Ok(count), Action::Read) => {

@@ -33,6 +33,7 @@ pub(crate) struct Call<T: Send + 'static> {
     shared: Arc<Shared<T>>,
     threads: &'static Threads<Pooled>,
     gate: Gate,
+    can_be_simulated: bool,
 }
 
 struct Shared<T> {
@@ -98,18 +99,26 @@ impl<T: Send + 'static> Call<T> {
             shared: Arc::new(Shared { core: core.clone(), abandon, state }),
             threads,
             gate: Gate::new(None),
+            can_be_simulated: false,
         }
     }
 
+    /// Says that the body makes only calls that `os` simulates. On a simulated host, any other body
+    /// is given `Unsupported`.
+    pub(crate) fn simulable(mut self) -> Self {
+        self.can_be_simulated = true;
+        self
+    }
+
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<T> {
-        let Self { shared, threads, gate } = self;
+        let Self { shared, threads, gate, can_be_simulated } = self;
         let ended = gate.poll(&shared.core, None, cx, |cue| {
             shared.update(|state, wakeups| {
                 match cue {
                     Cue::TakePlace => return Poll::Pending,
                     Cue::Abort(cause) => shared.abort(state, cause, wakeups),
                     Cue::Proceed if state.trouble.is_none() => {
-                        shared.start(state, threads, wakeups)
+                        shared.start(state, threads, *can_be_simulated, wakeups)
                     }
                     Cue::Proceed => {}
                 }
@@ -161,9 +170,14 @@ impl<T: Send + 'static> Shared<T> {
         self: &Arc<Self>,
         state: &mut State<T>,
         threads: &'static Threads<Pooled>,
+        can_be_simulated: bool,
         wakeups: &mut Wakeups,
     ) {
         let Stage::NotBegun(_) = state.stage else { return };
+        if self.core.clock.is_simulated() && !can_be_simulated {
+            let cause = "a simulation does not support this call";
+            return state.trouble = Some(io::Error::new(io::ErrorKind::Unsupported, cause));
+        }
         match self.core.poller.register(self.clone()) {
             Ok(key) => state.key = Some(key),
             Err(cause) => return state.trouble = Some(cause.into()),
@@ -208,6 +222,12 @@ impl<T: Send + 'static> Registered for Shared<T> {
 struct BlockingCall<T>(Arc<Shared<T>>, Stage<T>);
 
 impl<T: Send + 'static> OwnedOp for BlockingCall<T> {
+    /// `Shared::start` has refused the others.
+    #[cfg(feature = "sim")]
+    fn can_be_simulated(&mut self) -> bool {
+        true
+    }
+
     fn perform(&mut self) -> io::Result<usize> {
         if let Stage::NotBegun(body) = mem::replace(&mut self.1, Stage::Over) {
             self.1 = Stage::Done(catch(|| body(Ok(()))));

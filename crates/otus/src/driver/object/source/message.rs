@@ -98,7 +98,7 @@ impl Message {
             Self::Flush => Ok(0),
             Self::Shutdown => descriptor.shutdown(kind).map(|()| 0),
             Self::Connect(_) => descriptor.connect_result().map(|()| 0),
-            Self::Custom(transfer) => transfer.attempt(descriptor),
+            Self::Custom(transfer) => descriptor.calling(|it| transfer.attempt(it)),
             Self::File(_) => {
                 unreachable!("a file may have to be waited for, so no plain call sends one")
             }

@@ -112,7 +112,11 @@ impl Object {
         call: impl FnOnce(&Descriptor) -> io::Result<T>,
     ) -> io::Result<T> {
         let state = self.0.lock();
-        if state.is_open() { call(state.endpoint.descriptor()) } else { Err(Abort::Closed.into()) }
+        if state.is_open() {
+            state.endpoint.descriptor().calling(call)
+        } else {
+            Err(Abort::Closed.into())
+        }
     }
 
     /// Empties the inbox, and has `flush` empty the system's buffer, with no read in between.

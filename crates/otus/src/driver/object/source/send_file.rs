@@ -29,7 +29,7 @@ impl FileSend {
     pub(crate) fn new(file: file::Object, excerpt: Excerpt) -> Self {
         let open = file.open_file();
         let is_cached = open.as_ref().is_ok_and(|open| excerpt.is_small_and_cached(open));
-        let is_checked = is_cached || open.and_then(|open| excerpt.check(&open.file)).is_ok();
+        let is_checked = is_cached || open.and_then(|open| excerpt.check(&open)).is_ok();
         Self { file, excerpt, open: None, is_checked, is_cached }
     }
 
@@ -98,11 +98,16 @@ struct SendCalls {
 }
 
 impl OwnedOp for SendCalls {
+    #[cfg(feature = "sim")]
+    fn can_be_simulated(&mut self) -> bool {
+        true
+    }
+
     fn perform(&mut self) -> io::Result<usize> {
         if !self.is_checked {
-            self.excerpt.check(&self.file.file)?;
+            self.excerpt.check(&self.file)?;
         }
-        self.excerpt.send(&self.file.file, self.socket.as_deref(), &mut self.sent).map(|()| 0)
+        self.excerpt.send(&self.file, self.socket.as_deref(), &mut self.sent).map(|()| 0)
     }
 
     fn finish(self: Box<Self>, result: io::Result<usize>, wakeups: &mut Wakeups) {

@@ -25,8 +25,11 @@ pub(crate) struct Splicer {
 impl Splicer {
     /// `None` if the system cannot splice between the two.
     pub(crate) fn new(from: &Object, to: &Object) -> Option<Self> {
-        let is_possible =
-            CAN_SPLICE && from.kind() == Kind::TcpStream && to.kind().is_stream_socket();
+        let is_possible = CAN_SPLICE
+            && !from.core().clock.is_simulated()
+            && !to.core().clock.is_simulated()
+            && from.kind() == Kind::TcpStream
+            && to.kind().is_stream_socket();
         is_possible.then(|| Self {
             from: from.clone(),
             to: to.clone(),

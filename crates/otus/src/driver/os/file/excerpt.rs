@@ -1,11 +1,11 @@
 //! Part of a file between a header and a trailer, as one message for a socket.
 
+use std::io;
 use std::mem::MaybeUninit;
-use std::{fs, io};
 
 use bytes::Bytes;
 
-use super::File;
+use super::{File, Opened};
 use crate::driver::os::Descriptor;
 
 /// The most that one call sends. It may have to read that much from the disk.
@@ -64,11 +64,20 @@ impl Excerpt {
     }
 
     /// Refuses a message that could not be finished.
-    pub(in crate::driver) fn check(&self, file: &fs::File) -> io::Result<()> {
+    pub(in crate::driver) fn check(&self, file: &File) -> io::Result<()> {
         let end = self.total().and(self.offset.checked_add(self.len as u64));
         let Some(end) = end.filter(|&end| i64::try_from(end).is_ok()) else {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "no file is that long"));
         };
+        #[cfg(feature = "sim")]
+        if let Some(file) = file.file.simulated() {
+            return match file.stat()? {
+                stat if stat.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+                stat if stat.len() < end => Err(ended_early()),
+                _ => Ok(()),
+            };
+        }
+        let file = file.file.real()?;
         // Files that the kernel makes up have more bytes than their size says.
         let has_last_byte = cfg_select! {
             unix => || rustix::io::pread(file, &mut [0], end - 1) == Ok(1),
@@ -87,7 +96,7 @@ impl Excerpt {
     /// or a fair amount has gone. It may wait for the disk. Without a socket, it would block.
     pub(in crate::driver) fn send(
         &self,
-        file: &fs::File,
+        file: &File,
         socket: Option<&Descriptor>,
         sent: &mut usize,
     ) -> io::Result<()> {
@@ -95,7 +104,17 @@ impl Excerpt {
             if Some(*sent) == self.total() {
                 break;
             }
-            match socket.ok_or(io::ErrorKind::WouldBlock)?.send_part(file, self.part(*sent))? {
+            let socket = socket.ok_or(io::ErrorKind::WouldBlock)?;
+            let count = match (&file.file, self.part(*sent)) {
+                #[cfg(feature = "sim")]
+                (Opened::Simulated(_), Part::Bytes { bytes, .. }) => socket.send(bytes)?,
+                #[cfg(feature = "sim")]
+                (Opened::Simulated(file), Part::Body { offset, len }) => {
+                    socket.send(&file.read(offset, len)?)?
+                }
+                (Opened::Real(file), part) => socket.send_part(file, part)?,
+            };
+            match count {
                 0 => return Err(ended_early()),
                 count => *sent += count,
             }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod excerpt;
+mod opened;
 mod options;
 mod paths;
 mod request;
@@ -17,13 +18,16 @@ pub(crate) use excerpt::Excerpt;
 pub(in crate::driver) use excerpt::Part;
 #[cfg(windows)]
 pub(in crate::driver) use excerpt::ended_early;
+pub(crate) use opened::Opened;
 pub(crate) use options::Options;
 pub(crate) use paths::{PathOperation, PathOutput};
 pub(crate) use request::{Action, Opening, Request};
+#[cfg(feature = "sim")]
+pub(super) use stat::FileKind;
 pub use stat::{DirEntry, Stat};
 
 pub(crate) struct File {
-    pub(crate) file: fs::File,
+    pub(crate) file: Opened,
     /// Every write goes to the end.
     pub(in crate::driver) appends: bool,
     /// The system can read what is cached and refuse the rest, as far as is known.
@@ -55,12 +59,12 @@ impl File {
             _ => false,
         };
         let appends = flags.contains(OFlags::APPEND);
-        Ok((Self { file, appends, reads_cache: reads_cache.into() }, position))
+        Ok((Self { file: Opened::Real(file), appends, reads_cache: reads_cache.into() }, position))
     }
 
     fn read(&self, request: &mut Request) -> io::Result<usize> {
         let offset = request.offset;
-        let count = rustix::io::pread(&self.file, request.room(), offset)?.0.len();
+        let count = rustix::io::pread(self.file.real()?, request.room(), offset)?.0.len();
         // SAFETY: the call has initialised that much.
         unsafe { request.filled(count) };
         Ok(count)
@@ -69,16 +73,16 @@ impl File {
     fn write(&self, request: &Request) -> io::Result<usize> {
         let bytes = request.unwritten();
         if !self.appends {
-            match rustix::io::pwritev(&self.file, &bytes, request.offset) {
+            match rustix::io::pwritev(self.file.real()?, &bytes, request.offset) {
                 // Many files in `/proc` can seek, and yet refuse a write that names its offset.
                 // Streamed requests take turns, so no other moves the kernel's position meanwhile.
                 Err(rustix::io::Errno::SPIPE) if request.is_streamed => {
-                    (&self.file).seek(io::SeekFrom::Start(request.offset))?;
+                    self.file.real()?.seek(io::SeekFrom::Start(request.offset))?;
                 }
                 result => return Ok(result?),
             }
         }
-        Ok(rustix::io::writev(&self.file, &bytes)?)
+        Ok(rustix::io::writev(self.file.real()?, &bytes)?)
     }
 }
 
@@ -88,7 +92,12 @@ impl File {
     pub(crate) fn adopt(mut file: fs::File) -> io::Result<(Self, u64)> {
         let position = file.stream_position()?;
         Ok((
-            Self { file, appends: false, reads_cache: false.into(), is_overlapped: false },
+            Self {
+                file: Opened::Real(file),
+                appends: false,
+                reads_cache: false.into(),
+                is_overlapped: false,
+            },
             position,
         ))
     }
@@ -100,7 +109,7 @@ impl File {
         room.fill(MaybeUninit::new(0));
         // SAFETY: all of the room has just been initialised.
         unsafe {
-            let count = self.file.seek_read(room.assume_init_mut(), offset)?;
+            let count = self.file.real()?.seek_read(room.assume_init_mut(), offset)?;
             request.filled(count);
             Ok(count)
         }
@@ -108,7 +117,7 @@ impl File {
 
     fn write(&self, request: &Request) -> io::Result<usize> {
         std::os::windows::fs::FileExt::seek_write(
-            &self.file,
+            self.file.real()?,
             &request.unwritten()[0],
             request.offset,
         )
@@ -117,11 +126,19 @@ impl File {
 
 impl File {
     /// Takes on the file of an [`Action::Open`].
-    #[cfg_attr(unix, expect(unused_variables))]
-    pub(crate) fn opened(file: fs::File, options: &Options) -> io::Result<Self> {
-        cfg_select! {
-            unix => Ok(Self::adopt(file)?.0),
-            _ => Ok(Self { file, appends: options.append, reads_cache: false.into(), is_overlapped: true }),
+    #[cfg_attr(all(unix, not(feature = "sim")), expect(unused_variables))]
+    pub(crate) fn opened(file: Opened, options: &Options) -> io::Result<Self> {
+        match file {
+            #[cfg(unix)]
+            Opened::Real(file) => Ok(Self::adopt(file)?.0),
+            #[cfg(any(windows, feature = "sim"))]
+            file => Ok(Self {
+                file,
+                appends: options.append,
+                reads_cache: false.into(),
+                #[cfg(windows)]
+                is_overlapped: true,
+            }),
         }
     }
 
@@ -135,8 +152,10 @@ impl File {
             let room = libc::iovec { iov_base: room.as_mut_ptr().cast(), iov_len: room.len() };
             // The kernel takes the offset in two words, and on 64 bits ignores the second.
             let (low, high) = (offset as libc::c_ulong, (offset >> 32) as libc::c_ulong);
-            let (number, flags) =
-                (self.file.as_raw_fd() as libc::c_long, libc::RWF_NOWAIT as libc::c_long);
+            let (number, flags) = (
+                self.file.real().ok()?.as_raw_fd() as libc::c_long,
+                libc::RWF_NOWAIT as libc::c_long,
+            );
             // SAFETY: the vector describes the room, which the call only writes. Not every C library
             // has a function for this call.
             let count = unsafe {
@@ -174,18 +193,26 @@ impl Request {
 
     /// Makes the next call, and blocks.
     pub(in crate::driver) fn perform(&mut self) -> io::Result<usize> {
+        #[cfg(feature = "sim")]
+        if let Some(process) = super::sim::Process::current() {
+            return process.perform(self);
+        }
         let open = self.file.clone();
         let open = || open.as_deref().expect("only an open has no file");
         match &mut self.action {
             Action::Read => return open().read(self),
             Action::Write => return open().write(self),
-            Action::Sync { data_only: true } => open().file.sync_data()?,
-            Action::Sync { data_only: false } => open().file.sync_all()?,
-            Action::SetLen(len) => open().file.set_len(*len)?,
-            Action::Seek(from) => self.offset = (&open().file).seek(*from)?,
-            Action::Metadata(slot) => *slot = Some(open().file.metadata()?.into()),
-            Action::Stat(slot) => *slot = Some(Box::new(Stat::new(&open().file.metadata()?))),
-            Action::Open(opening) => opening.file = Some(opening.options.open(&opening.path)?),
+            Action::Sync { data_only: true } => open().file.real()?.sync_data()?,
+            Action::Sync { data_only: false } => open().file.real()?.sync_all()?,
+            Action::SetLen(len) => open().file.real()?.set_len(*len)?,
+            Action::Seek(from) => self.offset = open().file.real()?.seek(*from)?,
+            Action::Metadata(slot) => *slot = Some(open().file.real()?.metadata()?.into()),
+            Action::Stat(slot) => {
+                *slot = Some(Box::new(Stat::new(&open().file.real()?.metadata()?)))
+            }
+            Action::Open(opening) => {
+                opening.file = Some(Opened::Real(opening.options.open(&opening.path)?))
+            }
             Action::Flush => {}
         }
         Ok(0)

@@ -25,6 +25,10 @@ pub(crate) enum PathOutput {
 
 impl PathOperation {
     pub(crate) fn perform(&self) -> io::Result<PathOutput> {
+        #[cfg(feature = "sim")]
+        if let Some(process) = crate::driver::os::sim::Process::current() {
+            return process.perform_on_path(self);
+        }
         match self {
             Self::Rename { from, to } => fs::rename(from, to)?,
             Self::RemoveFile(path) => fs::remove_file(path)?,

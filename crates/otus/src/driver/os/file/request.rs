@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{File, Options, Stat};
+use super::{File, Opened, Options, Stat};
 use crate::buf::Payload;
 
 /// The most that one call moves, so that a cancel is soon noticed and a buffer grows as it fills.
@@ -35,7 +35,7 @@ pub(crate) struct Opening {
     pub(crate) path: PathBuf,
     pub(crate) options: Options,
     /// Closes itself if nobody comes for it.
-    pub(crate) file: Option<fs::File>,
+    pub(crate) file: Option<Opened>,
 }
 
 pub(crate) struct Request {
@@ -143,12 +143,16 @@ impl Request {
 
     /// Serves a read from bytes that were put back.
     pub(in crate::driver) fn supply(&mut self, bytes: &[u8]) {
+        self.append(bytes);
+        self.moved += bytes.len();
+    }
+
+    pub(in crate::driver::os) fn append(&mut self, bytes: &[u8]) {
         match &mut self.buffer {
             Payload::Vec(buffer) => buffer.extend_from_slice(bytes),
             Payload::BytesMut(buffer) => buffer.extend_from_slice(bytes),
             _ => unreachable!("no other buffer can be read into"),
         }
-        self.moved += bytes.len();
     }
 
     /// What the next write sends.

@@ -84,6 +84,9 @@ impl Descriptor {
 
     /// Sends the first of `datagrams`, or more, and gives how many.
     pub(crate) fn send_udp(&self, datagrams: &[(Payload, SockAddr)]) -> io::Result<usize> {
+        if_simulated!(self, _ => datagrams.first().map_or(Ok(0), |(payload, to)| {
+            self.send_datagram(payload, Some(to)).map(|_| 1)
+        }));
         let datagrams = &datagrams[..datagrams.len().min(SENT_AT_ONCE)];
         let pieces: Vec<SmallVec<[IoSlice<'_>; 8]>> =
             datagrams.iter().map(|(payload, _)| payload.slices(0, usize::MAX)).collect();

@@ -104,6 +104,7 @@ impl Descriptor {
 
     /// Whether both directions of a socket are over, so that no call on it can be waiting any more.
     pub(in crate::driver) fn is_hung_up(&self) -> bool {
+        if_simulated!(self, socket => socket.is_hung_up());
         let mut polled = [PollFd::new(self, PollFlags::HUP)];
         let result = rustix::io::retry_on_intr(|| poll(&mut polled, Some(&Timespec::default())));
         result.is_err() || polled[0].revents().contains(PollFlags::HUP)

@@ -12,7 +12,7 @@ mod sendfile;
 use std::fmt;
 use std::io::{self, IoSlice};
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use bytes::BytesMut;
 use rustix::io::Errno;
@@ -33,8 +33,35 @@ pub(super) const NO_BUFFERS: i32 = libc::ENOBUFS;
 pub(in crate::driver) const SEND_FLAGS: i32 = libc::MSG_NOSIGNAL;
 const NO_SIGPIPE: SendFlags = SendFlags::from_bits_retain(SEND_FLAGS as _);
 
+/// The failures that only a simulation has to name.
+#[cfg(feature = "sim")]
+pub(super) mod codes {
+    pub(in crate::driver::os) const BROKEN_PIPE: i32 = libc::EPIPE;
+    pub(in crate::driver::os) const TIMED_OUT: i32 = libc::ETIMEDOUT;
+    pub(in crate::driver::os) const DISK_FAILURE: i32 = libc::EIO;
+    pub(in crate::driver::os) const NOT_OPEN: i32 = libc::EBADF;
+}
+
 /// An open socket, pipe or device. Unless it is of the kind `Shared` or `Watched`, it does not block.
-pub(crate) struct Descriptor(OwnedFd);
+pub(crate) struct Descriptor(Owned);
+
+enum Owned {
+    Real(OwnedFd),
+    #[cfg(feature = "sim")]
+    Simulated(Box<super::sim::Socket>),
+}
+
+#[cfg(feature = "sim")]
+impl Descriptor {
+    pub(super) fn simulating(socket: super::sim::Socket) -> Self {
+        Self(Owned::Simulated(Box::new(socket)))
+    }
+
+    #[inline]
+    pub(in crate::driver) fn simulated(&self) -> Option<&super::sim::Socket> {
+        if let Owned::Simulated(socket) = &self.0 { Some(socket) } else { None }
+    }
+}
 
 impl Descriptor {
     pub(super) fn socket(&self) -> SockRef<'_> {
@@ -47,15 +74,20 @@ impl Descriptor {
     }
 
     pub(super) fn into_socket(self) -> io::Result<Socket> {
-        Ok(self.0.into())
+        Ok(self.into_owned().into())
     }
 
+    /// Only for pipes, devices and what a Unix socket has brought, none of which is ever simulated.
     pub(crate) fn into_owned(self) -> OwnedFd {
-        self.0
+        match self.0 {
+            Owned::Real(descriptor) => descriptor,
+            #[cfg(feature = "sim")]
+            Owned::Simulated(_) => unreachable!("the descriptor is a real one"),
+        }
     }
 
     pub(crate) fn try_clone(&self) -> io::Result<OwnedFd> {
-        self.0.try_clone()
+        self.as_fd().try_clone_to_owned()
     }
 
     /// The same descriptor, for calls that another thread makes.
@@ -63,8 +95,8 @@ impl Descriptor {
     /// # Safety
     /// `self` must stay open for as long as the result is used.
     pub(in crate::driver) unsafe fn alias(&self) -> Option<ManuallyDrop<Self>> {
-        // SAFETY: the number is open, and the alias never closes it.
-        Some(ManuallyDrop::new(Self(unsafe { OwnedFd::from_raw_fd(self.as_raw_fd()) })))
+        // SAFETY: the original outlives the copy, which is never dropped.
+        Some(ManuallyDrop::new(unsafe { std::ptr::read(self) }))
     }
 
     /// A new Unix socket.
@@ -73,11 +105,13 @@ impl Descriptor {
     }
 
     pub(crate) fn local_address(&self) -> io::Result<Address> {
+        if_simulated!(self, socket => socket.local_address());
         self.socket().local_addr()
     }
 
     /// Starts a connection attempt, whose end `connect_result` tells.
     pub(crate) fn begin_connect(&self, address: &Address) -> io::Result<()> {
+        if_simulated!(self, socket => socket.begin_connect(address));
         let goes_on = |error: &_| {
             matches!(Errno::from_io_error(error), Some(Errno::INPROGRESS | Errno::INTR))
         };
@@ -85,6 +119,7 @@ impl Descriptor {
     }
 
     pub(in crate::driver) fn connect_result(&self) -> io::Result<()> {
+        if_simulated!(self, socket => socket.connect_result());
         // Asked first: a connection that was made and then reset has its error kept for a read.
         if net::getpeername(self).is_ok() {
             return Ok(());
@@ -93,6 +128,7 @@ impl Descriptor {
     }
 
     pub(super) fn accept(&self) -> io::Result<(Self, Address)> {
+        if_simulated!(self, socket => socket.accept().map(|(it, peer)| (Self::simulating(it), peer)));
         let (socket, peer) = cfg_select! {
             target_os = "linux" => self.socket().accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?,
             _ => self.socket().accept()?,
@@ -110,6 +146,7 @@ impl Descriptor {
     /// Appends to `block`, within its capacity.
     #[inline]
     pub(in crate::driver) fn receive(&self, block: &mut BytesMut) -> io::Result<usize> {
+        if_simulated!(self, socket => socket.receive(block));
         let count = net::recv(self, block.spare_capacity_mut(), RecvFlags::DONTWAIT)?.0.0.len();
         // SAFETY: `recv` has initialised that much of the spare capacity.
         unsafe { block.set_len(block.len() + count) };
@@ -157,6 +194,7 @@ impl Descriptor {
 
     /// How many bytes a read would find, as far as the system says.
     pub(in crate::driver) fn bytes_waiting(&self) -> usize {
+        if_simulated!(self, socket => socket.bytes_waiting());
         // No more than a socket can hold, though a regular file counts all its rest.
         rustix::io::ioctl_fionread(self).map_or(0, |count| count.min(1 << 25) as usize)
     }
@@ -164,6 +202,7 @@ impl Descriptor {
     /// Whether a receive that would block has input waiting after all. Linux refuses to read past
     /// TCP's urgent mark while the thread has a signal pending, and no new event follows.
     pub(in crate::driver) fn is_stopped_at_urgent_data(&self) -> bool {
+        if_simulated!(self, _ => false);
         cfg!(target_os = "linux") && self.check_readable().is_ok()
     }
 
@@ -177,10 +216,12 @@ impl Descriptor {
 
     #[inline]
     pub(in crate::driver) fn send(&self, bytes: &[u8]) -> io::Result<usize> {
+        if_simulated!(self, socket => socket.send(&[IoSlice::new(bytes)]));
         net::send(self, bytes, NO_SIGPIPE | SendFlags::DONTWAIT).map_err(send_failure)
     }
 
     pub(in crate::driver) fn send_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        if_simulated!(self, socket => socket.send(slices));
         net::sendmsg(self, slices, &mut Default::default(), NO_SIGPIPE | SendFlags::DONTWAIT)
             .map_err(send_failure)
     }
@@ -239,26 +280,35 @@ fn send_failure(error: Errno) -> io::Error {
 
 impl<T: Into<OwnedFd>> From<T> for Descriptor {
     fn from(open: T) -> Self {
-        Self(open.into())
+        Self(Owned::Real(open.into()))
     }
 }
 
 impl AsFd for Descriptor {
     #[inline]
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        match &self.0 {
+            Owned::Real(descriptor) => descriptor.as_fd(),
+            // SAFETY: no system can open this number, so every call refuses it.
+            #[cfg(feature = "sim")]
+            Owned::Simulated(_) => unsafe { BorrowedFd::borrow_raw(RawFd::MAX) },
+        }
     }
 }
 
 impl AsRawFd for Descriptor {
     #[inline]
     fn as_raw_fd(&self) -> RawFd {
-        self.0.as_raw_fd()
+        self.as_fd().as_raw_fd()
     }
 }
 
 impl fmt::Debug for Descriptor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        match &self.0 {
+            Owned::Real(descriptor) => descriptor.fmt(f),
+            #[cfg(feature = "sim")]
+            Owned::Simulated(socket) => socket.fmt(f),
+        }
     }
 }

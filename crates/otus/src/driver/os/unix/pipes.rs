@@ -35,6 +35,7 @@ fn ends_silently(_: &OwnedFd) -> bool {
 }
 
 pub(crate) fn adopt(descriptor: OwnedFd, only_writes: bool) -> io::Result<(Descriptor, Kind)> {
+    crate::base::thread::refuse_if_simulated("pipes or devices")?;
     fcntl_setfd(&descriptor, FdFlags::CLOEXEC)?;
     let kind = match file_type(&descriptor)? {
         FileType::Directory => return Err(io::ErrorKind::IsADirectory.into()),
@@ -91,5 +92,5 @@ pub(crate) fn give_back(descriptor: Descriptor, kind: Kind) -> io::Result<OwnedF
     if kind != Kind::Shared {
         ioctl_fionbio(&descriptor, false)?;
     }
-    Ok(descriptor.0)
+    Ok(descriptor.into_owned())
 }

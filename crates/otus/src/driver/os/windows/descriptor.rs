@@ -14,6 +14,8 @@ use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::Win32::System::IO::{IO_STATUS_BLOCK, OVERLAPPED};
 
 use super::handle::PipeInstance;
+#[cfg(feature = "sim")]
+use {crate::driver::os::sim, std::os::windows::io::BorrowedSocket};
 
 /// An open descriptor. Its notes change only under the descriptor's lock.
 pub(crate) struct Descriptor {
@@ -34,6 +36,25 @@ pub(super) enum Owned {
     Socket(Socket),
     Handle(OwnedHandle),
     PipeInstance(Box<PipeInstance>),
+    #[cfg(feature = "sim")]
+    Simulated(Box<sim::Socket>),
+}
+
+/// What a simulated socket shows the real system. Handles are multiples of four, and far smaller.
+#[cfg(feature = "sim")]
+// SAFETY: no system can open this number, so every call refuses it.
+static NEVER_OPEN: BorrowedSocket<'_> = unsafe { BorrowedSocket::borrow_raw(0x7fff_fff1) };
+
+#[cfg(feature = "sim")]
+impl Descriptor {
+    pub(in crate::driver::os) fn simulating(socket: sim::Socket) -> Self {
+        Self::new(Owned::Simulated(Box::new(socket)))
+    }
+
+    #[inline]
+    pub(in crate::driver) fn simulated(&self) -> Option<&sim::Socket> {
+        if let Owned::Simulated(socket) = &self.owned { Some(socket) } else { None }
+    }
 }
 
 impl Descriptor {
@@ -64,7 +85,7 @@ impl Descriptor {
         match &self.owned {
             Owned::Handle(handle) => handle.try_clone(),
             Owned::PipeInstance(instance) => instance.handle.try_clone(),
-            Owned::Socket(_) => unreachable!("the descriptor is a handle"),
+            _ => unreachable!("the descriptor is a handle"),
         }
     }
 
@@ -72,12 +93,13 @@ impl Descriptor {
         match if self.is_blocking { self.owned } else { self.release() } {
             Owned::Handle(handle) => handle,
             Owned::PipeInstance(instance) => instance.handle,
-            Owned::Socket(_) => unreachable!("the descriptor is a handle"),
+            _ => unreachable!("the descriptor is a handle"),
         }
     }
 
     /// Only for objects that are made from sockets.
     pub(in crate::driver) fn socket(&self) -> SockRef<'_> {
+        if_simulated!(self, _ => SockRef::from(&NEVER_OPEN));
         self.as_socket().expect("the descriptor is a socket").into()
     }
 
@@ -93,6 +115,8 @@ impl Descriptor {
             Owned::Socket(socket) => socket.as_raw_socket() as HANDLE,
             Owned::Handle(handle) => handle.as_raw_handle(),
             Owned::PipeInstance(instance) => instance.handle.as_raw_handle(),
+            #[cfg(feature = "sim")]
+            Owned::Simulated(_) => NEVER_OPEN.as_raw_socket() as HANDLE,
         }
     }
 

@@ -33,6 +33,16 @@ pub(super) const CONNECTION_REFUSED: i32 = WSAECONNREFUSED;
 pub(super) const NO_BUFFERS: i32 = WSAENOBUFS;
 pub(super) const SEND_FLAGS: i32 = 0;
 
+/// The failures that only a simulation has to name.
+#[cfg(feature = "sim")]
+pub(super) mod codes {
+    pub(in crate::driver::os) const BROKEN_PIPE: i32 = super::ERROR_BROKEN_PIPE as i32;
+    pub(in crate::driver::os) const TIMED_OUT: i32 = super::WSAETIMEDOUT;
+    pub(in crate::driver::os) const DISK_FAILURE: i32 =
+        windows_sys::Win32::Foundation::ERROR_IO_DEVICE as i32;
+    pub(in crate::driver::os) const NOT_OPEN: i32 = super::WSAENOTSOCK;
+}
+
 impl Descriptor {
     pub(super) fn into_socket(self) -> io::Result<Socket> {
         match self.release() {
@@ -43,6 +53,7 @@ impl Descriptor {
 
     /// As on Unix, a socket that is not bound has its family's unspecified address.
     pub(crate) fn local_address(&self) -> io::Result<Address> {
+        if_simulated!(self, socket => socket.local_address());
         match self.socket().local_addr() {
             Err(error) if error.raw_os_error() == Some(WSAEINVAL) => {
                 Ok(unspecified(protocol(&self.socket())?.iAddressFamily == i32::from(AF_INET6)))
@@ -53,10 +64,12 @@ impl Descriptor {
 
     /// Prepares for `ConnectEx`, which takes only a socket that is bound.
     pub(crate) fn begin_connect(&self, address: &Address) -> io::Result<()> {
+        if_simulated!(self, socket => socket.begin_connect(address));
         self.socket().local_addr().map(drop).or_else(|_| self.bind(&unspecified(address.is_ipv6())))
     }
 
     pub(super) fn accept(&self) -> io::Result<(Self, Address)> {
+        if_simulated!(self, socket => socket.accept().map(|(it, peer)| (Self::simulating(it), peer)));
         let (socket, peer) = self.socket().accept()?;
         Ok((Self::adopt_socket(socket)?, peer))
     }
@@ -74,6 +87,7 @@ impl Descriptor {
     /// Appends to `block`, within its capacity.
     #[inline]
     pub(in crate::driver) fn receive(&self, block: &mut BytesMut) -> io::Result<usize> {
+        if_simulated!(self, socket => socket.receive(block));
         let count = self.socket().recv(block.spare_capacity_mut()).map_err(as_on_linux)?;
         // SAFETY: `recv` has initialised that much of the spare capacity.
         unsafe { block.set_len(block.len() + count) };
@@ -82,6 +96,7 @@ impl Descriptor {
 
     /// How many bytes a read would find, as far as the system says.
     pub(in crate::driver) fn bytes_waiting(&self) -> usize {
+        if_simulated!(self, socket => socket.bytes_waiting());
         let mut count = 0;
         if let Some(socket) = self.as_socket() {
             // SAFETY: the socket is open, and the call writes one number or fails.
@@ -92,11 +107,13 @@ impl Descriptor {
 
     #[inline]
     pub(in crate::driver) fn send(&self, bytes: &[u8]) -> io::Result<usize> {
+        if_simulated!(self, socket => socket.send(&[IoSlice::new(bytes)]));
         self.check_whole()?;
         self.socket().send(bytes).map_err(as_on_linux)
     }
 
     pub(in crate::driver) fn send_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        if_simulated!(self, socket => socket.send(slices));
         self.check_whole()?;
         self.socket().send_vectored(slices).map_err(as_on_linux)
     }
@@ -105,6 +122,7 @@ impl Descriptor {
 /// What Windows has no plain call for, and leaves to an overlapped request.
 impl Descriptor {
     pub(in crate::driver) fn connect_result(&self) -> io::Result<()> {
+        if_simulated!(self, socket => socket.connect_result());
         Err(io::ErrorKind::WouldBlock.into())
     }
 
@@ -126,8 +144,11 @@ impl Descriptor {
     }
 
     /// # Safety
-    /// None is needed here, since no other thread makes calls on a socket.
+    /// `self` must stay open for as long as the result is used. Only a simulated socket gives one,
+    /// since the back end sends files on the others.
     pub(in crate::driver) unsafe fn alias(&self) -> Option<ManuallyDrop<Self>> {
+        // SAFETY: the original outlives the copy, which is never dropped.
+        if_simulated!(self, _ => Some(ManuallyDrop::new(unsafe { std::ptr::read(self) })));
         None
     }
 }
@@ -148,6 +169,7 @@ impl Descriptor {
     }
 
     pub(in crate::driver) fn is_hung_up(&self) -> bool {
+        if_simulated!(self, socket => socket.is_hung_up());
         false
     }
 

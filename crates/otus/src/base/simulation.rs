@@ -1,0 +1,138 @@
+//! What the lower layers know of a simulation: the calling thread's part in it, if it has one.
+//!
+//! A simulated thread is a coroutine, and all of a simulation's threads share one real thread. So
+//! code that would block the real thread must call [`wait`] instead, which lets the others run.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+use std::{io, panic, ptr, thread};
+
+use scopeguard::defer;
+
+/// One life of a simulated host's program, from its start to its crash.
+pub(crate) trait Process: Any + Send + Sync {
+    /// The instant that stands for the start of the simulation.
+    fn origin(&self) -> Instant;
+
+    /// Nanoseconds since the start of the simulation.
+    fn now(&self) -> u64;
+
+    fn wall_time(&self) -> SystemTime;
+
+    fn random(&self) -> u64;
+
+    fn has_crashed(&self) -> bool;
+
+    /// Ends the simulation's run with an error.
+    fn fail(&self, error: io::Error);
+
+    fn spawn(self: Arc<Self>, name: String, body: Box<dyn FnOnce() + Send>);
+
+    /// Arranges for `thread` to be resumed when `wait` is over. Returns false if it is over now.
+    fn begin_wait(&self, thread: usize, wait: Wait) -> bool;
+
+    /// Ends a wait of `thread`, if it is in one.
+    fn wake(&self, thread: usize);
+
+    /// What a real process would keep in a `static`. It is dropped at the crash.
+    fn globals(&self) -> &Globals;
+}
+
+pub(crate) type Globals = super::lock::Lock<Option<Box<dyn Any + Send>>>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Wait {
+    /// Until a [`Process::wake`], or a timeout.
+    Wake(Option<Duration>),
+    /// Until another thread of the process has run.
+    OtherThreads,
+    /// For as long as a small piece of work takes, which is mostly no time at all.
+    Work {
+        /// The thread holds none of the user's locks, so others may overtake it here.
+        is_between_jobs: bool,
+    },
+}
+
+/// A simulated thread.
+#[derive(Clone)]
+pub(crate) struct Thread {
+    pub(crate) process: Arc<dyn Process>,
+    pub(crate) id: usize,
+}
+
+/// The payload with which the threads of a crashed process unwind.
+pub(crate) struct Crash;
+
+struct Running<'a> {
+    thread: Thread,
+    /// Switches to the simulation's loop. Returns whether that was panicking when it switched back.
+    suspend: &'a dyn Fn() -> bool,
+    /// `std::thread::panicking` is true on this thread, and says nothing about it.
+    shares_panic: Cell<bool>,
+}
+
+thread_local!(static RUNNING: Cell<*const Running<'static>> = const { Cell::new(ptr::null()) });
+
+fn replacing<R>(running: *const Running<'static>, body: impl FnOnce() -> R) -> R {
+    let outer = RUNNING.replace(running);
+    defer! { RUNNING.set(outer); }
+    body()
+}
+
+#[inline]
+fn with_running<R>(body: impl FnOnce(&Running<'_>) -> R) -> Option<R> {
+    // SAFETY: the pointer is set only while `run_as` is on the running stack, below the caller.
+    unsafe { RUNNING.get().as_ref() }.map(body)
+}
+
+/// Runs the whole of a simulated thread.
+pub(crate) fn run_as(thread: Thread, suspend: &dyn Fn() -> bool, body: impl FnOnce()) {
+    let running = Running { thread, suspend, shares_panic: Cell::new(false) };
+    replacing(ptr::from_ref(&running).cast(), body);
+}
+
+/// Runs `body` as no simulated thread. Every switch of stacks must be made inside this.
+pub(crate) fn set_aside<R>(body: impl FnOnce() -> R) -> R {
+    replacing(ptr::null(), body)
+}
+
+/// Looks at the calling thread, if it is a simulated one.
+#[inline]
+pub(crate) fn with_current<R>(look: impl FnOnce(&Thread) -> R) -> Option<R> {
+    with_running(|running| look(&running.thread))
+}
+
+#[inline]
+pub(crate) fn current_process() -> Option<Arc<dyn Process>> {
+    with_current(|thread| thread.process.clone())
+}
+
+#[inline]
+pub(crate) fn is_inside() -> bool {
+    !RUNNING.get().is_null()
+}
+
+/// Lets the other threads run until `wait` is over. On a real thread it does nothing.
+///
+/// If the process has crashed, this unwinds, so that no more of its code runs than destructors. In a
+/// destructor that must not unwind, it returns early instead.
+pub(crate) fn wait(wait: Wait) {
+    with_running(|running| {
+        let Thread { process, id } = &running.thread;
+        let was_alive = !process.has_crashed();
+        if process.begin_wait(*id, wait) {
+            let was_panicking = thread::panicking();
+            running.shares_panic.set((running.suspend)() && was_alive && !was_panicking);
+        }
+        if process.has_crashed() && (running.shares_panic.take() || !thread::panicking()) {
+            panic::resume_unwind(Box::new(Crash));
+        }
+    });
+}
+
+pub(crate) fn unsupported(what: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, format!("a simulation does not support {what}"))
+}

@@ -1,0 +1,322 @@
+//! A simulated open file, and the calls on files and paths. Each takes effect at once, since the back
+//! end has waited for the disk's latency before it makes one.
+
+use std::fmt;
+use std::io::{self, ErrorKind, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::contents::Contents;
+use super::disk::{Disk, Inode, Kind};
+use super::history::preview;
+use super::process::{Process, wall_time};
+use super::random::Random;
+use super::world::State;
+use crate::base::simulation::unsupported;
+use crate::driver::os::codes::DISK_FAILURE;
+use crate::driver::os::file::{
+    Action, DirEntry, FileKind, Opened, Options, PathOperation, PathOutput, Request, Stat,
+};
+
+pub(crate) struct File {
+    process: Arc<Process>,
+    inode: Inode,
+    path: PathBuf,
+    reads: bool,
+    writes: bool,
+    appends: bool,
+}
+
+fn invalid(cause: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidInput, cause)
+}
+
+impl Disk {
+    fn contents(&mut self, inode: Inode) -> io::Result<&mut Contents> {
+        match &mut self.node(inode).kind {
+            Kind::File(contents) => Ok(contents),
+            Kind::Directory { .. } => Err(ErrorKind::IsADirectory.into()),
+        }
+    }
+
+    /// Changes a file, and keeps count of the space.
+    fn change(
+        &mut self,
+        inode: Inode,
+        now: u64,
+        change: impl FnOnce(&mut Contents),
+    ) -> io::Result<()> {
+        let contents = self.contents(inode)?;
+        let before = contents.visible.space();
+        change(contents);
+        let after = contents.visible.space();
+        self.used = self.used - before + after;
+        self.node(inode).modified = now;
+        Ok(())
+    }
+
+    fn check_health(&self, random: &mut Random) -> io::Result<()> {
+        match random.chance(self.error_rate) {
+            true => Err(io::Error::from_raw_os_error(DISK_FAILURE)),
+            false => Ok(()),
+        }
+    }
+
+    fn sync(&mut self, inode: Inode, random: &mut Random) -> io::Result<()> {
+        let health = self.check_health(random);
+        match (self.contents(inode), &health) {
+            (Ok(contents), Ok(())) => contents.sync(),
+            (Ok(contents), Err(_)) => contents.sync_some(random),
+            (Err(_), Ok(())) => self.sync_directory(inode),
+            (Err(_), Err(_)) => {}
+        }
+        health
+    }
+
+    fn stat(&mut self, inode: Inode) -> Stat {
+        let node = self.node(inode);
+        let (kind, len) = match &node.kind {
+            Kind::File(contents) => (FileKind::File, contents.visible.len),
+            Kind::Directory { .. } => (FileKind::Directory, 0),
+        };
+        Stat { kind, len, modified: Some(wall_time(node.modified)) }
+    }
+
+    fn open(&mut self, path: &Path, options: &Options, now: u64) -> io::Result<Inode> {
+        let writes = options.write || options.append;
+        let creates = options.create || options.create_new;
+        if !writes && (!options.read || creates || options.truncate)
+            || options.append && options.truncate && !options.create_new
+        {
+            return Err(invalid("the options do not go together"));
+        }
+        let place = self.find(path)?;
+        let inode = match place.inode {
+            Some(inode) if !options.create_new => inode,
+            _ if creates => self.create(&place, Kind::File(Contents::default()), now)?,
+            _ => place.existing()?,
+        };
+        if writes && self.contents(inode)?.visible.len > 0 && options.truncate {
+            self.change(inode, now, |contents| contents.set_len(0))?;
+        }
+        self.acquire(inode);
+        Ok(inode)
+    }
+
+    fn create_directories(&mut self, path: &Path, now: u64) -> io::Result<()> {
+        let paths: Vec<_> = path.ancestors().filter(|it| !it.as_os_str().is_empty()).collect();
+        for path in paths.into_iter().rev() {
+            let place = self.find(path)?;
+            if place.inode.is_none() {
+                self.create(&place, Kind::directory(), now)?;
+            }
+        }
+        match self.find(path).map(|place| place.inode) {
+            Ok(Some(inode)) if self.entries(inode).is_err() => Err(ErrorKind::AlreadyExists.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Process {
+    pub(in crate::driver::os) fn perform_on_path(
+        &self,
+        operation: &PathOperation,
+    ) -> io::Result<PathOutput> {
+        let mut state = self.lock()?;
+        // A path's text differs between platforms, so the fingerprint leaves it out.
+        state.note(self.host, "path", 0, |_| operation.to_string());
+        let State { hosts, random, now, .. } = &mut *state;
+        let (disk, now) = (&mut hosts[self.host].disk, *now);
+        match operation {
+            PathOperation::Rename { from, to } => disk.rename(from, to, now)?,
+            PathOperation::RemoveFile(path) => disk.remove(path, false, now)?,
+            PathOperation::RemoveDir(path) => disk.remove(path, true, now)?,
+            PathOperation::CreateDir(path) => {
+                disk.create(&disk.find(path)?, Kind::directory(), now)?;
+            }
+            PathOperation::CreateDirAll(path) => disk.create_directories(path, now)?,
+            PathOperation::SyncDir(path) => {
+                let inode = disk.find(path)?.existing()?;
+                disk.entries(inode)?;
+                disk.sync(inode, random)?;
+            }
+            PathOperation::ReadDir(path) => {
+                let entries = disk.entries(disk.find(path)?.existing()?)?.clone().into_iter();
+                let entries = entries.map(|(name, it)| DirEntry { name, kind: disk.stat(it).kind });
+                return Ok(PathOutput::Entries(entries.collect()));
+            }
+            PathOperation::Stat(path) => {
+                return Ok(PathOutput::Stat(disk.stat(disk.find(path)?.existing()?)));
+            }
+        }
+        Ok(PathOutput::Done)
+    }
+
+    /// Makes a request's next call.
+    pub(in crate::driver::os) fn perform(
+        self: Arc<Self>,
+        request: &mut Request,
+    ) -> io::Result<usize> {
+        if let Action::Open(opening) = &mut request.action {
+            let (mut state, options) = (self.lock()?, &opening.options);
+            let now = state.now;
+            let inode = state.hosts[self.host].disk.open(&opening.path, options, now)?;
+            state.note(self.host, "open", inode, |_| opening.path.display().to_string());
+            opening.file = Some(Opened::Simulated(Box::new(File {
+                process: self.clone(),
+                inode,
+                path: opening.path.clone(),
+                reads: options.read,
+                writes: options.write || options.append,
+                appends: options.append,
+            })));
+            return Ok(0);
+        }
+        let open = request.file.clone().expect("only an open has no file");
+        let Opened::Simulated(file) = &open.file else { return Err(unsupported("real files")) };
+        match &mut request.action {
+            Action::Read => {
+                let bytes = file.read(request.offset, request.room().len())?;
+                request.append(&bytes);
+                return Ok(bytes.len());
+            }
+            Action::Write => {
+                let mut bytes = Vec::new();
+                request.unwritten().iter().for_each(|slice| bytes.extend_from_slice(slice));
+                return file.write(request.offset, bytes);
+            }
+            Action::Sync { .. } => file.sync()?,
+            Action::SetLen(len) => file.set_len(*len)?,
+            Action::Seek(from) => request.offset = file.seek(*from)?,
+            Action::Stat(slot) => *slot = Some(Box::new(file.stat()?)),
+            Action::Flush => {}
+            Action::Metadata(_) => return Err(unsupported("`metadata`, but it has `stat`")),
+            #[allow(
+                unreachable_patterns,
+                reason = "a new action is refused until it is written here"
+            )]
+            _ => return Err(unsupported("this operation on a file")),
+        }
+        Ok(0)
+    }
+}
+
+impl File {
+    /// Notes a call, and makes it.
+    fn call<T>(
+        &self,
+        (action, value): (&'static str, u64),
+        detail: impl FnOnce() -> String,
+        call: impl FnOnce(&mut Disk, &mut Random, u64) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let (mut state, host) = (self.process.lock()?, self.process.host);
+        state.note(host, action, value ^ self.inode, |_| {
+            format!("{}{}", self.path.display(), detail())
+        });
+        let State { hosts, random, now, .. } = &mut *state;
+        let result = call(&mut hosts[host].disk, random, *now);
+        if let Err(error) = &result {
+            state.note(host, "disk error", 0, |_| error.to_string());
+        }
+        result
+    }
+
+    fn check_writable(&self, end: Option<u64>) -> io::Result<()> {
+        if !self.writes {
+            return Err(io::Error::new(
+                ErrorKind::PermissionDenied,
+                "the file is not open for writing",
+            ));
+        }
+        end.filter(|&end| i64::try_from(end).is_ok())
+            .map(drop)
+            .ok_or_else(|| invalid("no file is that long"))
+    }
+
+    pub(in crate::driver::os) fn read(&self, offset: u64, most: usize) -> io::Result<Vec<u8>> {
+        if !self.reads {
+            return Err(io::Error::new(
+                ErrorKind::PermissionDenied,
+                "the file is not open for reading",
+            ));
+        } else if i64::try_from(offset).is_err() {
+            return Err(invalid("no file is that long"));
+        }
+        self.call(
+            ("read", offset),
+            || format!(" at {offset}"),
+            |disk, random, _| {
+                disk.check_health(random)?;
+                Ok(disk.contents(self.inode)?.visible.read(offset, most))
+            },
+        )
+    }
+
+    fn write(&self, offset: u64, mut bytes: Vec<u8>) -> io::Result<usize> {
+        let offset = if self.appends { self.stat()?.len } else { offset };
+        self.check_writable(offset.checked_add(bytes.len() as u64))?;
+        let state = self.process.lock()?;
+        let value = state.digest_of_contents(&bytes) ^ offset;
+        let detail = state.settings.records.then(|| format!(" at {offset}: {}", preview(&bytes)));
+        drop(state);
+        self.call(
+            ("write", value),
+            || detail.unwrap_or_default(),
+            |disk, random, now| {
+                disk.check_health(random)?;
+                let free = disk.capacity.saturating_sub(disk.used);
+                let count = disk.contents(self.inode)?.visible.fitting(offset, bytes.len(), free);
+                if count == 0 {
+                    return Err(io::Error::new(
+                        ErrorKind::StorageFull,
+                        "the simulated disk is full",
+                    ));
+                }
+                bytes.truncate(count);
+                disk.change(self.inode, now, |contents| contents.write(offset, bytes))
+                    .map(|()| count)
+            },
+        )
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.call(("sync", 0), String::new, |disk, random, _| disk.sync(self.inode, random))
+    }
+
+    fn set_len(&self, len: u64) -> io::Result<()> {
+        self.check_writable(Some(len))?;
+        self.call(
+            ("set length", len),
+            || format!(" to {len}"),
+            |disk, _, now| disk.change(self.inode, now, |contents| contents.set_len(len)),
+        )
+    }
+
+    fn seek(&self, from: SeekFrom) -> io::Result<u64> {
+        let position = match from {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(distance) => self.stat()?.len.checked_add_signed(distance),
+            SeekFrom::Current(_) => unreachable!("the object keeps the position"),
+        };
+        position.ok_or_else(|| invalid("the position is before the start"))
+    }
+
+    pub(in crate::driver::os) fn stat(&self) -> io::Result<Stat> {
+        Ok(self.process.lock()?.hosts[self.process.host].disk.stat(self.inode))
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        if let Ok(mut state) = self.process.lock() {
+            state.hosts[self.process.host].disk.release(self.inode);
+        }
+    }
+}
+
+impl fmt::Debug for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Simulated({:?})", self.path)
+    }
+}

@@ -1,0 +1,61 @@
+//! What has happened: always as a fingerprint, and as a list if that was asked for.
+
+use super::random::mix;
+use super::world::State;
+
+#[derive(Default)]
+pub(super) struct History {
+    pub(super) fingerprint: u64,
+    pub(super) records: Vec<Record>,
+}
+
+/// One thing that happened.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Record {
+    pub(crate) time: u64,
+    pub(crate) host: usize,
+    pub(crate) action: &'static str,
+    pub(crate) detail: String,
+    /// The fingerprint of the run up to and including this.
+    pub(crate) fingerprint: u64,
+}
+
+/// A hash that is the same on every platform.
+pub(super) fn digest(bytes: &[u8]) -> u64 {
+    let step =
+        |hash: u64, word: u64| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let (words, rest) = bytes.as_chunks::<8>();
+    let words = words.iter().map(|word| u64::from_le_bytes(*word));
+    words.chain(rest.iter().map(|&byte| byte.into())).fold(bytes.len() as u64, step)
+}
+
+/// The length and the start of `bytes`.
+pub(super) fn preview(bytes: &[u8]) -> String {
+    const SHOWN: usize = 48;
+    let more = if bytes.len() > SHOWN { "..." } else { "" };
+    format!("{} bytes \"{}\"{more}", bytes.len(), bytes[..bytes.len().min(SHOWN)].escape_ascii())
+}
+
+impl State {
+    /// Adds to the history. `value` is what the fingerprint takes of the detail.
+    pub(super) fn note(
+        &mut self,
+        host: usize,
+        action: &'static str,
+        value: u64,
+        detail: impl FnOnce(&Self) -> String,
+    ) {
+        let parts = [self.now, host as u64, digest(action.as_bytes()), value];
+        let fingerprint = parts.iter().fold(self.history.fingerprint, |all, part| mix(all ^ part));
+        self.history.fingerprint = fingerprint;
+        if self.settings.records {
+            let record = Record { time: self.now, host, action, detail: detail(self), fingerprint };
+            self.history.records.push(record);
+        }
+    }
+
+    /// What the fingerprint takes of a program's bytes.
+    pub(super) fn digest_of_contents(&self, bytes: &[u8]) -> u64 {
+        if self.settings.hashes_contents { digest(bytes) } else { bytes.len() as u64 }
+    }
+}

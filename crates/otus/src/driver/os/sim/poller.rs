@@ -1,0 +1,148 @@
+//! The simulated system's counterpart of an epoll set or a ring: each context has one, and hears
+//! through it of its sockets and of the calls that have ended.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::process::Process;
+use super::socket::{Role, Socket};
+use super::table::Key;
+use super::world::{Event, State};
+use crate::base::simulation::{self, Process as _, Wait};
+
+/// Something for the back end to report. Objects are named by their keys in the registry.
+pub(in crate::driver) enum News {
+    Readable(u32),
+    Writable(u32),
+    /// The connection has ended or failed, so calls in both directions have something to say.
+    Ended(u32),
+    /// A send request is over. With no result it had no effect.
+    Sent(u32, Option<io::Result<usize>>),
+    /// The call with this number may now be performed.
+    CallEnded(usize),
+}
+
+#[derive(Default)]
+pub(super) struct PollerState {
+    news: Vec<News>,
+    sleepers: Vec<usize>,
+}
+
+pub(in crate::driver) struct Poller {
+    process: Arc<Process>,
+    key: Key,
+}
+
+impl State {
+    pub(super) fn announce(&mut self, poller: Key, news: News) {
+        let Some(poller) = self.pollers.get_mut(poller) else { return };
+        poller.news.push(news);
+        // Whoever was woken for the earlier news takes this too.
+        if poller.news.len() == 1
+            && let Some(sleeper) = poller.sleepers.pop()
+        {
+            self.wake(sleeper);
+        }
+    }
+
+    pub(super) fn end_call(&mut self, key: Key, call: usize, thread: Option<usize>) {
+        self.announce(key, News::CallEnded(call));
+        let Some(thread) = thread else { return };
+        // The thread may have ended, and another have taken its number.
+        self.disk_calls(thread).into_iter().for_each(|calls| *calls = calls.saturating_sub(1));
+        if self.pollers.get(key).is_some_and(|poller| poller.sleepers.contains(&thread)) {
+            self.wake(thread);
+        }
+    }
+}
+
+impl Poller {
+    pub(in crate::driver) fn new(process: Arc<Process>) -> io::Result<Self> {
+        let key = process.lock()?.pollers.insert(PollerState::default());
+        Ok(Self { process, key })
+    }
+
+    pub(in crate::driver) fn has_crashed(&self) -> bool {
+        self.process.has_crashed()
+    }
+
+    /// The calling thread, if it belongs to the poller's host.
+    pub(in crate::driver) fn own_thread(&self) -> io::Result<usize> {
+        let refuse = || simulation::unsupported("running a host's context from outside that host");
+        self.process.own_thread().ok_or_else(refuse)
+    }
+
+    /// From now on, each change of `socket` is announced under `key`. Returns false if its end has
+    /// come already, and so will not be.
+    pub(in crate::driver) fn watch(&self, socket: &Socket, key: u32) -> io::Result<bool> {
+        if !Arc::ptr_eq(&socket.process, &self.process) {
+            return Err(simulation::unsupported("moving a socket to another host"));
+        }
+        let socket = &mut self.process.lock()?.sockets[socket.key];
+        socket.watcher = Some((self.key, key));
+        Ok(!matches!(&socket.role, Role::Stream(stream) if stream.has_ended()))
+    }
+
+    pub(in crate::driver) fn one_in(&self, count: u64) -> bool {
+        self.process.lock().is_ok_and(|mut state| state.random.one_in(count))
+    }
+
+    pub(in crate::driver) fn announce(&self, news: News) {
+        _ = self.process.lock().map(|mut state| state.announce(self.key, news));
+    }
+
+    /// Announces `call` once it has taken as long as the disk does.
+    pub(in crate::driver) fn begin_call(&self, call: usize) {
+        let Ok(mut guard) = self.process.lock() else { return };
+        let (state, thread) = (&mut *guard, self.process.own_thread());
+        thread
+            .and_then(|thread| state.disk_calls(thread))
+            .into_iter()
+            .for_each(|calls| *calls += 1);
+        let time = state.now + state.random.time_within(&state.settings.disk_latency);
+        state.schedule(time, Event::CallEnded { poller: self.key, call, thread });
+    }
+
+    /// Exchanges `news`, which is empty, for what there is.
+    pub(in crate::driver) fn take_news(&self, news: &mut Vec<News>) {
+        if let Ok(mut state) = self.process.lock() {
+            std::mem::swap(news, &mut state.pollers[self.key].news);
+        }
+    }
+
+    /// Waits for news, a [`wake`](Self::wake) or the timeout. `is_blocking` tells a thread that waits
+    /// for one operation from one that waits for jobs.
+    pub(in crate::driver) fn wait(
+        &self,
+        thread: usize,
+        timeout: Option<Duration>,
+        is_blocking: bool,
+    ) -> io::Result<()> {
+        let mut wait = Wait::Work { is_between_jobs: false };
+        if let Ok(mut state) = self.process.lock()
+            && state.pollers[self.key].news.is_empty()
+            && timeout != Some(Duration::ZERO)
+        {
+            state.pollers[self.key].sleepers.push(thread);
+            if is_blocking {
+                state.hold_host_for_disk(thread);
+            }
+            wait = Wait::Wake(timeout);
+        }
+        simulation::wait(wait);
+        self.process.lock()?.pollers[self.key].sleepers.retain(|&sleeper| sleeper != thread);
+        Ok(())
+    }
+
+    pub(in crate::driver) fn wake(&self, thread: usize) {
+        self.process.wake(thread);
+    }
+}
+
+impl Drop for Poller {
+    fn drop(&mut self) {
+        // After a crash the key may be that of a world which has been cleared, and so names nothing.
+        self.process.world.state.lock().pollers.remove(self.key);
+    }
+}

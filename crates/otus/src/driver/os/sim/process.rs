@@ -1,0 +1,105 @@
+//! One life of a host. All that a program holds of the simulated system goes through its process,
+//! and stops working when that crashes.
+
+use std::any::Any;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::threads::Body;
+use super::world::{Failure, State, World};
+use crate::base::lock::Guard;
+use crate::base::simulation::{self, Globals, Wait};
+
+/// The time of day at the start: 2030-01-01, in seconds since 1970.
+const FIRST_DAY: Duration = Duration::from_secs(1_893_456_000);
+
+pub(crate) struct Process {
+    pub(super) world: Arc<World>,
+    pub(super) host: usize,
+    pub(super) has_crashed: AtomicBool,
+    globals: Globals,
+}
+
+/// In whole microseconds, which every platform can hold.
+pub(super) fn wall_time(now: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + FIRST_DAY + Duration::from_micros(now / 1000)
+}
+
+impl Process {
+    pub(super) fn new(world: &Arc<World>, host: usize) -> Self {
+        Self { world: world.clone(), host, has_crashed: false.into(), globals: Globals::default() }
+    }
+
+    /// The process of the calling thread, if that is a simulated one.
+    #[inline]
+    pub(crate) fn current() -> Option<Arc<Self>> {
+        (simulation::current_process()? as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+
+    /// The calling thread, if it belongs to this process.
+    pub(super) fn own_thread(&self) -> Option<usize> {
+        simulation::with_current(|thread| {
+            std::ptr::addr_eq(Arc::as_ptr(&thread.process), self).then_some(thread.id)
+        })?
+    }
+
+    pub(super) fn lock(&self) -> io::Result<Guard<'_, State>> {
+        if self.has_crashed.load(Relaxed) {
+            return Err(io::Error::other("the simulated host has crashed"));
+        }
+        Ok(self.world.state.lock())
+    }
+}
+
+impl simulation::Process for Process {
+    fn origin(&self) -> Instant {
+        self.world.origin
+    }
+
+    fn now(&self) -> u64 {
+        self.world.now()
+    }
+
+    fn wall_time(&self) -> SystemTime {
+        wall_time(self.now())
+    }
+
+    fn random(&self) -> u64 {
+        self.lock().map_or(0, |mut state| state.random.next())
+    }
+
+    fn has_crashed(&self) -> bool {
+        self.has_crashed.load(Relaxed)
+    }
+
+    fn fail(&self, error: io::Error) {
+        if let Ok(mut state) = self.lock()
+            && state.failure.is_none()
+        {
+            state.failure = Some(Failure { host: self.host, error });
+        }
+    }
+
+    fn spawn(self: Arc<Self>, name: String, body: Body) {
+        if let Ok(mut state) = self.lock() {
+            state.add_thread(self.host, name, Some(body));
+        }
+    }
+
+    fn begin_wait(&self, thread: usize, wait: Wait) -> bool {
+        // A crashed thread that waits in a destructor lets the others finish unwinding.
+        let if_crashed = !matches!(wait, Wait::Work { .. }) && std::thread::panicking();
+        self.lock().map_or(if_crashed, |mut state| state.begin_wait(thread, wait))
+    }
+
+    fn wake(&self, thread: usize) {
+        _ = self.lock().map(|mut state| state.wake(thread));
+    }
+
+    fn globals(&self) -> &Globals {
+        &self.globals
+    }
+}

@@ -1,0 +1,223 @@
+//! The calls that a program makes on a TCP socket.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, IoSlice};
+use std::mem;
+
+use bytes::{Buf, Bytes, BytesMut};
+
+use super::{Listener, Phase, Segment, Stream};
+use crate::driver::os::Address;
+use crate::driver::os::codes::BROKEN_PIPE;
+use crate::driver::os::sim::history::preview;
+use crate::driver::os::sim::network::destination;
+use crate::driver::os::sim::socket::{Role, Socket};
+use crate::driver::os::sim::table::Key;
+use crate::driver::os::sim::world::State;
+
+/// Linux's usual limit.
+const LONGEST_BACKLOG: usize = 4096;
+/// Smaller buffers count as this large.
+const SMALLEST_BUFFER: usize = 2048;
+/// The most that travels as one piece, so that a long write arrives bit by bit on a slow link.
+const LONGEST_SEGMENT: usize = 64 * 1024;
+/// How a TLS handshake's first record starts.
+const TLS_HELLO: [u8; 2] = [0x16, 0x03];
+
+fn already_used() -> io::Error {
+    io::Error::new(ErrorKind::InvalidInput, "the socket is listening or connected already")
+}
+
+impl Socket {
+    pub(in crate::driver::os) fn listen(&self, backlog: u32) -> io::Result<()> {
+        let (mut state, key) = (self.lock()?, self.key);
+        let socket = &state.sockets[key];
+        let Role::Unused = socket.role else { return Err(already_used()) };
+        if let (None, any) = (socket.local, socket.unspecified()) {
+            state.bind(key, any)?;
+        }
+        // Linux takes one more than it is asked to.
+        let backlog = LONGEST_BACKLOG.min(backlog as usize) + 1;
+        let listener = Listener { backlog, half_open: 0, waiting: VecDeque::new() };
+        state.sockets[key].role = Role::Listener(listener);
+        state.note(self.process.host, "listen", key.serial, |state| state.describe(key));
+        Ok(())
+    }
+
+    /// Skips connections that were reset while they waited.
+    pub(in crate::driver::os) fn accept(&self) -> io::Result<(Self, Address)> {
+        let mut state = self.lock()?;
+        loop {
+            let listener = state.sockets[self.key].listener().ok_or(ErrorKind::InvalidInput)?;
+            let key = listener.waiting.pop_front().ok_or(ErrorKind::WouldBlock)?;
+            if state.stream(key).is_open() {
+                state.note(self.process.host, "accept", key.serial, |state| state.describe(key));
+                let socket = &state.sockets[key];
+                let peer = socket.present(socket.peer.expect("it is connected"));
+                return Ok((Self { process: self.process.clone(), key }, peer));
+            }
+            state.close(key);
+        }
+    }
+
+    pub(in crate::driver::os) fn begin_connect(&self, address: &Address) -> io::Result<()> {
+        let (mut state, key, host) = (self.lock()?, self.key, self.process.host);
+        let Role::Unused = state.sockets[key].role else { return Err(already_used()) };
+        let to = destination(self.own_family(&state, address)?);
+        let peer_host = state.route(host, to.ip())?;
+        let from = state.source_for(key, to)?;
+        let socket = &mut state.sockets[key];
+        (socket.local, socket.peer) = (Some(from), Some(to));
+        socket.role = Role::Stream(Stream::new(Phase::Connecting, peer_host, None));
+        let value = (peer_host as u64) << 16 | u64::from(to.port());
+        state.note(host, "connect", value, |state| state.describe(key));
+        state.transmit(key, Segment::Connect);
+        Ok(())
+    }
+
+    pub(in crate::driver::os) fn connect_result(&self) -> io::Result<()> {
+        let socket = &mut self.lock()?.sockets[self.key];
+        // A connection that was made and then reset has its error kept for a read.
+        if socket.stream().is_some_and(|stream| stream.peer.is_some()) {
+            return Ok(());
+        }
+        socket.take_error().and(Err(ErrorKind::WouldBlock.into()))
+    }
+
+    pub(in crate::driver::os) fn receive(&self, block: &mut BytesMut) -> io::Result<usize> {
+        let mut state = self.lock()?;
+        let socket = &mut state.sockets[self.key];
+        let buffer_size = socket.options.recv_buffer_size.max(SMALLEST_BUFFER);
+        let stream = socket.stream().ok_or(ErrorKind::NotConnected)?;
+        if stream.received.is_empty() {
+            return match stream.phase {
+                _ if stream.has_received_end => Ok(0),
+                Phase::Broken => socket.take_error().map(|()| 0),
+                _ => Err(ErrorKind::WouldBlock.into()),
+            };
+        }
+        let before = block.len();
+        while let Some(first) = stream.received.front_mut() {
+            let count = first.len().min(block.capacity() - block.len());
+            block.extend_from_slice(&first[..count]);
+            first.advance(count);
+            if !first.is_empty() {
+                break;
+            }
+            stream.received.pop_front();
+        }
+        let count = block.len() - before;
+        stream.owed_room += count;
+        if stream.owed_room >= buffer_size / 2 && stream.is_open() {
+            let room = mem::take(&mut stream.owed_room);
+            state.transmit(self.key, Segment::Window(room));
+        }
+        Ok(count)
+    }
+
+    pub(in crate::driver::os) fn send(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        let (mut state, key) = (self.lock()?, self.key);
+        let room = state.room_to_send(key)?;
+        let wanted: usize = slices.iter().map(|slice| slice.len()).sum();
+        let mut bytes = Vec::with_capacity(wanted.min(room));
+        for slice in slices {
+            bytes.extend_from_slice(&slice[..slice.len().min(room - bytes.len())]);
+        }
+        let (count, stream) = (bytes.len(), state.stream(key));
+        stream.unread_by_peer += count;
+        stream.is_blocked |= count < wanted;
+        if count == 0 {
+            return if wanted == 0 { Ok(0) } else { Err(ErrorKind::WouldBlock.into()) };
+        }
+        // TLS takes its keys from the real system, and even the length of a signature varies.
+        let is_encrypted = *stream.is_encrypted.get_or_insert(bytes.starts_with(&TLS_HELLO));
+        let value = if is_encrypted { 0 } else { state.digest_of_contents(&bytes) };
+        state.note(self.process.host, "send", value ^ key.serial, |state| {
+            format!("{}: {}", state.describe(key), preview(&bytes))
+        });
+        state.transmit_data(key, bytes.into());
+        Ok(count)
+    }
+
+    pub(in crate::driver::os) fn shutdown(&self) -> io::Result<()> {
+        let (mut state, key) = (self.lock()?, self.key);
+        let stream = state.sockets[key].stream().ok_or(ErrorKind::NotConnected)?;
+        if !stream.is_open() {
+            return state.sockets[key].take_error();
+        } else if !mem::replace(&mut stream.has_sent_end, true) {
+            state.note(self.process.host, "shutdown", key.serial, |state| state.describe(key));
+            state.transmit(key, Segment::End);
+        }
+        Ok(())
+    }
+
+    pub(in crate::driver::os) fn is_hung_up(&self) -> bool {
+        let Ok(mut state) = self.lock() else { return true };
+        state.sockets[self.key].stream().is_some_and(|stream| {
+            stream.phase == Phase::Broken || stream.has_sent_end && stream.has_received_end
+        })
+    }
+}
+
+impl State {
+    fn room_to_send(&mut self, key: Key) -> io::Result<usize> {
+        let socket = &mut self.sockets[key];
+        socket.take_error()?;
+        let own = socket.options.send_buffer_size.max(SMALLEST_BUFFER);
+        let stream = socket.stream().ok_or(ErrorKind::NotConnected)?;
+        if !stream.is_open() || stream.has_sent_end {
+            return Err(io::Error::from_raw_os_error(BROKEN_PIPE));
+        }
+        let (unread, peer) = (stream.unread_by_peer, stream.peer);
+        let peer = peer.and_then(|peer| self.sockets.get(peer));
+        let peers = peer.map_or(own, |peer| peer.options.recv_buffer_size.max(SMALLEST_BUFFER));
+        Ok(own.saturating_add(peers).saturating_sub(unread))
+    }
+
+    /// Cuts `bytes` into segments. Those that arrive between two reads are merged by the second.
+    fn transmit_data(&mut self, key: Key, mut bytes: Bytes) {
+        let is_remote = self.stream(key).peer_host != self.sockets[key].host;
+        let mut cut = match is_remote && self.random.one_in(4) {
+            true => 1 + self.random.below(bytes.len() as u64 - 1) as usize,
+            false => bytes.len(),
+        };
+        // A segment to the same host can bring a reset back at once.
+        while !bytes.is_empty() && self.stream(key).is_open() {
+            let segment = match cut.min(LONGEST_SEGMENT) {
+                len if len < bytes.len() => bytes.split_to(len),
+                _ => mem::take(&mut bytes),
+            };
+            self.transmit(key, Segment::Data(segment));
+            cut = LONGEST_SEGMENT;
+        }
+    }
+
+    /// Closes a socket of any kind.
+    pub(in crate::driver::os::sim) fn close(&mut self, key: Key) {
+        let socket = &mut self.sockets[key];
+        let is_abrupt = socket.options.linger.is_some_and(|linger| linger.is_zero());
+        socket.watcher = None;
+        let Some(stream) = socket.stream().filter(|stream| stream.is_open()) else {
+            if let Role::Listener(listener) = self.remove_socket(key).role {
+                listener.waiting.into_iter().for_each(|key| self.abort(key));
+            }
+            return;
+        };
+        if is_abrupt || !stream.received.is_empty() {
+            return self.abort(key);
+        }
+        stream.is_closed = true;
+        let owes_end = !mem::replace(&mut stream.has_sent_end, true);
+        self.release_port(key);
+        if owes_end { self.transmit(key, Segment::End) } else { self.remove_if_finished(key) }
+    }
+
+    /// Closes a connection with a reset.
+    pub(super) fn abort(&mut self, key: Key) {
+        self.release_port(key);
+        let stream = self.stream(key);
+        (stream.is_closed, stream.phase) = (true, Phase::Broken);
+        stream.received.clear();
+        self.transmit(key, Segment::Reset);
+    }
+}

@@ -1,0 +1,130 @@
+//! The settings of a simulation.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::Sim;
+use crate::driver::os::sim::Settings;
+
+/// Settings for a [`Sim`]. By default the network and the disks take time, and nothing fails.
+///
+/// ```
+/// use otus::sim::Sim;
+/// use std::time::Duration;
+///
+/// let sim = Sim::builder()
+///     .latency(Duration::from_millis(10)..=Duration::from_millis(80))
+///     .datagram_loss(0.05)
+///     .build(7);
+/// assert_eq!(sim.seed(), 7);
+/// ```
+///
+/// # Panics
+/// Each method panics if it is given an empty range, a count of zero, or a probability that is not
+/// from 0 to 1.
+#[derive(Clone, Debug, Default)]
+#[must_use = "a builder does nothing until it is built"]
+pub struct Builder {
+    pub(super) world: Settings,
+    pub(super) threads: Option<usize>,
+    pub(super) time_limit: Option<Duration>,
+}
+
+#[track_caller]
+pub(super) fn probability(value: f64) -> f64 {
+    assert!((0.0..=1.0).contains(&value), "a probability must be from 0 to 1, but is {value}");
+    value
+}
+
+#[track_caller]
+fn times(range: RangeInclusive<Duration>) -> RangeInclusive<Duration> {
+    assert!(!range.is_empty(), "the range {range:?} is empty");
+    range
+}
+
+impl Builder {
+    /// How long a packet takes from one host to another. The seed chooses each packet's time from
+    /// this range, which is 100 µs to 2 ms by default.
+    #[track_caller]
+    pub fn latency(mut self, range: RangeInclusive<Duration>) -> Self {
+        self.world.latency = times(range);
+        self
+    }
+
+    /// How many bytes a second each host can send to the others. By default there is no limit.
+    #[track_caller]
+    pub fn bandwidth(mut self, bytes_per_second: u64) -> Self {
+        assert!(bytes_per_second > 0, "the bandwidth is 0; use a partition to stop all traffic");
+        self.world.bandwidth = Some(bytes_per_second);
+        self
+    }
+
+    /// The probability that a datagram for another host is lost.
+    #[track_caller]
+    pub fn datagram_loss(mut self, probability: f64) -> Self {
+        self.world.datagram_loss = self::probability(probability);
+        self
+    }
+
+    /// The probability that a datagram for another host arrives twice.
+    #[track_caller]
+    pub fn datagram_duplication(mut self, probability: f64) -> Self {
+        self.world.datagram_duplication = self::probability(probability);
+        self
+    }
+
+    /// How long a call on a disk, or a look-up of a name, takes; 20 to 500 µs by default.
+    #[track_caller]
+    pub fn disk_latency(mut self, range: RangeInclusive<Duration>) -> Self {
+        self.world.disk_latency = times(range);
+        self
+    }
+
+    /// The size of each host's disk, in bytes; 1 GiB by default. Files take it in pages of 4 KiB.
+    pub fn disk_capacity(mut self, bytes: u64) -> Self {
+        self.world.disk_capacity = bytes;
+        self
+    }
+
+    /// The probability that a read, a write or a sync fails with an I/O error. As on Linux, a sync that
+    /// fails drops some of its writes for good, though reads go on showing them until a crash.
+    #[track_caller]
+    pub fn disk_error_rate(mut self, probability: f64) -> Self {
+        self.world.disk_error_rate = self::probability(probability);
+        self
+    }
+
+    /// How many threads run each host's context; one by default. With more, the seed chooses how
+    /// their jobs overtake each other.
+    #[track_caller]
+    pub fn threads(mut self, count: usize) -> Self {
+        assert!(count > 0, "a host needs at least one thread");
+        self.threads = Some(count);
+        self
+    }
+
+    /// Has [`Sim::run`] fail once the simulated time is past `limit`. Without this, it gives up when
+    /// it has run for both a simulated day and five million switches of thread.
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.time_limit = Some(limit);
+        self
+    }
+
+    /// Leaves the bytes that programs send and write out of the fingerprint, and keeps their lengths.
+    /// This is for programs that need real randomness, such as for salts or keys.
+    pub fn ignore_contents(mut self) -> Self {
+        self.world.hashes_contents = false;
+        self
+    }
+
+    /// Keeps a record of all that happens, for [`Sim::write_timeline`]. The run stays the same.
+    pub fn record(mut self) -> Self {
+        self.world.records = true;
+        self
+    }
+
+    /// Makes a simulation with no hosts.
+    pub fn build(&self, seed: u64) -> Sim {
+        Sim::with_settings(seed, self.clone())
+    }
+}

@@ -1,0 +1,77 @@
+//! What a run that fails says.
+
+use std::io::{self, ErrorKind};
+
+use otus::sim::Sim;
+use otus::{Executor, ThreadPool, time};
+
+use crate::rig::*;
+
+fn failure<F>(program: impl FnOnce(otus::Handle) -> F + 'static) -> io::Error
+where
+    F: Future<Output = io::Result<()>> + 'static,
+{
+    let mut sim = Sim::builder().time_limit(HOUR).build(42);
+    sim.host("server", echo_server);
+    sim.client("owl", program);
+    sim.run().unwrap_err()
+}
+
+#[test]
+fn an_error_keeps_its_kind_and_names_the_host_the_time_and_the_seed() {
+    let error = failure(|io| async move {
+        time::sleep(&io, 3 * SECOND).await?;
+        Err(io::Error::new(ErrorKind::InvalidData, "no mice"))
+    });
+    assert_eq!(error.kind(), ErrorKind::InvalidData);
+    assert_eq!(error.to_string(), r#"host "owl" failed at 3s with seed 42: no mice"#);
+}
+
+#[test]
+fn a_panic_fails_the_run_wherever_it_is() {
+    let errors = [
+        failure(|_| async {
+            let _pool = ThreadPool::new(2)?;
+            panic!("no mice")
+        }),
+        failure(|io| async move {
+            io.spawn(async { panic!("no mice") });
+            time::sleep(&io, SECOND).await
+        }),
+        failure(|io| async move {
+            io.post(|| panic!("no mice"));
+            time::sleep(&io, SECOND).await
+        }),
+    ];
+    for text in errors.map(|error| error.to_string()) {
+        assert!(text.starts_with(r#"host "owl" failed at"#), "{text}");
+        assert!(text.ends_with("with seed 42: the task panicked: no mice"), "{text}");
+    }
+}
+
+#[test]
+fn a_run_that_never_ends_meets_the_time_limit() {
+    let error = failure(|io| async move {
+        loop {
+            time::sleep(&io, 60 * SECOND).await?;
+        }
+    });
+    assert_eq!(error.kind(), ErrorKind::TimedOut);
+    assert!(error.to_string().contains(r#"at 3600s with seed 42, waiting for "owl""#), "{error}");
+}
+
+#[test]
+fn a_test_that_panics_with_hosts_running_is_unwound_cleanly() {
+    let test = std::panic::catch_unwind(|| {
+        let mut sim = Sim::builder().threads(2).build(1);
+        sim.host("server", echo_server);
+        sim.client("client", |io| async move {
+            let (pool, _stream) = (ThreadPool::new(2)?, connect(&io).await?);
+            pool.spawn(std::future::pending()).wait()??
+        });
+        sim.run_for(SECOND).unwrap();
+        panic!("the test's own");
+    });
+    assert_eq!(test.unwrap_err().downcast_ref(), Some(&"the test's own"));
+    assert!(!std::thread::panicking());
+}
