@@ -24,6 +24,7 @@ manual! {
     model "docs/model.md"
     #[cfg(unix)] objects "docs/objects.md"
     observing "docs/observing.md"
+    #[cfg(unix)] processes "docs/processes.md"
     rpc "docs/rpc.md"
     servers "docs/servers.md"
     signals "docs/signals.md"

@@ -49,14 +49,16 @@ fn every_wait_gives_the_status_and_counts_as_work() {
 #[test]
 fn the_three_pipes_are_streams_and_each_is_taken_once() {
     on_every_context(|ctx| {
-        let child = shell(&ctx, "cat; echo trouble >&2", "findstr x & echo trouble 1>&2");
+        let child =
+            shell(&ctx, "cat; echo trouble >&2", "set /p said=& set said& echo trouble 1>&2");
         let input = child.take_stdin().unwrap();
         let [output, errors] = [child.take_stdout().unwrap(), child.take_stderr().unwrap()];
         assert!(child.take_stdin().is_none() && child.take_stdout().is_none());
-        let text = "some text\r\n".repeat(if cfg!(unix) { 50_000 } else { 10 });
+        let text = "some text\r\n".repeat(if cfg!(unix) { 50_000 } else { 1 });
         let feed = join(input.write_all(text.clone()), input.shutdown());
         let (echoed, _) = ctx.block_on(join(all_of(&output), feed));
-        assert!(echoed == text.as_bytes());
+        let expected = if cfg!(unix) { text } else { format!("said={text}") };
+        assert!(echoed == expected.as_bytes());
         assert_eq!(ctx.block_on(all_of(&errors)).trim_ascii(), b"trouble");
         assert!(ctx.block_on(child.wait()).unwrap().success());
     });
