@@ -19,7 +19,7 @@ mod names {
     pub(super) const INFO_V6: (i32, i32) = (IPPROTO_IPV6, libc::IPV6_PKTINFO);
 
     cfg_select! {
-        any(target_os = "freebsd", target_os = "openbsd", target_os = "dragonfly") => {
+        any(target_os = "freebsd", target_os = "netbsd", target_os = "openbsd", target_os = "dragonfly") => {
             /// It names the option and the message, and has the same number as `IP_SENDSRCADDR`.
             pub(super) const INFO_V4: (i32, i32) = (IPPROTO_IP, libc::IP_RECVDSTADDR);
 
@@ -27,6 +27,12 @@ mod names {
             #[repr(C)]
             pub(super) struct InfoV4 {
                 pub(super) address: [u8; 4],
+            }
+
+            impl InfoV4 {
+                pub(super) fn source(&mut self) -> &mut [u8; 4] {
+                    &mut self.address
+                }
             }
         }
         _ => {
@@ -41,6 +47,12 @@ mod names {
                 /// The address to send from, or that an answer would be sent from.
                 pub(super) source: [u8; 4],
                 pub(super) address: [u8; 4],
+            }
+
+            impl InfoV4 {
+                pub(super) fn source(&mut self) -> &mut [u8; 4] {
+                    &mut self.source
+                }
             }
         }
     }
@@ -63,6 +75,12 @@ mod names {
         pub(super) address: [u8; 4],
         pub(super) interface: u32,
     }
+
+    impl InfoV4 {
+        pub(super) fn source(&mut self) -> &mut [u8; 4] {
+            &mut self.address
+        }
+    }
 }
 
 /// An `in6_pktinfo`.
@@ -81,11 +99,7 @@ unsafe impl Plain for InfoV6 {}
 impl InfoV4 {
     fn sending_from(source: Ipv4Addr) -> Self {
         let mut info = Self::default();
-        *cfg_select! {
-            any(windows, target_os = "freebsd", target_os = "openbsd", target_os = "dragonfly",
-                target_os = "netbsd") => &mut info.address,
-            _ => &mut info.source,
-        } = source.octets();
+        *info.source() = source.octets();
         info
     }
 
