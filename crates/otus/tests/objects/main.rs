@@ -6,6 +6,8 @@ mod support;
 mod children;
 #[cfg(unix)]
 mod devices;
+#[cfg(target_os = "linux")]
+mod gateway;
 mod lending;
 #[cfg(target_os = "linux")]
 mod messages;
