@@ -168,6 +168,25 @@ fn discarding_output_drops_dropped_and_queued_writes_but_no_awaited_one() {
     });
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_waiting_write_takes_the_room_that_a_discard_makes() {
+    on_every_context(|ctx| {
+        // Nobody reads, so only the discards make room.
+        let (_master, path) = pty();
+        let port = SerialPort::open(&ctx, path, Settings::new(9600)).unwrap();
+        let write = submitted(&*ctx, port.write_all(vec![0; 1 << 18]));
+        let (count, _) = loop {
+            if let Ok(result) = write.try_recv() {
+                break result.unwrap();
+            }
+            port.discard_output().unwrap();
+            ctx.poll();
+        };
+        assert_eq!(count, 1 << 18);
+    });
+}
+
 #[test]
 fn an_exclusive_port_refuses_another_and_keeps_its_settings_until_it_is_closed() {
     // A child that another test is starting would hold a copy of the lock for a moment.

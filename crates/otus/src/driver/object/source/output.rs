@@ -405,6 +405,11 @@ impl Output {
                 self.conclude(transport, ticket, None, wakeups);
             }
         }
+        // The system's own buffer is emptied too, and a terminal raises no event for that room.
+        transport.endpoint.output.ready = true;
+        if transport.endpoint.output.has_request(RequestKind::Poll) {
+            transport.cancel(Side::Output);
+        }
     }
 
     /// Called when an entry's future is dropped.
