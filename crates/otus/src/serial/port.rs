@@ -34,7 +34,6 @@ impl SerialPort {
     ///
     /// It raises DTR and RTS, and needs no carrier.
     pub fn open(handle: &Handle, path: impl AsRef<Path>, settings: Settings) -> io::Result<Self> {
-        crate::base::thread::refuse_if_simulated("serial ports")?;
         Self::open_path(handle, path.as_ref(), settings, false)
     }
 
@@ -58,6 +57,7 @@ impl SerialPort {
         settings: Settings,
         alone: bool,
     ) -> io::Result<Self> {
+        crate::base::thread::refuse_if_simulated("serial ports")?;
         let port = system::open(path, settings, alone).map_err(|error| {
             while_doing(format_args!("cannot open {}", path.display()), explain(error))
         })?;
