@@ -1,5 +1,8 @@
 //! Contexts, tasks, timers and TCP, on every back end.
 
+#[cfg(target_os = "linux")]
+#[path = "../support/seccomp.rs"]
+mod seccomp;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -12,6 +12,7 @@ use otus::net::{TcpListener, TcpStream, UnixStream};
 use otus::{Backend, Executor, IoContext, LocalContext, time};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use crate::seccomp::filter;
 use crate::support::*;
 use crate::tools::*;
 

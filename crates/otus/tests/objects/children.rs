@@ -148,7 +148,10 @@ mod unix {
             on_every_context(move |ctx| test(&ctx));
             #[cfg(target_os = "linux")]
             {
-                filter(libc::SYS_pidfd_open, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
+                crate::seccomp::filter(
+                    libc::SYS_pidfd_open,
+                    libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32,
+                );
                 on_every_context(move |ctx| test(&ctx));
             }
         });

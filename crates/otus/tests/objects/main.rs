@@ -1,5 +1,8 @@
 //! Datagrams, Unix sockets, pipes, devices, serial ports and child processes.
 
+#[cfg(target_os = "linux")]
+#[path = "../support/seccomp.rs"]
+mod seccomp;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -306,25 +306,6 @@ pub(crate) fn open_descriptors() -> usize {
     std::fs::read_dir("/dev/fd").unwrap().count()
 }
 
-/// Applies `action` to one system call, on this thread and those that it starts.
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-pub(crate) fn filter(call: libc::c_long, action: u32) {
-    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
-    let mut program = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, call as u32),
-        step(libc::BPF_RET, 0, action),
-        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
-    ];
-    let program = libc::sock_fprog { len: 4, filter: program.as_mut_ptr() };
-    rustix::thread::set_no_new_privs(true).unwrap();
-    // SAFETY: the program outlives the call.
-    let result =
-        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) };
-    assert_eq!(result, 0);
-}
-
 /// `OTUS_TEST_LONG=1` asks for the full counts.
 pub(crate) fn rounds(quick: usize, long: usize) -> usize {
     if env::var_os("OTUS_TEST_LONG").is_some() { long } else { quick }
