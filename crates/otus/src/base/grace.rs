@@ -10,6 +10,7 @@ use super::primitives::thread_cell;
 
 thread_cell!(DEADLINE: Option<Instant> = None);
 thread_cell!(IS_EXTENDED: bool = false);
+thread_cell!(IS_HEEDED: bool = false);
 
 /// Runs `poll` after `deadline`. Also gives whether a read has asked for another.
 pub(crate) fn poll_after<R>(deadline: Instant, poll: impl FnOnce() -> R) -> (R, bool) {
@@ -26,7 +27,17 @@ pub(crate) fn poll_after<R>(deadline: Instant, poll: impl FnOnce() -> R) -> (R, 
 /// The deadline that has passed, if the caller is being polled in `poll_after`.
 #[inline]
 pub(crate) fn passed_deadline() -> Option<Instant> {
-    DEADLINE.with(Cell::get)
+    DEADLINE.with(Cell::get).inspect(|_| IS_HEEDED.with(|cell| cell.set(true)))
+}
+
+/// Runs `poll` within `poll_after`. Also gives whether anything in it has asked for the deadline.
+#[cfg(feature = "tls")]
+pub(crate) fn watch_for_heed<R>(poll: impl FnOnce() -> R) -> (R, bool) {
+    let was_heeded = IS_HEEDED.with(Cell::take);
+    let result = poll();
+    let is_heeded = IS_HEEDED.with(Cell::get);
+    IS_HEEDED.with(|cell| cell.set(was_heeded || is_heeded));
+    (result, is_heeded)
 }
 
 /// The caller must have arranged to be woken, and must not ask without limit.

@@ -82,6 +82,14 @@ impl Pool {
         block.split().freeze()
     }
 
+    /// Room for exactly `len` bytes of a block, to be filled without the pool at hand.
+    #[cfg(feature = "tls")]
+    pub(crate) fn lend(&mut self, len: usize) -> BytesMut {
+        let block = self.room(len);
+        let rest = block.split_off(len);
+        std::mem::replace(block, rest)
+    }
+
     #[inline(never)]
     fn replace_current(&mut self) {
         if let Some(spent) = self.current.take() {

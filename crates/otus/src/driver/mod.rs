@@ -12,5 +12,7 @@ pub(crate) mod os;
 
 pub(crate) use backend::{Alarm, Config, Core, Driver, Gate, Watch};
 pub use backend::{Backend, ParseBackendError};
+#[cfg(feature = "tls")]
+pub(crate) use object::quota;
 pub(crate) use object::{Outstanding, WaitClosed, blocking, file, queueing, source::*};
 pub(crate) use os::{Item, Kind};

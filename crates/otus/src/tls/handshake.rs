@@ -65,10 +65,9 @@ async fn shake_hands<S: Stream>(
     let mut session = Session::new(protocol?);
     loop {
         // After a failure, this is the alert that tells the peer why.
-        let sent = match session.take_records() {
-            Some(records) => transport.write_all(records).await.map(drop),
-            None => Ok(()),
-        };
+        let records = session.take_records(&handle.core).concat();
+        let sent =
+            if records.is_empty() { Ok(()) } else { transport.write_all(records).await.map(drop) };
         session.check()?;
         sent?;
         if !session.protocol.is_handshaking() {
@@ -77,6 +76,6 @@ async fn shake_hands<S: Stream>(
             let message = "TLS: the peer closed the connection during the handshake";
             return Err(io::Error::new(io::ErrorKind::UnexpectedEof, message));
         }
-        session.absorb(transport.recv().await?.as_deref());
+        session.absorb(&handle.core, transport.recv().await?.as_deref());
     }
 }

@@ -11,7 +11,6 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsAcceptor;
 
 use super::pem::provider;
-use super::sender::lock;
 use super::stream::TlsStream;
 use crate::io::Stream;
 
@@ -29,7 +28,7 @@ impl<S: Stream> TlsStream<S> {
             .ok()?
             .with_no_client_auth()
             .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
-        let mut session = lock(&self.0.session);
+        let mut session = self.0.session();
         let rustls::Connection::Server(ours) = &mut session.protocol else { return None };
         if ours.wants_write() {
             return None;

@@ -32,9 +32,15 @@ mod pem;
 
 mod config;
 
+mod collector;
+
 mod session;
 
 mod turns;
+
+mod overdue;
+
+mod outbox;
 
 mod sender;
 
@@ -57,4 +63,4 @@ pub use pem::{Identity, Roots};
 pub use read::{ReadExact, ReadSome, Recv};
 pub use rustls;
 pub use stream::TlsStream;
-pub use write::{Shutdown, WriteAll};
+pub use write::{Flush, Queue, QueueSlice, Shutdown, WriteAll};

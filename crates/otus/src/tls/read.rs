@@ -3,22 +3,44 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Instant;
 use std::{io, mem};
 
-use super::connection::{Connection, Place, Side};
-use super::named::tls_operation;
-use super::sender::lock;
-use super::session::Session;
-use crate::base::ambient;
-use crate::buf::{BLOCK, BufError, BufResult, Chunk, ReadBuf};
-use crate::io::Stream;
+use smallvec::SmallVec;
 
-/// `None` once finished.
-struct Read<S: Stream>(Option<(Option<S::Recv>, Place<S>)>);
+use super::connection::Connection;
+use super::named::tls_operation;
+use super::overdue::{self, Answer};
+use super::session::Session;
+use crate::base::error::Abort;
+use crate::base::{ambient, grace};
+use crate::buf::{BLOCK, BufError, BufResult, Chunk, ReadBuf};
+use crate::driver::{Gate, Watch};
+use crate::io::Stream;
+use crate::scheduler::Cue;
+
+/// Holds a place among the readers from its first poll until it gives its result or is dropped.
+struct Read<S: Stream> {
+    /// `None` once finished.
+    reading: Option<Reading<S>>,
+    gate: Gate,
+}
+
+struct Reading<S: Stream> {
+    connection: Arc<Connection<S>>,
+    ticket: Option<u32>,
+    recv: Option<S::Recv>,
+    /// It has been polled after a deadline, so later polls must look for that first.
+    was_overdue: bool,
+}
 
 impl<S: Stream> Read<S> {
     fn new(connection: &Arc<Connection<S>>) -> Self {
-        Self(Some((None, Place::new(connection, Side::Reading))))
+        let (gate, connection) = (connection.gate(), connection.clone());
+        Self {
+            reading: Some(Reading { connection, ticket: None, recv: None, was_overdue: false }),
+            gate,
+        }
     }
 
     /// Waits for `need` bytes or a clean end. `take` is given the session if the turn had come.
@@ -28,34 +50,105 @@ impl<S: Stream> Read<S> {
         need: usize,
         take: impl FnOnce(io::Result<()>, Option<&mut Session>) -> T,
     ) -> Poll<T> {
-        let (recv, place) = self.0.as_mut().expect("an operation was polled after it completed");
-        let mut has_turn = false;
-        let result = ready!(place.poll(cx, |connection, _, cx| {
-            has_turn = true;
-            fill(connection, recv, need, cx)
+        let reading = self.reading.as_mut().expect("an operation was polled after it completed");
+        let Reading { connection, ticket, recv, was_overdue } = reading;
+        let (core, mut has_turn) = (connection.core(), false);
+        let result = ready!(self.gate.poll(core, Some(&connection.cancels), cx, |cue| {
+            *was_overdue |= cue == Cue::Abort(Abort::TimedOut);
+            let passed = was_overdue.then(|| Watch::passed_deadline(core)).flatten();
+            let passed = passed.map(|deadline| core.clock.instant(deadline));
+            if let Cue::Abort(cause) = cue
+                && (cause != Abort::TimedOut || passed.is_none())
+            {
+                return Poll::Ready(Err(cause.into()));
+            }
+            let ticket = *ticket.get_or_insert_with(|| connection.readers.enter());
+            if cue == Cue::TakePlace {
+                extend_grace(connection);
+                return Poll::Pending;
+            }
+            has_turn = connection.readers.has_turn(ticket, cx.waker());
+            let cx = &mut Context::from_waker(cx.waker());
+            let deadline = passed.or_else(grace::passed_deadline);
+            match has_turn.then(|| fill(connection, recv, need, deadline, cx)).flatten() {
+                Some(poll) => poll,
+                None if passed.is_some() => Poll::Ready(Err(Abort::TimedOut.into())),
+                // It waits for its turn, or for a `time::timeout` to drop it.
+                None => Poll::Pending,
+            }
         }));
-        let output = take(result, has_turn.then(|| lock(&place.connection.session)).as_deref_mut());
-        self.0 = None;
+        let output = take(result, has_turn.then(|| connection.session()).as_deref_mut());
+        self.reading = None;
         Poll::Ready(output)
     }
 }
 
+impl<S: Stream> Drop for Reading<S> {
+    fn drop(&mut self) {
+        // First, so that the next reader's receive is not behind it.
+        self.recv = None;
+        self.ticket.into_iter().for_each(|ticket| self.connection.readers.leave(ticket));
+    }
+}
+
+/// The job's share has run out, and under a `time::timeout`, input that came in time may not have.
+fn extend_grace<S: Stream>(connection: &Connection<S>) {
+    if let Some(deadline) = grace::passed_deadline() {
+        let taken = connection.session().taken();
+        if connection.overdue.lock().after(&connection.core().clock, deadline).has_progressed(taken)
+        {
+            grace::extend();
+        }
+    }
+}
+
+/// Receives until the session has `need` bytes or an end. If a `deadline` has passed, it gives
+/// `None` once there is no more that came before it.
 fn fill<S: Stream>(
-    connection: &Arc<Connection<S>>,
+    connection: &Connection<S>,
     recv: &mut Option<S::Recv>,
     need: usize,
+    deadline: Option<Instant>,
     cx: &mut Context<'_>,
-) -> Poll<io::Result<()>> {
+) -> Option<Poll<io::Result<()>>> {
     loop {
-        let session = lock(&connection.session);
+        let session = connection.session();
         if let Some(result) = (session.held() >= need).then_some(Ok(())).or_else(|| session.end()) {
-            return Poll::Ready(result);
+            return Some(Poll::Ready(result));
         }
         drop(session);
-        let receiving = recv.get_or_insert_with(|| connection.transport.recv());
-        let records = ready!(ambient::shielded(|| Pin::new(receiving).poll(cx)))?;
+        let receiving = recv.get_or_insert_with(|| connection.sender.transport.recv());
+        let poll = || ambient::shielded(|| Pin::new(receiving).poll(cx));
+        let received = match deadline {
+            None => poll(),
+            Some(deadline) => poll_overdue(connection, deadline, poll)?,
+        };
+        let Poll::Ready(received) = received else { return Some(Poll::Pending) };
         *recv = None;
-        connection.absorb(records.as_deref());
+        match received {
+            Ok(records) => connection.absorb(records.as_deref()),
+            Err(error) => return Some(Poll::Ready(Err(error))),
+        }
+    }
+}
+
+#[cold]
+fn poll_overdue<S: Stream, T>(
+    connection: &Connection<S>,
+    deadline: Instant,
+    poll: impl FnOnce() -> Poll<T>,
+) -> Option<Poll<T>> {
+    if connection.overdue.lock().after(&connection.core().clock, deadline).is_exhausted {
+        return None;
+    }
+    match overdue::ask(deadline, poll) {
+        Answer::InTime(received) => Some(Poll::Ready(received)),
+        Answer::Unchecked(received) => {
+            connection.overdue.lock().is_exhausted = true;
+            Some(Poll::Ready(received))
+        }
+        Answer::NotYet => Some(Poll::Pending),
+        Answer::Nothing => None,
     }
 }
 
@@ -84,12 +177,15 @@ struct Append<S: Stream, B> {
 impl<S: Stream, B: ReadBuf> Append<S, B> {
     fn poll(&mut self, cx: &mut Context<'_>, exactly: bool) -> Poll<BufResult<usize, B>> {
         let Self { read, buffer, most } = self;
+        // Bytes that were put back may have an owner, whose drop must not run under the lock.
+        let mut spent = SmallVec::<[_; 2]>::new();
         read.poll(cx, if exactly { *most } else { 1 }, |result, session| {
             let (mut buffer, mut taken) = (mem::take(buffer), 0);
             if let Some(session) = session.filter(|_| exactly || result.is_ok()) {
                 while let Some(bytes) = session.pop(*most - taken) {
                     buffer.append_bytes(&bytes);
                     taken += bytes.len();
+                    spent.push(bytes);
                 }
             }
             match result {

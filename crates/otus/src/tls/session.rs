@@ -4,14 +4,25 @@ use std::collections::VecDeque;
 use std::io::{self, BufRead, IoSlice, Write};
 
 use bytes::Bytes;
+use rustls::IoState;
+use smallvec::SmallVec;
 
+use super::collector::Collector;
 use super::error::{failed, truncated};
+use crate::driver::Core;
+
+/// The most that rustls takes from us at once.
+const MOST_READ_AHEAD: usize = 4096;
+/// Room for more chunks than this is not kept once they have all been read.
+const MOST_KEPT: usize = 4;
 
 pub(super) struct Session {
     pub(super) protocol: rustls::Connection,
     /// None is empty.
     plaintext: VecDeque<Bytes>,
     held: usize,
+    /// All that reads have taken, less what has been put back.
+    taken: i64,
     end: Option<End>,
 }
 
@@ -26,28 +37,30 @@ impl Session {
     pub(super) fn new(mut protocol: rustls::Connection) -> Self {
         // The sender bounds it instead, by sealing a piece only when the last has gone.
         protocol.set_buffer_limit(None);
-        Self { protocol, plaintext: VecDeque::new(), held: 0, end: None }
+        Self { protocol, plaintext: VecDeque::new(), held: 0, taken: 0, end: None }
     }
 
     /// Takes the result of a receive from the transport.
-    pub(super) fn absorb(&mut self, records: Option<&[u8]>) {
+    pub(super) fn absorb(&mut self, core: &Core, records: Option<&[u8]>) {
         let Some(mut records) = records else {
             self.end.get_or_insert(End::Cut);
             return;
         };
-        let mut opened = Vec::new();
+        let mut opened = Collector::new(core, |bytes| self.plaintext.push_back(bytes));
         while !records.is_empty() && self.end.is_none() {
             let state = match self.protocol.read_tls(&mut records) {
                 Ok(_) => self.protocol.process_new_packets(),
                 Err(_) => Err(rustls::InvalidMessage::MessageTooLarge.into()),
             };
+            let mut left = state.as_ref().map_or(0, IoState::plaintext_bytes_to_read);
+            // rustls may hold the start of a record that the rest will complete.
+            let later = if records.is_empty() { 0 } else { records.len() + MOST_READ_AHEAD };
             let mut reader = self.protocol.reader();
             while let Ok(piece @ [_, ..]) = reader.fill_buf() {
                 let len = piece.len();
-                if opened.is_empty() {
-                    opened.reserve_exact(len + records.len());
-                }
-                opened.extend_from_slice(piece);
+                left = left.saturating_sub(len);
+                opened.push(piece, left + later);
+                self.held += len;
                 reader.consume(len);
             }
             self.end = match state {
@@ -55,8 +68,7 @@ impl Session {
                 Err(error) => Some(End::Failed(error)),
             };
         }
-        self.held += opened.len();
-        self.plaintext.extend((!opened.is_empty()).then(|| opened.into()));
+        opened.finish_piece();
     }
 
     /// The count of plaintext bytes.
@@ -69,14 +81,22 @@ impl Session {
         let bytes =
             if most < front.len() { front.split_to(most) } else { self.plaintext.pop_front()? };
         self.held -= bytes.len();
+        self.taken += bytes.len() as i64;
+        if self.held == 0 {
+            self.plaintext.shrink_to(MOST_KEPT);
+        }
         Some(bytes)
     }
 
+    pub(super) fn taken(&self) -> i64 {
+        self.taken
+    }
+
+    /// `bytes` must not be empty.
     pub(super) fn unread(&mut self, bytes: Bytes) {
-        if !bytes.is_empty() {
-            self.held += bytes.len();
-            self.plaintext.push_front(bytes);
-        }
+        self.held += bytes.len();
+        self.taken -= bytes.len() as i64;
+        self.plaintext.push_front(bytes);
     }
 
     /// How the input ended, if no more plaintext will come.
@@ -105,12 +125,14 @@ impl Session {
         }
     }
 
-    /// The records that wait to be sent, if there are any.
-    pub(super) fn take_records(&mut self) -> Option<Vec<u8>> {
-        let mut records = Vec::new();
+    /// The records that wait to be sent, in pieces.
+    pub(super) fn take_records(&mut self, core: &Core) -> SmallVec<[Bytes; 2]> {
+        let mut pieces = SmallVec::new();
+        let mut records = Collector::new(core, |bytes| pieces.push(bytes));
         while self.protocol.wants_write() {
-            self.protocol.write_tls(&mut records).expect("a Vec takes every write");
+            self.protocol.write_tls(&mut records).expect("a collector takes every write");
         }
-        (!records.is_empty()).then_some(records)
+        records.finish_piece();
+        pieces
     }
 }

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use super::connection::Connection;
 use super::read::{ReadExact, ReadSome, Recv};
-use super::sender::lock;
-use super::write::{Shutdown, WriteAll};
-use crate::buf::{Chunk, Contents, ReadBuf, WriteBuf};
+use super::write::{self, Flush, Queue, QueueSlice, Shutdown, WriteAll};
+use crate::buf::{BufError, Chunk, Contents, ReadBuf, WriteBuf};
 use crate::executor::Handle;
 use crate::io::{ReadStream, Stream, WriteStream};
 
@@ -49,15 +48,57 @@ impl<S: Stream> TlsStream<S> {
 
     /// Sends all of `buffer`, and gives its length once the transport has taken every record.
     /// Writes go out in the order of their first polls, and never interleave. Unlike a socket's,
-    /// a write advances only while it is polled, so one that is held unpolled stalls later ones.
+    /// a write that is held unpolled may stop after its present piece, and stall later ones.
     ///
     /// The buffer is encrypted 64 KiB at a time, and what is encrypted must be sent. So a cancel
     /// reports the count that the peer will get, the last piece of which may still be going out. A
-    /// dropped write is withdrawn if its turn had not come, and is otherwise finished. The next
+    /// dropped write is withdrawn if none of it was encrypted, and is otherwise finished. The next
     /// write or a task on the context does that; if the task outlasts the context's
     /// [`linger`](crate::Builder::linger), later writes fail.
     pub fn write_all<B: WriteBuf>(&self, buffer: B) -> WriteAll<S, B> {
         WriteAll::new(&self.0, buffer)
+    }
+
+    /// Adds `buffer` to the write queue, and is ready at once unless the queue is at its
+    /// [limit](Self::set_queue_limit). An empty queue takes a message of any size.
+    ///
+    /// Queued bytes go out by themselves, at the latest when this thread's present batch of jobs
+    /// ends, and in order among the other writes. Messages that wait together share records. If
+    /// sending fails, what is queued is discarded, and every later queue, write, flush or shutdown
+    /// gets the error.
+    ///
+    /// A message is taken whole or not at all. A cancel or a drop while it waits for room sends
+    /// none of it; neither takes back what the queue has already.
+    pub fn queue<B: WriteBuf>(&self, buffer: B) -> Queue<S, B> {
+        Queue::new(&self.0, buffer)
+    }
+
+    /// Like [`queue`](Self::queue), with a copy of `bytes`.
+    pub fn queue_slice<'a>(&'a self, bytes: &'a [u8]) -> QueueSlice<'a, S> {
+        QueueSlice::new(&self.0, bytes)
+    }
+
+    /// Like [`queue`](Self::queue), but never waits. At the limit it fails with
+    /// [`WouldBlock`](std::io::ErrorKind::WouldBlock), and gives the buffer back.
+    pub fn try_queue<B: WriteBuf>(&self, buffer: B) -> Result<(), BufError<B>> {
+        write::try_queue(&self.0, buffer)
+    }
+
+    /// Waits until the transport has all that was queued or written earlier, and reports the
+    /// failure of a queued or dropped write. A cancel or a drop affects none of those.
+    pub fn flush(&self) -> Flush<S> {
+        Flush::new(&self.0)
+    }
+
+    /// How many queued bytes the transport has not finished sending, counted as plaintext.
+    pub fn queued(&self) -> usize {
+        self.0.sender.update(|outbox, _| outbox.queued())
+    }
+
+    /// Sets how many bytes may be queued before a further message must wait, for every clone. The
+    /// default is 256 KiB.
+    pub fn set_queue_limit(&self, bytes: usize) {
+        self.0.sender.hand_over(|outbox, deferred| outbox.set_limit(bytes, deferred));
     }
 
     /// Sends the closing alert after the earlier writes, then ends the transport's writing side.
@@ -77,22 +118,22 @@ impl<S: Stream> TlsStream<S> {
     /// The stream underneath, for its addresses and options, or to close it. Reading it, writing
     /// it or cancelling its writes breaks the TLS connection.
     pub fn get_ref(&self) -> &S {
-        &self.0.transport
+        &self.0.sender.transport
     }
 
     /// The context that was given to the handshake.
     pub fn handle(&self) -> Handle {
-        self.0.handle.clone()
+        self.0.sender.handle.clone()
     }
 
     /// The application protocol that both sides agreed on, if any.
     pub fn alpn_protocol(&self) -> Option<Vec<u8>> {
-        lock(&self.0.session).protocol.alpn_protocol().map(<[u8]>::to_vec)
+        self.0.session().protocol.alpn_protocol().map(<[u8]>::to_vec)
     }
 
     /// On a server, the name that the client asked for (SNI), if any.
     pub fn server_name(&self) -> Option<String> {
-        match &lock(&self.0.session).protocol {
+        match &self.0.session().protocol {
             rustls::Connection::Server(server) => server.server_name().map(str::to_owned),
             rustls::Connection::Client(_) => None,
         }
@@ -103,7 +144,7 @@ impl<S: Stream> TlsStream<S> {
     /// Only the first, which is the peer's own, is verified. The peer may append any others, so
     /// never take them as proof of who it is, or of who signed its certificate.
     pub fn peer_certificates(&self) -> Vec<Vec<u8>> {
-        let session = lock(&self.0.session);
+        let session = self.0.session();
         let chain = session.protocol.peer_certificates().unwrap_or_default();
         chain.iter().map(|certificate| certificate.to_vec()).collect()
     }

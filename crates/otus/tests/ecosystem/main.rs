@@ -19,6 +19,10 @@ mod http_rig;
 #[cfg(feature = "tls")]
 mod authority;
 #[cfg(feature = "tls")]
+mod tls_deadlines;
+#[cfg(feature = "tls")]
 mod tls_handshake;
+#[cfg(feature = "tls")]
+mod tls_queueing;
 #[cfg(feature = "tls")]
 mod tls_stream;

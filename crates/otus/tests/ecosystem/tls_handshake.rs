@@ -294,3 +294,26 @@ fn the_first_of_the_peers_certificates_is_its_own_whatever_it_appends() {
         assert_eq!(server.unwrap().peer_certificates(), sent);
     });
 }
+
+/// A blocking client of rustls's own.
+pub(crate) type BlockingPeer = rustls::StreamOwned<rustls::ClientConnection, std::net::TcpStream>;
+
+/// A server whose peer needs no turn of the loop to read or write.
+pub(crate) fn with_blocking_peer(ctx: &Ctx) -> (Tls, BlockingPeer) {
+    let (ca, (tcp, mut socket)) = (Authority::new("ca"), with_peer(ctx));
+    socket.set_nodelay(true).unwrap();
+    let config = Arc::new(ca.client().build().unwrap().as_ref().clone());
+    let client = thread::spawn(move || {
+        let mut client =
+            rustls::ClientConnection::new(config, "db.test".try_into().unwrap()).unwrap();
+        client.complete_io(&mut socket).unwrap();
+        let mut peer = BlockingPeer::new(client, socket);
+        // This takes the session tickets too.
+        peer.read_exact(&mut [0]).unwrap();
+        peer
+    });
+    let config = ca.server("db.test").build().unwrap();
+    let server = ctx.block_on(TlsStream::accept(ctx, &config, tcp)).unwrap();
+    ctx.block_on(server.write_all("!")).unwrap();
+    (server, client.join().unwrap())
+}

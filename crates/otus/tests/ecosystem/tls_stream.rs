@@ -1,9 +1,12 @@
 use std::io::{self, ErrorKind};
+use std::sync::mpsc;
 use std::thread;
+use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::{join, join_all};
 use otus::buf::Chain;
-use otus::io::ReadStream;
+use otus::io::{ReadStream, ReadStreamExt};
 use otus::tls::TlsStream;
 use otus::{CancelToken, Executor, FutureExt, is_cancelled, time};
 
@@ -12,10 +15,10 @@ use crate::support::*;
 use crate::tls_handshake::{Tls, meet};
 
 /// More than the sockets of `pair` hold.
-const LARGE: usize = 1024 * 1024;
+pub(crate) const LARGE: usize = 1024 * 1024;
 
 /// A client and a server, with small socket buffers.
-fn pair(ctx: &Ctx) -> (Tls, Tls) {
+pub(crate) fn pair(ctx: &Ctx) -> (Tls, Tls) {
     let ca = Authority::new("ca");
     let (client, server) = meet(ctx, ca.client(), "db.test", ca.server("db.test"));
     let (client, server) = (client.unwrap(), server.unwrap());
@@ -25,7 +28,7 @@ fn pair(ctx: &Ctx) -> (Tls, Tls) {
     (client, server)
 }
 
-async fn drain(stream: impl ReadStream) -> (Vec<u8>, io::Result<()>) {
+pub(crate) async fn drain(stream: impl ReadStream) -> (Vec<u8>, io::Result<()>) {
     let mut bytes = Vec::new();
     loop {
         match stream.recv().await {
@@ -36,7 +39,7 @@ async fn drain(stream: impl ReadStream) -> (Vec<u8>, io::Result<()>) {
 }
 
 #[track_caller]
-fn assert_ends_cleanly_with((bytes, end): (Vec<u8>, io::Result<()>), expected: &[u8]) {
+pub(crate) fn assert_ends_cleanly_with((bytes, end): (Vec<u8>, io::Result<()>), expected: &[u8]) {
     end.unwrap();
     assert!(bytes == expected, "got {} bytes for {}", bytes.len(), expected.len());
 }
@@ -247,5 +250,62 @@ fn a_dropped_write_that_outlasts_the_linger_fails_later_writes() {
         drop(started(client.write_all(vec![0; 8 * LARGE])));
         ctx.run();
         assert_eq!(ctx.block_on(client.write_all("next")).unwrap_err().kind(), ErrorKind::TimedOut);
+    });
+}
+
+#[test]
+fn a_broken_connection_never_reads_as_a_clean_end() {
+    on_every_context(|ctx| {
+        for (resets, half_a_record) in [(true, false), (true, true), (false, true)] {
+            let (client, server) = pair(&ctx);
+            ctx.block_on(async {
+                server.write_all("part").await.unwrap();
+                assert_eq!(client.read_exact(Vec::new(), 2).await.unwrap().1, b"pa");
+                if half_a_record {
+                    server.get_ref().write_all(&[23, 3, 3, 0, 32, 1]).await.unwrap();
+                }
+                server.get_ref().set_linger(resets.then_some(Duration::ZERO)).unwrap();
+                server.get_ref().close();
+                server.get_ref().closed().await.unwrap();
+                // The system may tell only this write of the reset.
+                _ = client.write_all("anyone?").await;
+                let (bytes, end) = drain(client.clone()).await;
+                assert!(bytes == b"rt" && end.is_err());
+                client.recv().await.unwrap_err();
+                client.read_some(Vec::new()).await.unwrap_err();
+                client.read_to_end(Vec::new(), 10).await.unwrap_err();
+            });
+        }
+    });
+}
+
+#[test]
+fn the_owner_of_bytes_that_were_put_back_or_written_may_use_the_stream_in_its_drop() {
+    struct Owner(&'static [u8], Tls, mpsc::Sender<()>);
+    impl AsRef<[u8]> for Owner {
+        fn as_ref(&self) -> &[u8] {
+            self.0
+        }
+    }
+    impl Drop for Owner {
+        fn drop(&mut self) {
+            assert_eq!((self.1.alpn_protocol(), self.1.queued() < LARGE), (None, true));
+            self.2.send(()).unwrap();
+        }
+    }
+    on_every_context(|ctx| {
+        let ((client, _server), (dropped, drops)) = (pair(&ctx), mpsc::channel());
+        let owned = |bytes| Bytes::from_owner(Owner(bytes, client.clone(), dropped.clone()));
+        for bytes in [&b"three"[..], b"", b"two", b"one"] {
+            client.unread(owned(bytes).into());
+        }
+        ctx.block_on(async {
+            assert_eq!(client.read_exact(Vec::new(), 7).await.unwrap().1, b"onetwot");
+            assert_eq!(client.read_some(Vec::new()).await.unwrap().1, b"hree");
+            client.queue(owned(b"copied")).await.unwrap();
+            client.try_queue(owned(&[0; 20_000])).unwrap();
+            client.flush().await.unwrap();
+        });
+        assert_eq!(drops.try_iter().count(), 6);
     });
 }

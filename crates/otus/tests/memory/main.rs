@@ -8,5 +8,10 @@ mod tools;
 
 mod allocator;
 mod amounts;
+#[cfg(feature = "tls")]
+#[path = "../ecosystem/authority.rs"]
+mod authority;
 mod bursts;
 mod lending;
+#[cfg(feature = "tls")]
+mod tls;

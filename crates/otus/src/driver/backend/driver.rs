@@ -75,6 +75,8 @@ pub(crate) struct Lane {
     pool: Lock<Pool>,
     /// The keys of the objects to resume when the present batch of jobs ends.
     corked: Lock<Vec<u32>>,
+    /// What the layers above the objects have left until then.
+    calls: Lock<Vec<Box<dyn FnOnce() + Send>>>,
     /// The batch has corked an object or submitted a write. It spares most flushes the lock.
     has_output: AtomicBool,
     /// Kept for its capacity.
@@ -252,6 +254,20 @@ impl Driver {
         });
     }
 
+    /// Has `call` made when this thread's batch of jobs ends, and counts it as work until then.
+    /// Returns false if this thread is not running the context.
+    #[cfg(feature = "tls")]
+    pub(crate) fn call_after_batch(core: &Core, call: impl FnOnce() + Send + 'static) -> bool {
+        core.with_own_lane(|lane| {
+            let Some((_, lane)) = lane else { return false };
+            core.work_started();
+            let mut calls = lane.calls.lock();
+            calls.push(Box::new(call));
+            lane.has_output.store(true, Relaxed);
+            true
+        })
+    }
+
     /// Notes that a write has been submitted, and says whether this thread's batch had one before.
     /// If so, more are likely to follow, and are worth waiting for.
     pub(in crate::driver) fn note_submitted_write(core: &Core) -> bool {
@@ -285,7 +301,7 @@ impl Driver {
 
     /// Lends this thread's receive pool.
     #[inline]
-    pub(in crate::driver) fn with_pool<R>(core: &Core, body: impl FnOnce(&mut Pool) -> R) -> R {
+    pub(crate) fn with_pool<R>(core: &Core, body: impl FnOnce(&mut Pool) -> R) -> R {
         core.with_own_lane(|lane| {
             body(&mut lane.map_or(&core.poller.spare_pool, |(_, lane)| &lane.pool).lock())
         })
@@ -358,14 +374,24 @@ impl Pooled {
 
 impl Lane {
     fn new(state: LaneState, config: &Config) -> Self {
-        let (corked, has_output, wakeups) = Default::default();
-        Self { state, pool: Lock::new(config.pool()), corked, has_output, wakeups }
+        let (corked, calls, has_output, wakeups) = Default::default();
+        Self { state, pool: Lock::new(config.pool()), corked, calls, has_output, wakeups }
     }
 
     #[inline(never)]
     fn resume_corked(&self, core: &Core) {
+        // First, since they may cork objects.
+        let take_calls = || mem::take(&mut *self.calls.lock());
+        while let calls = take_calls()
+            && !calls.is_empty()
+        {
+            let _finished = core.finishing(calls.len());
+            for_all(calls, |call| call());
+        }
         let mut corked = self.corked.lock();
-        self.has_output.store(false, Relaxed);
+        let calls = self.calls.lock();
+        self.has_output.store(!calls.is_empty(), Relaxed);
+        drop(calls);
         let mut keys = mem::take(&mut *corked);
         drop(corked);
         self.delivering(core, |wakeups| {

@@ -71,14 +71,9 @@ impl Target<'_> {
 
     pub(crate) fn try_queue(self, payload: Payload) -> Result<(), Rejected> {
         let mut payload = Some(payload);
-        let error = match self.offer(None, Offer::Owned(&mut payload)) {
-            Ok(()) => return Ok(()),
-            Err(Refusal::NotNow) => {
-                io::Error::new(io::ErrorKind::WouldBlock, "the write queue is at its limit")
-            }
-            Err(Refusal::Failed(error)) => error,
-        };
-        Err((error, payload.expect("a refused message is left where it is")))
+        self.offer(None, Offer::Owned(&mut payload)).map_err(|refusal| {
+            (refusal.into(), payload.expect("a refused message is left where it is"))
+        })
     }
 
     /// The first poll of `queue`. If it gives `Ok(Some(_))`, poll that in the same call.

@@ -1,4 +1,4 @@
-//! What the queued writes of sources and files share: how many bytes may wait, and how small
+//! What the queued writes of sources, files and TLS share: how many bytes may wait, and how small
 //! messages are copied together into *batches*.
 
 use std::io;
@@ -6,11 +6,11 @@ use std::io;
 use crate::buf::Payload;
 
 /// Queued bytes that make a further message wait, unless the user sets another limit.
-pub(super) const DEFAULT_QUEUE_LIMIT: usize = 256 * 1024;
+pub(crate) const DEFAULT_QUEUE_LIMIT: usize = 256 * 1024;
 /// A longer message is sent from where it is.
-pub(super) const LONGEST_COPIED: usize = 8 * 1024;
+pub(crate) const LONGEST_COPIED: usize = 8 * 1024;
 /// No batch grows past this, and this much is worth sending without waiting for more.
-pub(super) const FULL_BATCH: usize = 64 * 1024;
+pub(crate) const FULL_BATCH: usize = 64 * 1024;
 const FIRST_CAPACITY: usize = 1024;
 
 /// A message on its way into a queue.
@@ -27,9 +27,21 @@ pub(crate) enum Refusal {
     Failed(io::Error),
 }
 
+/// For a caller that cannot wait.
+impl From<Refusal> for io::Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NotNow => {
+                Self::new(io::ErrorKind::WouldBlock, "the write queue is at its limit")
+            }
+            Refusal::Failed(error) => error,
+        }
+    }
+}
+
 impl Offer<'_> {
     #[inline]
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         match self {
             Self::Slice(bytes) => bytes.len(),
             Self::Owned(payload) => payload.as_ref().map_or(0, Payload::len),
@@ -49,7 +61,7 @@ impl Offer<'_> {
 
     /// Copies it to the end of `last`, which the system must not hold, if that can be a batch.
     #[inline]
-    pub(super) fn append_to(&self, last: &mut Payload) -> bool {
+    pub(crate) fn append_to(&self, last: &mut Payload) -> bool {
         match last {
             Payload::Vec(batch)
                 if self.len() <= LONGEST_COPIED && batch.len() + self.len() <= FULL_BATCH =>
@@ -62,7 +74,7 @@ impl Offer<'_> {
     }
 
     /// A small message starts a batch, with room for more if `may_grow`.
-    pub(super) fn into_payload(mut self, may_grow: bool) -> Payload {
+    pub(crate) fn into_payload(mut self, may_grow: bool) -> Payload {
         let len = self.len();
         if let Self::Owned(payload) = &mut self
             && let Some(large) = payload.take_if(|_| len > LONGEST_COPIED)
@@ -76,12 +88,12 @@ impl Offer<'_> {
 }
 
 /// Counts an object's queued bytes against its limit.
-pub(super) struct Quota {
+pub(crate) struct Quota {
     /// Those that the system does not have yet.
-    pub(super) queued: usize,
-    pub(super) limit: usize,
+    pub(crate) queued: usize,
+    pub(crate) limit: usize,
     /// The ticket of the first message that waits for room. Later ones wait behind it.
-    pub(super) first_waiter: Option<u32>,
+    pub(crate) first_waiter: Option<u32>,
 }
 
 impl Default for Quota {
@@ -92,13 +104,13 @@ impl Default for Quota {
 
 impl Quota {
     #[inline]
-    pub(super) fn has_room_for(&self, len: usize) -> bool {
+    pub(crate) fn has_room_for(&self, len: usize) -> bool {
         self.queued == 0 || self.queued.saturating_add(len) <= self.limit
     }
 
     /// Counts a new message, if it fits and would overtake none that waits.
     #[inline]
-    pub(super) fn reserve(&mut self, len: usize) -> Result<(), Refusal> {
+    pub(crate) fn reserve(&mut self, len: usize) -> Result<(), Refusal> {
         if self.first_waiter.is_some() || !self.has_room_for(len) {
             return Err(Refusal::NotNow);
         }
@@ -107,7 +119,7 @@ impl Quota {
     }
 
     /// Whether a new one would be no different.
-    pub(super) fn is_unused(&self) -> bool {
+    pub(crate) fn is_unused(&self) -> bool {
         self.queued == 0 && self.first_waiter.is_none() && self.limit == DEFAULT_QUEUE_LIMIT
     }
 }

@@ -1,0 +1,57 @@
+//! Reads whose deadline has passed.
+//!
+//! Only the transport knows what came in time. Otus's own streams give that much and no more when
+//! they are polled under [`grace`], so a TLS read asks them in that way. A transport that takes no
+//! notice of it could go on for ever, and is asked only until it has given one chunk.
+
+use std::task::Poll;
+use std::time::Instant;
+
+use crate::base::grace;
+use crate::scheduler::Clock;
+
+#[derive(Default)]
+pub(super) struct Overdue {
+    /// The rest is about every deadline before this time.
+    measured_until: u64,
+    /// What had been taken when `has_progressed` last said yes.
+    most_taken: Option<i64>,
+    /// The transport has given input without regard to the deadline.
+    pub(super) is_exhausted: bool,
+}
+
+impl Overdue {
+    /// Starts afresh if no read has been overdue since `deadline`.
+    pub(super) fn after(&mut self, clock: &Clock, deadline: Instant) -> &mut Self {
+        if clock.at(deadline) >= self.measured_until {
+            *self = Self { measured_until: clock.now() + 1, ..Self::default() };
+        }
+        self
+    }
+
+    /// Whether reads have `taken` more than at any earlier call, which can hold only so often.
+    pub(super) fn has_progressed(&mut self, taken: i64) -> bool {
+        let has_progressed = self.most_taken.is_none_or(|most| taken > most);
+        self.most_taken = self.most_taken.max(Some(taken));
+        has_progressed
+    }
+}
+
+/// What a transport says when it is asked for input that came before a deadline.
+pub(super) enum Answer<T> {
+    InTime(T),
+    /// It took no notice of the deadline.
+    Unchecked(T),
+    /// It is finding out, and will wake the task.
+    NotYet,
+    Nothing,
+}
+
+pub(super) fn ask<T>(deadline: Instant, poll: impl FnOnce() -> Poll<T>) -> Answer<T> {
+    match grace::poll_after(deadline, || grace::watch_for_heed(poll)) {
+        ((Poll::Ready(input), true), _) => Answer::InTime(input),
+        ((Poll::Ready(input), false), _) => Answer::Unchecked(input),
+        ((Poll::Pending, _), true) => Answer::NotYet,
+        ((Poll::Pending, _), false) => Answer::Nothing,
+    }
+}
