@@ -4,7 +4,7 @@ use std::io;
 use std::net::{self, IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use super::datagram::{
-    IntoStd, ReadFrom, RecvFromTo, RecvMany, SendMany, SendTo, datagram_methods,
+    IntoStd, ReadFrom, RecvFromTo, RecvMany, SendMany, SendSegments, SendTo, datagram_methods,
 };
 use super::options::{ip_options, options};
 use crate::buf::{Chunk, ReadBuf, WriteBuf};
@@ -132,6 +132,35 @@ impl UdpSocket {
         SendMany::new(&self.object, datagrams)
     }
 
+    /// Cuts `buffer` into datagrams of `size` bytes, of which the last may be shorter, sends them
+    /// to `address` in order, and gives the count of bytes. An empty buffer sends nothing, and a
+    /// size of 0 is [`InvalidInput`](io::ErrorKind::InvalidInput).
+    ///
+    /// Linux carries up to 64 of them through its network stack as one packet (GSO). Elsewhere, and
+    /// where the kernel refuses, they are sent one at a time. The peer gets the same either way.
+    ///
+    /// After a cancel or any other error, [`transferred`](crate::buf::BufError::transferred) counts
+    /// the bytes of the datagrams that were sent. A dropped send is withdrawn if none was, and is
+    /// otherwise finished.
+    pub fn send_segments<B: WriteBuf>(
+        &self,
+        buffer: B,
+        size: usize,
+        address: SocketAddr,
+    ) -> SendSegments<B> {
+        SendSegments::new(&self.object, buffer, size, address)
+    }
+
+    /// Lets the system join a sender's datagrams on their way up its network stack (GRO), and gives
+    /// whether it can, which only Linux does. Every receive still gives them one by one, as they
+    /// were sent; [`recv_many`](Self::recv_many) then brings many more at once.
+    ///
+    /// [`into_std`](Self::into_std) turns it off, but cannot cut apart what the system has joined
+    /// and still holds.
+    pub fn enable_receive_offload(&self) -> io::Result<bool> {
+        self.with_socket(|socket| Ok(socket.set_receive_offload(true)))
+    }
+
     /// Waits for a datagram and appends it to `buffer`, which grows if it is full. Otherwise what
     /// does not fit its capacity is discarded, and the result says so.
     ///
@@ -141,7 +170,8 @@ impl UdpSocket {
     }
 
     /// Waits for a datagram, appends to `batch` all that the same system call brought, and gives
-    /// how many: up to 16 on Linux, and one elsewhere.
+    /// how many: up to 16 on Linux, or 16 runs of them with
+    /// [offload](Self::enable_receive_offload), and one elsewhere.
     ///
     /// A cancel returns the list unchanged. Neither it nor a drop loses a datagram.
     pub fn recv_many(&self, batch: Vec<(Chunk, SocketAddr)>) -> RecvMany {

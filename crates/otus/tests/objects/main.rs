@@ -21,6 +21,7 @@ mod priority_events;
 mod process;
 #[cfg(target_os = "linux")]
 mod resuming;
+mod segments;
 #[cfg(unix)]
 mod serial;
 mod standard_streams;

@@ -28,6 +28,9 @@ pub(crate) enum Item {
     Pipe(Descriptor),
     /// With its sender, and the address that it was sent to if the socket reports that.
     Datagram(Bytes, Address, Option<IpAddr>),
+    /// Datagrams that came as one, and the size of each but the last. The inbox cuts them apart.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    Segments(Bytes, usize, Box<Address>, Option<IpAddr>),
     /// A watched descriptor was seen to be readable.
     Ready,
     /// Goes to one reader; the descriptor carries on.
@@ -61,6 +64,13 @@ impl Descriptor {
             Kind::Udp if let Some(socket) = self.simulated() => {
                 socket.receive_udp(|arrival| deliver(arrival.into_input(pool)))
             }
+            #[cfg(target_os = "linux")]
+            Kind::Udp => with_scratch(|scratch| {
+                self.receive_udp(scratch, |arrival, size| {
+                    deliver(arrival.into_segments(pool, size))
+                })
+            }),
+            #[cfg(not(target_os = "linux"))]
             Kind::Udp => with_scratch(|scratch| {
                 self.receive_udp(scratch, |arrival| deliver(arrival.into_input(pool)))
             }),
@@ -89,6 +99,19 @@ pub(super) fn with_scratch<R>(body: impl FnOnce(&mut Vec<u8>) -> R) -> R {
 }
 
 impl Arrival<'_> {
+    /// `size` is that of each datagram, if the system has joined several.
+    #[cfg(target_os = "linux")]
+    #[inline]
+    fn into_segments(self, pool: &mut Pool, size: Option<usize>) -> Input {
+        let Some(size) = size.filter(|_| !self.was_cut) else { return self.into_input(pool) };
+        Input::Item(Item::Segments(
+            pool.copy(self.bytes),
+            size,
+            Box::new(self.sender),
+            self.destination,
+        ))
+    }
+
     pub(super) fn into_input(self, pool: &mut Pool) -> Input {
         Input::Item(if self.was_cut {
             let cause = format!("a datagram of more than {} bytes was discarded", self.bytes.len());

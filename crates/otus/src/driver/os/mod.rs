@@ -32,6 +32,7 @@ mod options;
 mod own_address;
 pub(crate) mod process;
 mod progress;
+mod segments;
 pub(crate) mod serial;
 pub(crate) mod signal;
 #[cfg(feature = "sim")]
@@ -49,6 +50,7 @@ pub(crate) use datagram::ROOM_IS_ANNOUNCED;
 pub(crate) use input::{Input, Item};
 pub(crate) use kind::Kind;
 pub(super) use memory::release_pages;
+pub(crate) use segments::Segments;
 pub(crate) use socket::{Address, Protocol, StdSocket, ip_address};
 pub(crate) use system::*;
 

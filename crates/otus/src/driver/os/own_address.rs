@@ -145,14 +145,14 @@ impl Descriptor {
     /// Has each datagram from now on say where it was sent to.
     pub(crate) fn report_destinations(&self, is_ipv6: bool) -> io::Result<()> {
         if_simulated!(self, _ => Ok(()));
-        let ipv4 = self.switch_on(INFO_V4);
+        let ipv4 = self.set_flag(INFO_V4, true);
         // An IPv6 socket takes IPv4's option only on some systems, and only if it hears IPv4 peers.
         // The others give an IPv4 address in IPv6's message.
-        if is_ipv6 { self.switch_on(REPORT_V6) } else { ipv4 }
+        if is_ipv6 { self.set_flag(REPORT_V6, true) } else { ipv4 }
     }
 
-    fn switch_on(&self, (level, option): (i32, i32)) -> io::Result<()> {
-        let (on, socket) = (1_i32, self.socket());
+    pub(super) fn set_flag(&self, (level, option): (i32, i32), is_on: bool) -> io::Result<()> {
+        let (on, socket) = (i32::from(is_on), self.socket());
         let value = (&raw const on).cast();
         // SAFETY: the socket is open, and the value has the length given.
         let status = unsafe {

@@ -7,7 +7,7 @@ use std::io;
 use std::net::SocketAddr;
 
 pub use receive::{IntoStd, ReadFrom, Received, Recv, RecvFrom, RecvFromTo, RecvMany};
-pub use send::{SendMany, SendTo};
+pub use send::{SendMany, SendSegments, SendTo};
 
 use crate::driver::os::ip_address;
 

@@ -209,7 +209,10 @@ impl Consumer for TakeBatch {
 pub struct IntoStd(pub(in crate::net) Release);
 
 operation!(IntoStd => io::Result<(net::UdpSocket, Vec<(Chunk, SocketAddr)>)>, |this, cx| {
-    this.0.poll(cx).map(|released| into_std(released?))
+    let (socket, inbox) = ready!(this.0.poll(cx))?;
+    // `std` would take datagrams that the system has joined for a single one.
+    socket.set_receive_offload(false);
+    Poll::Ready(into_std((socket, inbox)))
 });
 
 /// A released socket as `std`'s type, and the datagrams that nobody took.

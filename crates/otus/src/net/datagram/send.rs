@@ -7,7 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 use crate::base::error::while_doing;
 use crate::base::named::operation;
 use crate::buf::{BufResult, Payload, WriteBuf};
-use crate::driver::os::{self, Descriptor};
+use crate::driver::os::{self, Descriptor, Segments};
 use crate::driver::{Message, Object, Transfer, Write};
 
 /// The operation of a datagram socket's `send`, `send_to` and `send_from_to`.
@@ -107,6 +107,44 @@ impl Transfer for Batch {
 
     fn is_complete(&self) -> bool {
         self.sent == self.datagrams.len()
+    }
+
+    fn is_announced(&self) -> bool {
+        os::ROOM_IS_ANNOUNCED
+    }
+}
+
+/// The operation of [`UdpSocket::send_segments`](crate::net::UdpSocket::send_segments).
+///
+/// ```
+/// # async fn stream(socket: otus::net::UdpSocket, to: std::net::SocketAddr) -> std::io::Result<()> {
+/// // Ten datagrams of 1,200 bytes, and one of 500.
+/// socket.send_segments(vec![0; 12_500], 1200, to).await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct SendSegments<B>(Write, PhantomData<B>);
+
+impl<B: WriteBuf> SendSegments<B> {
+    pub(in crate::net) fn new(object: &Object, buffer: B, size: usize, to: SocketAddr) -> Self {
+        let segments = Box::new(Segments::new(buffer.into_payload(), size, to.into()));
+        Self(Write::new(object, Message::Custom(segments)), PhantomData)
+    }
+}
+
+operation!(SendSegments<B: WriteBuf> => BufResult<usize, B>, |this, cx| {
+    this.0.poll(cx).map(|outcome| {
+        outcome.with_buffer(|message| B::from_payload(message.unbox::<Segments>().payload))
+    })
+});
+
+impl Transfer for Segments {
+    fn attempt(&mut self, socket: &Descriptor) -> io::Result<usize> {
+        self.send(socket)
+    }
+
+    fn is_complete(&self) -> bool {
+        self.is_sent()
     }
 
     fn is_announced(&self) -> bool {

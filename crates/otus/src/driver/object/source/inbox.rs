@@ -149,11 +149,26 @@ impl Inbox {
         &mut self,
         is_wanted: impl FnOnce(&mut Item) -> bool,
     ) -> Option<Item> {
-        self.backlog.as_mut()?.items.pop_front_if(is_wanted)
+        let items = &mut self.backlog.as_mut()?.items;
+        let Item::Segments(bytes, size, sender, destination) = items.front_mut()? else {
+            return items.pop_front_if(is_wanted);
+        };
+        let first = bytes.slice(..bytes.len().min(*size));
+        let rest = bytes.len() - first.len();
+        let mut item = Item::Datagram(first, (**sender).clone(), *destination);
+        if !is_wanted(&mut item) {
+            return None;
+        } else if rest == 0 {
+            items.pop_front();
+        } else {
+            bytes.advance(*size);
+        }
+        Some(item)
     }
 
+    #[inline]
     pub(crate) fn pop_item(&mut self) -> Option<Item> {
-        self.backlog.as_mut()?.items.pop_front()
+        self.pop_item_if(|_| true)
     }
 
     /// The first end stands: the system reports a reset once, and a clean end after it.
@@ -180,7 +195,7 @@ impl Inbox {
         if let Some(backlog) = &mut self.backlog {
             backlog.chunks.iter_mut().for_each(&mut copy);
             for item in &mut backlog.items {
-                if let Item::Datagram(bytes, ..) = item {
+                if let Item::Datagram(bytes, ..) | Item::Segments(bytes, ..) = item {
                     copy(bytes);
                 }
             }

@@ -12,7 +12,7 @@ use super::Descriptor;
 use crate::buf::Payload;
 use crate::driver::os::control::Room;
 use crate::driver::os::datagram::{Arrival, LARGEST_UDP, RECEIVED_AT_ONCE};
-use crate::driver::os::own_address;
+use crate::driver::os::{own_address, segments};
 
 const SENT_AT_ONCE: usize = 64;
 
@@ -31,10 +31,11 @@ fn header(
 
 impl Descriptor {
     /// Returns whether more may be waiting. `scratch` has room for `RECEIVED_AT_ONCE` of the largest.
+    /// `deliver` is also told the size of each datagram, if several have come as one.
     pub(in crate::driver::os) fn receive_udp(
         &self,
         scratch: &mut [u8],
-        mut deliver: impl FnMut(Arrival<'_>),
+        mut deliver: impl FnMut(Arrival<'_>, Option<usize>),
     ) -> io::Result<bool> {
         let mut slots = scratch.chunks_exact_mut(LARGEST_UDP).map(IoSliceMut::new);
         let mut slots: [_; RECEIVED_AT_ONCE] =
@@ -77,7 +78,10 @@ impl Descriptor {
             let control = &controls[index].0[..header.msg_hdr.msg_controllen as _];
             let destination = own_address::destination(control, false);
             let bytes = &slot[..header.msg_len as usize];
-            deliver(Arrival { bytes, sender, destination, was_cut });
+            deliver(
+                Arrival { bytes, sender, destination, was_cut },
+                segments::size_of_received(control),
+            );
         }
         Ok(count == RECEIVED_AT_ONCE)
     }
