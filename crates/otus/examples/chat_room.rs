@@ -11,21 +11,32 @@ use std::{env, mem};
 
 use bytes::Bytes;
 use otus::net::{TcpListener, TcpStream};
-use otus::sync::{self, Receiver, Sender};
-use otus::{Executor, Guarded, Handle, Strand, ThreadPool, group};
+use otus::{Executor, Guarded, Handle, Strand, ThreadPool};
 
 const LONGEST_LINE: usize = 4096;
-/// A member who falls this many lines behind is shown out.
-const BACKLOG: usize = 256;
+/// A member who falls this many bytes behind is shown out.
+const BACKLOG: usize = 1024 * 1024;
 
 #[derive(Default)]
 struct Room {
-    members: HashMap<SocketAddr, Sender<Bytes>>,
+    members: HashMap<SocketAddr, TcpStream>,
 }
 
 impl Room {
+    fn admit(&mut self, address: SocketAddr, member: TcpStream) {
+        member.set_queue_limit(BACKLOG);
+        if member.try_queue("welcome\n").is_ok() {
+            self.members.insert(address, member);
+        }
+    }
+
+    /// Nobody waits for a slow member, and the lines of a burst reach each member in one call.
     fn say(&mut self, line: &Bytes) {
-        self.members.retain(|_, member| member.try_send(line.clone()).is_ok());
+        for (_, slow) in
+            self.members.extract_if(|_, member| member.try_queue(line.clone()).is_err())
+        {
+            slow.close();
+        }
     }
 }
 
@@ -45,22 +56,14 @@ async fn hear(stream: &TcpStream, room: &Guarded<Room>) -> io::Result<()> {
     Ok(())
 }
 
-async fn tell(stream: &TcpStream, lines: Receiver<Bytes>) -> io::Result<()> {
-    stream.write_all("welcome\n").await?;
-    while let Some(line) = lines.recv().await? {
-        stream.write_all(line).await?;
-    }
-    Ok(())
-}
-
 async fn serve(io: Handle, listener: TcpListener) -> io::Result<()> {
     let room = Strand::new(io.clone()).guard(Room::default());
     loop {
         let (stream, peer) = listener.accept().await?;
-        let (room, (member, lines)) = (room.clone(), sync::channel(BACKLOG));
-        room.post(move |room| drop(room.members.insert(peer, member)));
+        let (room, member) = (room.clone(), stream.clone());
+        room.post(move |room| room.admit(peer, member));
         io.spawn(async move {
-            _ = group::first((hear(&stream, &room), tell(&stream, lines))).await;
+            _ = hear(&stream, &room).await;
             room.post(move |room| drop(room.members.remove(&peer)));
         });
     }

@@ -207,4 +207,8 @@ impl WriteStream for File {
     fn shutdown(&self) -> Flush {
         self.flush()
     }
+
+    fn queue_small(&self, message: crate::io::traits::Small<'_>) -> std::io::Result<bool> {
+        crate::driver::queueing::Target::File(&self.object).queue_small(message.0)
+    }
 }

@@ -197,6 +197,11 @@ macro_rules! write_methods {
                 self.shutdown()
             }
 
+            #[inline]
+            fn queue_small(&self, message: $crate::io::traits::Small<'_>) -> std::io::Result<bool> {
+                $crate::driver::queueing::Target::Source(&self.object).queue_small(message.0)
+            }
+
             fn splice_to(&self) -> Option<$crate::io::traits::Splicable<'_>> {
                 Some($crate::io::traits::Splicable(&self.object))
             }

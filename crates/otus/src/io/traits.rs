@@ -9,6 +9,10 @@ use crate::driver::Object;
 #[allow(unreachable_pub, missing_debug_implementations)]
 pub struct Splicable<'a>(pub(crate) &'a Object);
 
+/// A small message that an adapter would like queued. No other crate can name or make one.
+#[allow(unreachable_pub, missing_debug_implementations)]
+pub struct Small<'a>(pub(crate) &'a [u8]);
+
 /// A source of bytes. Like Otus's own objects, it is a cheap handle whose futures own what they use.
 ///
 /// A future that you have no name for can be a `Pin<Box<dyn Future<Output = _> + Send>>`.
@@ -50,6 +54,13 @@ pub trait WriteStream: Clone + Send + Sync + 'static {
     #[doc(hidden)]
     fn splice_to(&self) -> Option<Splicable<'_>> {
         None
+    }
+
+    /// Copies the message to the stream's write queue, if it has one that holds little, and returns
+    /// whether it did. A later write, even an empty one, waits for it and reports its failure.
+    #[doc(hidden)]
+    fn queue_small(&self, _: Small<'_>) -> io::Result<bool> {
+        Ok(false)
     }
 }
 

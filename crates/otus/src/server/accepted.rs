@@ -1,6 +1,7 @@
 //! A stream whose traffic holds off the idle timeout.
 
 use std::any::Any;
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -8,6 +9,7 @@ use std::task::{Context, Poll, ready};
 use super::activity::Activity;
 use crate::buf::{Chunk, Contents, WriteBuf};
 use crate::executor::Operation;
+use crate::io::traits::Small;
 use crate::io::{ReadStream, WriteStream};
 use crate::net::TcpStream;
 
@@ -66,6 +68,11 @@ impl<S: WriteStream> WriteStream for Accepted<S> {
 
     fn shutdown(&self) -> Self::Shutdown {
         self.stream.shutdown()
+    }
+
+    #[inline]
+    fn queue_small(&self, message: Small<'_>) -> io::Result<bool> {
+        self.stream.queue_small(message).inspect(|_| self.activity.note_use())
     }
 }
 

@@ -1,13 +1,15 @@
 //! The handle of a TLS connection.
 
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use super::connection::Connection;
 use super::read::{ReadExact, ReadSome, Recv};
 use super::write::{self, Flush, Queue, QueueSlice, Shutdown, WriteAll};
 use crate::buf::{BufError, Chunk, Contents, ReadBuf, WriteBuf};
+use crate::driver::quota::offer_small;
 use crate::executor::Handle;
+use crate::io::traits::Small;
 use crate::io::{ReadStream, Stream, WriteStream};
 
 /// A TLS connection over the transport `S`. Clones are the same connection, so one task can read
@@ -172,6 +174,10 @@ impl<S: Stream> WriteStream for TlsStream<S> {
 
     fn shutdown(&self) -> Shutdown<S> {
         self.shutdown()
+    }
+
+    fn queue_small(&self, message: Small<'_>) -> io::Result<bool> {
+        offer_small(message.0, self.queued(), |offer| self.0.sender.offer(offer, || true))
     }
 }
 

@@ -3,7 +3,7 @@ use std::thread;
 
 use futures_util::future::join;
 use futures_util::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
-use otus::compat::{Compat, CompatReader};
+use otus::compat::{Compat, CompatReader, CompatWriter};
 use otus::{FutureExt, time};
 
 use crate::support::*;
@@ -71,5 +71,58 @@ fn the_halves_carry_a_large_message_and_its_end() {
         };
         ctx.block_on(join(send, CompatReader::new(far).read_to_end(&mut got))).1.unwrap();
         assert!(got == pattern(1_000_000));
+    });
+}
+
+#[test]
+fn small_writes_share_their_system_calls_and_a_flush_waits_for_them() {
+    on_every_context(|ctx| {
+        let (stream, mut peer) = with_peer(&ctx);
+        let (mut io, before) = (Compat::new(&ctx, stream.clone()), ctx.counters().system_calls);
+        ctx.block_on(async {
+            for piece in pattern(1000).chunks(10) {
+                io.write_all(piece).await.unwrap();
+            }
+            io.flush().await.unwrap();
+            assert_eq!(stream.queued(), 0);
+        });
+        assert!(ctx.counters().system_calls - before < 20);
+        let mut got = [0; 1000];
+        peer.read_exact(&mut got).unwrap();
+        assert!(got[..] == pattern(1000));
+    });
+}
+
+#[test]
+fn small_writes_stop_at_a_peer_that_never_reads_and_a_flush_reports_their_failure() {
+    on_every_context(|ctx| {
+        let (near, far) = tcp_pair(&ctx);
+        near.set_send_buffer_size(10_000).unwrap();
+        let mut io = Compat::new(&ctx, near.clone());
+        let fill = async {
+            while io.write(&[0; 1000]).cancel_after(20 * MS).await.is_ok() {
+                assert!(near.queued() <= 64 * 1024);
+            }
+        };
+        ctx.block_on(fill);
+        far.set_linger(Some(0 * MS)).unwrap();
+        far.close();
+        ctx.block_on(io.flush()).unwrap_err();
+    });
+}
+
+#[test]
+fn small_writes_to_a_file_are_all_there_after_a_flush() {
+    on_every_context(|ctx| {
+        let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        ctx.block_on(async {
+            let file = otus::fs::File::create(&ctx, &path).await.unwrap();
+            let mut writer = CompatWriter::new(&ctx, file);
+            for piece in pattern(200_000).chunks(100) {
+                writer.write_all(piece).await.unwrap();
+            }
+            writer.flush().await.unwrap();
+            assert!(std::fs::read(&path).unwrap() == pattern(200_000));
+        });
     });
 }

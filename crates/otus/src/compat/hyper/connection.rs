@@ -116,7 +116,8 @@ impl<P: Send + Sync + 'static> Client<'_, P> {
     ) -> io::Result<()> {
         let requests = async {
             let (in_use, released) = sync::oneshot::<()>();
-            let io = Compat::new(&self.settings.handle, stream.clone()).keeping(in_use);
+            let io = Compat::new(&self.settings.handle, stream.clone());
+            let io = io.always_queueing().keeping(in_use);
             self.answer_requests(io, peer, service).await?;
             self.progress.iter().for_each(|it| it.lock().framing = Framing::OtherProtocol);
             // After an upgrade, the stream lives on in another task.

@@ -34,6 +34,14 @@ impl<S: Stream> Compat<S> {
         (self.reader, self.writer)
     }
 
+    /// For a server, which flushes each response only to send it on its way. To wait for that would
+    /// cost a second poll of the whole connection, and keep pipelined responses from sharing a call.
+    #[cfg(feature = "hyper")]
+    pub(in crate::compat) fn always_queueing(mut self) -> Self {
+        self.writer.always_queues = true;
+        self
+    }
+
     /// Keeps `value` until the adapter is dropped and its last send has ended.
     #[cfg(feature = "hyper")]
     pub(in crate::compat) fn keeping(mut self, value: impl Send + Sync + 'static) -> Self {

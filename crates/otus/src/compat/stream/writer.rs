@@ -1,5 +1,8 @@
-//! The writing half. Bytes are accepted only when they can be started at once, so that code which
+//! The writing half. Bytes are accepted only when they will go out by themselves, so that code which
 //! never flushes a socket still works.
+//!
+//! The first write after a flush is sent at once, because the next call is most often another flush.
+//! Small ones that follow it go to the stream's write queue, if it has one, and share a system call.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -10,6 +13,7 @@ use crate::base::ambient;
 use crate::driver::Driver;
 use crate::executor::{Executor, Handle};
 use crate::io::WriteStream;
+use crate::io::traits::Small;
 use crate::scheduler::{Cue, Gate};
 use crate::time;
 
@@ -21,8 +25,9 @@ const MOST_KEPT: usize = 16 * 1024;
 /// A [`WriteStream`] as an `AsyncWrite`.
 ///
 /// A write copies up to 64 KiB into a reused buffer and starts sending it. The next write, flush or
-/// shutdown waits for that, and reports its error. A cancel scope ends such a wait, but never takes
-/// back bytes that were accepted.
+/// shutdown waits for that, and reports its error. On Otus's own streams, small writes with no flush
+/// between them are queued instead, and go out together when the present batch of jobs ends. A
+/// cancel scope ends a wait, but never takes back bytes that were accepted.
 ///
 /// If the adapter is dropped first, a task on the context finishes the send within the context's
 /// [`linger`](crate::Builder::linger). Flush to learn whether the bytes were sent.
@@ -34,6 +39,11 @@ pub struct CompatWriter<S: WriteStream> {
     /// Whether the flight holds the waker of a writer who is waiting for it.
     is_awaited: bool,
     failure: Option<io::Error>,
+    is_flushed: bool,
+    /// The last write went to the stream's queue, where it may still be.
+    has_queued: bool,
+    /// Every small write is queued, and a flush does not wait for those.
+    pub(super) always_queues: bool,
     /// `None` inside once it has succeeded.
     shutdown: Option<Option<S::Shutdown>>,
     gate: Gate<Driver>,
@@ -53,6 +63,9 @@ impl<S: WriteStream> CompatWriter<S> {
             flight: None,
             is_awaited: false,
             failure: None,
+            is_flushed: true,
+            has_queued: false,
+            always_queues: false,
             shutdown: None,
             gate: Gate::default(),
             keepsake: None,
@@ -119,14 +132,39 @@ impl<S: WriteStream> CompatWriter<S> {
         for piece in pieces {
             buffer.extend_from_slice(&piece[..piece.len().min(count - buffer.len())]);
         }
-        self.flight = Some(self.stream.write_all(buffer));
+        // From any other thread, queued bytes would have to wait for a runner.
+        let may_queue = (!mem::take(&mut self.is_flushed) || self.always_queues)
+            && self.handle.running_in_this_thread();
+        if may_queue && self.stream.queue_small(Small(&buffer))? {
+            (self.spare, self.has_queued) = (buffer, true);
+            return Poll::Ready(Ok(count));
+        }
+        self.start(buffer);
         self.drive(cx);
         Poll::Ready(self.failure.take().map_or(Ok(count), Err))
     }
 
     #[inline]
+    fn start(&mut self, buffer: Vec<u8>) {
+        (self.flight, self.has_queued) = (Some(self.stream.write_all(buffer)), false);
+    }
+
+    /// Starts an empty write, which ends when the queued ones before it have.
+    fn follow_queued(&mut self) {
+        if self.has_queued {
+            let mut buffer = mem::take(&mut self.spare);
+            buffer.clear();
+            self.start(buffer);
+        }
+    }
+
+    #[inline]
     pub(super) fn poll_flushed(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if !self.always_queues {
+            self.follow_queued();
+        }
         ready!(self.poll_sent(cx))?;
+        self.is_flushed = true;
         if self.spare.capacity() > MOST_KEPT {
             self.spare = Vec::new();
         }
@@ -139,6 +177,7 @@ impl<S: WriteStream> CompatWriter<S> {
             let result = ready!(Pin::new(shutdown).poll(cx));
             self.shutdown = result.is_ok().then_some(None);
             result?;
+            self.has_queued = false;
         }
         Poll::Ready(Ok(()))
     }
@@ -146,6 +185,7 @@ impl<S: WriteStream> CompatWriter<S> {
 
 impl<S: WriteStream> Drop for CompatWriter<S> {
     fn drop(&mut self) {
+        self.follow_queued();
         self.drive(&mut Context::from_waker(Waker::noop()));
         // Dropping the flight would withdraw it if it had sent nothing.
         if let Some(flight) = self.flight.take() {

@@ -3,7 +3,7 @@
 use std::io;
 use std::task::{Context, Poll};
 
-use super::quota::{LONGEST_COPIED, Offer, Refusal};
+use super::quota::{LONGEST_COPIED, Offer, Refusal, offer_small};
 use super::{file, source};
 use crate::buf::Payload;
 use crate::driver::backend::Gate;
@@ -74,6 +74,15 @@ impl Target<'_> {
         self.offer(None, Offer::Owned(&mut payload)).map_err(|refusal| {
             (refusal.into(), payload.expect("a refused message is left where it is"))
         })
+    }
+
+    #[inline]
+    pub(crate) fn queue_small(self, bytes: &[u8]) -> io::Result<bool> {
+        let queued = match self {
+            Self::Source(object) => object.queued(),
+            Self::File(object) => object.queued(),
+        };
+        offer_small(bytes, queued, |offer| self.offer(None, offer))
     }
 
     /// The first poll of `queue`. If it gives `Ok(Some(_))`, poll that in the same call.

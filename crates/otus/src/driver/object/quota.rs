@@ -87,6 +87,24 @@ impl Offer<'_> {
     }
 }
 
+/// Offers `bytes` if they can be copied, and the `queued` bytes are less than a batch. Returns
+/// whether they were taken.
+#[inline]
+pub(crate) fn offer_small(
+    bytes: &[u8],
+    queued: usize,
+    offer: impl FnOnce(Offer<'_>) -> Result<(), Refusal>,
+) -> io::Result<bool> {
+    if bytes.len() > LONGEST_COPIED || queued + bytes.len() > FULL_BATCH {
+        return Ok(false);
+    }
+    match offer(Offer::Slice(bytes)) {
+        Ok(()) => Ok(true),
+        Err(Refusal::NotNow) => Ok(false),
+        Err(Refusal::Failed(error)) => Err(error),
+    }
+}
+
 /// Counts an object's queued bytes against its limit.
 pub(crate) struct Quota {
     /// Those that the system does not have yet.
