@@ -1,11 +1,13 @@
 //! Requests per server CPU-second for one axum application on Otus and on tokio, under `wrk`.
 //!
 //! Usage: `bench-http [ROUNDS [SECONDS]]`. `wrk` is a child process, so its time is not counted.
+//! `bench-http otus|tokio SECONDS` runs one server on one thread, and prints its CPU time divided by
+//! that of `wrk`.
 
 use std::error::Error;
 use std::net::{self, SocketAddr};
 use std::process::Command;
-use std::{env, io, thread};
+use std::{env, fs, io, thread};
 
 use axum::serve::ListenerExt;
 use axum::{Router, routing::get};
@@ -109,7 +111,22 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
     values[values.len() / 2]
 }
 
+/// The CPU seconds of the children that have ended. Linux counts them in hundredths.
+fn time_of_children() -> Result<f64, Box<dyn Error>> {
+    let status = fs::read_to_string("/proc/self/stat")?;
+    let ticks = status.split(' ').skip(15).take(2).map(str::parse::<f64>);
+    Ok(ticks.sum::<Result<f64, _>>()? / 100.0)
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
+    if let [name, seconds] = &env::args().skip(1).collect::<Vec<_>>()[..]
+        && let Some((_, row)) = [("tokio", 0), ("otus", 2)].iter().find(|(known, _)| known == name)
+    {
+        let before = ProcessTime::now();
+        measure(SERVERS[*row].1, seconds.parse()?)?;
+        println!("{}", before.elapsed().as_secs_f64() / time_of_children()?);
+        return Ok(());
+    }
     let argument = |index, usual| env::args().nth(index).map_or(Ok(usual), |text| text.parse());
     let (count, seconds) = (argument(1, 5)?.max(1), argument(2, 3)?);
     let round = |_| SERVERS.iter().map(|&(_, run, _)| measure(run, seconds)).collect();

@@ -117,7 +117,8 @@ fn main() -> Outcome {
     if let Ok(address) = role.parse() {
         return client(address, count.parse()?, size.parse()?, length);
     }
-    let CertifiedKey { cert, signing_key } = rcgen::generate_simple_self_signed(["localhost".into()])?;
+    let CertifiedKey { cert, signing_key } =
+        rcgen::generate_simple_self_signed(["localhost".into()])?;
     let key = PrivatePkcs8KeyDer::from(signing_key.serialize_der());
     let config = ServerConfig::builder()
         .with_no_client_auth()

@@ -2,6 +2,7 @@
 //!
 //! A blocking client on loopback keeps a window of datagrams in flight and checks every answer. The
 //! figure is the server thread's CPU time per datagram, the median of interleaved rounds.
+//! `bench-udp otus|tokio WINDOW` runs one server, and prints its CPU time divided by the client's.
 //! `OTUS_BACKEND` chooses the back end.
 
 use std::net::UdpSocket;
@@ -84,6 +85,11 @@ fn load(client: &UdpSocket, count: usize, window: usize) -> io::Result<()> {
     Ok(())
 }
 
+fn thread_nanos() -> f64 {
+    let used = clock_gettime(ClockId::ThreadCPUTime);
+    used.tv_sec as f64 * 1e9 + used.tv_nsec as f64
+}
+
 /// Nanoseconds of the server's CPU time per datagram.
 fn measure(server: Server, count: usize, window: usize) -> io::Result<f64> {
     let (socket, client) = (UdpSocket::bind("127.0.0.1:0")?, UdpSocket::bind("127.0.0.1:0")?);
@@ -91,14 +97,21 @@ fn measure(server: Server, count: usize, window: usize) -> io::Result<f64> {
     client.set_read_timeout(Some(Duration::from_secs(10)))?;
     let serving = thread::spawn(move || {
         server(socket, count)?;
-        let used = clock_gettime(ClockId::ThreadCPUTime);
-        Ok((used.tv_sec as f64 * 1e9 + used.tv_nsec as f64) / count as f64)
+        Ok(thread_nanos() / count as f64)
     });
     load(&client, count, window)?;
     serving.join().expect("the server does not panic")
 }
 
 fn main() -> io::Result<()> {
+    if let [name, window] = &env::args().skip(1).collect::<Vec<_>>()[..]
+        && let Some(row) = ["tokio", "otus"].iter().position(|known| known == name)
+    {
+        let (count, before) = (50_000, thread_nanos());
+        let each = measure(SERVERS[row].1, count, window.parse().map_err(io::Error::other)?)?;
+        println!("{}", each * count as f64 / (thread_nanos() - before));
+        return Ok(());
+    }
     let argument = |index, default| match env::args().nth(index).map(|text| text.parse()) {
         None => Ok(default),
         Some(Ok(number @ 1..)) => Ok(number),

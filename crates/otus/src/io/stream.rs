@@ -202,6 +202,10 @@ macro_rules! write_methods {
                 $crate::driver::queueing::Target::Source(&self.object).queue_small(message.0)
             }
 
+            fn send_lent(&self, bytes: $crate::io::traits::Lent<'_>) -> std::io::Result<usize> {
+                self.object.send_lent(bytes.0)
+            }
+
             fn splice_to(&self) -> Option<$crate::io::traits::Splicable<'_>> {
                 Some($crate::io::traits::Splicable(&self.object))
             }

@@ -13,6 +13,10 @@ pub struct Splicable<'a>(pub(crate) &'a Object);
 #[allow(unreachable_pub, missing_debug_implementations)]
 pub struct Small<'a>(pub(crate) &'a [u8]);
 
+/// Bytes that TLS has only on loan. No other crate can name or make one.
+#[allow(unreachable_pub, missing_debug_implementations)]
+pub struct Lent<'a>(pub(crate) &'a [io::IoSlice<'a>]);
+
 /// A source of bytes. Like Otus's own objects, it is a cheap handle whose futures own what they use.
 ///
 /// A future that you have no name for can be a `Pin<Box<dyn Future<Output = _> + Send>>`.
@@ -61,6 +65,13 @@ pub trait WriteStream: Clone + Send + Sync + 'static {
     #[doc(hidden)]
     fn queue_small(&self, _: Small<'_>) -> io::Result<bool> {
         Ok(false)
+    }
+
+    /// Sends what the system takes at once, if nothing else waits, and gives the count. It runs no
+    /// user's code, so it may be called under a lock.
+    #[doc(hidden)]
+    fn send_lent(&self, _: Lent<'_>) -> io::Result<usize> {
+        Ok(0)
     }
 }
 

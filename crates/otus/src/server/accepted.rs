@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use super::activity::Activity;
 use crate::buf::{Chunk, Contents, WriteBuf};
 use crate::executor::Operation;
-use crate::io::traits::Small;
+use crate::io::traits::{Lent, Small};
 use crate::io::{ReadStream, WriteStream};
 use crate::net::TcpStream;
 
@@ -73,6 +73,10 @@ impl<S: WriteStream> WriteStream for Accepted<S> {
     #[inline]
     fn queue_small(&self, message: Small<'_>) -> io::Result<bool> {
         self.stream.queue_small(message).inspect(|_| self.activity.note_use())
+    }
+
+    fn send_lent(&self, bytes: Lent<'_>) -> io::Result<usize> {
+        self.stream.send_lent(bytes).inspect(|_| self.activity.note_use())
     }
 }
 

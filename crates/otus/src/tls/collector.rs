@@ -12,7 +12,7 @@ use crate::buf::BLOCK;
 use crate::driver::{Core, Driver};
 
 /// Less than this goes to the heap, so that a few bytes cannot keep a whole block.
-const LEAST_POOLED: usize = 8 * 1024;
+pub(super) const LEAST_POOLED: usize = 8 * 1024;
 
 /// Copies bytes into as few pieces as it can, and gives each to `emit` once it is full.
 pub(super) struct Collector<'a, F: FnMut(Bytes)> {

@@ -8,6 +8,7 @@ use super::sender::{Sender, lock};
 use super::session::Session;
 use super::turns::Turns;
 use crate::base::lock::Lock;
+use crate::buf::Chunk;
 use crate::driver::{Core, Gate};
 use crate::executor::Handle;
 use crate::io::Stream;
@@ -59,8 +60,8 @@ impl<S: Stream> Connection<S> {
         }
     }
 
-    /// Decrypts what a receive gave, and sees that any answer of the protocol's own is sent.
-    pub(super) fn absorb(&self, records: Option<&[u8]>) {
+    /// Decrypts what has been received, and sees that any answer of the protocol's own is sent.
+    pub(super) fn absorb(&self, records: &[Chunk]) {
         let mut session = self.session();
         session.absorb(self.core(), records);
         if session.protocol.wants_write() {

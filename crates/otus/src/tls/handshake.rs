@@ -76,6 +76,9 @@ async fn shake_hands<S: Stream>(
             let message = "TLS: the peer closed the connection during the handshake";
             return Err(io::Error::new(io::ErrorKind::UnexpectedEof, message));
         }
-        session.absorb(&handle.core, transport.recv().await?.as_deref());
+        match transport.recv().await? {
+            Some(records) => session.absorb(&handle.core, &[records]),
+            None => session.cut(),
+        }
     }
 }

@@ -368,13 +368,14 @@ impl Outbox {
         self.accept_waiters(deferred);
     }
 
-    /// Encrypts the next piece, in which messages share records. Call it after `note_sent`.
-    pub(super) fn seal(&mut self, session: &mut Session) -> io::Result<()> {
-        let (Some(active), Phase::Open) = (self.active, self.phase) else { return Ok(()) };
+    /// Encrypts the next piece, in which messages share records, and gives its length. Call it
+    /// after `note_sent`.
+    pub(super) fn seal(&mut self, session: &mut Session) -> io::Result<usize> {
+        let (Some(active), Phase::Open) = (self.active, self.phase) else { return Ok(0) };
         if matches!(self.entries.member(active).message, Message::Shutdown) {
             session.protocol.send_close_notify();
             self.phase = Phase::Closing;
-            return Ok(());
+            return Ok(0);
         }
         let mut slices = SmallVec::<[IoSlice<'_>; 8]>::new();
         let (mut shares, mut room) = (SmallVec::<[(u32, usize); 8]>::new(), PIECE);
@@ -389,13 +390,14 @@ impl Outbox {
                 _ => break,
             }
         }
-        let mut left = if slices.is_empty() { 0 } else { session.seal(&slices)? };
+        let sealed = if slices.is_empty() { 0 } else { session.seal(&slices)? };
         drop(slices);
+        let mut left = sealed;
         for (ticket, share) in shares {
             self.entries.member(ticket).sealed += share.min(left);
             left -= share.min(left);
         }
-        Ok(())
+        Ok(sealed)
     }
 
     /// Fails every entry and every later one. The first future that waits gets `error` itself.

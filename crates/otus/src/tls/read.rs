@@ -2,12 +2,13 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Instant;
 use std::{io, mem};
 
 use smallvec::SmallVec;
 
+use super::collector::LEAST_POOLED;
 use super::connection::Connection;
 use super::named::tls_operation;
 use super::overdue::{self, Answer};
@@ -112,8 +113,9 @@ fn fill<S: Stream>(
     cx: &mut Context<'_>,
 ) -> Option<Poll<io::Result<()>>> {
     loop {
-        let session = connection.session();
-        if let Some(result) = (session.held() >= need).then_some(Ok(())).or_else(|| session.end()) {
+        let mut session = connection.session();
+        let result = (session.held() >= need).then_some(Ok(())).or_else(|| session.end());
+        if let Some(result) = result.or_else(|| session.failure.take().map(Err)) {
             return Some(Poll::Ready(result));
         }
         drop(session);
@@ -125,10 +127,37 @@ fn fill<S: Stream>(
         };
         let Poll::Ready(received) = received else { return Some(Poll::Pending) };
         *recv = None;
-        match received {
-            Ok(records) => connection.absorb(records.as_deref()),
-            Err(error) => return Some(Poll::Ready(Err(error))),
+        absorb(connection, received, deadline.is_none());
+    }
+}
+
+/// Decrypts what a receive gave. The transport cuts a large message wherever its own buffers end, so
+/// with `may_join` this also takes what else it has at hand. A reader then gets fewer chunks, and
+/// answers with fewer calls.
+fn absorb<S: Stream>(
+    connection: &Connection<S>,
+    mut received: io::Result<Option<Chunk>>,
+    may_join: bool,
+) {
+    let (mut chunks, mut len) = (SmallVec::<[Chunk; 4]>::new(), 0);
+    let end = loop {
+        let Ok(Some(chunk)) = received else { break Some(received) };
+        len += chunk.len();
+        chunks.push(chunk);
+        if !may_join || !(LEAST_POOLED..=BLOCK).contains(&len) {
+            break None;
         }
+        let cx = &mut Context::from_waker(Waker::noop());
+        match ambient::shielded(|| Pin::new(&mut connection.sender.transport.recv()).poll(cx)) {
+            Poll::Ready(next) => received = next,
+            Poll::Pending => break None,
+        }
+    };
+    connection.absorb(&chunks);
+    match end {
+        Some(Ok(_)) => connection.session().cut(),
+        Some(Err(error)) => connection.session().failure = Some(error),
+        None => {}
     }
 }
 

@@ -15,6 +15,7 @@ use std::{io, mem};
 use bytes::Bytes;
 use scopeguard::ScopeGuard;
 
+use super::collector::LEAST_POOLED;
 use super::outbox::{Deferred, Outbox, Phase};
 use super::session::Session;
 use crate::base::ambient;
@@ -23,6 +24,7 @@ use crate::driver::Driver;
 use crate::driver::quota::{FULL_BATCH, Offer, Refusal};
 use crate::executor::{Executor, Handle};
 use crate::io::WriteStream;
+use crate::io::traits::Lent;
 use crate::scheduler::fair_step;
 use crate::time;
 
@@ -36,7 +38,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(super) struct Sender<S: WriteStream> {
     pub(super) transport: S,
     pub(super) handle: Handle,
-    /// Locked after the state, if both are. Neither is held across a call to the transport.
+    /// Locked after the state, if both are. Neither is held while a user's code can run.
     pub(super) session: Mutex<Session>,
     state: Arc<Shared>,
     /// The state, as the transport's waker.
@@ -50,6 +52,8 @@ enum InFlight<S: WriteStream> {
     Records(S::WriteAll<Bytes>),
     Pieces(S::WriteAll<Chain>),
     Shutdown(S::Shutdown),
+    /// A send that ended within its call, with its failure if it had one.
+    Ended(Option<io::Error>),
 }
 
 impl<S: WriteStream> InFlight<S> {
@@ -57,6 +61,7 @@ impl<S: WriteStream> InFlight<S> {
         Poll::Ready(match self {
             Self::Records(write) => ready!(Pin::new(write).poll(cx)).map(drop).map_err(Into::into),
             Self::Pieces(write) => ready!(Pin::new(write).poll(cx)).map(drop).map_err(Into::into),
+            Self::Ended(failure) => failure.take().map_or(Ok(()), Err),
             Self::Shutdown(shutdown) => match ready!(Pin::new(shutdown).poll(cx)) {
                 // A peer that had closed answers the alert with a reset.
                 Err(error) if error.kind() == io::ErrorKind::NotConnected => Ok(()),
@@ -237,25 +242,40 @@ impl<S: WriteStream> Sender<S> {
     }
 
     fn start_next(&self) -> Option<InFlight<S>> {
-        let (mut records, is_closing) = self.update(|state, deferred| {
+        let (sealed, phase) = self.update(|state, deferred| {
             state.note_sent(deferred);
             let mut session = lock(&self.session);
             let sealed = state.seal(&mut session);
-            let mut records = session.take_records(&self.handle.core);
-            drop(session);
-            records.retain(|_| state.phase != Phase::Closed);
-            state.has_backlog = !records.is_empty() || state.phase == Phase::Closing;
+            let has_records = session.protocol.wants_write() && state.phase != Phase::Closed;
+            state.has_backlog = has_records || state.phase == Phase::Closing;
             // If the protocol has failed, its alert goes first, and the next step fails again.
-            if let (Err(error), true) = (sealed, records.is_empty()) {
-                state.fail(error, deferred);
-            }
-            (records, state.phase == Phase::Closing)
+            let sealed = sealed.unwrap_or_else(|error| {
+                if !has_records {
+                    state.fail(error, deferred);
+                }
+                0
+            });
+            (has_records.then_some(sealed), state.phase)
         });
-        match records.len() {
-            0 => is_closing.then(|| InFlight::Shutdown(self.transport.shutdown())),
-            1 => Some(InFlight::Records(self.transport.write_all(records.remove(0)))),
-            _ => Some(InFlight::Pieces(self.transport.write_all(Chain::from_iter(records)))),
+        let Some(sealed) = sealed else {
+            return (phase == Phase::Closing)
+                .then(|| InFlight::Shutdown(self.transport.shutdown()));
+        };
+        let mut session = lock(&self.session);
+        // A small write gains more by sharing a system call with others than by saving a copy.
+        if sealed >= LEAST_POOLED
+            && let Err(error) =
+                session.lend_records(|slices| self.transport.send_lent(Lent(slices)))
+        {
+            return Some(InFlight::Ended(Some(error)));
         }
+        let mut records = session.take_records(&self.handle.core);
+        drop(session);
+        Some(match records.len() {
+            0 => InFlight::Ended(None),
+            1 => InFlight::Records(self.transport.write_all(records.remove(0))),
+            _ => InFlight::Pieces(self.transport.write_all(Chain::from_iter(records))),
+        })
     }
 
     async fn send_in_background(self: Arc<Self>) {

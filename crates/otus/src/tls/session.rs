@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::collector::Collector;
 use super::error::{failed, truncated};
+use crate::buf::Chunk;
 use crate::driver::Core;
 
 /// The most that rustls takes from us at once.
@@ -24,6 +25,8 @@ pub(super) struct Session {
     /// All that reads have taken, less what has been put back.
     taken: i64,
     end: Option<End>,
+    /// A failure of the transport, for the first read that the plaintext does not satisfy.
+    pub(super) failure: Option<io::Error>,
 }
 
 /// What follows the plaintext.
@@ -37,24 +40,32 @@ impl Session {
     pub(super) fn new(mut protocol: rustls::Connection) -> Self {
         // The sender bounds it instead, by sealing a piece only when the last has gone.
         protocol.set_buffer_limit(None);
-        Self { protocol, plaintext: VecDeque::new(), held: 0, taken: 0, end: None }
+        Self { protocol, plaintext: VecDeque::new(), held: 0, taken: 0, end: None, failure: None }
     }
 
-    /// Takes the result of a receive from the transport.
-    pub(super) fn absorb(&mut self, core: &Core, records: Option<&[u8]>) {
-        let Some(mut records) = records else {
-            self.end.get_or_insert(End::Cut);
-            return;
-        };
+    /// Notes that the transport has ended.
+    pub(super) fn cut(&mut self) {
+        self.end.get_or_insert(End::Cut);
+    }
+
+    /// Decrypts what the transport has received, into as few chunks as it can.
+    pub(super) fn absorb(&mut self, core: &Core, received: &[Chunk]) {
+        let mut unread: usize = received.iter().map(|chunk| chunk.len()).sum();
+        let (mut chunks, mut records) = (received.iter(), &[][..]);
         let mut opened = Collector::new(core, |bytes| self.plaintext.push_back(bytes));
-        while !records.is_empty() && self.end.is_none() {
+        while unread > 0 && self.end.is_none() {
+            while records.is_empty() {
+                records = chunks.next().expect("some bytes are unread");
+            }
+            unread -= records.len();
             let state = match self.protocol.read_tls(&mut records) {
                 Ok(_) => self.protocol.process_new_packets(),
                 Err(_) => Err(rustls::InvalidMessage::MessageTooLarge.into()),
             };
+            unread += records.len();
             let mut left = state.as_ref().map_or(0, IoState::plaintext_bytes_to_read);
             // rustls may hold the start of a record that the rest will complete.
-            let later = if records.is_empty() { 0 } else { records.len() + MOST_READ_AHEAD };
+            let later = if unread == 0 { 0 } else { unread + MOST_READ_AHEAD };
             let mut reader = self.protocol.reader();
             while let Ok(piece @ [_, ..]) = reader.fill_buf() {
                 let len = piece.len();
@@ -123,6 +134,28 @@ impl Session {
             0 => Err(io::ErrorKind::WriteZero.into()),
             count => Ok(count),
         }
+    }
+
+    /// Lends the records that wait to `send`, which gives how many bytes it took.
+    pub(super) fn lend_records(
+        &mut self,
+        send: impl FnMut(&[IoSlice<'_>]) -> io::Result<usize>,
+    ) -> io::Result<()> {
+        struct Lent<F>(F);
+        impl<F: FnMut(&[IoSlice<'_>]) -> io::Result<usize>> Write for Lent<F> {
+            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+                self.0(&[IoSlice::new(bytes)])
+            }
+
+            fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+                self.0(slices)
+            }
+
+            fn flush(&mut self) -> io::Result<()> {
+                Ok(())
+            }
+        }
+        self.protocol.write_tls(&mut Lent(send)).map(drop)
     }
 
     /// The records that wait to be sent, in pieces.

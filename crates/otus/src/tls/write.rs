@@ -14,7 +14,7 @@ use crate::driver::Gate;
 use crate::driver::quota::{LONGEST_COPIED, Offer, Refusal};
 use crate::io::Stream;
 use crate::io::queue::with_buffer;
-use crate::scheduler::Cue;
+use crate::scheduler::{Cue, fair_step};
 
 /// The future behind every operation that has a place in the outbox.
 struct Write<S: Stream> {
@@ -65,6 +65,13 @@ impl<S: Stream> Write<S> {
                     return Poll::Pending;
                 } else if !is_settled {
                     abort = recheck().err();
+                    // A large message that the system takes at once must still let others run.
+                    if abort.is_none()
+                        && fair_step(&mut Context::from_waker(cx.waker()), |_| Poll::Ready(()))
+                            .is_pending()
+                    {
+                        return Poll::Pending;
+                    }
                 }
             }
             let outcome = sender.hand_over(|outbox, deferred| {

@@ -88,6 +88,13 @@ impl Object {
         result
     }
 
+    /// Makes one plain call if the output is clear, and gives the count, which may be 0.
+    pub(crate) fn send_lent(&self, slices: &[io::IoSlice<'_>]) -> io::Result<usize> {
+        let mut state = self.0.lock();
+        let (mut transport, _, output) = state.parts(self.core());
+        output.send_lent(&mut transport, slices)
+    }
+
     pub(crate) fn queued(&self) -> usize {
         self.0.lock().output.outbox.queued()
     }

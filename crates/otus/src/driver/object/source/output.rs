@@ -69,6 +69,29 @@ impl Output {
         }
     }
 
+    /// Sends bytes that cannot join the outbox. If there is no room, the write that follows with
+    /// a copy of them finds that out too, and waits.
+    pub(super) fn send_lent(
+        &self,
+        transport: &mut Transport<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> io::Result<usize> {
+        if !self.is_clear(transport) || transport.core.origin.is_inherited() {
+            return Ok(0);
+        }
+        transport.core.count(Count::SystemCalls);
+        transport.descriptor().send_vectored(slices).or_else(|error| {
+            if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) {
+                return Ok(0);
+            } else if let Some(code) = error.raw_os_error()
+                && transport.descriptor().is_broken_by(&error)
+            {
+                transport.note_failure(code);
+            }
+            Err(error)
+        })
+    }
+
     /// Sends what a cork has held back, by plain calls, so that the system has it on return.
     pub(super) fn uncork(&mut self, transport: &mut Transport<'_>, wakeups: &mut Wakeups) {
         if mem::take(&mut transport.endpoint.is_corked) {
