@@ -42,9 +42,10 @@ fn peeking_before_every_read_changes_nothing_in_a_long_stream() {
 fn a_peek_leaves_a_reset_for_the_next_read() {
     on_every_context(|ctx| {
         let (stream, peer) = with_peer(&ctx);
+        let peek = started(stream.peek());
         socket2::SockRef::from(&peer).set_linger(Some(Duration::ZERO)).unwrap();
         drop(peer);
-        assert_eq!(ctx.block_on(stream.peek()).unwrap_err().kind(), ErrorKind::ConnectionReset);
+        assert_eq!(ctx.block_on(peek).unwrap_err().kind(), ErrorKind::ConnectionReset);
         assert_eq!(ctx.block_on(stream.recv()).unwrap_err().kind(), ErrorKind::ConnectionReset);
     });
 }
