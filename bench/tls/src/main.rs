@@ -16,6 +16,7 @@ use otus::{Executor, IoContext};
 use rcgen::CertifiedKey;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::JoinSet;
+use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
@@ -80,7 +81,10 @@ fn client(address: SocketAddr, count: usize, size: usize, length: Duration) -> O
     let (mut certificate, mut roots) = (Vec::new(), RootCertStore::empty());
     io::copy(&mut io::stdin(), &mut certificate)?;
     roots.add(certificate.into())?;
-    let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let config = ClientConfig::builder_with_provider(ring::default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     let (connector, started) = (TlsConnector::from(Arc::new(config)), ProcessTime::now());
     runtime()?.block_on(async {
         let (mut tasks, end) = (JoinSet::new(), Instant::now() + length);
@@ -120,7 +124,8 @@ fn main() -> Outcome {
     let CertifiedKey { cert, signing_key } =
         rcgen::generate_simple_self_signed(["localhost".into()])?;
     let key = PrivatePkcs8KeyDer::from(signing_key.serialize_der());
-    let config = ServerConfig::builder()
+    let config = ServerConfig::builder_with_provider(ring::default_provider().into())
+        .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(vec![cert.der().clone()], key.into())?;
     let listener = TcpListener::bind("127.0.0.1:0")?;

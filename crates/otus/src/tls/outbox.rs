@@ -97,14 +97,35 @@ impl Entry {
 /// Wakes, and drops of users' values, which wait until the outbox's lock is released.
 #[derive(Default)]
 pub(super) struct Deferred {
-    wakers: SmallVec<[Waker; 2]>,
+    /// Kept apart so that one wake allocates nothing.
+    first: Option<Waker>,
     replaced: Option<Waker>,
-    discarded: SmallVec<[Message; 1]>,
+    more: Option<Box<(Vec<Waker>, Vec<Message>)>>,
 }
 
 impl Deferred {
+    #[inline]
+    fn wake(&mut self, waker: Option<Waker>) {
+        match (&self.first, waker) {
+            (_, None) => {}
+            (None, waker) => self.first = waker,
+            (Some(_), Some(waker)) => self.more.get_or_insert_default().0.push(waker),
+        }
+    }
+
+    fn discard(&mut self, message: Message) {
+        // A batch has no owner of a user's.
+        if !matches!(message, Message::Queued(Payload::Vec(_))) {
+            self.more.get_or_insert_default().1.push(message);
+        }
+    }
+
+    #[inline]
     pub(super) fn run(self) {
-        self.wakers.into_iter().for_each(Waker::wake);
+        self.first.into_iter().for_each(Waker::wake);
+        if let Some(more) = self.more {
+            more.0.into_iter().for_each(Waker::wake);
+        }
     }
 }
 
@@ -208,7 +229,7 @@ impl Outbox {
     /// Has `waker` woken when there is a result or a step to take, which may be so already.
     pub(super) fn register(&mut self, ticket: u32, waker: Waker, deferred: &mut Deferred) {
         if self.is_deliverable(ticket) || self.is_step_due && !self.is_settled(ticket) {
-            deferred.wakers.push(waker);
+            deferred.wake(Some(waker));
         } else {
             deferred.replaced = self.entries.member(ticket).waker.replace(waker);
         }
@@ -235,7 +256,7 @@ impl Outbox {
             (false, false, entry.waker.take());
         if entry.is_done() {
             let message = self.remove(ticket, deferred).message;
-            deferred.discarded.push(message);
+            deferred.discard(message);
         } else if entry.sealed == 0 && !entry.is_queued() {
             self.finish(ticket, Ok(()), deferred);
         }
@@ -271,7 +292,7 @@ impl Outbox {
                 }
                 self.quota.queued += entry.len();
                 entry.stage = Stage::Sending;
-                deferred.wakers.extend(entry.waker.take());
+                deferred.wake(entry.waker.take());
             }
             let is_next = |&next: &u32| self.entries.get(next).is_some_and(awaits_room);
             self.quota.first_waiter = self.entries.behind(ticket).find(is_next);
@@ -289,12 +310,12 @@ impl Outbox {
             self.quota.queued -= entry.len() - entry.sent;
         }
         entry.stage = Stage::Done(result);
-        deferred.wakers.extend(entry.waker.take());
+        deferred.wake(entry.waker.take());
         let has_future = entry.has_future;
         self.accept_waiters(deferred);
         if !has_future {
             let message = self.remove(ticket, deferred).message;
-            deferred.discarded.push(message);
+            deferred.discard(message);
         }
     }
 
@@ -302,10 +323,10 @@ impl Outbox {
     fn remove(&mut self, ticket: u32, deferred: &mut Deferred) -> Entry {
         let next = self.entries.behind(ticket).next();
         if let Some(next) = next.map(|next| self.entries.member(next)).filter(|it| it.is_done()) {
-            deferred.wakers.extend(next.waker.take());
+            deferred.wake(next.waker.take());
         }
         let mut entry = self.entries.remove(ticket);
-        deferred.wakers.extend(entry.waker.take());
+        deferred.wake(entry.waker.take());
         self.entries.shrink_if_empty(0);
         entry
     }
@@ -341,8 +362,8 @@ impl Outbox {
     pub(super) fn wake_senders(&mut self, deferred: &mut Deferred) {
         self.is_step_due = true;
         let first = self.open_entries().find(|(_, entry)| entry.waker.is_some()).map(|(it, _)| it);
-        deferred.wakers.extend(first.and_then(|ticket| self.entries.member(ticket).waker.take()));
-        deferred.wakers.extend(self.task_waker.take());
+        deferred.wake(first.and_then(|ticket| self.entries.member(ticket).waker.take()));
+        deferred.wake(self.task_waker.take());
     }
 
     /// Notes that all that has been sealed is sent, and finishes the entries that waited for it.
@@ -377,25 +398,24 @@ impl Outbox {
             self.phase = Phase::Closing;
             return Ok(0);
         }
-        let mut slices = SmallVec::<[IoSlice<'_>; 8]>::new();
-        let (mut shares, mut room) = (SmallVec::<[(u32, usize); 8]>::new(), PIECE);
-        for (ticket, entry) in self.open_entries() {
-            match (entry.message.payload(), &entry.stage) {
-                (Some(payload), Stage::Sending) if room > 0 => {
-                    slices.extend(payload.slices(entry.sealed, room));
-                    let share = room.min(payload.len() - entry.sealed);
-                    shares.push((ticket, share));
-                    room -= share;
-                }
-                _ => break,
-            }
+        let (mut slices, mut room) = (SmallVec::<[IoSlice<'_>; 8]>::new(), PIECE);
+        for (_, entry) in self.open_entries() {
+            let (Some(payload), Stage::Sending, 1..) =
+                (entry.message.payload(), &entry.stage, room)
+            else {
+                break;
+            };
+            slices.extend_from_slice(&payload.slices(entry.sealed, room));
+            room -= room.min(payload.len() - entry.sealed);
         }
         let sealed = if slices.is_empty() { 0 } else { session.seal(&slices)? };
         drop(slices);
-        let mut left = sealed;
-        for (ticket, share) in shares {
-            self.entries.member(ticket).sealed += share.min(left);
-            left -= share.min(left);
+        let (mut next, mut left) = (Some(active), sealed);
+        while let Some(ticket) = next.filter(|_| left > 0) {
+            let entry = self.entries.member(ticket);
+            let share = if entry.is_done() { 0 } else { left.min(entry.len() - entry.sealed) };
+            (entry.sealed, left) = (entry.sealed + share, left - share);
+            next = self.entries.behind(ticket).next();
         }
         Ok(sealed)
     }

@@ -102,6 +102,7 @@ impl DerefMut for State {
 }
 
 impl Shared {
+    #[inline]
     fn update<R>(&self, change: impl FnOnce(&mut State, &mut Deferred) -> R) -> R {
         let mut deferred = Deferred::default();
         let result = change(&mut lock(&self.0), &mut deferred);
@@ -129,6 +130,10 @@ impl<S: WriteStream> Sender<S> {
 
     pub(super) fn update<R>(&self, change: impl FnOnce(&mut State, &mut Deferred) -> R) -> R {
         self.state.update(change)
+    }
+
+    pub(super) fn is_settled(&self, ticket: u32) -> bool {
+        lock(&self.state.0).is_settled(ticket)
     }
 
     /// Like `update`, for a caller that will take no further step. Sees that somebody else does.

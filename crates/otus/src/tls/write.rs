@@ -58,7 +58,7 @@ impl<S: Stream> Write<S> {
             };
             while !is_settled && abort.is_none() {
                 let has_progressed = sender.step();
-                is_settled = sender.update(|outbox, _| outbox.is_settled(own));
+                is_settled = sender.is_settled(own);
                 if !is_settled && !has_progressed {
                     let waker = cx.waker().clone();
                     sender.update(|outbox, deferred| outbox.register(own, waker, deferred));

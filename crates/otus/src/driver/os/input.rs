@@ -6,6 +6,7 @@ use std::net::IpAddr;
 
 use bytes::Bytes;
 
+use super::control::Room;
 use super::datagram::{Arrival, LARGEST_UDP, RECEIVED_AT_ONCE};
 use super::{Address, Descriptor, Kind};
 use crate::buf::{BLOCK, Pool};
@@ -85,12 +86,12 @@ thread_local! {
     static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
-/// Lends at least `LARGEST_UDP` bytes for each datagram of a batch.
+/// Lends at least `LARGEST_UDP` bytes and a control room for each datagram of a batch.
 #[inline]
 pub(super) fn with_scratch<R>(body: impl FnOnce(&mut Vec<u8>) -> R) -> R {
     let mut scratch = SCRATCH.try_with(Cell::take).unwrap_or_default();
     if scratch.is_empty() {
-        scratch = vec![0; RECEIVED_AT_ONCE * LARGEST_UDP];
+        scratch = vec![0; RECEIVED_AT_ONCE * (LARGEST_UDP + size_of::<Room>())];
     }
     let result = body(&mut scratch);
     // It fails only while the thread exits.

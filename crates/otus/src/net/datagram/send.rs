@@ -8,11 +8,11 @@ use crate::base::error::while_doing;
 use crate::base::named::operation;
 use crate::buf::{BufResult, Payload, WriteBuf};
 use crate::driver::os::{self, Descriptor, Segments};
-use crate::driver::{Message, Object, Transfer, Write};
+use crate::driver::{Message, Object, SingleCall, Transfer, Write};
 
 /// The operation of a datagram socket's `send`, `send_to` and `send_from_to`.
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct SendTo<B>(Write, PhantomData<B>);
+pub struct SendTo<B>(SingleCall<Datagram>, PhantomData<B>);
 
 impl<B: WriteBuf> SendTo<B> {
     #[inline]
@@ -27,15 +27,13 @@ impl<B: WriteBuf> SendTo<B> {
         from: Option<IpAddr>,
         to: Option<os::Address>,
     ) -> Self {
-        let datagram = Box::new(Datagram { payload: buffer.into_payload(), from, to });
-        Self(Write::new(object, Message::Custom(datagram)), PhantomData)
+        let datagram = Datagram { payload: buffer.into_payload(), from, to };
+        Self(SingleCall::new(object, datagram), PhantomData)
     }
 }
 
 operation!(SendTo<B: WriteBuf> => BufResult<usize, B>, |this, cx| {
-    this.0.poll(cx).map(|outcome| {
-        outcome.with_buffer(|message| B::from_payload(message.unbox::<Datagram>().payload))
-    })
+    this.0.poll(cx, |datagram| B::from_payload(datagram.payload))
 });
 
 struct Datagram {

@@ -51,10 +51,15 @@ impl Output {
     /// Whether a new message for a stream socket would have nothing ahead of it or in its way.
     #[inline(always)]
     pub(super) fn is_clear(&self, transport: &Transport<'_>) -> bool {
+        transport.endpoint.kind.is_stream_socket() && self.has_nothing_ahead(transport)
+    }
+
+    /// Like `is_clear`, for any kind of descriptor.
+    #[inline(always)]
+    pub(super) fn has_nothing_ahead(&self, transport: &Transport<'_>) -> bool {
         self.outbox.entries.is_empty()
             && transport.endpoint.output.ready
             && transport.is_open()
-            && transport.endpoint.kind.is_stream_socket()
             && self.extras.as_ref().is_none_or(|extras| extras.owed_error.is_none())
     }
 

@@ -30,19 +30,21 @@ fn header(
 }
 
 impl Descriptor {
-    /// Returns whether more may be waiting. `scratch` has room for `RECEIVED_AT_ONCE` of the largest.
+    /// Returns whether more may be waiting. `scratch` has room for `RECEIVED_AT_ONCE` of the largest,
+    /// and then for their control messages.
     /// `deliver` is also told the size of each datagram, if several have come as one.
     pub(in crate::driver::os) fn receive_udp(
         &self,
         scratch: &mut [u8],
         mut deliver: impl FnMut(Arrival<'_>, Option<usize>),
     ) -> io::Result<bool> {
+        let (scratch, controls) = scratch.split_at_mut(RECEIVED_AT_ONCE * LARGEST_UDP);
+        let controls = &mut controls.as_chunks_mut::<{ size_of::<Room>() }>().0[..RECEIVED_AT_ONCE];
         let mut slots = scratch.chunks_exact_mut(LARGEST_UDP).map(IoSliceMut::new);
         let mut slots: [_; RECEIVED_AT_ONCE] =
             array::from_fn(|_| slots.next().expect("there is room"));
         // SAFETY: zeroes are a valid address.
         let mut senders: [libc::sockaddr_in6; RECEIVED_AT_ONCE] = unsafe { mem::zeroed() };
-        let mut controls = [Room::EMPTY; RECEIVED_AT_ONCE];
         let first_control = controls.as_mut_ptr();
         let (first_slot, first_sender) = (slots.as_mut_ptr(), senders.as_mut_ptr());
         let mut headers: [_; RECEIVED_AT_ONCE] = array::from_fn(|index| {
@@ -75,7 +77,7 @@ impl Descriptor {
                 SockAddr::new(storage, header.msg_hdr.msg_namelen.min(size_of_val(&sender) as u32))
             };
             let was_cut = header.msg_hdr.msg_flags & libc::MSG_TRUNC != 0;
-            let control = &controls[index].0[..header.msg_hdr.msg_controllen as _];
+            let control = &controls[index][..header.msg_hdr.msg_controllen as _];
             let destination = own_address::destination(control, false);
             let bytes = &slot[..header.msg_len as usize];
             deliver(
