@@ -1,6 +1,6 @@
 //! The future behind every read, receive and accept.
 
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::{io, mem};
 
 use bytes::Bytes;
@@ -11,7 +11,7 @@ use super::object::Object;
 use super::state::Source;
 use super::transport::CALLS_IN_A_ROW;
 use crate::base::error::Abort;
-use crate::base::grace;
+use crate::base::{ambient, grace};
 use crate::driver::backend::{Gate, Watch};
 use crate::driver::os::Descriptor;
 use crate::scheduler::Cue;
@@ -141,6 +141,9 @@ impl<C: Consumer> Read<C> {
     fn poll_in_turn(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
         let Self { object, gate, reading } = self;
         let source = object.as_ref().expect("an operation was polled after it completed").source();
+        if reading.ticket.is_some_and(|ticket| is_still_waiting(source, ticket, cx.waker())) {
+            return Poll::Pending;
+        }
         let poll = gate.poll(&source.core, Some(&source.cancels), cx, |cue| {
             let step = match cue {
                 Cue::Proceed if let Some(deadline) = grace_deadline(source) => {
@@ -171,6 +174,16 @@ impl<C: Consumer> Read<C> {
         }
         poll
     }
+}
+
+/// Whether a read is being polled only because something else in its task was, as under `select!` or
+/// hyper. Nothing has happened to a reader that still has its waker.
+#[inline]
+fn is_still_waiting(source: &Source, ticket: u32, waker: &Waker) -> bool {
+    let has_waker = |reader: &Reader| reader.waker.as_ref().is_some_and(|it| it.will_wake(waker));
+    !ambient::in_scope()
+        && grace::passed_deadline().is_none()
+        && source.lock().input.readers.get(ticket).is_some_and(has_waker)
 }
 
 /// The deadline of a `time::timeout` that is giving its future its last polls.
