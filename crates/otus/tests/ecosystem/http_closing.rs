@@ -112,3 +112,15 @@ fn a_single_connection_is_closed_when_it_is_idle() {
         assert!(ctx.block_on(client.recv()).unwrap().is_none());
     });
 }
+
+#[test]
+fn pipelined_responses_share_their_system_calls_and_all_come_before_the_close() {
+    side_by_side([()], |backend, ()| {
+        let rig = Rig::start(backend, FOREVER, |_| Router::new().fallback(async || "answer"));
+        let last = "GET / HTTP/1.1\r\nConnection: close\r\n\r\n";
+        let client = rig.send("GET / HTTP/1.1\r\n\r\n".repeat(199) + last);
+        assert_eq!(read_text(client).matches("\r\n\r\nanswer").count(), 200);
+        let calls = rig.pool.counters().system_calls;
+        assert!(calls < 100, "it took {calls} calls");
+    });
+}
