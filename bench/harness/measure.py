@@ -6,6 +6,7 @@ import shlex
 import socket
 import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 from .rows import Echo, Micro
@@ -14,6 +15,7 @@ BENCH = Path(__file__).resolve().parent.parent
 PROGRAMS = BENCH / "target" / "release"
 # Freed memory stays in the process, so that a warmed-up run does not time page faults.
 WARM_HEAP = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=8589934592"}
+REDIS_REQUESTS = 320_000
 
 
 def build() -> None:
@@ -38,25 +40,43 @@ def measure(run: Echo | Micro) -> float:
 
 def measure_echo(run: Echo) -> float:
     cores = sorted(os.sched_getaffinity(0))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port: int = probe.getsockname()[1]
 
-    def placed(on: list[int], program: str, *arguments: object) -> list[str]:
+    def placed(on: list[int], *command: object) -> list[str]:
         # Without preemption on wake-up, each side finishes its batch, as a saturated server would.
         policy = "--other" if run.split else "--batch"
-        return ["taskset", "-c", ",".join(map(str, on)), "chrt", policy, "0", str(PROGRAMS / program), *map(str, arguments)]
+        return ["taskset", "-c", ",".join(map(str, on)), "chrt", policy, "0", *map(str, command)]
 
     settings, shared = run.server, cores[: run.server.threads]
-    with subprocess.Popen(placed(shared, settings.program, "echo", port, settings.threads, settings.variant, run.work_micros)) as server:
-        try:
-            wait_for_listener(port)
-            client = placed(cores[-1:] if run.split else shared, "load", port, server.pid, run.pattern, run.connections, run.size, run.seconds)
-            result: dict[str, float] = json.loads(subprocess.check_output(client, timeout=120))
-        finally:
-            server.kill()
+    port, upstream_port = free_ports()
+    ports = {"PROXY_PORT": str(port), "UPSTREAM_PORT": str(upstream_port)}
+    with ExitStack() as running:
+
+        def start(on_port: int, *command: object) -> int:
+            server = running.enter_context(subprocess.Popen(placed(shared, *command), env=os.environ | ports))
+            running.callback(server.kill)
+            wait_for_listener(on_port)
+            return server.pid
+
+        if settings.is_proxy:
+            start(upstream_port, PROGRAMS / "peer-tokio", "echo", upstream_port, 1, "buffered", 0)
+        if settings.program == "haproxy":
+            pid = start(port, "haproxy", "-q", "-db", "-f", BENCH / "native" / "haproxy.cfg")
+        else:
+            pid = start(port, PROGRAMS / settings.program, "echo", port, settings.threads, settings.variant, run.work_micros)
+        if run.pattern == "redis":
+            client = ["redis-benchmark", "-q", "-p", port, "-t", "set,get", "-c", run.connections, "-P", run.size, "-r", 1000, "-n", REDIS_REQUESTS]
+            subprocess.run(placed(shared, *client), check=True, capture_output=True, timeout=120)
+            return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1000 / (2 * REDIS_REQUESTS)
+        load = placed(cores[-1:] if run.split else shared, PROGRAMS / "load", port, pid, run.pattern, run.connections, run.size, run.seconds)
+        result: dict[str, float] = json.loads(subprocess.check_output(load, timeout=120))
     if result.get("starved"):
         print(f"  {settings.name} left {result['starved']} connections without a reply")
     return result[run.figure]
+
+
+def free_ports() -> tuple[int, int]:
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        return one.getsockname()[1], other.getsockname()[1]
 
 
 def wait_for_listener(port: int) -> None:

@@ -9,6 +9,8 @@ class Server:
     program: str
     variant: str = "-"
     threads: int = 1
+    # It forwards to an echo server on the same core, whose time is not counted.
+    is_proxy: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,12 @@ MULTISHOT = Server("compio multishot", "peer-compio", "multishot")
 ASIO = Server("Asio epoll", "asio-epoll")
 ASIO_URING = Server("Asio io_uring", "asio-uring")
 FLOOR = Server("C floor", "floor")
+PROXIES = [
+    Server("Otus", "everyday-otus", "proxy", is_proxy=True),
+    Server("tokio", "everyday-tokio", "proxy", is_proxy=True),
+    Server("HAProxy", "haproxy", is_proxy=True),
+    Server("Bare splice loop", "splice-proxy", is_proxy=True),
+]
 EVERYONE = [LOCAL, SHARED, MONOIO, MULTISHOT, COMPIO, ASIO_URING, TOKIO, FLOOR]
 TWO_THREADS = [
     Server("Otus", "peer-otus", "shared", 2),
@@ -71,6 +79,14 @@ def echo(key: str, title: str, servers: list[Server], connections: int, size: in
         server.name: Echo(server, pattern, connections, size, figure, seconds, work_micros, split) for server in servers
     }
     return Row(key, title, UNITS[figure], runs)
+
+
+def everyday(variant: str) -> list[Server]:
+    return [Server("Otus", "everyday-otus", variant), Server("tokio", "everyday-tokio", variant)]
+
+
+def everyday_micro(key: str, title: str, peer: str) -> Row:
+    return Row(key, title, "ns", {"Otus": Micro("everyday-otus", key, MILLION), peer: Micro("everyday-tokio", key, MILLION)})
 
 
 def micro(key: str, title: str, peers: list[str], **more_of_otus: str) -> Row:
@@ -103,8 +119,23 @@ def growth(name: str, title: str) -> Row:
 
 
 # Their single runs differ by more than their contestants do, so they take three times the rounds.
-NOISY = {"large", "large_time", "threads", "skewed", "request_2"}
+NOISY = {"large", "large_time", "threads", "skewed", "request_2", "bulk", "proxy_bulk"}
 ROWS = [
+    echo("pipeline", "64 connections pipeline 32 frames of 64 B", everyday("pipeline"), 64, 2048),
+    echo("redis", "GET and SET under `redis-benchmark -P 32`", everyday("redis"), 50, 32, "redis", "cpu_us"),
+    echo("fan_out", "Bursts of 16 × 64 B to 200 listeners", [
+        Server("Otus try_queue", "everyday-otus", "try_queue"),
+        Server("Otus submit", "everyday-otus", "submit"),
+        Server("tokio", "everyday-tokio", "fan_out"),
+    ], 200, 1024, "fan_out"),
+    everyday_micro("append", "Appending 100-byte records to a file", "write(2)"),
+    everyday_micro("awaited", "Spawn a task and await it", "tokio"),
+    echo("deadline", "Echo with a deadline on each call, 256 × 64 B", everyday("deadline"), 256, 64),
+    echo("proxy", "Proxy, 64 × 1 KiB", PROXIES[:3], 64, 1024),
+    echo("proxy_bulk", "Proxy, 4 × 1 MiB", PROXIES, 4, 1 << 20),
+    echo("bulk", "Echo, 4 × 1 MiB", [SHARED, TOKIO], 4, 1 << 20),
+    echo("echo_4k", "Echo, 64 × 4 KiB", [SHARED, TOKIO], 64, 4096),
+    echo("echo_16k", "Echo, 64 × 16 KiB", [SHARED, TOKIO], 64, 16384),
     echo("small", "Echo, 256 × 64 B", EVERYONE, 256, 64),
     echo("medium", "Echo, 256 × 1 KiB", EVERYONE, 256, 1024),
     echo("epoll", "Echo on epoll, 256 × 64 B", [EPOLL, TOKIO, ASIO], 256, 64),

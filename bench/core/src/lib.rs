@@ -1,6 +1,8 @@
 //! What the Rust contestants share. Each is run as `echo PORT THREADS VARIANT WORK_MICROS`, or as
 //! `micro NAME [COUNT]`, which prints the name and nanoseconds per operation.
 
+pub mod everyday;
+
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::net::{SocketAddr, TcpListener};

@@ -6,6 +6,7 @@
 //! | `even` | Every connection keeps one message in flight. |
 //! | `skewed` | Only every fourth does, which defeats dealing connections out to threads in turn. |
 //! | `churn` | As `even`, but each message has a new connection. |
+//! | `fan_out` | One connection sends a message, and the next once every connection has had it. |
 //! | `idle` | One message each, in turn, and then silence. |
 
 use std::io::{ErrorKind, Read, Write};
@@ -32,6 +33,8 @@ struct Load {
     address: SocketAddr,
     size: usize,
     churns: bool,
+    /// When fanning out, the connections that have yet to get the present message.
+    awaited: Option<usize>,
     bytes: Vec<u8>,
     scratch: Vec<u8>,
     poll: Poll,
@@ -45,9 +48,18 @@ impl Load {
     }
 
     fn connect_and_echo(&mut self) -> net::TcpStream {
-        let mut stream = self.connect();
-        stream.write_all(&self.bytes[..self.size]).unwrap();
-        stream.read_exact(&mut self.scratch[..self.size]).unwrap();
+        let stream = self.connect();
+        if self.awaited.is_none() {
+            // A large message does not fit the buffers unless its reply is read meanwhile.
+            let (mut writer, message) = (&stream, &self.bytes[..self.size]);
+            thread::scope(|threads| {
+                match message.len() > 65_536 {
+                    true => drop(threads.spawn(move || writer.write_all(message).unwrap())),
+                    false => writer.write_all(message).unwrap(),
+                }
+                (&stream).read_exact(&mut self.scratch[..self.size]).unwrap();
+            });
+        }
         stream
     }
 
@@ -84,6 +96,9 @@ impl Load {
         if client.received == self.size {
             (client.sent, client.received, client.start) = (0, 0, (client.start + 1) % STARTS);
             client.replies += 1;
+            if let Some(awaited) = &mut self.awaited {
+                (client.sent, *awaited) = (self.size, *awaited - 1);
+            }
             if self.churns {
                 // A reset leaves no TIME_WAIT behind to use up the ports.
                 socket2::SockRef::from(&client.stream).set_linger(Some(Duration::ZERO)).unwrap();
@@ -103,6 +118,10 @@ impl Load {
                     self.receive(client, event.token().0);
                 }
                 self.send(client);
+            }
+            if self.awaited == Some(0) {
+                (self.awaited, clients[0].sent) = (Some(clients.len()), 0);
+                self.send(&mut clients[0]);
             }
         }
     }
@@ -135,15 +154,17 @@ fn main() {
         address: ([127, 0, 0, 1], port.parse().unwrap()).into(),
         size,
         churns: pattern == "churn",
+        awaited: (pattern == "fan_out").then_some(0),
         bytes: (0..size + STARTS).map(|place| (place % STARTS) as u8).collect(),
         scratch: vec![0; size + 1],
         poll: Poll::new().unwrap(),
     };
-    let _first = load.connect_and_echo();
+    let _first = load.awaited.is_none().then(|| load.connect_and_echo());
     let resident = resident_bytes(pid);
     let streams: Vec<_> = (0..count).map(|_| load.connect_and_echo()).collect();
+    // A server that fans out must know of every connection before the first message.
+    thread::sleep(WARM_UP);
     if pattern == "idle" {
-        thread::sleep(WARM_UP);
         return println!(r#"{{"bytes": {}}}"#, (resident_bytes(pid) - resident) / count as f64);
     }
 
@@ -152,7 +173,8 @@ fn main() {
         streams.into_iter().enumerate().partition(|(place, _)| place % stride == 0);
     let client = |(index, (_, stream))| {
         let stream = load.watch(stream, index);
-        Client { stream, start: index % STARTS, sent: 0, received: 0, replies: 0 }
+        let (start, sent) = if load.awaited.is_some() { (0, size) } else { (index % STARTS, 0) };
+        Client { stream, start, sent, received: 0, replies: 0 }
     };
     let mut clients: Vec<_> = active.into_iter().enumerate().map(client).collect();
 

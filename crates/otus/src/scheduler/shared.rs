@@ -225,7 +225,7 @@ impl<P: Poller> Scheduler<P> {
     }
 
     /// `None` if the lane has been closed.
-    #[cfg_attr(not(unix), allow(dead_code))]
+    #[cfg_attr(not(io_uring), allow(dead_code))]
     pub(crate) fn lane(&self, index: usize) -> Option<Arc<P::Lane>> {
         self.lanes.get(index).io()
     }

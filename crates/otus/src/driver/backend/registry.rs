@@ -7,18 +7,22 @@
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use slab::Slab;
+#[cfg(unix)]
 use smallvec::SmallVec;
 
 use super::endpoint::{Endpoint, Event};
 use super::wakeups::Wakeups;
 use crate::base::error::Abort;
+#[cfg(unix)]
 use crate::base::prefetch::prefetch;
 use crate::scheduler::shrink_table;
 
 /// Keys that are looked up under one hold of the lock.
+#[cfg(unix)]
 const LOOKED_UP_AT_ONCE: usize = 32;
 
 /// The size of the two counts that come before the value in an `Arc`.
+#[cfg(unix)]
 const COUNTS: usize = 2 * size_of::<usize>();
 
 /// What the driver and the back ends can ask of an object.
@@ -76,6 +80,7 @@ impl Registry {
 
     /// Calls `deliver` for each of `events` in order, with the object that `key_of` names if there
     /// is one. The lock is not held meanwhile, and the objects are fetched ahead into the cache.
+    #[cfg(unix)]
     #[inline]
     pub(super) fn route<E>(
         &self,

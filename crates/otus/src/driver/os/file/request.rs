@@ -43,6 +43,7 @@ pub(crate) struct Request {
     /// Keeps the file open while a call is in flight. An open has none.
     pub(in crate::driver) file: Option<Arc<File>>,
     /// A back end has given the request up, so its calls are left to a thread.
+    #[cfg_attr(not(io_uring), expect(dead_code))]
     pub(in crate::driver) needs_thread: bool,
     /// It waits for its turn among the streamed operations.
     pub(in crate::driver) is_streamed: bool,
