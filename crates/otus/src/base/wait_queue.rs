@@ -131,6 +131,14 @@ impl<T> WaitQueue<T> {
         self.tickets(self.position(ticket) + 1..self.places())
     }
 
+    /// The member with `ticket` and those behind it.
+    #[inline]
+    pub(crate) fn iter_from(&self, ticket: u32) -> impl Iterator<Item = &T> {
+        let position = self.position(ticket);
+        let rest = self.rest.iter().flat_map(move |rest| rest.range(position.saturating_sub(1)..));
+        self.front.iter().filter(move |_| position == 0).chain(rest.flatten())
+    }
+
     /// The ticket must be a member's, and may be issued again.
     #[inline]
     pub(crate) fn remove(&mut self, ticket: u32) -> T {

@@ -5,7 +5,7 @@
 use std::io::IoSlice;
 
 use bytes::{Bytes, BytesMut};
-use smallvec::SmallVec;
+use smallvec::{Array, SmallVec};
 
 use super::Chain;
 
@@ -60,15 +60,30 @@ impl Payload {
     }
 
     /// Up to `limit` bytes from `offset` on, as the slices of one vectored call.
-    pub(crate) fn slices(&self, mut offset: usize, mut limit: usize) -> SmallVec<[IoSlice<'_>; 8]> {
+    pub(crate) fn slices(&self, offset: usize, limit: usize) -> SmallVec<[IoSlice<'_>; 8]> {
         let mut slices = SmallVec::new();
+        self.add_slices(&mut slices, offset, limit);
+        slices
+    }
+
+    /// Appends what `slices` would give, and returns how many bytes that is.
+    #[inline]
+    pub(crate) fn add_slices<'a>(
+        &'a self,
+        slices: &mut SmallVec<impl Array<Item = IoSlice<'a>>>,
+        mut offset: usize,
+        most: usize,
+    ) -> usize {
+        let mut limit = most;
         let mut add = |piece| {
             let piece: &[u8] = piece;
             let (skipped, rest) = piece.split_at(offset.min(piece.len()));
             let taken = &rest[..limit.min(rest.len())];
             offset -= skipped.len();
             limit -= taken.len();
-            slices.extend((!taken.is_empty()).then(|| IoSlice::new(taken)));
+            if !taken.is_empty() {
+                slices.push(IoSlice::new(taken));
+            }
         };
         match self {
             Self::Chain(gather) => {
@@ -77,6 +92,6 @@ impl Payload {
             }
             _ => self.contiguous().into_iter().for_each(add),
         }
-        slices
+        most - limit
     }
 }

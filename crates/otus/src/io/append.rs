@@ -44,7 +44,6 @@ impl<B: ReadBuf> Append<B> {
 impl<B: ReadBuf> Consumer for Append<B> {
     type Output = BufResult<usize, B>;
 
-    #[inline]
     fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
         while self.taken < self.most && inbox.len() > 0 {
             let count = inbox.front().len().min(self.most - self.taken);
@@ -72,7 +71,15 @@ impl<B: ReadBuf> Consumer for Append<B> {
 
     #[inline(always)]
     fn take_at_once(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
-        if inbox.len() >= self.need() || inbox.len() == 0 { self.take(inbox) } else { None }
+        // Most often the first chunk has all that is wanted, or all that there is.
+        let (front, room) = (inbox.front(), self.most - self.taken);
+        let count = front.len().min(room);
+        if count < self.need().max(1) || count < room && count < inbox.len() {
+            return None;
+        }
+        self.buffer.append_bytes(&front[..count]);
+        inbox.consume(count);
+        Some(Ok((self.taken + count, mem::take(&mut self.buffer))))
     }
 
     #[inline]

@@ -1,8 +1,8 @@
 //! Finding the end of a message in bytes that come in pieces, each shown once.
 
-use std::io::{self, BufRead};
+use std::io;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// What ends a `read_until`: a byte, a string of bytes or text, or a matcher. This trait is sealed.
 ///
@@ -24,7 +24,7 @@ pub trait Delimiter: sealed::Sealed {}
 
 mod sealed {
     pub trait Sealed {
-        fn into_scanner(self) -> super::Scanner;
+        fn into_pattern(self) -> super::Pattern;
     }
 }
 
@@ -32,41 +32,42 @@ type Matcher = Box<dyn FnMut(&[u8]) -> Option<usize> + Send>;
 
 // Public only so that the sealed trait can name it.
 #[allow(unreachable_pub, missing_debug_implementations)]
-pub struct Scanner(Method);
+pub struct Pattern(Method);
 
 enum Method {
-    Literal(Literal),
+    Literal(SmallVec<[u8; 16]>),
     Matcher(Matcher),
 }
 
-impl Scanner {
+impl Pattern {
+    #[inline]
     pub(super) fn new(delimiter: impl Delimiter) -> Self {
-        delimiter.into_scanner()
+        delimiter.into_pattern()
     }
 
     pub(super) fn check(&self) -> io::Result<()> {
         match &self.0 {
-            Method::Literal(literal) if literal.bytes.is_empty() => {
+            Method::Literal(bytes) if bytes.is_empty() => {
                 Err(io::Error::new(io::ErrorKind::InvalidInput, "the delimiter is empty"))
             }
             _ => Ok(()),
         }
     }
 
-    /// Where in `piece` a message that starts there ends, if that can be found without running the
-    /// user's code. The scanner must not have been shown anything, and stays that way.
+    /// Where a message that starts with `piece` ends, if a glance finds that: one that runs no
+    /// user's code, and tries only a few places.
     #[inline]
-    pub(super) fn find_literal(&mut self, piece: &[u8]) -> Option<usize> {
-        let Method::Literal(literal) = &mut self.0 else { return None };
-        let end = literal.scan(piece);
-        literal.matched = 0;
-        end
+    pub(super) fn find_at_once(&self, piece: &[u8]) -> Option<usize> {
+        const MOST_TRIED: usize = 8;
+        let Method::Literal(bytes) = &self.0 else { return None };
+        let ends = memchr::memchr_iter(*bytes.last()?, piece).map(|place| place + 1);
+        ends.take(MOST_TRIED).find(|&end| bytes.len() == 1 || piece[..end].ends_with(bytes))
     }
 
-    /// Where in `piece` the message ends, if it does.
-    pub(super) fn scan(&mut self, piece: &[u8]) -> Option<io::Result<usize>> {
+    /// Where in `piece` the message ends, if it does. Each piece goes with the same `search`.
+    pub(super) fn scan(&mut self, search: &mut Search, piece: &[u8]) -> Option<io::Result<usize>> {
         let end = match &mut self.0 {
-            Method::Literal(literal) => literal.scan(piece),
+            Method::Literal(bytes) => search.scan(bytes, piece),
             Method::Matcher(matcher) => matcher(piece),
         }?;
         Some(if end <= piece.len() {
@@ -78,41 +79,37 @@ impl Scanner {
     }
 }
 
-/// Knuth-Morris-Pratt, which never looks back at the input.
-struct Literal {
-    bytes: SmallVec<[u8; 8]>,
-    /// For each prefix, the length of the longest shorter one that it ends with.
+/// A search for a literal by Knuth-Morris-Pratt, which never looks back at the input.
+#[derive(Default)]
+pub(super) struct Search {
+    /// For each prefix of the literal, the length of the longest shorter one that it ends with.
     borders: SmallVec<[usize; 4]>,
     matched: usize,
 }
 
-impl Literal {
-    fn new(bytes: &[u8]) -> Self {
-        let mut this = Self { bytes: bytes.into(), borders: smallvec![0], matched: 0 };
-        for &byte in bytes.iter().skip(1) {
-            this.step(byte);
-            this.borders.push(this.matched);
-        }
-        Self { matched: 0, ..this }
-    }
-
-    fn step(&mut self, byte: u8) {
-        while self.matched > 0 && self.bytes[self.matched] != byte {
+impl Search {
+    fn step(&mut self, literal: &[u8], byte: u8) {
+        while self.matched > 0 && literal[self.matched] != byte {
             self.matched = self.borders[self.matched - 1];
         }
-        self.matched += usize::from(self.bytes[self.matched] == byte);
+        self.matched += usize::from(literal[self.matched] == byte);
     }
 
-    fn scan(&mut self, piece: &[u8]) -> Option<usize> {
+    fn scan(&mut self, literal: &[u8], piece: &[u8]) -> Option<usize> {
+        if self.borders.is_empty() {
+            self.borders.push(0);
+            for &byte in &literal[1..] {
+                self.step(literal, byte);
+                self.borders.push(self.matched);
+            }
+            self.matched = 0;
+        }
         let mut seen = 0;
         while seen < piece.len() {
-            // `skip_until` is the standard library's `memchr`.
-            seen += match self.matched {
-                0 => (&piece[seen..]).skip_until(self.bytes[0]).ok()?,
-                _ => 1,
-            };
-            self.step(piece[seen - 1]);
-            if self.matched == self.bytes.len() {
+            seen +=
+                if self.matched == 0 { memchr::memchr(literal[0], &piece[seen..])? + 1 } else { 1 };
+            self.step(literal, piece[seen - 1]);
+            if self.matched == literal.len() {
                 return Some(seen);
             }
         }
@@ -123,8 +120,8 @@ impl Literal {
 impl<F: FnMut(&[u8]) -> Option<usize> + Send + 'static> Delimiter for F {}
 
 impl<F: FnMut(&[u8]) -> Option<usize> + Send + 'static> sealed::Sealed for F {
-    fn into_scanner(self) -> Scanner {
-        Scanner(Method::Matcher(Box::new(self)))
+    fn into_pattern(self) -> Pattern {
+        Pattern(Method::Matcher(Box::new(self)))
     }
 }
 
@@ -133,9 +130,10 @@ macro_rules! literal {
         impl$(<$($generics)*>)? Delimiter for $type {}
 
         impl$(<$($generics)*>)? sealed::Sealed for $type {
-            fn into_scanner(self) -> Scanner {
+            #[inline]
+            fn into_pattern(self) -> Pattern {
                 let $this = self;
-                Scanner(Method::Literal(Literal::new($bytes)))
+                Pattern(Method::Literal(SmallVec::from_slice($bytes)))
             }
         }
     };

@@ -85,7 +85,7 @@ impl<'a> QueueSlice<'a> {
 impl Future for QueueSlice<'_> {
     type Output = io::Result<()>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if let Some((target, gate, bytes)) = mem::take(&mut self.new) {
             self.waiting = target.queue_slice(gate, bytes)?;

@@ -101,6 +101,7 @@ appending!(ReadToEnd, "read_to_end", ToEnd(limit));
 pub struct ReadUntil<B: ReadBuf>(Read<Until<B>>);
 
 impl<B: ReadBuf> ReadUntil<B> {
+    #[inline]
     pub(crate) fn new(object: &Object, buffer: B, delimiter: impl Delimiter, limit: usize) -> Self {
         Self(Read::new(object, Until::new(buffer, delimiter, limit)))
     }

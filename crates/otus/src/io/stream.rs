@@ -110,6 +110,7 @@ macro_rules! read_methods {
             /// end within `limit` bytes. If the stream ends first, it appends what there was and
             /// fails with [`UnexpectedEof`](std::io::ErrorKind::UnexpectedEof). After any other
             /// error, a cancel or a drop, nothing has been appended and the next read gets it all.
+            #[inline]
             pub fn read_until<B: $crate::buf::ReadBuf>(
                 &self,
                 buffer: B,

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use crate::base::named::operation;
 use crate::buf::{BufResult, Contents, WriteBuf};
-use crate::driver::{Message, Object, Write};
+use crate::driver::{Extent, Message, Object, Write};
 
 /// The operation of a stream's `write_some`.
 #[must_use = "operations do nothing unless polled or submitted"]
@@ -15,7 +15,15 @@ pub struct WriteSome<B>(Write, PhantomData<B>);
 impl<B: WriteBuf> WriteSome<B> {
     #[inline]
     pub(crate) fn new(object: &Object, buffer: B) -> Self {
-        Self(Write::new(object, Message::Some(buffer.into_payload())), PhantomData)
+        Self(
+            Write::with_extent(
+                object,
+                Message::Bytes(buffer.into_payload()),
+                Extent::Some,
+                object.gate(),
+            ),
+            PhantomData,
+        )
     }
 }
 
@@ -28,7 +36,7 @@ pub struct WriteAll<B>(Write, PhantomData<B>);
 impl<B: WriteBuf> WriteAll<B> {
     #[inline]
     pub(crate) fn new(object: &Object, buffer: B) -> Self {
-        Self(Write::new(object, Message::All(buffer.into_payload())), PhantomData)
+        Self(Write::new(object, Message::Bytes(buffer.into_payload())), PhantomData)
     }
 }
 

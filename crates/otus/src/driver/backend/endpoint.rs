@@ -29,8 +29,9 @@ pub(in crate::driver) struct Endpoint {
     pub(in crate::driver) is_always_watched: bool,
     /// An input request would take what is meant for others, so it is cancelled when no read waits.
     pub(in crate::driver) reads_only_on_demand: bool,
-    /// The first reader makes its own calls, so an input request is only to report readiness.
-    pub(in crate::driver) reads_by_plain_calls: bool,
+    /// While this is not zero, the input is bulk, and a request is only to report readiness. Plain
+    /// calls then fill one block at a time, which stays in the cache. Each short read counts it down.
+    pub(in crate::driver) bulk_reads_left: u8,
     /// The key is in the driver's mailbox.
     pub(in crate::driver) awaits_runner: bool,
     /// Output is held back until the present batch of jobs ends, so that it can go out together.
@@ -119,7 +120,7 @@ impl Endpoint {
             short_read_drains: false,
             is_always_watched: false,
             reads_only_on_demand: false,
-            reads_by_plain_calls: false,
+            bulk_reads_left: 0,
             awaits_runner: false,
             is_corked: false,
             notes: [0; 2],
@@ -130,6 +131,13 @@ impl Endpoint {
     #[inline]
     pub(in crate::driver) fn descriptor(&self) -> &Descriptor {
         self.descriptor.as_ref().expect("the descriptor is open")
+    }
+
+    /// Has plain calls do the reading, for now. The end of each burst is a short read, so it takes a
+    /// few in a row to undo this.
+    #[inline]
+    pub(in crate::driver) fn expect_bulk(&mut self) {
+        self.bulk_reads_left = 4;
     }
 
     /// Whether the back end will report more input without being asked again.

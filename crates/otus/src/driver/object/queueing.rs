@@ -59,7 +59,7 @@ impl Target<'_> {
     }
 
     /// Takes the message if it need not wait. With a gate, that must be clear as well.
-    #[inline]
+    #[inline(always)]
     fn offer(self, gate: Option<&mut Gate>, offer: Offer<'_>) -> Result<(), Refusal> {
         match self {
             Self::Source(object) => object.offer(gate.as_deref(), offer)?,
@@ -69,6 +69,7 @@ impl Target<'_> {
         Ok(())
     }
 
+    #[inline]
     pub(crate) fn try_queue(self, payload: Payload) -> Result<(), Rejected> {
         let mut payload = Some(payload);
         self.offer(None, Offer::Owned(&mut payload)).map_err(|refusal| {
@@ -104,7 +105,7 @@ impl Target<'_> {
     }
 
     /// Like `queue`, for borrowed bytes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn queue_slice(
         self,
         mut gate: Gate,
@@ -123,9 +124,10 @@ impl Target<'_> {
     #[cold]
     fn wait(self, gate: Gate, payload: Payload) -> Box<Waiting> {
         Box::new(match self {
-            Self::Source(object) => Waiting::Source(source::Write::with_gate(
+            Self::Source(object) => Waiting::Source(source::Write::with_extent(
                 object,
-                source::Message::Queued(payload),
+                source::Message::Bytes(payload),
+                source::Extent::Queued,
                 gate,
             )),
             Self::File(object) => Waiting::File(file::Operation::with_gate(

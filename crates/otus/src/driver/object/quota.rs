@@ -48,12 +48,15 @@ impl Offer<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn copy_to(&self, batch: &mut Vec<u8>) {
         match self {
             Self::Slice(bytes) => batch.extend_from_slice(bytes),
-            Self::Owned(payload) => {
-                let slices = payload.iter().flat_map(|payload| payload.slices(0, usize::MAX));
+            Self::Owned(Some(payload)) if let Some(bytes) = payload.contiguous() => {
+                batch.extend_from_slice(bytes)
+            }
+            Self::Owned(chain) => {
+                let slices = chain.iter().flat_map(|chain| chain.slices(0, usize::MAX));
                 slices.for_each(|slice| batch.extend_from_slice(&slice));
             }
         }

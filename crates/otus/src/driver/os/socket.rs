@@ -1,6 +1,6 @@
 //! The calls on sockets that are the same on every platform.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IoSlice};
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -140,6 +140,19 @@ impl Descriptor {
         // A reset leaves the port free for the server that is expected there.
         self.reset_on_close();
         Err(io::Error::from_raw_os_error(system::CONNECTION_REFUSED))
+    }
+
+    /// Like `send_vectored`, for many messages. The system takes longer over each short slice than
+    /// a copy does, so those are joined first.
+    pub(in crate::driver) fn send_gathered(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        const SHORT: usize = 256;
+        let total: usize = slices.iter().map(|slice| slice.len()).sum();
+        if total > SHORT * slices.len() {
+            return self.send_vectored(slices);
+        }
+        let mut joined = Vec::with_capacity(total);
+        slices.iter().for_each(|slice| joined.extend_from_slice(slice));
+        self.send(&joined)
     }
 
     /// Ends the writing side. On anything but a connection this does nothing.

@@ -8,27 +8,65 @@
 //! So each ring keeps an epoll set of its sockets that asks for just those events, and polls the
 //! set. A socket that the set reports is read by plain calls. The kernel also ends that poll for
 //! ordinary input, so while input keeps coming the set is looked at only once per [`PAUSE`].
+//!
+//! To join the set and leave it costs a fifth of all that a short connection does. So while sockets
+//! come thick and fast, they are added only if they are still there after such a pause.
 
 use std::io;
-use std::mem::MaybeUninit;
+use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::io::Errno;
 
+use crate::base::lock::Lock;
 use crate::driver::os::Descriptor;
 
 /// The least time between two looks at a busy ring's set, and so the longest that an event is late.
 pub(super) const PAUSE: Duration = Duration::from_millis(5);
 const EVENTS_PER_CALL: usize = 64;
 
-pub(super) struct MissedEvents(OwnedFd);
+/// So many sockets are added at once within a pause, and any more are postponed.
+const MOST_PROMPT: usize = 8;
+
+pub(super) struct MissedEvents {
+    set: OwnedFd,
+    newcomers: Lock<Newcomers>,
+}
+
+struct Newcomers {
+    /// How many have come since this time.
+    counted: (usize, Instant),
+    postponed: Vec<u32>,
+}
 
 impl MissedEvents {
     pub(super) fn new() -> io::Result<Self> {
-        Ok(Self(epoll::create(CreateFlags::CLOEXEC)?))
+        let newcomers =
+            Lock::new(Newcomers { counted: (0, Instant::now()), postponed: Vec::new() });
+        Ok(Self { set: epoll::create(CreateFlags::CLOEXEC)?, newcomers })
+    }
+
+    /// Notes a socket that is to be added. Gives how many are now postponed, or zero if this one
+    /// must be added at once.
+    pub(super) fn postpone(&self, key: u32) -> usize {
+        let (now, mut newcomers) = (Instant::now(), self.newcomers.lock());
+        let (count, since) = newcomers.counted;
+        newcomers.counted = if now < since + PAUSE { (count + 1, since) } else { (1, now) };
+        if newcomers.counted.0 > MOST_PROMPT || !newcomers.postponed.is_empty() {
+            newcomers.postponed.push(key);
+        }
+        newcomers.postponed.len()
+    }
+
+    pub(super) fn take_postponed(&self) -> Vec<u32> {
+        let mut keys = mem::take(&mut self.newcomers.lock().postponed);
+        // A key passes from one short connection to the next.
+        keys.sort_unstable();
+        keys.dedup();
+        keys
     }
 
     /// Adds a socket, whose `key` is then reported at most once.
@@ -64,6 +102,6 @@ impl MissedEvents {
 
 impl AsFd for MissedEvents {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.set.as_fd()
     }
 }

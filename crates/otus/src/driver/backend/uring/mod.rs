@@ -93,6 +93,7 @@ impl Contract for Uring {
         let has_company =
             |lane: &Lane| !lane.ring().take_first_of_batch() || core.has_backlog_here();
         endpoint.kind.is_stream_socket()
+            && endpoint.bulk_reads_left == 0
             && interest.plain_bytes().is_some()
             && core.with_own_lane(|lane| lane.is_some_and(|(_, lane)| has_company(lane)))
     }

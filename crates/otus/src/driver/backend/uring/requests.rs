@@ -49,7 +49,7 @@ pub(super) fn start(
         }
         (Side::Output, _) => (RequestKind::Poll, poll(PollFlags::OUT).build()),
         _ if endpoint.kind.receives_only_bytes()
-            && !endpoint.reads_by_plain_calls
+            && endpoint.bulk_reads_left == 0
             && watch_for_missed_events(core, ring, endpoint) =>
         {
             (RequestKind::MultishotReceive, opcode::RecvMulti::new(fd, Buffers::GROUP).build())
@@ -77,7 +77,11 @@ fn watch_for_missed_events(core: &Core, ring: &Ring, endpoint: &mut Endpoint) ->
         {
             lane.ring().missed.iter().for_each(|missed| missed.remove(endpoint.descriptor()));
         }
-        let is_added = missed.add(endpoint.descriptor(), endpoint.key).is_ok();
+        let postponed = missed.postpone(endpoint.key);
+        if postponed == 1 {
+            ring.remind_of_postponed();
+        }
+        let is_added = postponed > 0 || missed.add(endpoint.descriptor(), endpoint.key).is_ok();
         endpoint.notes[WATCHED_BY] = if is_added { ring.number } else { 0 };
     }
     endpoint.notes[WATCHED_BY] != 0
@@ -109,6 +113,11 @@ pub(super) fn reap(mut completions: Completions<'_>, core: &Core, lane: &Lane) -
                     complete(core, endpoint, side, entry, buffers, reaper)
                 });
             });
+            for object in
+                completions.take_postponed().into_iter().filter_map(|key| registry.get(key))
+            {
+                object.report(wakeups, &mut |endpoint| watch_at_last(core, lane.ring(), endpoint));
+            }
             for object in completions.take_missed().into_iter().filter_map(|key| registry.get(key))
             {
                 object.report(wakeups, &mut |endpoint| catch_up(core, endpoint));
@@ -117,6 +126,17 @@ pub(super) fn reap(mut completions: Completions<'_>, core: &Core, lane: &Lane) -
     }
     lane.ring().begin_batch();
     has_any
+}
+
+/// Adds a socket that was postponed, unless it has been closed or has moved to another ring.
+fn watch_at_last(core: &Core, ring: &Ring, endpoint: &mut Endpoint) -> Event {
+    let is_due = endpoint.notes[WATCHED_BY] == ring.number;
+    match ring.missed.as_ref().zip(endpoint.descriptor.as_ref()).filter(|_| is_due) {
+        Some((missed, socket)) if missed.add(socket, endpoint.key).is_err() => {
+            catch_up(core, endpoint)
+        }
+        _ => Event::Nothing,
+    }
 }
 
 /// Has plain calls read a socket whose multishot receive may have missed an event.

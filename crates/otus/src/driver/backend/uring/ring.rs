@@ -30,11 +30,12 @@ use crate::driver::backend::driver::Lane;
 use crate::driver::backend::registry::Registry;
 use crate::driver::backend::{Config, Registered, Side, Wakeups};
 
-// What an entry's `user_data` is: one of the first three values; the address of a `FileCall`, with
+// What an entry's `user_data` is: one of the first four values; the address of a `FileCall`, with
 // the bit `FILE_CALL`; or a half of an endpoint, as `half_id` gives.
 const IGNORED: u64 = 0;
 const DOORBELL: u64 = 1;
 const MISSED_EVENTS: u64 = 2;
+const POSTPONED: u64 = 3;
 const FILE_CALL: u64 = 4;
 const HALF: u64 = 8;
 const OUTPUT: u64 = 16;
@@ -49,6 +50,7 @@ pub(super) fn half_id(key: u32, side: Side) -> u64 {
 
 const NO_IOWAIT: IoringEnterFlags =
     IoringEnterFlags::from_bits_retain(EnterFlags::NO_IOWAIT.bits());
+static PAUSE: Timespec = Timespec::new().nsec(missed::PAUSE.subsec_nanos());
 const COMPLETIONS_PER_ENTRY: u32 = 16;
 const FEWEST_ENTRIES: u32 = 8;
 /// How soon a backlog that the kernel refused is offered again.
@@ -157,7 +159,6 @@ impl Ring {
     /// The pause is the kernel's to keep, so that the last one wakes no idle thread.
     #[cold]
     fn poll_missed(&self, missed: &MissedEvents, after_pause: bool) {
-        static PAUSE: Timespec = Timespec::new().nsec(missed::PAUSE.subsec_nanos());
         let pause = opcode::Timeout::new(&PAUSE).flags(TimeoutFlags::ETIME_SUCCESS).build();
         // If the pause fails, its completion takes the place of the poll's.
         let pause = pause.flags(squeue::Flags::IO_LINK | squeue::Flags::SKIP_SUCCESS);
@@ -171,6 +172,14 @@ impl Ring {
             let [_, poll] = linked;
             self.push(&mut backlog, poll);
         }
+    }
+
+    /// Has `take_postponed` give its keys after a pause.
+    pub(super) fn remind_of_postponed(&self) {
+        self.push(
+            &mut self.backlog.lock(),
+            opcode::Timeout::new(&PAUSE).build().user_data(POSTPONED),
+        );
     }
 
     /// Has the buffers trimmed by whoever reaps next, since a runner that sleeps in the ring keeps
@@ -333,11 +342,21 @@ impl Ring {
     }
 
     pub(super) fn completions(&self) -> Completions<'_> {
-        Completions { ring: self, buffers: self.buffers.lock(), has_missed: false }
+        Completions {
+            ring: self,
+            buffers: self.buffers.lock(),
+            has_missed: false,
+            is_reminded: false,
+        }
     }
 
     pub(super) fn try_completions(&self) -> Option<Completions<'_>> {
-        Some(Completions { ring: self, buffers: self.buffers.try_lock()?, has_missed: false })
+        Some(Completions {
+            ring: self,
+            buffers: self.buffers.try_lock()?,
+            has_missed: false,
+            is_reminded: false,
+        })
     }
 }
 
@@ -397,6 +416,8 @@ pub(super) struct Completions<'a> {
     buffers: Guard<'a, Option<Buffers>>,
     /// The poll on the set of missed events has ended.
     has_missed: bool,
+    /// The pause before postponed sockets are added to that set has ended.
+    is_reminded: bool,
 }
 
 impl Completions<'_> {
@@ -424,6 +445,13 @@ impl Completions<'_> {
     pub(super) fn is_empty(&self) -> bool {
         // SAFETY: the guard gives this thread the completion queue.
         unsafe { self.ring.uring.completion_shared() }.is_empty()
+    }
+
+    /// After a drain, the keys of the sockets that are now to be added to the set of missed events.
+    #[inline]
+    pub(super) fn take_postponed(&mut self) -> Vec<u32> {
+        let missed = self.ring.missed.as_ref().filter(|_| mem::take(&mut self.is_reminded));
+        missed.map_or_else(Vec::new, MissedEvents::take_postponed)
     }
 
     /// After a drain, the keys of the sockets whose receives may have missed an event.
@@ -499,6 +527,7 @@ impl Completions<'_> {
                 DOORBELL if is_last => ring.watch_doorbell(),
                 IGNORED | DOORBELL => {}
                 MISSED_EVENTS => self.has_missed = true,
+                POSTPONED => self.is_reminded = true,
                 value if value & FILE_CALL != 0 => {
                     ended = ended.wrapping_add(1);
                     let call =

@@ -80,6 +80,7 @@ impl Object {
         Gate::new(Some(&self.shared().cancels))
     }
 
+    #[inline(never)]
     pub(in crate::driver) fn offer(
         &self,
         gate: Option<&Gate>,

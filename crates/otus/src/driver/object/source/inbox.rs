@@ -88,9 +88,16 @@ impl Inbox {
 
     /// What `discard` has kept, to be dropped once the lock is released.
     #[inline]
-    pub(super) fn take_spent(&mut self) -> Option<Vec<Bytes>> {
-        let spent = &mut self.backlog.as_mut()?.spent;
-        (!spent.is_empty()).then(|| mem::take(spent))
+    pub(super) fn take_spent(&mut self, has_readers: bool) -> Option<Vec<Bytes>> {
+        let backlog = self.backlog.as_mut()?;
+        // A reader may hold such bytes for now, and put them back.
+        backlog.may_have_owners &= self.len > 0 || has_readers;
+        (!backlog.spent.is_empty()).then(|| mem::take(&mut backlog.spent))
+    }
+
+    #[inline]
+    pub(super) fn may_have_owners(&self) -> bool {
+        self.backlog.as_ref().is_some_and(|backlog| backlog.may_have_owners)
     }
 
     /// The next bytes, but no more than `most`, which is not zero.
@@ -115,15 +122,20 @@ impl Inbox {
 
     /// Drops the first `count` bytes of `front`. Unlike `pop`, this touches no reference count
     /// until the chunk is used up.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn consume(&mut self, count: usize) {
         match &mut self.first {
             Some(first) if first.len() > count => {
                 first.advance(count);
                 self.len -= count;
             }
-            _ => self.pop_chunk().into_iter().for_each(|bytes| self.discard(bytes)),
+            _ => self.discard_front(),
         }
+    }
+
+    #[inline(never)]
+    fn discard_front(&mut self) {
+        self.pop_chunk().into_iter().for_each(|bytes| self.discard(bytes));
     }
 
     /// Like `pop` with no limit.

@@ -6,7 +6,6 @@
 
 use std::task::Waker;
 
-use super::overdue::Overdue;
 use super::receiver::Receiver;
 use super::transport::Transport;
 use crate::base::error::Abort;
@@ -18,8 +17,6 @@ use crate::driver::os::Kind;
 pub(super) struct Input {
     pub(super) readers: WaitQueue<Reader>,
     pub(super) receiver: Receiver,
-    /// Made by the first read that meets a passed deadline.
-    pub(super) overdue: Option<Box<Overdue>>,
 }
 
 pub(super) struct Reader {
@@ -47,7 +44,7 @@ impl Reader {
 impl Input {
     #[inline(always)]
     pub(super) fn advance(&mut self, transport: &mut Transport<'_>, wakeups: &mut Wakeups) {
-        let may_go_on = self.overdue.as_mut().is_some_and(|it| it.notice_end_of_request(transport));
+        let may_go_on = self.receiver.notice_end_of_request(transport);
         if let Some(&Reader { waker: Some(_), need, .. }) = self.readers.front()
             && (may_go_on
                 || need == 1 && self.leaves_call_to_reader(transport)
@@ -55,15 +52,16 @@ impl Input {
         {
             wakeups.end_wait(self.readers.front_mut().and_then(|reader| reader.waker.take()));
         }
-        if let Some(spent) = self.receiver.inbox.take_spent() {
+        if let Some(spent) = self.receiver.inbox.take_spent(!self.readers.is_empty()) {
             wakeups.discard(spent);
         }
         let endpoint = &mut *transport.endpoint;
         if self.receiver.inbox.is_overfull()
             && endpoint.input.has_request(RequestKind::MultishotReceive)
         {
-            // Plain calls take over, one for each read that needs it, until one finds nothing more.
+            // Plain calls take over, one for each read that needs it.
             endpoint.input.ready = true;
+            endpoint.expect_bulk();
             transport.cancel(Side::Input);
         } else if endpoint.reads_only_on_demand && self.readers.is_empty() {
             transport.cancel(Side::Input);
@@ -81,7 +79,7 @@ impl Input {
     }
 
     /// Whether a read that is new, or else queued and woken, has the source to itself. Its leaving
-    /// then wakes nobody and withdraws no request.
+    /// then wakes nobody, withdraws no request, and drops no user's buffer.
     #[inline(always)]
     pub(super) fn has_lone_reader(&mut self, transport: &Transport<'_>, is_queued: bool) -> bool {
         let is_alone = if is_queued {
@@ -89,7 +87,10 @@ impl Input {
         } else {
             self.readers.is_empty()
         };
-        is_alone && transport.is_open() && !transport.endpoint.reads_only_on_demand
+        is_alone
+            && !self.receiver.inbox.may_have_owners()
+            && transport.is_open()
+            && !transport.endpoint.reads_only_on_demand
     }
 
     /// Makes the call that was left to the reader, unless the inbox has something already.
@@ -121,13 +122,7 @@ impl Input {
     }
 
     #[inline]
-    pub(super) fn leave(
-        &mut self,
-        transport: &mut Transport<'_>,
-        ticket: u32,
-        wakeups: &mut Wakeups,
-    ) {
-        transport.endpoint.reads_by_plain_calls &= !self.readers.is_front(ticket);
+    pub(super) fn leave(&mut self, ticket: u32, wakeups: &mut Wakeups) {
         if let Some(waker) = self.readers.remove(ticket).waker {
             wakeups.discard(waker);
             wakeups.finish_work();

@@ -9,11 +9,8 @@ use crate::driver::backend::Interest;
 use crate::driver::os::{self, Address, Descriptor, Kind};
 
 pub(crate) enum Message {
-    /// As many bytes as one call takes.
-    Some(Payload),
-    All(Payload),
-    /// Like `All`, but its future ends as soon as the queue has room for it.
-    Queued(Payload),
+    /// Its write also has an [`Extent`].
+    Bytes(Payload),
     /// Only waits for its turn.
     Flush,
     Shutdown,
@@ -21,6 +18,16 @@ pub(crate) enum Message {
     Connect(Box<Address>),
     File(Box<FileSend>),
     Custom(Box<dyn Transfer>),
+}
+
+/// When the future that writes a payload is complete.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extent {
+    /// After one call, however much that took.
+    Some,
+    All,
+    /// As soon as the queue has room for it.
+    Queued,
 }
 
 /// A message that makes its own calls, whenever the descriptor may be writable. Its methods run
@@ -46,7 +53,7 @@ impl Message {
     #[inline]
     pub(super) fn payload(&self) -> Option<&Payload> {
         match self {
-            Self::Some(payload) | Self::All(payload) | Self::Queued(payload) => Some(payload),
+            Self::Bytes(payload) => Some(payload),
             _ => None,
         }
     }
@@ -55,9 +62,7 @@ impl Message {
     #[inline]
     pub(super) fn interest(&self, sent: usize) -> Interest<'_> {
         match self {
-            Self::Some(payload) | Self::All(payload) | Self::Queued(payload) => {
-                Interest::Send(payload, sent)
-            }
+            Self::Bytes(payload) => Interest::Send(payload, sent),
             Self::Connect(address) => Interest::Connect(address),
             Self::File(file_send) => file_send.interest(sent),
             Self::Flush | Self::Shutdown | Self::Custom(_) => Interest::Writable,
@@ -87,14 +92,12 @@ impl Message {
         sent: usize,
     ) -> io::Result<usize> {
         match self {
-            Self::Some(payload) | Self::All(payload) | Self::Queued(payload) => {
-                match Interest::Send(payload, sent).plain_bytes() {
-                    _ if payload.len() == 0 => Ok(0),
-                    _ if !kind.is_stream_socket() => descriptor.write(kind, payload, sent),
-                    Some(bytes) => descriptor.send(bytes),
-                    None => descriptor.send_vectored(&payload.slices(sent, os::MOST_PER_CALL)),
-                }
-            }
+            Self::Bytes(payload) => match Interest::Send(payload, sent).plain_bytes() {
+                _ if payload.len() == 0 => Ok(0),
+                _ if !kind.is_stream_socket() => descriptor.write(kind, payload, sent),
+                Some(bytes) => descriptor.send(bytes),
+                None => descriptor.send_vectored(&payload.slices(sent, os::MOST_PER_CALL)),
+            },
             Self::Flush => Ok(0),
             Self::Shutdown => descriptor.shutdown(kind).map(|()| 0),
             Self::Connect(_) => descriptor.connect_result().map(|()| 0),
@@ -107,10 +110,9 @@ impl Message {
 
     /// Asked after a call has succeeded.
     #[inline]
-    pub(super) fn is_completed_by(&self, sent: usize) -> bool {
+    pub(super) fn is_completed_by(&self, sent: usize, extent: Extent) -> bool {
         match self {
-            Self::All(payload) | Self::Queued(payload) => sent == payload.len(),
-            Self::Some(payload) => sent > 0 || payload.len() == 0,
+            Self::Bytes(payload) => sent == payload.len() || extent == Extent::Some && sent > 0,
             Self::File(file_send) => Some(sent) == file_send.excerpt.total(),
             Self::Custom(transfer) => transfer.is_complete(),
             Self::Flush | Self::Shutdown | Self::Connect(_) => true,
@@ -120,7 +122,7 @@ impl Message {
     #[inline(always)]
     pub(crate) fn into_payload(self) -> Payload {
         match self {
-            Self::Some(payload) | Self::All(payload) | Self::Queued(payload) => payload,
+            Self::Bytes(payload) => payload,
             _ => unreachable!("only a write asks for its payload"),
         }
     }

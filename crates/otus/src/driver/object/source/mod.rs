@@ -26,7 +26,7 @@ mod transport;
 mod write;
 
 pub(crate) use inbox::Inbox;
-pub(crate) use message::{Message, Transfer};
+pub(crate) use message::{Extent, Message, Transfer};
 pub(crate) use object::Object;
 pub(crate) use read::{Consumer, Read};
 pub(crate) use release::Release;

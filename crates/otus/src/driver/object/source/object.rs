@@ -11,9 +11,10 @@ use std::{fmt, io, ptr};
 
 use bytes::Bytes;
 
-use super::state::Source;
+use super::state::{Source, State};
 use super::transport::Phase;
 use crate::base::error::Abort;
+use crate::base::lock::Guard;
 use crate::driver::backend::{Core, Driver, Endpoint, Gate, Side, Wakeups};
 use crate::driver::object::WaitClosed;
 use crate::driver::object::quota::{Offer, Refusal};
@@ -66,20 +67,37 @@ impl Object {
     }
 
     #[inline]
-    pub(in crate::driver) fn gate(&self) -> Gate {
+    pub(crate) fn gate(&self) -> Gate {
         Gate::new(Some(&self.0.cancels))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::driver) fn offer(
         &self,
         gate: Option<&Gate>,
         offer: Offer<'_>,
     ) -> Result<(), Refusal> {
-        let (mut state, mut wakeups) = (self.0.lock(), Wakeups::default());
+        let mut state = self.0.lock();
         if gate.is_some_and(|gate| !gate.lets_through(self.core(), &self.0.cancels)) {
             return Err(Refusal::NotNow);
         }
+        // A corked source is open, and will send without being told.
+        if state.endpoint.is_corked
+            && !state.endpoint.kind.keeps_boundaries()
+            && state.output.outbox.extend_lone_batch(&offer)
+        {
+            return Ok(());
+        }
+        self.offer_in_general(state, offer)
+    }
+
+    #[inline(never)]
+    fn offer_in_general(
+        &self,
+        mut state: Guard<'_, State>,
+        offer: Offer<'_>,
+    ) -> Result<(), Refusal> {
+        let mut wakeups = Wakeups::default();
         // Queuing affects nothing but the output, so there is no need for a whole update.
         let (mut transport, _, output) = state.parts(self.core());
         let result = output.offer(&mut transport, offer, &mut wakeups);
@@ -207,7 +225,8 @@ impl Drop for Object {
 fn begin_draining(source: Arc<Source>) {
     source.update(|state, _| {
         if state.is_open() {
-            state.status.phase = Phase::Draining;
+            // No more can be written, so there is nothing to wait for.
+            (state.status.phase, state.endpoint.is_corked) = (Phase::Draining, false);
         }
     });
 }

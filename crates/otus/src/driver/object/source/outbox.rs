@@ -11,13 +11,13 @@ use std::task::Waker;
 
 use smallvec::SmallVec;
 
-use super::message::Message;
+use super::message::{Extent, Message};
 use crate::base::ambient;
 use crate::base::error::Abort;
 use crate::base::wait_queue::WaitQueue;
 use crate::buf::Payload;
 use crate::driver::backend::Wakeups;
-use crate::driver::object::quota::{Offer, Quota, Refusal};
+use crate::driver::object::quota::{FULL_BATCH, Offer, Quota, Refusal};
 use crate::driver::os::MOST_PER_CALL;
 
 /// The most entries that share one vectored call.
@@ -35,6 +35,7 @@ pub(super) struct Outbox {
 
 pub(super) struct Entry {
     pub(super) message: Message,
+    pub(super) extent: Extent,
     pub(super) sent: usize,
     pub(super) error: Option<io::Error>,
     pub(super) waker: Option<Waker>,
@@ -60,17 +61,21 @@ pub(super) enum Stage {
 
 impl Entry {
     #[inline(always)]
-    pub(super) fn new(message: Message, waker: Option<Waker>) -> Self {
+    pub(super) fn new(message: Message, extent: Extent, waker: Option<Waker>) -> Self {
         let has_handler = ambient::has_handler();
-        Self { message, sent: 0, error: None, waker, stage: Stage::Wanted, has_handler }
+        Self { message, extent, sent: 0, error: None, waker, stage: Stage::Wanted, has_handler }
     }
 
     pub(super) fn is_queued(&self) -> bool {
         matches!(self.stage, Stage::Accepted | Stage::Queued)
     }
 
+    pub(super) fn is_complete(&self) -> bool {
+        self.message.is_completed_by(self.sent, self.extent)
+    }
+
     fn awaits_room(&self) -> bool {
-        self.stage == Stage::Wanted && matches!(self.message, Message::Queued(_))
+        self.stage == Stage::Wanted && self.extent == Extent::Queued
     }
 
     /// The bytes of its payload that are still to be sent.
@@ -80,7 +85,7 @@ impl Entry {
 
     /// Drops it here if that can run no user's code, and otherwise once the lock is released.
     pub(super) fn discard(self, wakeups: &mut Wakeups) {
-        if !matches!((&self.message, &self.waker), (Message::Queued(Payload::Vec(_)), None)) {
+        if !matches!((&self.message, &self.waker), (Message::Bytes(Payload::Vec(_)), None)) {
             wakeups.discard(self);
         }
     }
@@ -95,12 +100,19 @@ impl Outbox {
     #[inline(always)]
     pub(super) fn push(&mut self, entry: Entry, wakeups: &mut Wakeups) -> u32 {
         let awaits_room = entry.awaits_room();
-        let ticket = self.entries.push(entry);
-        self.active.get_or_insert(ticket);
+        let ticket = self.push_plain(entry);
         if awaits_room {
             self.quota.get_or_insert_default().first_waiter.get_or_insert(ticket);
             self.accept_waiters(wakeups);
         }
+        ticket
+    }
+
+    /// Like `push`, for an entry that does not wait for room.
+    #[inline(always)]
+    pub(super) fn push_plain(&mut self, entry: Entry) -> u32 {
+        let ticket = self.entries.push(entry);
+        self.active.get_or_insert(ticket);
         ticket
     }
 
@@ -116,16 +128,51 @@ impl Outbox {
     ) -> Result<bool, Refusal> {
         self.quota.get_or_insert_default().reserve(offer.len())?;
         let last = self.entries.back().filter(|&last| may_merge && Some(last) != in_flight);
-        if let Some(Entry { message: Message::Queued(batch), stage: Stage::Queued, .. }) =
+        if let Some(Entry { message: Message::Bytes(batch), stage: Stage::Queued, .. }) =
             last.map(|last| self.entries.member(last))
             && offer.append_to(batch)
         {
             return Ok(false);
         }
-        let entry = Entry::new(Message::Queued(offer.into_payload(may_merge)), None);
-        let ticket = self.entries.push(Entry { stage: Stage::Queued, has_handler: false, ..entry });
-        self.active.get_or_insert(ticket);
+        let entry = Entry::new(Message::Bytes(offer.into_payload(may_merge)), Extent::Queued, None);
+        self.push_plain(Entry { stage: Stage::Queued, has_handler: false, ..entry });
         Ok(true)
+    }
+
+    /// The usual case of `enqueue`, for an outbox of which the system holds nothing: there is one
+    /// batch, and the message fits it without filling it. Otherwise this does nothing.
+    #[inline(always)]
+    pub(super) fn extend_lone_batch(&mut self, offer: &Offer<'_>) -> bool {
+        if let (
+            Some(quota),
+            Some(Entry { message: Message::Bytes(batch), stage: Stage::Queued, .. }),
+        ) = (&mut self.quota, self.entries.only())
+            && let queued = quota.queued + offer.len()
+            && queued <= quota.limit.min(FULL_BATCH - 1)
+            && offer.append_to(batch)
+        {
+            quota.queued = queued;
+            return true;
+        }
+        false
+    }
+
+    /// Takes the first entry if it has succeeded, and its removal concerns nobody else.
+    #[inline(always)]
+    pub(super) fn take_if_sent(&mut self, ticket: u32) -> Option<Entry> {
+        let is_sent = |entry: &Entry| {
+            entry.stage == Stage::Done && entry.error.is_none() && entry.waker.is_none()
+        };
+        if !self.entries.is_front(ticket) || !self.entries.front().is_some_and(is_sent) {
+            return None;
+        } else if self.entries.only().is_some() {
+            return Some(self.entries.take_only());
+        }
+        let needs_no_wake = |next: &Entry| next.waker.is_none() || next.stage != Stage::Done;
+        self.entries
+            .get(ticket.wrapping_add(1))
+            .is_some_and(needs_no_wake)
+            .then(|| self.entries.remove(ticket))
     }
 
     pub(super) fn queued(&self) -> usize {
@@ -166,19 +213,17 @@ impl Outbox {
     /// The bytes of the active entry and of those behind it, if several can share a vectored call.
     pub(super) fn gather(&self, active: u32) -> Option<SmallVec<[IoSlice<'_>; 32]>> {
         self.entries.behind(active).next()?;
-        let entries = [active].into_iter().chain(self.entries.behind(active));
-        let entries = entries.filter_map(|ticket| self.entries.get(ticket));
         let (mut slices, mut room, mut count) = (SmallVec::new(), MOST_PER_CALL, 0);
-        for entry in entries.filter(|entry| entry.stage != Stage::Done) {
+        for entry in self.entries.iter_from(active).filter(|entry| entry.stage != Stage::Done) {
             let Some(payload) = entry.message.payload().filter(|_| !entry.awaits_room()) else {
                 break;
             };
-            let own = payload.slices(entry.sent, room);
-            if own.is_empty() || slices.len() + own.len() > MOST_GATHERED {
+            let before = slices.len();
+            room -= payload.add_slices(&mut slices, entry.sent, room);
+            if slices.len() == before || slices.len() > MOST_GATHERED {
+                slices.truncate(before);
                 break;
             }
-            room -= own.iter().map(|slice| slice.len()).sum::<usize>();
-            slices.extend(own);
             count += 1;
         }
         (count > 1).then_some(slices)
@@ -191,7 +236,8 @@ impl Outbox {
             let is_open = |&ticket: &u32| {
                 self.entries.get(ticket).is_some_and(|entry| entry.stage != Stage::Done)
             };
-            let next = self.entries.behind(ticket).find(is_open);
+            let adjacent = Some(ticket.wrapping_add(1)).filter(is_open);
+            let next = adjacent.or_else(|| self.entries.behind(ticket).find(is_open));
             self.active = next;
         }
         let entry = self.entries.member(ticket);
@@ -228,11 +274,7 @@ impl Outbox {
             next.wake(wakeups);
         }
         let entry = self.entries.remove(ticket);
-        self.entries.shrink_if_empty(if matches!(entry.message, Message::Queued(_)) {
-            0
-        } else {
-            MOST_KEPT
-        });
+        self.entries.shrink_if_empty(if entry.extent == Extent::Queued { 0 } else { MOST_KEPT });
         entry
     }
 }

@@ -104,15 +104,15 @@ impl Output {
         }
     }
 
-    /// Adds the message of a future, sends what can be sent, and gives the ticket.
+    /// Adds the entry of a future, sends what can be sent, and gives the ticket.
     pub(super) fn push(
         &mut self,
         transport: &mut Transport<'_>,
-        message: Message,
+        entry: Entry,
         wakeups: &mut Wakeups,
     ) -> u32 {
         transport.core.work_started();
-        let ticket = self.outbox.push(Entry::new(message, None), wakeups);
+        let ticket = self.outbox.push(entry, wakeups);
         // A task that waits for this message will write no more meanwhile.
         let entry = self.outbox.entries.member(ticket);
         transport.endpoint.is_corked &= entry.has_handler || entry.is_queued();
@@ -218,7 +218,7 @@ impl Output {
         let may_gather =
             transport.endpoint.output.ready && transport.endpoint.kind.is_stream_socket();
         let gathered = may_gather.then(|| self.outbox.gather(active)).flatten();
-        let Some(result) = gathered.map(|slices| transport.descriptor().send_vectored(&slices))
+        let Some(result) = gathered.map(|slices| transport.descriptor().send_gathered(&slices))
         else {
             return false;
         };
@@ -318,7 +318,7 @@ impl Output {
         self.outbox.count_sent(ticket, count, wakeups);
         let entry = self.outbox.entries.member(ticket);
         let error = match error {
-            None if entry.message.is_completed_by(entry.sent) => None,
+            None if entry.is_complete() => None,
             None if count == 0 => Some(ErrorKind::WriteZero.into()),
             None => return,
             Some(error) if error.kind() == ErrorKind::WouldBlock => {
@@ -371,8 +371,7 @@ impl Output {
         error: Option<io::Error>,
     ) {
         let entry = self.outbox.entries.member(ticket);
-        let is_cut =
-            (entry.sent > 0 || entry.is_queued()) && !entry.message.is_completed_by(entry.sent);
+        let is_cut = (entry.sent > 0 || entry.is_queued()) && !entry.is_complete();
         let is_owed = |error: &io::Error| {
             error.raw_os_error().is_some() || entry.is_queued() && !is_cancelled(error)
         };

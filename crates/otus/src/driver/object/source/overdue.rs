@@ -5,7 +5,6 @@
 //! much there is. That read, and later ones under the same deadline, may have that much and no
 //! more. They wait for nothing new, so a peer that keeps sending cannot keep a deadline at bay.
 
-use super::receiver::Receiver;
 use super::transport::Transport;
 use crate::driver::backend::{Driver, RequestKind, Side};
 
@@ -26,7 +25,7 @@ impl Overdue {
     pub(super) fn measure(
         &mut self,
         transport: &mut Transport<'_>,
-        receiver: &Receiver,
+        in_inbox: usize,
         deadline: u64,
     ) {
         if !transport.is_open() || deadline < self.measured_until {
@@ -38,15 +37,15 @@ impl Overdue {
         } else if transport.endpoint.input.has_request(RequestKind::MultishotReceive) {
             self.awaits_request = !Driver::has_no_input_pending(transport.core, transport.endpoint);
             // Left alone, it could refill the inbox as fast as the reads empty it.
-            if self.awaits_request || receiver.inbox.len() > 0 {
+            if self.awaits_request || in_inbox > 0 {
                 transport.cancel(Side::Input);
             }
         }
     }
 
     /// Whether there is less left to read than at any earlier call, which can hold only so often.
-    pub(super) fn has_progressed(&mut self, receiver: &Receiver) -> bool {
-        let left = self.allowance + receiver.inbox.len();
+    pub(super) fn has_progressed(&mut self, in_inbox: usize) -> bool {
+        let left = self.allowance + in_inbox;
         let has_progressed = self.least_left.is_none_or(|least| left < least);
         if has_progressed {
             self.least_left = Some(left);
@@ -72,28 +71,13 @@ impl Overdue {
         has_ended
     }
 
-    /// Like `Receiver::fill`, but within the allowance, and with no later update if it fails.
-    pub(super) fn fill(
-        &mut self,
-        transport: &mut Transport<'_>,
-        receiver: &mut Receiver,
-        need: usize,
-    ) -> bool {
-        let before = receiver.inbox.len();
-        while !receiver.inbox.satisfies(need) {
-            if self.allowance == 0 || !allows_plain_calls(transport) {
-                return receiver.inbox.len() > before;
-            }
-            let had = receiver.inbox.len();
-            transport.endpoint.input.ready = true;
-            receiver.call(transport);
-            let brought = receiver.inbox.len() - had;
-            let is_drained =
-                brought == 0 && (!transport.endpoint.input.ready || receiver.is_held_back());
-            self.allowance =
-                if is_drained { 0 } else { self.allowance.saturating_sub(brought.max(1)) };
-        }
-        true
+    pub(super) fn allows_call(&self, transport: &Transport<'_>) -> bool {
+        self.allowance > 0 && allows_plain_calls(transport)
+    }
+
+    /// Counts a call that has brought so many bytes, or has found that there are none.
+    pub(super) fn count_call(&mut self, brought: usize, is_drained: bool) {
+        self.allowance = if is_drained { 0 } else { self.allowance.saturating_sub(brought.max(1)) };
     }
 }
 

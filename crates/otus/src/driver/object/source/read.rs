@@ -32,7 +32,7 @@ pub(crate) trait Consumer {
     /// Whether it has `take_at_once`, and takes nothing from an empty inbox.
     const HAS_SHORTCUT: bool = false;
 
-    /// Like `take`, but changes nothing unless it can give the result.
+    /// Like `take`, for the usual case alone. In any other it changes nothing, and gives `None`.
     #[inline(always)]
     fn take_at_once(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
         self.take(inbox)
@@ -118,13 +118,13 @@ impl<C: Consumer> Read<C> {
                     // It has no waker.
                     mem::forget(input.readers.take_only());
                 }
-                let spent = inbox.take_spent();
-                drop((state, spent));
+                drop(state);
                 self.gate.finish();
                 self.object = None;
                 return Poll::Ready(output);
             } else if ticket.is_none()
                 && !inbox.satisfies(1)
+                && consumer.need() > 0
                 && endpoint.expects_input()
                 && !input.receiver.is_held_back()
             {
@@ -200,9 +200,9 @@ impl<C: Consumer> Reading<C> {
             }
             // The job's share has run out, and input that came in time may not have.
             if let Some(deadline) = grace_deadline(source) {
-                let overdue = input.overdue.get_or_insert_default();
-                overdue.measure(&mut transport, &input.receiver, deadline);
-                overdue.has_progressed(&input.receiver).then(grace::extend);
+                let in_inbox = input.receiver.inbox.len();
+                let overdue = input.receiver.measure_overdue(&mut transport, deadline);
+                overdue.has_progressed(in_inbox).then(grace::extend);
             }
         });
         Step::Wait
@@ -256,25 +256,22 @@ impl<C: Consumer> Reading<C> {
             let mut may_wait = overdue.is_none();
             if input.readers.is_front(ticket) && (aborted.is_none() || was_served) {
                 let receiver = &mut input.receiver;
-                let mut overdue = overdue.map(|deadline| {
-                    let overdue = input.overdue.get_or_insert_default();
-                    overdue.measure(&mut transport, receiver, deadline);
-                    may_wait = overdue.awaits_request;
-                    overdue
-                });
+                if let Some(deadline) = overdue {
+                    may_wait = receiver.measure_overdue(&mut transport, deadline).awaits_request;
+                }
                 for round in 0.. {
                     if !consumer.must_scan()
                         && let Some(output) = consumer.take(&mut receiver.inbox)
                     {
-                        input.leave(&mut transport, ticket, wakeups);
+                        input.leave(ticket, wakeups);
                         self.ticket = None;
                         return Step::Done(output);
                     } else if consumer.must_scan() {
                         return Step::Scan;
                     }
-                    let has_more = match &mut overdue {
+                    let has_more = match overdue {
                         _ if aborted.is_some() => false,
-                        Some(overdue) => overdue.fill(&mut transport, receiver, consumer.need()),
+                        Some(_) => receiver.fill_overdue(&mut transport, consumer.need()),
                         None if C::MAKES_CALLS => {
                             receiver.call_instead(&mut transport, |it| consumer.call(it))
                         }
@@ -303,9 +300,8 @@ impl<C: Consumer> Reading<C> {
         if let Some(ticket) = self.ticket.take() {
             let unread = untake(&mut self.consumer);
             source.update(|state, wakeups| {
-                let (mut transport, input, _) = state.parts(&source.core);
-                input.receiver.inbox.unread(unread);
-                input.leave(&mut transport, ticket, wakeups);
+                state.input.receiver.inbox.unread(unread);
+                state.input.leave(ticket, wakeups);
             });
         }
     }

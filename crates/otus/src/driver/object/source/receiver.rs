@@ -4,6 +4,7 @@ use std::time::Duration;
 use std::{io, mem};
 
 use super::inbox::Inbox;
+use super::overdue::Overdue;
 use super::transport::{CALLS_IN_A_ROW, RETRY_PAUSE, Transport};
 use crate::driver::backend::{Alarm, Driver, Interest, RequestKind, Side, Wakeups};
 use crate::driver::os::{self, Descriptor, Input, Item, Kind};
@@ -25,6 +26,7 @@ struct Extras {
     pause: Option<Alarm>,
     /// A receive has met the end, but a send that is in flight may have taken a failure before it.
     end_is_in_doubt: bool,
+    overdue: Overdue,
     passed: PassedDescriptors,
 }
 
@@ -94,6 +96,41 @@ impl Receiver {
         false
     }
 
+    /// Called each time that a read is polled after its deadline.
+    pub(super) fn measure_overdue(
+        &mut self,
+        transport: &mut Transport<'_>,
+        deadline: u64,
+    ) -> &mut Overdue {
+        let (in_inbox, overdue) = (self.inbox.len(), &mut self.extras().overdue);
+        overdue.measure(transport, in_inbox, deadline);
+        overdue
+    }
+
+    /// Returns whether a request that overdue reads were waiting for has just ended.
+    #[inline]
+    pub(super) fn notice_end_of_request(&mut self, transport: &mut Transport<'_>) -> bool {
+        self.extras.as_mut().is_some_and(|extras| extras.overdue.notice_end_of_request(transport))
+    }
+
+    /// Like `fill`, but only with what `measure_overdue` found, and with no later update if it fails.
+    pub(super) fn fill_overdue(&mut self, transport: &mut Transport<'_>, need: usize) -> bool {
+        let before = self.inbox.len();
+        while !self.inbox.satisfies(need) {
+            if !self.extras().overdue.allows_call(transport) {
+                return self.inbox.len() > before;
+            }
+            let had = self.inbox.len();
+            transport.endpoint.input.ready = true;
+            self.call(transport);
+            let brought = self.inbox.len() - had;
+            let is_drained =
+                brought == 0 && (!transport.endpoint.input.ready || self.is_held_back());
+            self.extras().overdue.count_call(brought, is_drained);
+        }
+        true
+    }
+
     /// Like `fill`, for a reader that would rather make its own `call`. Also returns true if that
     /// has moved anything.
     pub(super) fn call_instead(
@@ -101,7 +138,7 @@ impl Receiver {
         transport: &mut Transport<'_>,
         call: impl FnOnce(&Descriptor) -> io::Result<usize>,
     ) -> bool {
-        transport.endpoint.reads_by_plain_calls = true;
+        transport.endpoint.expect_bulk();
         let half = transport.endpoint.input;
         if half.has_request(RequestKind::MultishotReceive) {
             transport.endpoint.input.ready = true;
@@ -129,8 +166,10 @@ impl Receiver {
         });
         match result {
             Ok(_) if has_ended => self.end(transport, None),
+            Ok(true) if endpoint.bulk_reads_left > 0 => endpoint.expect_bulk(),
             Ok(may_have_more) => {
-                endpoint.input.ready = may_have_more || !endpoint.short_read_drains
+                endpoint.input.ready = may_have_more || !endpoint.short_read_drains;
+                endpoint.bulk_reads_left = endpoint.bulk_reads_left.saturating_sub(1);
             }
             Err(error) => self.fail(transport, error),
         }

@@ -3,7 +3,7 @@
 use std::io;
 use std::task::{Context, Poll, Waker};
 
-use super::message::Message;
+use super::message::{Extent, Message};
 use super::object::Object;
 use super::outbox::{Entry, Stage};
 use super::state::State;
@@ -17,11 +17,18 @@ use crate::scheduler::{Count, Cue};
 pub(crate) struct Write {
     /// `None` once finished.
     object: Option<Object>,
-    /// The message is here until it joins the outbox, and then has a ticket. Both change under the
+    /// The message is here until it joins the outbox. It and `place` change under the
     /// source's lock, before any waker is called, so a waker's panic leaves them true.
     message: Option<Message>,
-    ticket: Option<u32>,
+    place: Place,
     gate: Gate,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Outside(Extent),
+    InOutbox(u32),
+    Collected,
 }
 
 /// A message, back from the outbox.
@@ -50,12 +57,22 @@ impl Outcome {
 impl Write {
     #[inline]
     pub(crate) fn new(object: &Object, message: Message) -> Self {
-        Self::with_gate(object, message, object.gate())
+        Self::with_extent(object, message, Extent::All, object.gate())
     }
 
     #[inline]
-    pub(in crate::driver) fn with_gate(object: &Object, message: Message, gate: Gate) -> Self {
-        Self { object: Some(object.clone()), message: Some(message), ticket: None, gate }
+    pub(crate) fn with_extent(
+        object: &Object,
+        message: Message,
+        extent: Extent,
+        gate: Gate,
+    ) -> Self {
+        Self {
+            object: Some(object.clone()),
+            message: Some(message),
+            place: Place::Outside(extent),
+            gate,
+        }
     }
 
     /// Like `poll`, with a shortcut for a plain buffer that is the source's only write, as most
@@ -69,17 +86,26 @@ impl Write {
         if let Some(source) = self.object.as_ref().map(Object::source) {
             let (core, mut state) = (&source.core, source.lock());
             let (mut transport, _, output) = state.parts(core);
-            if self.ticket.is_some() {
-                let is_sent = |entry: &mut Entry| {
-                    entry.stage == Stage::Done && entry.error.is_none() && entry.waker.is_none()
-                };
-                if output.outbox.entries.only().is_some_and(is_sent) {
-                    let Entry { message, sent, .. } = output.outbox.entries.take_only();
+            if let Place::InOutbox(ticket) = self.place {
+                if let Some(Entry { message, sent, .. }) = output.outbox.take_if_sent(ticket) {
                     drop(state);
                     self.finish();
                     return Poll::Ready(unpack(Outcome { message, sent, error: None }));
                 }
-            } else if let Some(payload) = self.message.as_ref().and_then(Message::payload)
+            } else if let Place::Outside(extent) = self.place
+                && transport.endpoint.is_corked
+                && ambient::has_handler()
+                && self.gate.is_clear(&source.cancels)
+            {
+                // It only joins those that will go out when the batch of jobs ends.
+                let message = self.message.take().expect("it is outside the outbox");
+                let entry = Entry::new(message, extent, Some(cx.waker().clone()));
+                self.place = Place::InOutbox(output.outbox.push_plain(entry));
+                self.gate.start();
+                core.work_started();
+                return Poll::Pending;
+            } else if let Place::Outside(extent) = self.place
+                && let Some(payload) = self.message.as_ref().and_then(Message::payload)
                 && let Some(bytes) = Interest::Send(payload, 0).plain_bytes()
                 && self.gate.is_clear(&source.cancels)
                 && output.is_clear(&transport)
@@ -105,9 +131,9 @@ impl Write {
                     return Poll::Ready(unpack(Outcome { message, sent: length, error: None }));
                 }
                 let waker = attempt.is_none().then(|| cx.waker().clone());
-                let ticket = output.outbox.entries.push_only(Entry::new(message, waker));
+                let ticket = output.outbox.entries.push_only(Entry::new(message, extent, waker));
                 output.outbox.active = Some(ticket);
-                self.ticket = Some(ticket);
+                self.place = Place::InOutbox(ticket);
                 self.gate.start();
                 core.work_started();
                 let Some(result) = attempt else {
@@ -131,28 +157,32 @@ impl Write {
     #[inline(always)]
     fn finish(&mut self) {
         self.gate.finish();
-        (self.ticket, self.object) = (None, None);
+        (self.place, self.object) = (Place::Collected, None);
     }
 
     #[inline(never)]
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<Outcome> {
-        let Self { object, message, ticket, gate } = self;
+        let Self { object, message, place, gate } = self;
         let source = object.as_ref().expect("an operation was polled after it completed").source();
         let core = &source.core;
         let poll = gate.poll(core, Some(&source.cancels), cx, |cue| {
             let outcome = source.update(|state, wakeups| {
                 let (mut transport, _, output) = state.parts(core);
                 let mut refusal = None;
-                match (cue, *ticket) {
-                    (Cue::Abort(cause), Some(ticket)) => {
+                match (cue, *place) {
+                    (Cue::Abort(cause), Place::InOutbox(ticket)) => {
                         output.abort(&mut transport, ticket, cause, wakeups)
                     }
-                    (Cue::Abort(cause), None) => refusal = Some(cause),
-                    (_, Some(_)) => {}
-                    (_, None) if !transport.is_open() => refusal = Some(Abort::Closed),
-                    (_, None) => {
-                        *ticket = message.take().map(|it| output.push(&mut transport, it, wakeups))
+                    (Cue::Abort(cause), _) => refusal = Some(cause),
+                    (_, Place::Outside(_)) if !transport.is_open() => refusal = Some(Abort::Closed),
+                    (_, Place::Outside(extent)) if let Some(message) = message.take() => {
+                        *place = Place::InOutbox(output.push(
+                            &mut transport,
+                            Entry::new(message, extent, None),
+                            wakeups,
+                        ));
                     }
+                    _ => {}
                 }
                 match refusal {
                     _ if cue == Cue::TakePlace => None,
@@ -161,7 +191,7 @@ impl Write {
                         sent: 0,
                         error: Some(cause.into()),
                     }),
-                    None => collect(state, ticket, cx.waker(), wakeups),
+                    None => collect(state, place, cx.waker(), wakeups),
                 }
             });
             outcome.map_or(Poll::Pending, Poll::Ready)
@@ -176,20 +206,20 @@ impl Write {
 /// Takes the entry if its result may be delivered, and otherwise has `waker` woken when it may.
 fn collect(
     state: &mut State,
-    place: &mut Option<u32>,
+    place: &mut Place,
     waker: &Waker,
     wakeups: &mut Wakeups,
 ) -> Option<Outcome> {
-    let (outbox, ticket) = (&mut state.output.outbox, (*place)?);
+    let (outbox, Place::InOutbox(ticket)) = (&mut state.output.outbox, *place) else { return None };
     if let stage @ Stage::Accepted = &mut outbox.entries.member(ticket).stage {
         // The message stays, and nobody asks for it back after a success.
-        (*stage, *place) = (Stage::Queued, None);
+        (*stage, *place) = (Stage::Queued, Place::Collected);
         return Some(Outcome { message: Message::Flush, sent: 0, error: None });
     } else if !outbox.is_deliverable(ticket) {
         wakeups.register(&mut outbox.entries.member(ticket).waker, waker);
         return None;
     }
-    *place = None;
+    *place = Place::Collected;
     let Entry { message, sent, error, waker, .. } = outbox.take(ticket, wakeups);
     waker.into_iter().for_each(|waker| wakeups.discard(waker));
     Some(Outcome { message, sent, error })
@@ -206,7 +236,7 @@ fn abandon(object: &Object, ticket: u32) {
 impl Drop for Write {
     #[inline]
     fn drop(&mut self) {
-        if let (Some(object), Some(ticket)) = (&self.object, self.ticket) {
+        if let (Some(object), Place::InOutbox(ticket)) = (&self.object, self.place) {
             abandon(object, ticket);
         }
     }
