@@ -9,7 +9,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from .rows import Echo, Micro
+from .rows import Echo, Run, Standalone
 
 BENCH = Path(__file__).resolve().parent.parent
 PROGRAMS = BENCH / "target" / "release"
@@ -19,7 +19,9 @@ REDIS_REQUESTS = 320_000
 
 
 def build() -> None:
-    subprocess.run(["cargo", "build", "--release", "-p", "bench-core", "--target-dir", "target"], cwd=BENCH, check=True)
+    # The core's programs are built apart, so that they get none of the others' features.
+    for packages in (["-p", "bench-core"], ["-p", "bench-http", "-p", "bench-tls", "-p", "bench-udp"]):
+        subprocess.run(["cargo", "build", "--release", *packages, "--target-dir", "target"], cwd=BENCH, check=True)
     asio = ["c++", "-std=c++20", "-pthread", *shlex.split(os.environ.get("CXXFLAGS", ""))]
     for name, source, compiler in [
         ("floor", "floor.c", ["cc"]),
@@ -31,9 +33,13 @@ def build() -> None:
             subprocess.run([*compiler, "-O3", "-DNDEBUG", "-Wall", str(code), "-o", str(program), "-luring"], check=True)
 
 
-def measure(run: Echo | Micro) -> float:
+def measure(run: Run) -> float:
     if isinstance(run, Echo):
         return measure_echo(run)
+    if isinstance(run, Standalone):
+        program, *arguments = run.command.split()
+        placed = ["taskset", "-c", str(min(os.sched_getaffinity(0))), "chrt", "--batch", "0"]
+        return float(subprocess.check_output([*placed, str(PROGRAMS / program), *arguments], timeout=120))
     command = [str(PROGRAMS / run.program), "micro", run.name, str(run.count)]
     return float(subprocess.check_output(command, env=os.environ | WARM_HEAP, timeout=120).split()[1])
 

@@ -35,12 +35,22 @@ class Micro:
 
 
 @dataclass(frozen=True)
+class Standalone:
+    """A program that brings its own client, shares one core with it, and prints the figure."""
+
+    command: str
+
+
+Run = Echo | Micro | Standalone
+
+
+@dataclass(frozen=True)
 class Row:
     key: str
     title: str
     unit: str
     # The first is the one that the others are compared with.
-    runs: dict[str, Echo | Micro]
+    runs: dict[str, Run]
 
 
 LOCAL = Server("Otus", "peer-otus", "local")
@@ -75,7 +85,7 @@ MILLION = 1_000_000
 
 def echo(key: str, title: str, servers: list[Server], connections: int, size: int, pattern: str = "even",
          figure: str = "cost", seconds: float = 0.3, work_micros: int = 0, split: bool = False) -> Row:
-    runs: dict[str, Echo | Micro] = {
+    runs: dict[str, Run] = {
         server.name: Echo(server, pattern, connections, size, figure, seconds, work_micros, split) for server in servers
     }
     return Row(key, title, UNITS[figure], runs)
@@ -89,15 +99,21 @@ def everyday_micro(key: str, title: str, peer: str) -> Row:
     return Row(key, title, "ns", {"Otus": Micro("everyday-otus", key, MILLION), peer: Micro("everyday-tokio", key, MILLION)})
 
 
+def standalone(key: str, title: str, unit: str, command: str, **more_of_otus: str) -> Row:
+    """`command` has `{}` where the contestant is named."""
+    variants = {"Otus": "otus"} | {f"Otus {label}": name for label, name in more_of_otus.items()} | {"tokio": "tokio"}
+    return Row(key, title, unit, {name: Standalone(command.format(variant)) for name, variant in variants.items()})
+
+
 def micro(key: str, title: str, peers: list[str], **more_of_otus: str) -> Row:
-    runs: dict[str, Echo | Micro] = {"Otus": Micro("peer-otus", key, MILLION)}
+    runs: dict[str, Run] = {"Otus": Micro("peer-otus", key, MILLION)}
     runs |= {f"Otus {label}": Micro("peer-otus", name, MILLION) for label, name in more_of_otus.items()}
     runs |= {peer: Micro(PROGRAMS[peer], key, MILLION) for peer in peers}
     return Row(key, title, "ns", runs)
 
 
 def growth_with_connections(key: str, title: str, pattern: str, size: int, figure: str) -> Row:
-    runs: dict[str, Echo | Micro] = {
+    runs: dict[str, Run] = {
         f"{server.name} {count:,}": Echo(server, pattern, count, size, figure, 1.0, 0, False)
         for server in (LOCAL, FLOOR if pattern == "even" else LEAN)
         for count in (1000, 10_000)
@@ -106,7 +122,7 @@ def growth_with_connections(key: str, title: str, pattern: str, size: int, figur
 
 
 def priority(key: str, title: str) -> Row:
-    runs: dict[str, Echo | Micro] = {
+    runs: dict[str, Run] = {
         f"{level}, {backend}": Micro("peer-otus", f"priority_{level.lower()}_{backend}", 2000)
         for backend in ("io_uring", "epoll", "poll")
         for level in ("High", "Normal")
@@ -136,6 +152,13 @@ ROWS = [
     echo("bulk", "Echo, 4 × 1 MiB", [SHARED, TOKIO], 4, 1 << 20),
     echo("echo_4k", "Echo, 64 × 4 KiB", [SHARED, TOKIO], 64, 4096),
     echo("echo_16k", "Echo, 64 × 16 KiB", [SHARED, TOKIO], 64, 16384),
+    standalone("tls", "TLS echo, 8 × 64 KiB", "CPU cost", "bench-tls {} 8 65536 0.5", queue="otus-queue"),
+    standalone("tls_small", "TLS echo, 64 × 64 B", "CPU cost", "bench-tls {} 64 64 0.5"),
+    standalone("udp", "UDP echo of 64 B, one in flight", "CPU cost", "bench-udp {} 1"),
+    standalone("udp_32", "The same, 32 in flight", "CPU cost", "bench-udp {} 32"),
+    standalone("datagrams", "A stream of 1,200-byte datagrams, both ends", "ns", "datagram-stream {}", recv_from="otus-one-by-one"),
+    standalone("axum", "axum under `wrk`, 64 connections", "CPU cost", "bench-http {} 1"),
+    echo("framed", "Echo on `Framed`, 256 × 64 B", [Server("Otus", "peer-framed", "otus"), Server("tokio", "peer-framed", "tokio")], 256, 64),
     echo("small", "Echo, 256 × 64 B", EVERYONE, 256, 64),
     echo("medium", "Echo, 256 × 1 KiB", EVERYONE, 256, 1024),
     echo("epoll", "Echo on epoll, 256 × 64 B", [EPOLL, TOKIO, ASIO], 256, 64),

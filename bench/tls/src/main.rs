@@ -16,12 +16,17 @@ use otus::{Executor, IoContext};
 use rcgen::CertifiedKey;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::JoinSet;
-use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+
+#[expect(deprecated, reason = "it is the provider that Otus's builders use")]
+fn provider() -> Arc<CryptoProvider> {
+    ring::default_provider().into()
+}
 
 fn on_otus(listener: TcpListener, config: ServerConfig, count: usize, queues: bool) -> Outcome {
     let (ctx, config) = (IoContext::new()?, otus::tls::ServerConfig::from(config));
@@ -81,7 +86,7 @@ fn client(address: SocketAddr, count: usize, size: usize, length: Duration) -> O
     let (mut certificate, mut roots) = (Vec::new(), RootCertStore::empty());
     io::copy(&mut io::stdin(), &mut certificate)?;
     roots.add(certificate.into())?;
-    let config = ClientConfig::builder_with_provider(ring::default_provider().into())
+    let config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();
@@ -124,7 +129,7 @@ fn main() -> Outcome {
     let CertifiedKey { cert, signing_key } =
         rcgen::generate_simple_self_signed(["localhost".into()])?;
     let key = PrivatePkcs8KeyDer::from(signing_key.serialize_der());
-    let config = ServerConfig::builder_with_provider(ring::default_provider().into())
+    let config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(vec![cert.der().clone()], key.into())?;
