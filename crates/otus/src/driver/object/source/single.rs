@@ -4,7 +4,7 @@
 use std::io::ErrorKind;
 use std::task::{Context, Poll};
 
-use super::message::{Message, Transfer};
+use super::message::{Extent, Message, Transfer};
 use super::object::Object;
 use super::write::Write;
 use crate::buf::{BufError, BufResult};
@@ -53,7 +53,7 @@ impl<T: Transfer> SingleCall<T> {
                 });
             }
             let message = Message::Custom(Box::new(transfer));
-            self.waiting = Some(Box::new(Write::with_gate(&object, message, gate)));
+            self.waiting = Some(Box::new(Write::with_extent(&object, message, Extent::All, gate)));
         }
         let write = self.waiting.as_mut().expect("an operation was polled after it completed");
         write.poll(cx).map(|outcome| outcome.with_buffer(|message| unpack(message.unbox())))
