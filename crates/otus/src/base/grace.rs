@@ -24,6 +24,17 @@ pub(crate) fn poll_after<R>(deadline: Instant, poll: impl FnOnce() -> R) -> (R, 
     (result, is_extended)
 }
 
+/// Runs `body`, which blocks or runs other jobs, free of any deadline that the caller is under.
+#[inline]
+pub(crate) fn suspended<R>(body: impl FnOnce() -> R) -> R {
+    let outer = (DEADLINE.with(Cell::take), IS_EXTENDED.with(Cell::take));
+    scopeguard::defer! {
+        DEADLINE.with(|cell| cell.set(outer.0));
+        IS_EXTENDED.with(|cell| cell.set(outer.1));
+    }
+    body()
+}
+
 /// The deadline that has passed, if the caller is being polled in `poll_after`.
 #[inline]
 pub(crate) fn passed_deadline() -> Option<Instant> {

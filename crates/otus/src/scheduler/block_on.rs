@@ -11,9 +11,9 @@ use std::task::{Context, Poll, Wake, Waker};
 use super::parker::Parker;
 use super::runner::Runner;
 use super::{NEVER, Poller, Priority, Scheduler, entry};
-use crate::base::ambient;
 use crate::base::primitives::atomic::AtomicBool;
 use crate::base::primitives::atomic::Ordering::{AcqRel, Acquire};
+use crate::base::{ambient, grace};
 
 /// So few jobs that it is not worth a lock to learn how many of them have a low priority.
 const FEW_JOBS: usize = 16;
@@ -87,7 +87,8 @@ pub(crate) fn park_on<F: Future>(future: F) -> F::Output {
     let waker = Waker::from(parker.clone());
     let mut future = pin!(future);
     loop {
-        match ambient::isolated(|| future.as_mut().poll(&mut Context::from_waker(&waker))) {
+        let poll = || future.as_mut().poll(&mut Context::from_waker(&waker));
+        match grace::suspended(|| ambient::isolated(poll)) {
             Poll::Ready(output) => return output,
             Poll::Pending => entry::flush_all(),
         }

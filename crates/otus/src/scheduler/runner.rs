@@ -28,6 +28,7 @@ use super::sleepers::Sleeper;
 use super::task::Arena;
 use super::{Clock, Count, NEVER, Poller, Priority, Scheduler, entry, reference};
 use crate::base::error::Abort;
+use crate::base::grace;
 use crate::base::job::Job;
 use crate::base::primitives::atomic::Ordering::{Relaxed, Release};
 
@@ -86,7 +87,7 @@ impl<'a, P: Poller> Runner<'a, P> {
             let took_jobs = runner.takes_jobs.replace(takes_jobs);
             defer! { runner.takes_jobs.set(took_jobs); }
             entry::with_frame(runner, || {
-                let result = body(runner)?;
+                let result = grace::suspended(|| body(runner))?;
                 runner.flush();
                 if outer.is_some() {
                     runner.become_busy();

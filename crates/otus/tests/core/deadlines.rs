@@ -13,6 +13,7 @@ use otus::net::{TcpListener, TcpStream, UdpSocket};
 use otus::{Executor, FutureExt, time};
 
 use crate::support::*;
+use crate::tools::yield_now;
 
 /// Returns once the system has `bytes` for the other end.
 fn deliver(mut peer: &net::TcpStream, bytes: &[u8]) {
@@ -157,5 +158,24 @@ fn a_loop_that_puts_its_input_back_does_not_keep_a_timeout_at_bay() {
         };
         ctx.block_on(time::timeout(&ctx, MS, spin)).unwrap_err();
         assert_eq!(&*ctx.block_on(stream.recv()).unwrap().unwrap(), b"half");
+    });
+}
+
+#[test]
+fn a_blocking_call_in_the_last_poll_of_a_timeout_is_not_under_its_deadline() {
+    on_every_context_with(MANUAL_CLOCK, |ctx| {
+        let (near, far) = tcp_pair(&ctx);
+        let body = async {
+            // These use up the poll before the deadline, and the ordinary one after it.
+            yield_now().await;
+            yield_now().await;
+            let reply = started(near.recv());
+            ctx.wait_for(far.write_all("reply")).unwrap().unwrap();
+            ctx.wait_for(reply).unwrap().unwrap().unwrap()
+        };
+        let timed = started(Box::pin(time::timeout(&ctx, MS, body)));
+        time::advance(&ctx, FOREVER).unwrap();
+        ctx.poll();
+        assert_eq!(&*ctx.block_on(timed).unwrap(), b"reply");
     });
 }
