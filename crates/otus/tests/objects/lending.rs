@@ -88,3 +88,19 @@ fn a_port_takes_an_ioctl() {
         assert_eq!(master.with_descriptor(|lent| Ok(tcgetwinsize(lent)?)).unwrap().ws_col, 132);
     });
 }
+
+/// On Windows a lock is an overlapped call, and so sends a packet to the context's port.
+#[test]
+fn a_lock_that_is_taken_through_a_loan_disturbs_nothing() {
+    on_every_context(|ctx| {
+        let folder = tempfile::tempdir().unwrap();
+        let file = ctx.block_on(File::create(&ctx, folder.path().join("locked"))).unwrap();
+        file.with_descriptor(|lent| {
+            let duplicate = std::fs::File::from(lent.try_clone_to_owned()?);
+            duplicate.lock().and_then(|()| duplicate.unlock())
+        })
+        .unwrap();
+        ctx.poll();
+        assert_eq!(ctx.block_on(file.write_all("abc")).unwrap().0, 3);
+    });
+}

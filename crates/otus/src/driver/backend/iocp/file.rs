@@ -4,6 +4,8 @@
 //! at once. A call that fails at once queues none.
 
 use std::os::windows::io::AsRawHandle;
+use std::sync::Arc;
+use std::sync::atomic::AtomicPtr;
 use std::{fs, io, ptr};
 
 use windows_sys::Win32::Foundation::{
@@ -14,19 +16,23 @@ use windows_sys::Win32::System::IO::{
     CancelIoEx, CreateIoCompletionPort, GetOverlappedResult, OVERLAPPED, OVERLAPPED_ENTRY,
 };
 
+use super::boxes::Boxes;
 use super::port::Port;
 use crate::driver::backend::contract::Submission;
 use crate::driver::backend::{OwnedOp, Wakeups};
 use crate::driver::os::file::Action;
+
+pub(super) type Calls = Arc<Boxes<FileCall>>;
 
 pub(super) const KEY: usize = 1;
 /// As the offset of a write.
 const END_OF_FILE: u64 = u64::MAX;
 
 #[repr(C)] // A pointer to the first field is a pointer to the whole.
-struct FileCall {
+pub(super) struct FileCall {
     overlapped: OVERLAPPED,
-    /// Taken when it finishes, which must be before the box's address can be reused.
+    /// Taken when it finishes, which must be before the box is reclaimed. Until then a cancel may
+    /// name its address.
     operation: Option<Box<dyn OwnedOp>>,
 }
 
@@ -44,7 +50,11 @@ pub(super) fn tie(port: &Port, file: &fs::File) -> io::Result<()> {
     if port.is_null() { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-pub(super) fn submit(mut operation: Box<dyn OwnedOp>, wakeups: &mut Wakeups) -> Submission {
+pub(super) fn submit(
+    calls: &Calls,
+    mut operation: Box<dyn OwnedOp>,
+    wakeups: &mut Wakeups,
+) -> Submission {
     let transfer =
         operation.native().filter(|it| matches!(it.action, Action::Read | Action::Write));
     let Some((open, request)) =
@@ -62,7 +72,7 @@ pub(super) fn submit(mut operation: Box<dyn OwnedOp>, wakeups: &mut Wakeups) -> 
     let mut overlapped = OVERLAPPED::default();
     overlapped.Anonymous.Anonymous.Offset = offset as u32;
     overlapped.Anonymous.Anonymous.OffsetHigh = (offset >> 32) as u32;
-    let call = Box::into_raw(Box::new(FileCall { overlapped, operation: Some(operation) }));
+    let call = calls.lend(FileCall { overlapped, operation: Some(operation) });
 
     let (handle, start, len) =
         (open.file.attached().as_raw_handle(), bytes.cast(), bytes.len() as u32);
@@ -76,7 +86,7 @@ pub(super) fn submit(mut operation: Box<dyn OwnedOp>, wakeups: &mut Wakeups) -> 
     let error = io::Error::last_os_error();
     if outcome == 0 && !matches!(code(&error), Some(ERROR_IO_PENDING | ERROR_MORE_DATA)) {
         // SAFETY: the system is done with the box, and nobody else has seen it.
-        unsafe { Box::from_raw(call) }.finish(Err(error), wakeups);
+        unsafe { finish(calls, call, Err(error), wakeups) };
     }
     Submission::Taken(handle.expose_provenance(), call.addr() as u64)
 }
@@ -92,10 +102,11 @@ pub(super) fn cancel(handle: usize, call: u64) {
 
 /// # Safety
 ///
-/// `entry` has the files' key and an `OVERLAPPED`, and was dequeued once.
-pub(super) unsafe fn complete(entry: &OVERLAPPED_ENTRY, wakeups: &mut Wakeups) {
-    // SAFETY: only `submit` makes overlapped calls on files, and the system is done with this one.
-    let mut call = unsafe { Box::from_raw(entry.lpOverlapped.cast::<FileCall>()) };
+/// `entry` names a box that `calls` has lent, and was dequeued once.
+pub(super) unsafe fn complete(calls: &Calls, entry: &OVERLAPPED_ENTRY, wakeups: &mut Wakeups) {
+    let place = entry.lpOverlapped.cast::<FileCall>();
+    // SAFETY: `submit` filled the box, and the system is done with it.
+    let call = unsafe { &mut *place };
     let request = call.operation.as_mut().and_then(|it| it.native()).expect("it is in flight");
     let (handle, mut count) =
         (request.file.as_ref().expect("it was taken").file.attached().as_raw_handle(), 0);
@@ -109,22 +120,33 @@ pub(super) unsafe fn complete(entry: &OVERLAPPED_ENTRY, wakeups: &mut Wakeups) {
     } else {
         Err(io::Error::last_os_error())
     };
-    call.finish(result, wakeups);
+    // SAFETY: this was its one packet.
+    unsafe { finish(calls, place, result, wakeups) };
 }
 
-impl FileCall {
-    fn finish(mut self: Box<Self>, result: io::Result<usize>, wakeups: &mut Wakeups) {
-        let result = result.or_else(|error| match code(&error) {
-            Some(ERROR_HANDLE_EOF) => Ok(0),
-            // It is made again if it is still wanted.
-            Some(ERROR_OPERATION_ABORTED) => Err(io::ErrorKind::Interrupted.into()),
-            _ => Err(error),
-        });
-        wakeups.defer(move |wakeups| {
-            self.operation.take().expect("it is in flight").finish(result, wakeups);
-            drop(self);
-        });
-    }
+/// # Safety
+///
+/// `calls` has lent `call`, and nothing else will use it again.
+unsafe fn finish(
+    calls: &Calls,
+    call: *mut FileCall,
+    result: io::Result<usize>,
+    wakeups: &mut Wakeups,
+) {
+    let result = result.or_else(|error| match code(&error) {
+        Some(ERROR_HANDLE_EOF) => Ok(0),
+        // It is made again if it is still wanted.
+        Some(ERROR_OPERATION_ABORTED) => Err(io::ErrorKind::Interrupted.into()),
+        _ => Err(error),
+    });
+    // SAFETY: the caller has given the box up.
+    let operation = unsafe { (*call).operation.take() }.expect("it is in flight");
+    let (calls, call) = (calls.clone(), AtomicPtr::new(call));
+    wakeups.defer(move |wakeups| {
+        operation.finish(result, wakeups);
+        // SAFETY: as above.
+        drop(unsafe { calls.reclaim(call.into_inner()) });
+    });
 }
 
 fn code(error: &io::Error) -> Option<u32> {

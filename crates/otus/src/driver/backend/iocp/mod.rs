@@ -49,6 +49,7 @@ pub(super) struct Iocp {
     why_no_timer: Option<String>,
     port: Port,
     packets: Boxes<Packet>,
+    file_calls: file::Calls,
 }
 
 impl Iocp {
@@ -61,6 +62,7 @@ impl Iocp {
             is_behind: AtomicBool::new(false),
             port: Port::new()?,
             packets: Boxes::new(),
+            file_calls: Boxes::new().into(),
         })
     }
 }
@@ -77,11 +79,12 @@ fn dispatch(iocp: &Iocp, entries: &[OVERLAPPED_ENTRY], core: &Core, lane: &Lane)
     lane.delivering(core, |wakeups| {
         for entry in entries.iter().filter(|entry| !is_wake(entry)) {
             if entry.lpCompletionKey == file::KEY {
-                // SAFETY: both callers pass each batch from the port here once, and the handle of a
-                // file is never given out.
-                unsafe { file::complete(entry, wakeups) };
+                if iocp.file_calls.has_lent(entry.lpOverlapped.addr()) {
+                    // SAFETY: both callers pass each batch here once, and the box is one of ours.
+                    unsafe { file::complete(&iocp.file_calls, entry, wakeups) };
+                }
             } else if iocp.packets.has_lent(entry.lpOverlapped.addr()) {
-                // SAFETY: as above, and the box is one of ours.
+                // SAFETY: as above.
                 unsafe { packet::complete(&iocp.packets, &iocp.port, core, entry, wakeups) };
             }
         }
@@ -133,7 +136,7 @@ impl Contract for Iocp {
     }
 
     fn submit(&self, _: &Core, operation: Box<dyn OwnedOp>, wakeups: &mut Wakeups) -> Submission {
-        file::submit(operation, wakeups)
+        file::submit(&self.file_calls, operation, wakeups)
     }
 
     fn cancel_submission(&self, _: &Core, handle: usize, packet: u64) -> Result<(), NeedsRunner> {

@@ -22,6 +22,7 @@ impl Opened {
         }
     }
 
+    #[cfg(unix)]
     pub(crate) fn into_real(self) -> io::Result<fs::File> {
         match self {
             Self::Real(file) => Ok(file),
