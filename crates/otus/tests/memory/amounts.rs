@@ -1,5 +1,6 @@
 //! Memory that must not be allocated, or must come back.
 
+use std::cell::RefCell;
 use std::io::Write;
 use std::net;
 
@@ -9,7 +10,7 @@ use otus::{Executor, FutureExt};
 
 use crate::allocator::{ALLOCATIONS, LIVE_BYTES};
 use crate::support::*;
-use crate::tools::{echo, reset};
+use crate::tools::{TOO_MUCH, echo, narrow, reset, until};
 
 fn echo_clients(ctx: &Ctx, count: usize) -> Vec<TcpStream> {
     (0..count)
@@ -149,5 +150,63 @@ fn timers_that_fired_or_were_cancelled_leave_no_memory_behind() {
         });
         // Room for the queue of jobs to double, but not for the smallest part of each timer.
         assert!(grown < 100 * 48, "{grown} bytes");
+    });
+}
+
+#[test]
+fn an_empty_queue_holds_no_memory() {
+    on_every_context(|ctx| {
+        let pairs: Vec<_> = (0..40).map(|_| with_peer(&ctx)).collect();
+        let load = |pairs: &[(TcpStream, net::TcpStream)]| {
+            for (index, (stream, _)) in pairs.iter().enumerate() {
+                ctx.block_on(async {
+                    for len in [10, 9000, 10, 10, 9000] {
+                        stream.queue(vec![0; len]).await.unwrap();
+                    }
+                    match index % 3 {
+                        0 => stream.flush().await.unwrap(),
+                        1 => stream.shutdown().await.unwrap(),
+                        _ => until(|| stream.queued() == 0).await,
+                    }
+                });
+            }
+        };
+        load(&pairs[..10]);
+        let before = LIVE_BYTES.get();
+        load(&pairs[10..]);
+        assert_eq!(LIVE_BYTES.get() - before, 0);
+    });
+}
+
+#[test]
+fn waits_that_come_and_go_behind_a_long_one_leave_no_memory_behind() {
+    fn growth_behind_the_first<F: Future + Unpin>(wait: impl Fn() -> F) -> isize {
+        let (_first, last) = (started(wait()), RefCell::new(started(wait())));
+        growth(|| (0..3000).for_each(|_| drop(last.replace(started(wait())))))
+    }
+    on_every_context(|ctx| {
+        let (stream, _silent_peer) = narrow(&ctx);
+        stream.try_queue(pattern(TOO_MUCH)).unwrap();
+        ctx.poll();
+        let grown = [
+            growth_behind_the_first(|| stream.closed()),
+            growth_behind_the_first(|| stream.recv()),
+            growth_behind_the_first(|| stream.queue("more")),
+        ];
+        assert_eq!(grown, [0; 3]);
+    });
+}
+
+#[test]
+fn a_burst_of_overlapping_writes_leaves_no_memory_behind() {
+    on_every_context(|ctx| {
+        let pairs = RefCell::new(Vec::new());
+        let grown = growth(|| {
+            let (stream, peer) = with_peer(&ctx);
+            ctx.block_on(async { (0..1000).for_each(|_| ctx.submit(stream.write_all("x"), drop)) });
+            ctx.run();
+            pairs.borrow_mut().push((stream, peer));
+        });
+        assert!(grown < 1000, "{grown} bytes");
     });
 }

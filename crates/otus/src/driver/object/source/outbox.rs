@@ -166,13 +166,13 @@ impl Outbox {
         if !self.entries.is_front(ticket) || !self.entries.front().is_some_and(is_sent) {
             return None;
         } else if self.entries.only().is_some() {
-            return Some(self.entries.take_only());
+            let entry = self.entries.take_only();
+            self.entries.shrink_if_empty(MOST_KEPT);
+            return Some(entry);
         }
         let needs_no_wake = |next: &Entry| next.waker.is_none() || next.stage != Stage::Done;
-        self.entries
-            .get(ticket.wrapping_add(1))
-            .is_some_and(needs_no_wake)
-            .then(|| self.entries.remove(ticket))
+        let next = self.entries.get(self.entries.next(ticket)?);
+        next.is_some_and(needs_no_wake).then(|| self.entries.remove(ticket))
     }
 
     pub(super) fn queued(&self) -> usize {
@@ -236,8 +236,7 @@ impl Outbox {
             let is_open = |&ticket: &u32| {
                 self.entries.get(ticket).is_some_and(|entry| entry.stage != Stage::Done)
             };
-            let adjacent = Some(ticket.wrapping_add(1)).filter(is_open);
-            let next = adjacent.or_else(|| self.entries.behind(ticket).find(is_open));
+            let next = self.entries.behind(ticket).find(is_open);
             self.active = next;
         }
         let entry = self.entries.member(ticket);
@@ -274,7 +273,10 @@ impl Outbox {
             next.wake(wakeups);
         }
         let entry = self.entries.remove(ticket);
-        self.entries.shrink_if_empty(if entry.extent == Extent::Queued { 0 } else { MOST_KEPT });
+        // Ordinary writes may soon overlap again, and a steady load of them must not allocate.
+        let is_ordinary = entry.extent != Extent::Queued
+            && !matches!(entry.message, Message::Flush | Message::Shutdown);
+        self.entries.shrink_if_empty(if is_ordinary { MOST_KEPT } else { 0 });
         entry
     }
 }
