@@ -1,8 +1,10 @@
 //! Queued writes, and ordinary ones that share a call.
 
 use std::io::{ErrorKind, Read};
+use std::task::Poll;
 use std::thread;
 
+use bytes::Bytes;
 use otus::buf::Chain;
 use otus::net::TcpStream;
 use otus::{Executor, FutureExt, is_cancelled, time};
@@ -223,5 +225,49 @@ fn a_job_that_blocks_holds_back_nothing_that_it_has_queued() {
         });
         thread::scope(|threads| [(); 2].map(|()| threads.spawn(|| ctx.run().unwrap())).map(drop));
         assert!(ctx.stopped());
+    });
+}
+
+#[test]
+fn a_cancel_or_a_close_lets_no_waiting_message_into_the_room_that_another_gave_up() {
+    on_every_context(|ctx| {
+        for abort in [TcpStream::cancel, TcpStream::close] {
+            let (stream, _silent_peer) = narrow(&ctx);
+            block(&ctx, &stream);
+            stream.set_queue_limit(stream.queued() + 100);
+            let waiting = [TOO_MUCH, 1].map(|len| started(stream.queue(vec![0; len])));
+            abort(&stream);
+            for mut queue in waiting {
+                assert!(matches!(poll_once(&mut queue), Poll::Ready(Err(it)) if is_cancelled(&it)));
+            }
+        }
+    });
+}
+
+/// A buffer too large to be copied, whose drop queues the next.
+struct Part(TcpStream, usize);
+
+impl AsRef<[u8]> for Part {
+    fn as_ref(&self) -> &[u8] {
+        &[0; 9000]
+    }
+}
+
+impl Drop for Part {
+    fn drop(&mut self) {
+        if let Some(left) = self.1.checked_sub(1) {
+            self.0.try_queue(Bytes::from_owner(Self(self.0.clone(), left))).unwrap();
+        }
+    }
+}
+
+#[test]
+fn what_is_queued_while_a_batch_is_being_flushed_goes_out_too() {
+    on_every_context(|ctx| {
+        let (stream, peer) = with_peer(&ctx);
+        let reader = thread::spawn(|| read_to_end(peer).unwrap());
+        ctx.post(|| drop(Part(stream, 50)));
+        ctx.run();
+        assert_eq!(reader.join().unwrap().len(), 50 * 9000);
     });
 }

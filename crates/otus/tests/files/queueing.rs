@@ -80,3 +80,22 @@ fn the_failure_of_a_queued_record_goes_to_the_next_flush() {
         ctx.block_on(read_only.flush()).unwrap();
     });
 }
+
+#[test]
+fn a_cancel_lets_no_waiting_record_into_the_room_that_another_gave_up() {
+    on_every_context(|ctx| {
+        let scratch = Scratch::new(b"");
+        let file = scratch.open(&ctx);
+        file.set_queue_limit(8);
+        let seek = started(file.seek(SeekFrom::End(0)));
+        file.try_queue("kept").unwrap();
+        let waiting = ["too long", "fits"].map(|record| started(file.queue(record)));
+        file.cancel();
+        drop(seek);
+        for queue in waiting {
+            assert!(is_cancelled(&ctx.block_on(queue).unwrap_err()));
+        }
+        ctx.block_on(file.flush()).unwrap();
+        assert_eq!(scratch.contents(), b"kept");
+    });
+}

@@ -404,6 +404,10 @@ impl Lane {
                 *corked = keys;
             }
         });
+        // A waker, or the drop of a buffer, has queued more, and the runner may be about to sleep.
+        if self.has_output.load(Relaxed) {
+            core.request_turn();
+        }
     }
 
     /// Runs `collect`, then makes the wakes that it gathered.

@@ -139,6 +139,11 @@ impl Quota {
         Ok(())
     }
 
+    /// Called before all of them are aborted, so that none is let in as the one ahead of it leaves.
+    pub(crate) fn forget_waiters(&mut self) {
+        self.first_waiter = None;
+    }
+
     /// Whether a new one would be no different.
     pub(crate) fn is_unused(&self) -> bool {
         self.queued == 0 && self.first_waiter.is_none() && self.limit == DEFAULT_QUEUE_LIMIT

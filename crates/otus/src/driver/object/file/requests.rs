@@ -336,6 +336,7 @@ impl Requests {
     }
 
     pub(super) fn abort_all(&mut self, cause: Abort, wakeups: &mut Wakeups) {
+        self.quota.forget_waiters();
         for id in self.entries.iter().map(|(id, _)| id).collect::<Vec<_>>() {
             self.abort(id, cause, wakeups);
         }

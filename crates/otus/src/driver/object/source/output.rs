@@ -413,6 +413,7 @@ impl Output {
         cause: Abort,
         wakeups: &mut Wakeups,
     ) {
+        self.outbox.quota.iter_mut().for_each(|quota| quota.forget_waiters());
         for ticket in self.outbox.entries.all_tickets() {
             self.abort(transport, ticket, cause, wakeups);
         }
