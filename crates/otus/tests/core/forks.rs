@@ -4,6 +4,7 @@
 use std::io::Write;
 use std::{net, panic};
 
+use otus::fs::File;
 use otus::net::{TcpListener, TcpStream};
 use otus::{Backend, ContextSet, Executor, IoContext, ThreadPool, time};
 
@@ -103,6 +104,30 @@ fn a_forked_child_serves_a_connection_that_was_handed_back_to_std() {
             let (connection, _) = ctx.block_on(stream.into_std()).unwrap();
             in_fork(|| serve(ctx.backend(), connection));
             assert_eq!(read_to_end(peer).unwrap(), b"from the child");
+        });
+    });
+}
+
+#[test]
+fn a_forked_child_neither_adds_to_a_queue_nor_sends_what_its_parent_queued() {
+    in_child_process(|| {
+        on_every_context(|ctx| {
+            let (stream, peer) = with_peer(&ctx);
+            let path = tempfile::NamedTempFile::new().unwrap();
+            let file = File::from_std(&ctx, path.reopen().unwrap()).unwrap();
+            stream.try_queue("once").unwrap();
+            file.try_queue("once").unwrap();
+            let mut inherited = Some((ctx, stream, file));
+            in_fork(|| {
+                let (_ctx, stream, file) = inherited.take().unwrap();
+                assert_names_the_fork(file.try_queue("x").unwrap_err().into());
+                assert_names_the_fork(stream.try_queue("x").unwrap_err().into());
+            });
+            let (ctx, stream, file) = inherited.unwrap();
+            ctx.block_on(file.flush()).unwrap();
+            ctx.block_on(stream.shutdown()).unwrap();
+            assert_eq!(read_to_end(peer).unwrap(), b"once");
+            assert_eq!(std::fs::read(path).unwrap(), b"once");
         });
     });
 }

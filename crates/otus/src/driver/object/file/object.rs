@@ -87,6 +87,9 @@ impl Object {
         offer: Offer<'_>,
     ) -> Result<(), Refusal> {
         let Shared { core, cancels, .. } = &**self.shared();
+        if core.origin.is_inherited() {
+            return Err(Refusal::Failed(Abort::Inherited.into()));
+        }
         self.shared().update(|state, _| {
             let key = state.key.filter(|_| state.is_open);
             if gate.is_some_and(|gate| !gate.lets_through(core, cancels)) {

@@ -129,9 +129,14 @@ impl Output {
         wakeups: &mut Wakeups,
     ) -> Result<(), Refusal> {
         if !transport.is_open() {
-            return Err(Refusal::Failed(Abort::Closed.into()));
+            let is_inherited = transport.core.origin.is_inherited();
+            let cause = if is_inherited { Abort::Inherited } else { Abort::Closed };
+            return Err(Refusal::Failed(cause.into()));
         } else if let Some(error) = self.take_owed_error() {
             return Err(Refusal::Failed(error));
+        } else if offer.len() == 0 {
+            // As an entry it would take memory that no limit counts.
+            return Ok(());
         }
         let was_idle = self.is_idle();
         let in_flight = transport.endpoint.output.in_flight.and(self.outbox.active);

@@ -183,6 +183,7 @@ fn is_still_waiting(source: &Source, ticket: u32, waker: &Waker) -> bool {
     let has_waker = |reader: &Reader| reader.waker.as_ref().is_some_and(|it| it.will_wake(waker));
     !ambient::in_scope()
         && grace::passed_deadline().is_none()
+        && !source.core.origin.is_inherited()
         && source.lock().input.readers.get(ticket).is_some_and(has_waker)
 }
 
