@@ -186,6 +186,26 @@ fn sends_that_lack_memory_report_what_moved() {
 }
 
 #[test]
+fn a_peer_sees_no_clean_end_if_queued_bytes_failed_and_nobody_was_told() {
+    in_child_on_every_backend(|backend| {
+        for fails_before_the_drop in [false, true] {
+            with_faults(vec![(SYS_sendmsg, vec![ErrorOnce(ENOBUFS)])], SYS_sendmsg, || {
+                let ctx = shared(backend);
+                let (stream, peer) = with_peer(&ctx);
+                // Too large to be copied together, so they share a vectored call.
+                (0..2).for_each(|_| stream.try_queue(pattern(9000)).unwrap());
+                if fails_before_the_drop {
+                    ctx.run().unwrap();
+                }
+                drop(stream);
+                ctx.run().unwrap();
+                assert_eq!(read_to_end(peer).unwrap_err().kind(), io::ErrorKind::ConnectionReset);
+            });
+        }
+    });
+}
+
+#[test]
 fn a_receive_that_lacks_memory_is_tried_again() {
     in_child_on_every_backend(|backend| {
         let receive_all = move || {

@@ -19,6 +19,7 @@ mod pipes;
 mod priority_events;
 #[cfg(unix)]
 mod process;
+mod queueing;
 #[cfg(target_os = "linux")]
 mod resuming;
 mod segments;

@@ -48,6 +48,13 @@ impl Output {
         self.outbox.active.is_none()
     }
 
+    /// Whether bytes were lost and nobody has been told. A broken pipe loses none that the peer
+    /// could still have had.
+    pub(super) fn has_untold_loss(&self) -> bool {
+        let owed_error = self.extras.as_ref().and_then(|extras| extras.owed_error.as_ref());
+        owed_error.is_some_and(|error| error.kind() != ErrorKind::BrokenPipe)
+    }
+
     /// Whether a new message for a stream socket would have nothing ahead of it or in its way.
     #[inline(always)]
     pub(super) fn is_clear(&self, transport: &Transport<'_>) -> bool {
@@ -382,7 +389,8 @@ impl Output {
         };
         if let Some(error) = error.filter(is_owed) {
             self.extras().owed_error = Some(error);
-        } else if let Some(descriptor) = &transport.endpoint.descriptor
+        }
+        if let Some(descriptor) = &transport.endpoint.descriptor
             && (is_cut && transport.status.phase == Phase::Closing
                 || descriptor.check_whole().is_err())
         {

@@ -153,8 +153,11 @@ impl State {
 
     fn close(&mut self, core: &Arc<Core>, wakeups: &mut Wakeups) {
         if self.status.phase != Phase::Released {
-            self.abort_all(core, Abort::Closed, wakeups);
+            let (mut transport, _, output) = self.parts(core);
+            output.uncork(&mut transport, wakeups);
+            // Set before the aborts, so that no queued bytes follow a write that they cut.
             self.status.phase = Phase::Closing;
+            self.abort_all(core, Abort::Closed, wakeups);
         }
     }
 
@@ -170,8 +173,12 @@ impl State {
     }
 
     pub(super) fn close_descriptor(&mut self) {
-        let kind = self.endpoint.kind;
-        self.endpoint.descriptor.take().into_iter().for_each(|descriptor| descriptor.close(kind));
+        let Some(descriptor) = self.endpoint.descriptor.take() else { return };
+        if self.output.has_untold_loss() {
+            // A clean end would tell the peer that it has had everything.
+            descriptor.reset_on_close();
+        }
+        descriptor.close(self.endpoint.kind);
     }
 
     #[cold]
