@@ -1,9 +1,9 @@
-//! Random reads, writes, cancels, drops and closes, from threads that come and go.
+//! Random reads, writes, queued writes, cancels, drops and closes, from threads that come and go.
 //!
 //! A seed fixes the steps, though not their timing. It is in the name of a failing thread, and
 //! `OTUS_TEST_SEED` runs it alone.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -120,7 +120,10 @@ impl World {
         let link = &mut self.links[index];
         match self.random.u8(..200) {
             0..35 => self.read(index, size),
-            35..70 if link.writes.len() < MOST_MESSAGES => self.write(index, size),
+            35..60 if link.writes.len() < MOST_MESSAGES => self.write(index, size),
+            // A failed send discards the queue, as does a cancelled one on Windows.
+            60..70 if self.is_faulty || cfg!(windows) => {}
+            60..70 if link.writes.len() < MOST_MESSAGES => self.queue(index, size),
             70..100 => link.peer_writes(size),
             100..120 => link.peer_reads(size),
             120..145 => self.held.retain_mut(Held::is_pending),
@@ -134,7 +137,7 @@ impl World {
                 link.stream.cancel();
             }
             198 => self.close(index),
-            _ => {}
+            _ => link.stream.set_queue_limit(size),
         }
     }
 
@@ -182,6 +185,38 @@ impl World {
         let report = self.start(operation, index, Some(number));
         let may_be_cut = form == 0 || is_scoped || self.is_faulty;
         self.links[index].writes.push(Written { len, report, may_be_cut, was_dropped: false });
+    }
+
+    /// Queues a few messages. One that the queue has taken counts as written whole.
+    fn queue(&mut self, index: usize, most: usize) {
+        let (stream, first) = (self.links[index].stream.clone(), self.links[index].writes.len());
+        for number in first..MOST_MESSAGES.min(first + self.random.usize(1..4)) {
+            let len = self.random.usize(1..=most);
+            self.made += 1;
+            let bytes = self.dropped.buffer(message(number, len));
+            let taken = move |result: io::Result<()>| Outcome {
+                moved: if result.is_ok() { message(number, len) } else { Vec::new() },
+                error: result.err(),
+            };
+            let stream = stream.clone();
+            let operation = match self.random.u8(..3) {
+                0 => boxed(async move { Ok(stream.try_queue(bytes)?) }, taken),
+                1 => boxed(async move { stream.queue_slice(&bytes).await }, taken),
+                _ => boxed(async move { Ok(stream.queue(bytes).await?) }, taken),
+            };
+            let operation =
+                if self.random.u8(..4) == 0 { self.in_scope(operation) } else { operation };
+            let report = self.start(operation, index, Some(number));
+            let written = Written { len, report, may_be_cut: false, was_dropped: false };
+            self.links[index].writes.push(written);
+        }
+        if self.random.u8(..4) == 0 {
+            let flushed = |result: io::Result<()>| Outcome { moved: vec![], error: result.err() };
+            let flush = boxed(stream.flush(), flushed);
+            let bump = self.handled.bumper();
+            self.submitted += 1;
+            self.handle.submit(flush, |_| bump());
+        }
     }
 
     fn in_scope(&mut self, operation: Boxed) -> Boxed {
