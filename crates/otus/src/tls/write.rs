@@ -222,13 +222,14 @@ tls_operation!(Queue<S, B: Contents> => Result<(), BufError<B>>, |this, cx| {
 /// ```
 #[must_use = "futures do nothing unless polled"]
 pub struct QueueSlice<'a, S: Stream> {
-    new: Option<(&'a Arc<Connection<S>>, Gate, &'a [u8])>,
+    connection: &'a Arc<Connection<S>>,
+    new: Option<(Gate, &'a [u8])>,
     waiting: Option<Box<Queue<S, Vec<u8>>>>,
 }
 
 impl<'a, S: Stream> QueueSlice<'a, S> {
     pub(super) fn new(connection: &'a Arc<Connection<S>>, bytes: &'a [u8]) -> Self {
-        Self { new: Some((connection, connection.gate(), bytes)), waiting: None }
+        Self { connection, new: Some((connection.gate(), bytes)), waiting: None }
     }
 }
 
@@ -236,7 +237,8 @@ impl<S: Stream> Future for QueueSlice<'_, S> {
     type Output = io::Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if let Some((connection, mut gate, bytes)) = self.new.take() {
+        let connection = self.connection;
+        if let Some((mut gate, bytes)) = self.new.take() {
             if bytes.len() <= LONGEST_COPIED
                 && offer(connection, &mut gate, Offer::Slice(bytes)).is_ok()
             {
