@@ -1,5 +1,6 @@
 use std::io::{ErrorKind, Read, Write};
 use std::thread;
+use std::time::Duration;
 
 use futures_util::future::join;
 use futures_util::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
@@ -105,7 +106,7 @@ fn small_writes_stop_at_a_peer_that_never_reads_and_a_flush_reports_their_failur
             }
         };
         ctx.block_on(fill);
-        far.set_linger(Some(0 * MS)).unwrap();
+        far.set_linger(Some(Duration::ZERO)).unwrap();
         far.close();
         ctx.block_on(io.flush()).unwrap_err();
     });

@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::net::{self, Ipv6Addr, SocketAddr};
+use std::time::Duration;
 
 use otus::buf::Chain;
 use otus::net::UdpSocket;
@@ -113,7 +114,7 @@ fn bad_sizes_cancels_and_drops_send_nothing_and_leave_the_socket_usable() {
         assert_eq!((zero.kind(), zero.into_buffer()), (ErrorKind::InvalidInput, "text"));
         let huge = ctx.block_on(sender.send_segments(vec![0; 140_000], 70_000, to)).unwrap_err();
         assert_eq!((huge.transferred(), huge.into_buffer().len()), (0, 140_000));
-        let late = sender.send_segments("late", 2, to).cancel_after(0 * MS);
+        let late = sender.send_segments("late", 2, to).cancel_after(Duration::ZERO);
         assert_eq!(ctx.block_on(late).unwrap_err().kind(), ErrorKind::TimedOut);
         drop(sender.send_segments("dropped", 2, to));
         let cancelled = sender.send_segments("cancelled", 2, to);
