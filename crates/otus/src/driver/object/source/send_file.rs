@@ -50,7 +50,9 @@ impl FileSend {
         self.open = Some(open.clone());
         let is_checked = mem::replace(&mut self.is_checked, true);
         let (core, interest) = (transport.core, self.interest(sent));
+        // A request that sends nothing would be taken for the end of the file.
         if is_checked
+            && self.excerpt.total() != Some(0)
             && (!transport.endpoint.output.ready
                 || Driver::prefers_request(core, transport.endpoint, interest))
         {
