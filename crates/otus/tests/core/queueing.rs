@@ -19,6 +19,13 @@ fn block(ctx: &Ctx, stream: &TcpStream) {
     assert!(stream.queued() > stream.send_buffer_size().unwrap());
 }
 
+fn assert_was_reset(peer: std::net::TcpStream) {
+    if is_wine() {
+        return skip("Wine 8 shows a reset behind unread bytes as a clean end, on any socket");
+    }
+    read_to_end(peer).unwrap_err();
+}
+
 #[test]
 fn queued_bytes_go_out_by_themselves_and_count_as_work() {
     on_every_context(|ctx| {
@@ -160,7 +167,7 @@ fn a_peer_that_never_reads_is_reset_only_a_linger_after_the_last_handle() {
         ctx.poll();
         time::advance(&ctx, FOREVER).unwrap();
         ctx.block_on(closed).unwrap();
-        read_to_end(peer).unwrap_err();
+        assert_was_reset(peer);
     });
 }
 
@@ -177,7 +184,7 @@ fn a_close_sends_what_fits_and_resets_if_that_is_not_all() {
         assert!(is_cancelled(&roomy.try_queue("more").unwrap_err()));
         ctx.run();
         assert_eq!(read_to_end(reader).unwrap(), b"goodbye");
-        read_to_end(stalled).unwrap_err();
+        assert_was_reset(stalled);
     });
 }
 

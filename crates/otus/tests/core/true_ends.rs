@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::thread;
 use std::time::Duration;
 
+#[cfg(target_os = "linux")]
 use otus::Executor;
 
 use crate::support::*;
@@ -30,6 +31,9 @@ fn the_end_is_read_after_many_messages_with_descriptors() {
 
 #[test]
 fn a_reset_that_races_the_first_read_is_reported() {
+    if is_wine() {
+        return skip("Wine 8 shows a reset that comes before any read waits as a clean end");
+    }
     on_every_context(|ctx| {
         thread::scope(|threads| {
             let (sender, peers) = std::sync::mpsc::channel::<(std::net::TcpStream, usize)>();
@@ -116,6 +120,9 @@ fn a_reset_reaches_a_read_though_another_thread_writes() {
 
 #[test]
 fn a_connection_that_was_reset_does_not_go_back_to_std_as_a_clean_one() {
+    if is_wine() {
+        return skip("Wine 8 shows a reset that comes before any read waits as a clean end");
+    }
     on_every_context(|ctx| {
         for sent in [&b"a"[..], b"and more"] {
             let (stream, mut peer) = with_peer(&ctx);

@@ -95,12 +95,34 @@ fn a_lock_that_is_taken_through_a_loan_disturbs_nothing() {
     on_every_context(|ctx| {
         let folder = tempfile::tempdir().unwrap();
         let file = ctx.block_on(File::create(&ctx, folder.path().join("locked"))).unwrap();
-        file.with_descriptor(|lent| {
-            let duplicate = std::fs::File::from(lent.try_clone_to_owned()?);
-            duplicate.lock().and_then(|()| duplicate.unlock())
-        })
-        .unwrap();
+        file.with_descriptor(|lent| std::fs::File::from(lent.try_clone_to_owned()?).lock())
+            .unwrap();
         ctx.poll();
         assert_eq!(ctx.block_on(file.write_all("abc")).unwrap().0, 3);
+    });
+}
+
+/// Wine sends no packet for a lock, and does for this.
+#[test]
+#[cfg(windows)]
+#[allow(unsafe_code)]
+fn the_packet_of_a_write_through_a_loan_is_ignored() {
+    use std::os::windows::io::AsRawHandle;
+
+    use windows_sys::Win32::Storage::FileSystem::WriteFile;
+    use windows_sys::Win32::System::IO::{GetOverlappedResult, OVERLAPPED};
+
+    on_every_context(|ctx| {
+        let folder = tempfile::tempdir().unwrap();
+        let file = ctx.block_on(File::create(&ctx, folder.path().join("written"))).unwrap();
+        let (mut overlapped, mut count) = (OVERLAPPED::default(), 0);
+        // SAFETY: the handle is open, and the request has ended when the second call returns.
+        let write = |handle| unsafe {
+            WriteFile(handle, b"abc".as_ptr(), 3, std::ptr::null_mut(), &raw mut overlapped);
+            GetOverlappedResult(handle, &raw const overlapped, &raw mut count, 1)
+        };
+        file.with_descriptor(|lent| Ok(Some(lent.as_raw_handle()).map(write))).unwrap();
+        ctx.poll();
+        assert_eq!((count, ctx.block_on(file.write_all("de")).unwrap().0), (3, 2));
     });
 }

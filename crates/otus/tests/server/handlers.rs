@@ -448,6 +448,9 @@ fn a_cancel_ends_one_read_or_write_and_the_others_go_on() {
             expect(&told, &["last read 3 ok"]).await;
             run(|link| cancel(link, "queued write"), &["1 then 0", "queued write 2 cancelled"])
                 .await;
+            if cfg!(windows) {
+                return crate::support::skip("Windows lets no write follow a cancelled one");
+            }
             run(|link| cancel(link, "writing"), &["1 then 0", &format!("writing {LARGE} cut")])
                 .await;
             let (_, received) = client.read_until(Vec::new(), b'd', LARGE).await.unwrap();

@@ -156,6 +156,9 @@ fn bulk_between_sockets_survives_any_number_of_cancels() {
 
 #[test]
 fn a_reset_in_the_midst_of_bulk_is_no_clean_end() {
+    if is_wine() {
+        return skip("Wine 8 shows a reset that comes before any read waits as a clean end");
+    }
     on_every_context(|ctx| {
         let ((from, mut sender), (to, receiver)) = (with_peer(&ctx), with_peer(&ctx));
         let reader = thread::spawn(|| read_to_end(receiver).unwrap());
