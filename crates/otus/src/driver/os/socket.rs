@@ -191,7 +191,10 @@ impl Descriptor {
 
     /// Closes it without holding this thread up.
     pub(in crate::driver) fn close(self, kind: Kind) {
-        if_simulated!(self, _ => ());
+        #[cfg(feature = "sim")]
+        if self.simulated().is_some() {
+            return;
+        }
         let is_positive = |linger: Option<Duration>| linger.is_some_and(|time| !time.is_zero());
         // Without the option, the system sends what is left in the background. Clearing it fails
         // only if the connection is over, and then a close has nothing to wait for.
