@@ -1,16 +1,16 @@
 //! A connection's life: a handshake if there is TLS, a deadline to log in, and its calls.
 
 use super::caller::Caller;
-use futures_util::future::select;
+use otus::group::{Winner, race};
 use otus::net::{TcpListener, TcpStream};
 use otus::server::{Accepted, Acceptor, Connection};
 use otus::tls::{ServerConfig, TlsStream};
 use otus::{Handle, time};
 use std::future::pending;
+use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{io, pin::pin};
 
 /// An idle client may stay for ever, so only the system can tell when its machine has gone.
 const KEEPALIVE: Duration = Duration::from_secs(60);
@@ -52,6 +52,7 @@ impl Connections {
             caller.login().map_err(io::Error::other)?;
             pending().await
         };
-        select(pin!(calls), pin!(deadline)).await.factor_first().0
+        let (Winner::First(ended) | Winner::Second(ended)) = race((calls, deadline)).await;
+        ended
     }
 }

@@ -7,12 +7,11 @@ use crate::protocol::{BODY_BYTES, Store};
 use crate::storage::{Position, Runs, Storage, Update, Write};
 use crate::{BackupPart, Compaction, Edit, Error, Info, ListRequest, Page, Role, User, WatchEvent};
 use bytes::Bytes;
-use futures_util::future::{Either, select};
+use otus::group::{Winner, race};
 use otus::server::Control;
 use otus::time;
 use otus_rpc::{ItemSender, Message};
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -177,7 +176,7 @@ impl Store for Handlers {
         let _turn = turn_to_read(session).await?;
         let progress = session.progress.get_or_init(|| self.sender.enrol(session.address));
         let update = self.sender.next_update(progress, position);
-        let Either::Left((update, _)) = select(update, pin!(session.closing())).await else {
+        let Winner::First(update) = race((update, session.closing())).await else {
             return Err(Error::Closing);
         };
         // The write that ended the wait may be the one that locks this mirror out.

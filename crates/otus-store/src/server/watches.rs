@@ -4,11 +4,10 @@
 use super::caller::{Session, read_for, require};
 use crate::storage::Storage;
 use crate::{Error, Role, WatchEvent};
-use futures_util::future::select;
+use otus::group::{Winner, race};
 use otus::sync::Event;
-use otus::time;
+use otus::{FutureExt, time};
 use otus_rpc::ItemSender;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,16 +30,10 @@ impl Watch<'_> {
         events: &mut ItemSender<WatchEvent>,
     ) -> Result<(), Error> {
         let first = self.storage.start_watch(&self.prefix, after)?;
-        select(
-            pin!(self.follow(first, events)),
-            pin!(async {
-                self.session.closing().await;
-                Err(Error::Closing)
-            }),
-        )
-        .await
-        .factor_first()
-        .0
+        match race((self.follow(first, events), self.session.closing())).await {
+            Winner::First(ended) => ended,
+            Winner::Second(()) => Err(Error::Closing),
+        }
     }
 
     /// `heartbeat` is the empty event for the last write that the watch has passed.
@@ -60,10 +53,8 @@ impl Watch<'_> {
             // Made before looking, so that no commit can fall between the look and the wait.
             let committed = self.committed.wait();
             if self.storage.position().sequence() == after {
-                let (woken, _) = select(committed, time::sleep_until(&handle, heartbeat_at))
-                    .await
-                    .factor_first();
-                woken.map_err(Error::internal)?;
+                let pause = heartbeat_at.saturating_duration_since(time::now(&handle));
+                _ = committed.within(pause).await.map_err(Error::internal)?;
                 continue;
             }
             let (storage, prefix) = (self.storage.clone(), self.prefix.clone());
