@@ -12,7 +12,7 @@ use super::last_commit::LAST_COMMIT_FILE;
 use crate::Error;
 use redb::{BackendError, StorageBackend};
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 /// Goes up with any change to what `schema` stores that an older program would misread.
@@ -44,6 +44,10 @@ impl Folder {
             }
             if folder.file(DATA_FILE).and_then(|file| file.len()).map_err(from_io)? == 0 {
                 return Err(Error::Damaged(format!("{DATA_FILE} is empty")));
+            }
+            // Before the first write, no start is known to have got as far as syncing.
+            if !folder.has_recorded_commit()? {
+                folder.sync_names().map_err(from_io)?;
             }
         } else if folder.has(RESTORED_DATA_FILE)? {
             return Err(Error::Damaged("a restore was cut short: run it again".into()));
@@ -119,13 +123,19 @@ impl Folder {
             Ok(found) if found > FORMAT_VERSION => {
                 Err(Error::NewerFormat { found, supported: FORMAT_VERSION })
             }
-            _ if version.is_empty() => Ok(false),
+            // A power cut can leave a new file with its length and none of its bytes.
+            _ if version.iter().all(|&byte| byte == 0) => Ok(false),
             _ => Err(no_version()),
         }
     }
 
     fn has(&self, name: &str) -> Result<bool, Error> {
         self.files.exists(&self.path.join(name)).map_err(from_io)
+    }
+
+    fn has_recorded_commit(&self) -> Result<bool, Error> {
+        let len = || self.file(LAST_COMMIT_FILE).and_then(|file| file.len()).map_err(from_io);
+        Ok(self.has(LAST_COMMIT_FILE)? && len()? > 0)
     }
 
     fn file(&self, name: &str) -> io::Result<Arc<dyn Device>> {
@@ -159,12 +169,29 @@ impl Folder {
     }
 
     fn adopt_draft(&self, name: &str) -> io::Result<()> {
-        if self.version_file.len()? == 0 {
-            self.version_file.write(0, format!("{FORMAT_VERSION}\n").as_bytes())?;
-            self.version_file.sync()?;
-        }
+        // A version that is there already may be only in the cache, after a sync that failed.
+        let version = format!("{FORMAT_VERSION}\n");
+        self.version_file.write(0, version.as_bytes())?;
+        self.version_file.set_len(version.len() as u64)?;
+        self.version_file.sync()?;
         self.files.rename(&self.path.join(name), &self.path.join(DATA_FILE))?;
-        self.files.sync_folder(&self.path)
+        self.sync_names()
+    }
+
+    /// Makes the names of the files durable, and those of all the folders above them, since nothing
+    /// shows which of those an earlier try has made.
+    fn sync_names(&self) -> io::Result<()> {
+        use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+        self.files.sync_folder(&self.path)?;
+        for parent in path::absolute(&self.path)?.ancestors().skip(1) {
+            match self.files.sync_folder(parent).map_err(|error| (error.kind(), error)) {
+                // One that this user may not read, or that has no syncs, is not of the store's making.
+                Ok(())
+                | Err((PermissionDenied | InvalidInput | ReadOnlyFilesystem | Unsupported, _)) => {}
+                Err((_, error)) => return Err(error),
+            }
+        }
+        Ok(())
     }
 }
 

@@ -34,6 +34,15 @@ fn records_and_identity_outlast_a_restart() {
 }
 
 #[test]
+fn a_first_start_goes_on_after_a_power_cut_that_left_zeros_for_the_version() {
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("data.new"), []).unwrap();
+    fs::write(folder.path().join(VERSION_FILE), [0; 2]).unwrap();
+    assert_eq!(write(&open(folder.path()).unwrap(), put("k", "v")), Ok(1));
+    assert_eq!(open(folder.path()).unwrap().get("k").unwrap(), b"v");
+}
+
+#[test]
 fn a_folder_in_use_is_refused_and_its_server_undisturbed() {
     let folder = used_folder();
     let first = open(folder.path()).unwrap();
