@@ -41,6 +41,9 @@ mod ffi;
 
 mod server;
 
+#[cfg(test)]
+mod simulation;
+
 pub use client::Endpoint;
 pub use error::Error;
 pub use info::{Info, MirrorLag, PrimaryLink};

@@ -15,6 +15,7 @@ use super::turns::Turns;
 use crate::limits::MAX_NAME_BYTES;
 use crate::storage::{Login, PasswordHash, Storage};
 use crate::{Error, escape_key};
+use otus::scope::Timed;
 use otus::sync::Semaphore;
 use otus::{Executor, FutureExt, time};
 use std::io;
@@ -66,20 +67,20 @@ impl Logins {
         let address = session.address.ip();
         let deadline = time::now(&session.handle()) + TURN_PATIENCE;
         let patience = || deadline.saturating_duration_since(time::now(&session.handle()));
-        let own_turn = session.hashing.acquire().cancel_after(patience()).await.map_err(busy)?;
+        let own_turn = unless_busy(session.hashing.acquire(), patience()).await?;
         if session.login.get().is_some() {
             return Err(Error::AlreadyLoggedIn);
         }
         check_open(session)?;
         let password_turn = self.by_password.wait((address, name.into(), password.into()));
-        let password_turn = password_turn.cancel_after(patience()).await.map_err(busy)?;
+        let password_turn = unless_busy(password_turn, patience()).await?;
         let proven = password_turn.shared().lock().unwrap().clone();
         if let Some(login) = proven.filter(|login| self.storage.role(login).is_ok()) {
             return session.login.set(login).map_err(|_| Error::AlreadyLoggedIn);
         }
         let name_turn = self.by_name.wait((address, name.into()));
-        let name_turn = name_turn.cancel_after(patience()).await.map_err(busy)?;
-        let worker = self.worker(session).cancel_after(WORKER_PATIENCE).await.map_err(busy)?;
+        let name_turn = unless_busy(name_turn, patience()).await?;
+        let worker = unless_busy(self.worker(session), WORKER_PATIENCE).await?;
         check_open(session)?;
 
         // A task of its own, since this future is dropped if the client cancels or hangs up.
@@ -123,10 +124,10 @@ impl Logins {
     ) -> Result<PasswordHash, Error> {
         let own_turn = session.hashing.acquire().await.map_err(Error::internal)?;
         let worker = self.worker(session).await.map_err(Error::internal)?;
-        let password = password.to_owned();
+        let (storage, password) = (self.storage.clone(), password.to_owned());
         let hashing = session.on_worker(move || {
             let _turns = (own_turn, worker);
-            PasswordHash::new(&password)
+            storage.hash(&password)
         });
         hashing.await.map_err(Error::internal)?
     }
@@ -143,6 +144,12 @@ fn check_open(session: &Session) -> Result<(), Error> {
     if session.is_closing() { Err(Error::Closing) } else { Ok(()) }
 }
 
-fn busy(_: io::Error) -> Error {
-    Error::TooManyLogins
+async fn unless_busy<T>(
+    turn: impl Future<Output = io::Result<T>>,
+    patience: Duration,
+) -> Result<T, Error> {
+    match turn.within(patience).await.map_err(Error::internal)? {
+        Timed::Done(turn) => Ok(turn),
+        Timed::Expired(_) => Err(Error::TooManyLogins),
+    }
 }

@@ -19,7 +19,7 @@ mod turns;
 mod watches;
 
 use crate::protocol::{BODY_BYTES, LOGIN_BODY_BYTES, Store};
-use crate::storage::{Options, PasswordHash, Storage, Write, in_folder};
+use crate::storage::{Options, Storage, Write, in_folder};
 use crate::{DEFAULT_ADDRESS, Endpoint, Error, Role};
 use committer::Committer;
 use connections::Connections;
@@ -55,7 +55,9 @@ pub struct ServerBuilder {
     address: SocketAddr,
     primary: Option<Endpoint>,
     tls: Option<tls::ServerConfig>,
-    threads: usize,
+    /// `None` leaves these to the number of cores.
+    threads: Option<usize>,
+    workers: Option<usize>,
     storage: Options,
     login_timeout: Duration,
 }
@@ -78,7 +80,7 @@ impl ServerBuilder {
 
     /// How many threads serve clients: one for each core by default, and at least one.
     pub fn threads(self, count: usize) -> Self {
-        Self { threads: count.max(1), ..self }
+        Self { threads: Some(count.max(1)), ..self }
     }
 
     /// The size of the log of recent writes: 64 MiB by default. A mirror that is further behind
@@ -92,28 +94,34 @@ impl ServerBuilder {
         Self { login_timeout, ..self }
     }
 
+    /// Replaces what otherwise comes from the machine that the server runs on.
+    #[cfg(test)]
+    pub(crate) fn on_machine(self, storage: Options, workers: usize) -> Self {
+        Self { storage, workers: Some(workers), ..self }
+    }
+
     /// Opens the data folder, or creates it, and starts to serve.
     ///
     /// A primary that has no users yet calls `first_password`, and then adds the user `admin` with
     /// that password.
     pub fn start(self, first_password: impl FnOnce() -> io::Result<String>) -> io::Result<Server> {
-        let Self { folder, address, primary, tls, threads, storage, login_timeout } = self;
+        let Self { folder, address, primary, tls, threads, workers, storage, login_timeout } = self;
         let in_folder = |error: Error| in_folder(&folder, error);
         let options = Options { mirror: primary.is_some(), ..storage };
         let storage = Arc::new(Storage::open(&folder, &options).map_err(in_folder)?);
 
-        let clients = pool("clients", threads)?;
+        let clients = pool("clients", threads.unwrap_or_else(cores))?;
         let listener = TcpListener::bind(&clients, address).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
         })?;
         let address = listener.local_addr()?;
         if primary.is_none() && storage.status().map_err(in_folder)?.users == 0 {
-            let hash = PasswordHash::new(&first_password()?).map_err(io::Error::other)?;
+            let hash = storage.hash(&first_password()?).map_err(io::Error::other)?;
             let admin = Write::AddUser { name: "admin".into(), role: Role::Admin, hash };
             storage.commit(vec![admin]).remove(0).map_err(in_folder)?;
         }
 
-        let workers = pool("workers", cores().max(2))?;
+        let workers = pool("workers", workers.unwrap_or_else(|| cores().max(2)))?;
         let (committer, sender) = (pool("committer", 1)?, pool("sender", 1)?);
         let receiver = primary.is_some().then(|| pool("receiver", 1)).transpose()?;
         let acceptor = Acceptor::new(listener).max_connections(MAX_CONNECTIONS);
@@ -169,7 +177,8 @@ impl Server {
             address: DEFAULT_ADDRESS,
             primary: None,
             tls: None,
-            threads: cores(),
+            threads: None,
+            workers: None,
             storage: Options::default(),
             login_timeout: Duration::from_secs(30),
         }

@@ -1,8 +1,9 @@
 //! The primary's half of mirroring. It only answers requests, and queues nothing for a mirror, so a
 //! slow one never holds it up.
 
-use crate::storage::{CopySource, Position, Storage, UPDATE_BYTES, Update};
+use crate::storage::{CopySource, Position, Storage, Update};
 use crate::{Error, MirrorLag};
+use otus::scope::Timed;
 use otus::sync::Event;
 use otus::{Executor, FutureExt, Handle, Task, time};
 use std::net::SocketAddr;
@@ -64,10 +65,13 @@ impl Sender {
             (self.context.clone(), self.storage.clone(), progress.clone());
         self.context.spawn(async move {
             let update = make_update(&context, &storage, &progress, &position)?;
-            if update.is_empty() && committed.cancel_after(HEARTBEAT).await.is_ok() {
-                return make_update(&context, &storage, &progress, &position);
+            if !update.is_empty() {
+                return Ok(update);
             }
-            Ok(update)
+            match committed.within(HEARTBEAT).await.map_err(Error::internal)? {
+                Timed::Done(()) => make_update(&context, &storage, &progress, &position),
+                Timed::Expired(_) => Ok(update),
+            }
         })
     }
 
@@ -100,7 +104,7 @@ fn make_update(
     position: &Position,
 ) -> Result<Update, Error> {
     let mut source = progress.source.lock().unwrap();
-    let update = storage.next_update(position, UPDATE_BYTES, &mut source)?;
+    let update = storage.next_update(position, storage.options().update_bytes, &mut source)?;
     let number = progress.updates.fetch_add(1, Relaxed) + 1;
     if source.holds_snapshot() {
         let (pause, progress) = (time::sleep(context, COPY_PATIENCE), Arc::downgrade(progress));

@@ -1,5 +1,7 @@
-//! All that the storage asks of a disk, behind traits so that tests can supply one that fails.
+//! All that the storage asks of the system, behind traits so that tests can supply a disk that
+//! fails, and random numbers that repeat.
 
+use crate::Error;
 use std::fmt::Debug;
 use std::io;
 use std::path::Path;
@@ -14,7 +16,7 @@ pub(crate) trait FileSystem: Debug + Send + Sync {
     fn open_locked(&self, path: &Path) -> io::Result<Arc<dyn Device>>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
-    /// Durably creates a folder and its missing parents, for the current user alone.
+    /// Creates a folder and its missing parents, for the current user alone.
     fn create_folder(&self, path: &Path) -> io::Result<()>;
     fn remove_folder(&self, path: &Path) -> io::Result<()>;
     fn sync_folder(&self, path: &Path) -> io::Result<()>;
@@ -29,6 +31,19 @@ pub(crate) trait Device: Debug + Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Makes later reads show what is on the disk, rather than what the system has cached.
     fn evict_cache(&self) -> io::Result<()>;
+}
+
+/// The source of identities, runs and salts.
+pub(crate) trait Random: Debug + Send + Sync {
+    fn fill(&self, bytes: &mut [u8]) -> io::Result<()>;
+}
+
+impl dyn Random {
+    pub(super) fn bytes<const N: usize>(&self) -> Result<[u8; N], Error> {
+        let mut bytes = [0; N];
+        self.fill(&mut bytes).map_err(|error| Error::Io(error.to_string()))?;
+        Ok(bytes)
+    }
 }
 
 /// All the files that a store uses. They stay open, so that it can recover from a failure while the

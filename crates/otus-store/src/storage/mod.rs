@@ -27,8 +27,11 @@ mod tests;
 mod watch;
 mod write;
 
+#[cfg(test)]
+pub(crate) use device::Device;
+pub(crate) use device::{FileSystem, Random};
 pub(crate) use history::Runs;
-pub(crate) use mirror::{CopySource, MAX_UPDATE_BYTES, UPDATE_BYTES, Update};
+pub(crate) use mirror::{CopySource, MAX_UPDATE_BYTES, Update};
 pub(crate) use offline::in_folder;
 pub use offline::{promote, restore};
 pub(crate) use password::PasswordHash;
@@ -41,17 +44,18 @@ use crate::limits::MAX_KEY_BYTES;
 use crate::record::{ListRequest, Page, WatchEvent, check_key};
 use crate::user::{Role, User};
 use backup::Backup;
-use device::{Devices, FileSystem};
+use device::Devices;
 use engine::{Engine, Snapshot};
 use fault::{Fallible, from_io, from_redb};
 use folder::Folder;
+use mirror::UPDATE_BYTES;
 use redb::{ReadableTable, ReadableTableMetadata};
 use reserve::Reserve;
 use schema::{State, all_users, decode, find_user};
 use serde::{Deserialize, Serialize};
 use space::{Effect, Space};
 use std::{fmt, path::Path, sync::Arc};
-use system::{System, random};
+use system::System;
 use watch::WatchPage;
 
 /// How to open a data folder.
@@ -63,13 +67,29 @@ pub(crate) struct Options {
     pub(crate) log_bytes: u64,
     /// The memory for caching the data.
     pub(crate) cache_bytes: usize,
+    /// The least disk space that is set aside for deletes.
+    pub(crate) reserve_bytes: u64,
+    /// About how much a mirror is sent at a time.
+    pub(crate) update_bytes: usize,
+    /// New password hashes cost as much as this one.
+    pub(crate) model_hash: &'static str,
     /// The disk that the folder is on.
     pub(crate) files: Arc<dyn FileSystem>,
+    pub(crate) random: Arc<dyn Random>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { mirror: false, log_bytes: 64 << 20, cache_bytes: 256 << 20, files: Arc::new(System) }
+        Self {
+            mirror: false,
+            log_bytes: 64 << 20,
+            cache_bytes: 256 << 20,
+            reserve_bytes: 1 << 20,
+            update_bytes: UPDATE_BYTES,
+            model_hash: password::DECOY,
+            files: Arc::new(System),
+            random: Arc::new(System),
+        }
     }
 }
 
@@ -116,7 +136,7 @@ pub(crate) struct Storage {
     space: Space,
     /// Marks the writes made since this opening: see `Position::run`.
     run: u64,
-    max_log_bytes: u64,
+    options: Options,
     /// Holds the lock, so it is dropped last.
     _folder: Option<Folder>,
 }
@@ -133,17 +153,23 @@ impl Storage {
         let mut initial = State { is_mirror: options.mirror, ..State::default() };
         if !options.mirror {
             initial.is_whole = true;
-            initial.position.store = Some(StoreId(random()?));
+            initial.position.store = Some(StoreId(options.random.bytes()?));
         }
         let engine = Engine::open(devices, options.cache_bytes, &initial).map_err(from_redb)?;
-        let space = Space::new(Reserve::new(devices.reserve.clone()).map_err(from_io)?);
-        let run = u64::from_be_bytes(random()?);
-        let storage = Self { engine, space, run, max_log_bytes: options.log_bytes, _folder: None };
+        let reserve = Reserve::new(devices.reserve.clone(), options.reserve_bytes);
+        let space = Space::new(reserve.map_err(from_io)?);
+        let run = u64::from_be_bytes(options.random.bytes()?);
+        let storage = Self { engine, space, run, options: options.clone(), _folder: None };
         match (storage.is_mirror(), options.mirror) {
             (true, false) => Err(Error::FolderOfMirror),
             (false, true) => Err(Error::FolderOfPrimary),
             _ => Ok(storage),
         }
+    }
+
+    /// What it was opened with.
+    pub(crate) fn options(&self) -> &Options {
+        &self.options
     }
 
     /// Returns a record's value.
@@ -196,7 +222,7 @@ impl Storage {
         };
         let (run, removed) = (self.run, &self.space.removed);
         let results = self.space.write(&self.engine, effect, |txn, state| {
-            write::apply_group(txn, state, writes, run, self.max_log_bytes, removed)
+            write::apply_group(txn, state, writes, run, self.options.log_bytes, removed)
         });
         results.map_err(from_redb)
     }
@@ -224,6 +250,11 @@ impl Storage {
     pub(crate) fn users(&self) -> Result<Vec<User>, Error> {
         let users = self.read(|data| all_users(&data.users))?;
         Ok(users.into_iter().map(|(name, role, _)| User { name, role }).collect())
+    }
+
+    /// Hashes a new password.
+    pub(crate) fn hash(&self, password: &str) -> Result<PasswordHash, Error> {
+        PasswordHash::new(password, self.options.model_hash, self.options.random.bytes()?)
     }
 
     /// Checks a password. An unknown user gets the error of a wrong password, just as slowly.
@@ -320,7 +351,7 @@ impl Storage {
     /// Starts a backup of the store as it is now. The data file grows by all that is written until
     /// the result is dropped.
     pub(crate) fn start_backup(&self) -> Result<Backup, Error> {
-        let unused_run = u64::from_be_bytes(random()?);
+        let unused_run = u64::from_be_bytes(self.options.random.bytes()?);
         self.engine.read(|data| {
             Ok(if data.state.is_whole {
                 Ok(Backup::new(data.clone(), unused_run))

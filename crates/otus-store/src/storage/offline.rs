@@ -53,7 +53,7 @@ pub fn promote(folder: impl AsRef<Path>) -> io::Result<u64> {
 }
 
 impl Storage {
-    pub(super) fn promote(self) -> Result<u64, Error> {
+    pub(crate) fn promote(self) -> Result<u64, Error> {
         let history = self.read(|data| History::of(data, self.run))?;
         if self.position().is_copying() {
             tracing::warn!(

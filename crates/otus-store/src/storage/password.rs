@@ -4,7 +4,8 @@
 //! That memory is kept for the next hash. Allocated afresh each time, it gets pinned between
 //! smaller allocations, and a hundred logins take gigabytes.
 
-use super::system::random;
+use super::device::Random;
+use super::system::System;
 use crate::error::{Error, check_limit};
 use crate::limits::MAX_PASSWORD_BYTES;
 use argon2::password_hash::{self, phc};
@@ -27,14 +28,14 @@ static SPARE_MEMORY: Mutex<Vec<Vec<Block>>> = Mutex::new(Vec::new());
 pub(crate) struct PasswordHash(pub(super) String);
 
 impl PasswordHash {
-    /// Hashes a new password.
-    pub(crate) fn new(password: &str) -> Result<Self, Error> {
+    /// Hashes a new password, with the parameters of the hash `like`.
+    pub(super) fn new(password: &str, like: &str, salt: [u8; 16]) -> Result<Self, Error> {
         if password.is_empty() {
             return Err(Error::EmptyPassword);
         }
-        let (password, salt) = (normalize(password)?, random::<16>()?);
+        let password = normalize(password)?;
         let make = || {
-            let mut hash = phc::PasswordHash::new(DECOY)?;
+            let mut hash = phc::PasswordHash::new(like)?;
             hash.salt = Some(phc::Salt::new(&salt)?);
             hash.hash = Some(compute(&password, &hash)?);
             password_hash::Result::Ok(Self(hash.to_string()))
@@ -51,7 +52,7 @@ impl fmt::Debug for PasswordHash {
 
 /// Makes a password of 128 random bits, in hexadecimal.
 pub fn generate_password() -> Result<String, Error> {
-    Ok(format!("{:032x}", u128::from_be_bytes(random()?)))
+    Ok(format!("{:032x}", u128::from_be_bytes(<dyn Random>::bytes(&System)?)))
 }
 
 /// Returns `hash` if it is the hash of `password`. Having none takes as long as a mismatch.

@@ -5,27 +5,27 @@ use super::device::Device;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
-const MIN_BYTES: u64 = 1 << 20;
 const MAX_BYTES: u64 = 16 << 20;
 const STEP_BYTES: u64 = 64 << 10;
 
 pub(super) struct Reserve {
     device: Arc<dyn Device>,
     held: u64,
+    min_bytes: u64,
 }
 
 impl Reserve {
-    pub(super) fn new(device: Arc<dyn Device>) -> io::Result<Self> {
+    pub(super) fn new(device: Arc<dyn Device>, min_bytes: u64) -> io::Result<Self> {
         // A longer file was left by a crash during `allows_file_of`, and has holes.
         let held = Some(device.len()?).filter(|&len| len <= MAX_BYTES).unwrap_or(0);
         device.set_len(held)?;
-        Ok(Self { device, held })
+        Ok(Self { device, held, min_bytes })
     }
 
     /// Takes what a data file of `data_len` bytes should have in reserve, or as much of it as there
     /// is. It fails if that is less than half.
     pub(super) fn fill(&mut self, data_len: u64) -> io::Result<()> {
-        let target = target(data_len);
+        let target = self.target(data_len);
         match self.grow_to(target) {
             // A limit on each file's size leaves the disk itself with room.
             Err(error) if self.held < target / 2 && error.kind() != ErrorKind::FileTooLarge => {
@@ -42,8 +42,8 @@ impl Reserve {
 
     /// Whether the disk has room for the reserve, and for as much again.
     pub(super) fn has_room_to_spare(&mut self, data_len: u64) -> bool {
-        let has_room = self.grow_to(2 * target(data_len)).is_ok();
-        self.shrink_to(target(data_len));
+        let has_room = self.grow_to(2 * self.target(data_len)).is_ok();
+        self.shrink_to(self.target(data_len));
         has_room
     }
 
@@ -72,8 +72,8 @@ impl Reserve {
             self.held = len;
         }
     }
-}
 
-fn target(data_len: u64) -> u64 {
-    (data_len / 32).clamp(MIN_BYTES, MAX_BYTES)
+    fn target(&self, data_len: u64) -> u64 {
+        (data_len / 32).clamp(self.min_bytes, MAX_BYTES)
+    }
 }

@@ -1,24 +1,23 @@
 //! The operating system's files and random numbers. No other part of the library reaches either.
 
-use super::device::{Device, FileSystem};
-use crate::Error;
+use super::device::{Device, FileSystem, Random};
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 use std::fs::{self, DirBuilder, File};
 use std::io;
 #[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{self, Path};
+use std::path::Path;
 use std::sync::Arc;
-
-pub(super) fn random<const N: usize>() -> Result<[u8; N], Error> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|error| Error::Io(error.to_string()))?;
-    Ok(bytes)
-}
 
 #[derive(Debug)]
 pub(super) struct System;
+
+impl Random for System {
+    fn fill(&self, bytes: &mut [u8]) -> io::Result<()> {
+        getrandom::fill(bytes).map_err(|error| io::Error::other(error.to_string()))
+    }
+}
 
 impl FileSystem for System {
     fn exists(&self, path: &Path) -> io::Result<bool> {
@@ -45,13 +44,10 @@ impl FileSystem for System {
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<()> {
-        let path = path::absolute(path)?;
-        let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
         let mut builder = DirBuilder::new();
         #[cfg(unix)]
         builder.mode(0o700);
-        builder.recursive(true).create(&path)?;
-        path.ancestors().skip(1).take(missing).try_for_each(|parent| self.sync_folder(parent))
+        builder.recursive(true).create(path)
     }
 
     fn remove_folder(&self, path: &Path) -> io::Result<()> {

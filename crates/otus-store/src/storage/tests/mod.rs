@@ -57,7 +57,11 @@ fn add_user(name: &str, role: Role) -> Write {
 }
 
 fn add_user_with(name: &str, role: Role, password: &str) -> Write {
-    Write::AddUser { name: name.into(), role, hash: PasswordHash::new(password).unwrap() }
+    Write::AddUser { name: name.into(), role, hash: hash_of(password).unwrap() }
+}
+
+fn hash_of(password: &str) -> Result<PasswordHash, Error> {
+    primary().hash(password)
 }
 
 fn write(storage: &Storage, write: Write) -> Result<u64, Error> {

@@ -8,7 +8,7 @@ fn set_role(name: &str, role: Role) -> Write {
 }
 
 fn set_password(name: &str, password: &str) -> Write {
-    Write::SetPassword { name: name.into(), hash: PasswordHash::new(password).unwrap() }
+    Write::SetPassword { name: name.into(), hash: hash_of(password).unwrap() }
 }
 
 fn remove(name: &str) -> Write {
@@ -34,7 +34,7 @@ fn an_accent_matches_however_it_was_typed() {
 
 #[test]
 fn an_unknown_user_is_checked_against_a_hash_as_costly_as_a_real_one() {
-    let real = PasswordHash::new("secret").unwrap().0;
+    let real = hash_of("secret").unwrap().0;
     let costs = |hash: &str| hash.rsplitn(3, '$').last().unwrap().to_owned();
     assert_eq!((costs(DECOY), DECOY.len()), (costs(&real), real.len()));
     // A malformed decoy would fail too, but at once.
@@ -44,7 +44,7 @@ fn an_unknown_user_is_checked_against_a_hash_as_costly_as_a_real_one() {
 
 #[test]
 fn a_new_hash_is_one_that_any_argon2_verifies() {
-    let hash = PasswordHash::new("secret").unwrap().0;
+    let hash = hash_of("secret").unwrap().0;
     assert_eq!(Argon2::default().verify_password(b"secret", &*hash), Ok(()));
 }
 
@@ -99,9 +99,9 @@ fn a_bad_change_to_the_users_names_its_cause() {
 
 #[test]
 fn empty_and_overlong_passwords_are_refused() {
-    assert_eq!(PasswordHash::new(""), Err(Error::EmptyPassword));
+    assert_eq!(hash_of(""), Err(Error::EmptyPassword));
     let long = "p".repeat(MAX_PASSWORD_BYTES + 1);
-    assert!(matches!(PasswordHash::new(&long), Err(Error::TooLarge { .. })));
+    assert!(matches!(hash_of(&long), Err(Error::TooLarge { .. })));
     assert!(matches!(primary().log_in("ops", &long), Err(Error::TooLarge { .. })));
 }
 
