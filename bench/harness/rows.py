@@ -137,7 +137,7 @@ def growth(name: str, title: str) -> Row:
 # Their single runs differ by more than their contestants do, so they take three times the rounds.
 NOISY = {"large", "large_time", "threads", "skewed", "request_2", "bulk", "proxy_bulk"}
 ROWS = [
-    echo("pipeline", "64 connections pipeline 32 frames of 64 B", everyday("pipeline"), 64, 2048),
+    echo("pipeline", "64 connections pipeline 32 frames of 64 B", [*everyday("pipeline"), Server("Otus `Acceptor`", "everyday-otus", "acceptor")], 64, 2048),
     echo("redis", "GET and SET under `redis-benchmark -P 32`", everyday("redis"), 50, 32, "redis", "cpu_us"),
     echo("fan_out", "Bursts of 16 × 64 B to 200 listeners", [
         Server("Otus try_queue", "everyday-otus", "try_queue"),

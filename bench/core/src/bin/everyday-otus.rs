@@ -7,7 +7,9 @@ use std::{io, mem};
 use bench_core::everyday::*;
 use bench_core::{Echo, timed};
 use otus::fs::File;
+use otus::io::{QueueStream, ReadStream, ReadStreamExt};
 use otus::net::{TcpListener, TcpStream};
+use otus::server::Acceptor;
 use otus::{Executor, FutureExt, Handle, IoContext};
 
 fn main() {
@@ -17,6 +19,13 @@ fn main() {
 fn serve(settings: Echo) {
     let ctx = IoContext::new().unwrap();
     let listener = TcpListener::from_std(&ctx, settings.listener()).unwrap();
+    if settings.variant == "acceptor" {
+        let acceptor = Acceptor::new(listener).idle_timeout(Duration::from_secs(60));
+        return ctx
+            .block_on(acceptor.serve(|stream, _| pipeline_over_any(stream)))
+            .unwrap()
+            .unwrap();
+    }
     let (room, table) = (Arc::default(), Arc::default());
     let accept = async {
         loop {
@@ -36,6 +45,17 @@ fn serve(settings: Echo) {
 }
 
 async fn pipeline(stream: TcpStream) -> io::Result<()> {
+    let mut frame = Vec::new();
+    loop {
+        frame.clear();
+        (_, frame) = stream.read_exact(frame, HEADER).await?;
+        (_, frame) = stream.read_exact(frame, FRAME - HEADER).await?;
+        stream.queue_slice(&frame).await?;
+    }
+}
+
+/// The same as `pipeline`, through the traits.
+async fn pipeline_over_any(stream: impl ReadStream + QueueStream) -> io::Result<()> {
     let mut frame = Vec::new();
     loop {
         frame.clear();

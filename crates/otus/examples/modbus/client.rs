@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use otus::group::{self, TaskGroup, Winner};
+use otus::group::{self, Winner};
 use otus::io::{ReadStream, ReadStreamExt, WriteStream};
 use otus::net::TcpStream;
 use otus::server::{Accepted, Connection};
@@ -23,25 +23,20 @@ pub(super) async fn serve(
     routes: Arc<Routes>,
     journal: sync::Sender<String>,
 ) -> io::Result<()> {
-    // The group ends the task if the acceptor disconnects the client.
-    let mut task = TaskGroup::new();
-    task.spawn(&stream.get_ref().handle().with_priority(priority), async move {
-        while let Winner::Second(read) = group::race((connection.draining(), stream.recv())).await {
-            let Some(start) = read? else { break };
-            stream.unread(start);
-            let (mut header, request) = read_request(&stream).cancel_after(PATIENCE).await?;
-            let (unit, _busy) = (header[6], connection.busy());
-            let entry = format!("{} asks unit {unit}: {request:02x?}\n", connection.peer());
-            let answer = routes.ask(unit, request, priority);
-            // A helper that has fallen behind loses entries, and holds up no request.
-            _ = journal.try_send(entry);
-            let answer = answer.await?;
-            header[4..6].copy_from_slice(&(answer.len() as u16 + 1).to_be_bytes());
-            stream.write_all([header, answer].concat()).cancel_after(PATIENCE).await?;
-        }
-        Ok(())
-    });
-    task.join().await.remove(0)?
+    while let Winner::Second(read) = group::race((connection.draining(), stream.recv())).await {
+        let Some(start) = read? else { break };
+        stream.unread(start);
+        let (mut header, request) = read_request(&stream).cancel_after(PATIENCE).await?;
+        let (unit, _busy) = (header[6], connection.busy());
+        let entry = format!("{} asks unit {unit}: {request:02x?}\n", connection.peer());
+        let answer = routes.ask(unit, request, priority);
+        // A helper that has fallen behind loses entries, and holds up no request.
+        _ = journal.try_send(entry);
+        let answer = answer.await?;
+        header[4..6].copy_from_slice(&(answer.len() as u16 + 1).to_be_bytes());
+        stream.write_all([header, answer].concat()).cancel_after(PATIENCE).await?;
+    }
+    Ok(())
 }
 
 /// The header has a transaction's number, a protocol's number, a length, and the unit.

@@ -66,6 +66,7 @@ impl Gateway {
         let serving = listeners.into_iter().map(|(listener, priority)| {
             let (routes, journal) = (routes.clone(), journal.clone());
             Acceptor::new(listener)
+                .priority(priority)
                 .max_connections(256)
                 .idle_timeout(Duration::from_secs(300))
                 .with_graceful_shutdown(stop.wait())

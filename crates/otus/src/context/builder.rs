@@ -82,15 +82,15 @@ impl<C> Builder<C> {
     }
 
     /// How many 64 KiB receive blocks each running thread may lend to the system, from 1 to 32,768;
-    /// 256 by default. Twice as many are kept for reuse. The pool starts with two, grows with the
-    /// load, and falls back to plain reads beyond this.
+    /// 256 by default. The pool starts with two, grows and shrinks with the load, and falls
+    /// back to plain reads beyond this.
     pub fn pool_blocks(mut self, blocks: usize) -> Self {
         self.pool_blocks = blocks;
         self
     }
 
     /// How long a dropped write that has begun may take to finish, before its connection is reset;
-    /// 30 seconds by default.
+    /// 30 seconds by default. Queued bytes have as long, from when their stream's last clone is gone.
     pub fn linger(mut self, linger: Duration) -> Self {
         self.linger = linger;
         self

@@ -30,8 +30,8 @@ pub struct Counters {
     pub system_calls: u64,
     /// Times so far that one thread took jobs from another.
     pub steals: u64,
-    /// The memory that the receive pool has now, in bytes. Blocks that it has given up to the users
-    /// who keep their chunks are not counted.
+    /// The memory that the receive pool has now, in bytes. That includes the blocks that are held by
+    /// unread input, or by chunks that the program has kept.
     pub pool_bytes: u64,
 }
 

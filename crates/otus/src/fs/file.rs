@@ -180,7 +180,7 @@ impl File {
     }
 }
 
-queue_methods!(File, File);
+queue_methods!(File, File, Flush);
 
 /// Bytes that are put back count as not yet read, until a write or a seek discards them.
 impl ReadStream for File {

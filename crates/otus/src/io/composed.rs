@@ -10,7 +10,7 @@ use super::append::{Amount, Append};
 use super::until::Until;
 use super::{Delimiter, ReadStream};
 use crate::buf::{BufResult, ReadBuf};
-use crate::driver::{Consumer, Inbox};
+use crate::driver::{Consumer, Gate, Inbox, read_at_once};
 use crate::executor::Operation;
 use crate::scheduler::fair_step;
 
@@ -22,12 +22,14 @@ use crate::scheduler::fair_step;
 pub trait ReadStreamExt: ReadStream {
     /// Appends what one `recv` gives, up to the buffer's capacity, or growing it if it is full.
     /// The count is 0 only at the end.
+    #[inline]
     fn read_some<B: ReadBuf>(&self, buffer: B) -> ComposedRead<Self, B> {
         ComposedRead::new(self, buffer, Amount::Some)
     }
 
     /// Appends exactly `count` bytes, or fails with
     /// [`UnexpectedEof`](std::io::ErrorKind::UnexpectedEof).
+    #[inline]
     fn read_exact<B: ReadBuf>(&self, buffer: B, count: usize) -> ComposedRead<Self, B> {
         ComposedRead::new(self, buffer, Amount::Exactly(count))
     }
@@ -51,6 +53,7 @@ pub trait ReadStreamExt: ReadStream {
 
     /// Appends the bytes up to and including `delimiter`, as
     /// [`TcpStream::read_until`](crate::net::TcpStream::read_until) does.
+    #[inline]
     fn read_until<B: ReadBuf>(
         &self,
         buffer: B,
@@ -67,18 +70,42 @@ struct Feeder<S: ReadStream, C: Consumer> {
     stream: S,
     /// `None` once finished.
     consumer: Option<C>,
+    /// Until the first poll, if the stream's own inbox may be able to serve the read.
+    gate: Option<Gate>,
     recv: Option<S::Recv>,
     inbox: Inbox,
 }
 
 impl<S: ReadStream, C: Consumer> Feeder<S, C> {
+    #[inline]
     fn new(stream: &S, consumer: C) -> Self {
-        // Made now, so that the stream's own `cancel` reaches a read that has not been polled.
-        let recv = Some(stream.recv());
-        Self { stream: stream.clone(), consumer: Some(consumer), recv, inbox: Inbox::default() }
+        // One of them is made now, so that the stream's `cancel` reaches a read that is not polled yet.
+        let gate = stream.read_ahead().map(|own| own.0.gate());
+        let recv = gate.is_none().then(|| stream.recv());
+        Self {
+            stream: stream.clone(),
+            consumer: Some(consumer),
+            gate,
+            recv,
+            inbox: Inbox::default(),
+        }
     }
 
+    #[inline(always)]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<C::Output> {
+        if let (Some(mut gate), Some(consumer), Some(own)) =
+            (self.gate.take(), &mut self.consumer, self.stream.read_ahead())
+            && let Some(output) = read_at_once(own.0, &mut gate, consumer)
+        {
+            self.stream.note_read(own);
+            self.consumer = None;
+            return Poll::Ready(output);
+        }
+        self.poll_by_recv(cx)
+    }
+
+    #[inline(never)]
+    fn poll_by_recv(&mut self, cx: &mut Context<'_>) -> Poll<C::Output> {
         let consumer = self.consumer.as_mut().expect("an operation was polled after it completed");
         let (output, retracted) = loop {
             if consumer.must_scan() {
@@ -119,6 +146,7 @@ impl<S: ReadStream, C: Consumer> Feeder<S, C> {
 }
 
 impl<S: ReadStream, C: Consumer> Drop for Feeder<S, C> {
+    #[inline]
     fn drop(&mut self) {
         if let Some(mut consumer) = self.consumer.take() {
             self.put_back(consumer.give_back());
@@ -137,6 +165,7 @@ macro_rules! composed {
         impl<S: ReadStream, B: ReadBuf> Future for $name<S, B> {
             type Output = BufResult<usize, B>;
 
+            #[inline(always)]
             fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
                 self.get_mut().0.poll(cx)
             }
@@ -162,6 +191,7 @@ composed! {
 }
 
 impl<S: ReadStream, B: ReadBuf> ComposedRead<S, B> {
+    #[inline]
     fn new(stream: &S, buffer: B, amount: Amount) -> Self {
         Self(Feeder::new(stream, Append::new(buffer, amount)))
     }

@@ -24,5 +24,5 @@ pub use delimiter::Delimiter;
 pub use ending::shutdown_and_wait;
 pub use queue::{Queue, QueueSlice};
 pub use read::{Peek, ReadAtLeast, ReadExact, ReadSome, ReadToEnd, ReadUntil, ReadUpTo, Recv};
-pub use traits::{ReadStream, Stream, WriteStream};
+pub use traits::{QueueStream, ReadStream, Stream, WriteStream};
 pub use write::{Flush, Shutdown, WriteAll, WriteSome};

@@ -102,7 +102,15 @@ impl fmt::Debug for QueueSlice<'_> {
 
 /// For a type whose `object` field is the given variant of `Target`, and that has a `flush`.
 macro_rules! queue_methods {
-    ($type:ty, $variant:ident) => {
+    ($type:ty, $variant:ident, $flush:ty) => {
+        impl $crate::io::QueueStream for $type {
+            type Queue<B: $crate::buf::Contents> = $crate::io::Queue<B>;
+            type QueueSlice<'a> = $crate::io::QueueSlice<'a>;
+            type Flush = $flush;
+
+            $crate::io::traits::forward_queue_methods!();
+        }
+
         impl $type {
             /// Adds `buffer` to the write queue, and is ready at once unless the queue is at its
             /// [limit](Self::set_queue_limit). An empty queue takes a message of any size.

@@ -133,8 +133,8 @@ macro_rules! read_methods {
                 self.object.unread(chunk.into());
             }
 
-            fn splice_from(&self) -> Option<$crate::io::traits::Splicable<'_>> {
-                Some($crate::io::traits::Splicable(&self.object))
+            fn splice_from(&self) -> Option<$crate::io::traits::Own<'_>> {
+                Some($crate::io::traits::Own(&self.object))
             }
         }
     };
@@ -183,7 +183,7 @@ macro_rules! write_methods {
             }
         }
 
-        $crate::io::queue::queue_methods!($type, Source);
+        $crate::io::queue::queue_methods!($type, Source, $crate::io::Flush);
 
         impl $crate::io::WriteStream for $type {
             type WriteAll<B: $crate::buf::Contents> = $crate::io::WriteAll<B>;
@@ -207,8 +207,8 @@ macro_rules! write_methods {
                 self.object.send_lent(bytes.0)
             }
 
-            fn splice_to(&self) -> Option<$crate::io::traits::Splicable<'_>> {
-                Some($crate::io::traits::Splicable(&self.object))
+            fn splice_to(&self) -> Option<$crate::io::traits::Own<'_>> {
+                Some($crate::io::traits::Own(&self.object))
             }
         }
     };

@@ -2,12 +2,13 @@
 
 use std::io;
 
-use crate::buf::{BufResult, Chunk, Contents, WriteBuf};
+use crate::buf::{BufError, BufResult, Chunk, Contents, WriteBuf};
 use crate::driver::Object;
 
-/// How a copy finds out that a stream is one of Otus's own. No other crate can name or make one.
+/// How a copy or a composed read finds out that a stream is one of Otus's own. No other crate can
+/// name or make one.
 #[allow(unreachable_pub, missing_debug_implementations)]
-pub struct Splicable<'a>(pub(crate) &'a Object);
+pub struct Own<'a>(pub(crate) &'a Object);
 
 /// A small message that an adapter would like queued. No other crate can name or make one.
 #[allow(unreachable_pub, missing_debug_implementations)]
@@ -32,9 +33,19 @@ pub trait ReadStream: Clone + Send + Sync + 'static {
     fn unread(&self, chunk: Chunk);
 
     #[doc(hidden)]
-    fn splice_from(&self) -> Option<Splicable<'_>> {
+    fn splice_from(&self) -> Option<Own<'_>> {
         None
     }
+
+    /// The object whose inbox has this stream's bytes, for a read that it can serve at once.
+    #[doc(hidden)]
+    fn read_ahead(&self) -> Option<Own<'_>> {
+        self.splice_from()
+    }
+
+    /// Called after such a read, in place of a `recv` that has ended.
+    #[doc(hidden)]
+    fn note_read(&self, _: Own<'_>) {}
 }
 
 /// A destination for bytes, and a cheap handle as a [`ReadStream`] is.
@@ -56,7 +67,7 @@ pub trait WriteStream: Clone + Send + Sync + 'static {
     fn shutdown(&self) -> Self::Shutdown;
 
     #[doc(hidden)]
-    fn splice_to(&self) -> Option<Splicable<'_>> {
+    fn splice_to(&self) -> Option<Own<'_>> {
         None
     }
 
@@ -74,6 +85,84 @@ pub trait WriteStream: Clone + Send + Sync + 'static {
         Ok(0)
     }
 }
+
+/// A [`WriteStream`] that has a write queue, as each of Otus's own does. They have these methods
+/// without this trait, which is for generic code. [`TcpStream::queue`](crate::net::TcpStream::queue)
+/// has the rules.
+///
+/// ```
+/// use otus::io::{QueueStream, ReadStream, ReadStreamExt};
+///
+/// async fn echo_lines(stream: impl ReadStream + QueueStream) -> std::io::Result<()> {
+///     loop {
+///         let (_, line) = stream.read_until(Vec::new(), b'\n', 1000).await?;
+///         stream.queue(line).await?;
+///     }
+/// }
+/// ```
+pub trait QueueStream: WriteStream {
+    /// The future of [`queue`](Self::queue).
+    type Queue<B: Contents>: Future<Output = Result<(), BufError<B>>> + Unpin + Send;
+    /// The future of [`queue_slice`](Self::queue_slice).
+    type QueueSlice<'a>: Future<Output = io::Result<()>> + Unpin + Send;
+    /// The future of [`flush`](Self::flush).
+    type Flush: Future<Output = io::Result<()>> + Unpin + Send + 'static;
+
+    /// Adds `buffer` to the queue, whole, and waits only while the queue is at its limit.
+    fn queue<B: WriteBuf>(&self, buffer: B) -> Self::Queue<B>;
+
+    /// Like [`queue`](Self::queue), with a copy of `bytes`.
+    fn queue_slice<'a>(&'a self, bytes: &'a [u8]) -> Self::QueueSlice<'a>;
+
+    /// Like [`queue`](Self::queue), but at the limit it fails with
+    /// [`WouldBlock`](io::ErrorKind::WouldBlock).
+    fn try_queue<B: WriteBuf>(&self, buffer: B) -> Result<(), BufError<B>>;
+
+    /// Waits until the system has all that was queued or written earlier.
+    fn flush(&self) -> Self::Flush;
+
+    /// How many queued bytes the system does not have yet.
+    fn queued(&self) -> usize;
+
+    /// Sets how many bytes may be queued before a further message must wait.
+    fn set_queue_limit(&self, bytes: usize);
+}
+
+/// The methods of a [`QueueStream`], for a type that has inherent ones of the same names.
+macro_rules! forward_queue_methods {
+    () => {
+        #[inline]
+        fn queue<B: $crate::buf::WriteBuf>(&self, buffer: B) -> Self::Queue<B> {
+            self.queue(buffer)
+        }
+
+        #[inline]
+        fn queue_slice<'a>(&'a self, bytes: &'a [u8]) -> Self::QueueSlice<'a> {
+            self.queue_slice(bytes)
+        }
+
+        #[inline]
+        fn try_queue<B: $crate::buf::WriteBuf>(
+            &self,
+            buffer: B,
+        ) -> Result<(), $crate::buf::BufError<B>> {
+            self.try_queue(buffer)
+        }
+
+        fn flush(&self) -> Self::Flush {
+            self.flush()
+        }
+
+        fn queued(&self) -> usize {
+            self.queued()
+        }
+
+        fn set_queue_limit(&self, bytes: usize) {
+            self.set_queue_limit(bytes);
+        }
+    };
+}
+pub(crate) use forward_queue_methods;
 
 /// A stream that goes both ways.
 pub trait Stream: ReadStream + WriteStream {}

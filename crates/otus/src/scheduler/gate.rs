@@ -158,7 +158,7 @@ impl<P: Poller> Gate<P> {
     }
 
     #[inline]
-    fn check_cancels(&self, cancels: Option<&CancelCount>) -> Result<(), Abort> {
+    pub(crate) fn check_cancels(&self, cancels: Option<&CancelCount>) -> Result<(), Abort> {
         let is_cancelled = cancels.is_some_and(|count| count.get() != self.cancels_seen);
         if is_cancelled { Err(Abort::Cancelled) } else { Ok(()) }
     }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::activity::Activity;
-use crate::buf::{Chunk, Contents, WriteBuf};
+use crate::buf::{BufError, Chunk, Contents, WriteBuf};
 use crate::executor::Operation;
-use crate::io::traits::{Lent, Small};
-use crate::io::{ReadStream, WriteStream};
+use crate::io::traits::{Lent, Own, Small, forward_queue_methods};
+use crate::io::{QueueStream, ReadStream, WriteStream};
 use crate::net::TcpStream;
 
 /// The stream that an [`Acceptor`](super::Acceptor) hands out. Each receive or write that ends
@@ -35,7 +35,7 @@ impl<S> Accepted<S> {
     /// Restarts the idle timeout when `operation` ends.
     #[inline]
     pub fn track<F: Future + Unpin>(&self, operation: F) -> Tracked<F> {
-        Tracked { operation, activity: self.activity.clone() }
+        Tracked { operation, activity: self.activity.timeout.map(|_| self.activity.clone()) }
     }
 }
 
@@ -54,6 +54,17 @@ impl<S: ReadStream> ReadStream for Accepted<S> {
 
     fn unread(&self, chunk: Chunk) {
         self.stream.unread(chunk);
+    }
+
+    #[inline]
+    fn read_ahead(&self) -> Option<Own<'_>> {
+        self.stream.read_ahead()
+    }
+
+    #[inline]
+    fn note_read(&self, own: Own<'_>) {
+        self.stream.note_read(own);
+        self.activity.note_use();
     }
 }
 
@@ -80,12 +91,57 @@ impl<S: WriteStream> WriteStream for Accepted<S> {
     }
 }
 
+/// The write queue of `S`. A message that it takes restarts the idle timeout, as a flush does.
+impl<S: QueueStream> Accepted<S> {
+    /// As [`TcpStream::queue`].
+    #[inline]
+    pub fn queue<B: WriteBuf>(&self, buffer: B) -> Tracked<S::Queue<B>> {
+        self.track(self.stream.queue(buffer))
+    }
+
+    /// As [`TcpStream::queue_slice`].
+    #[inline]
+    pub fn queue_slice<'a>(&'a self, bytes: &'a [u8]) -> Tracked<S::QueueSlice<'a>> {
+        self.track(self.stream.queue_slice(bytes))
+    }
+
+    /// As [`TcpStream::try_queue`].
+    #[inline]
+    pub fn try_queue<B: WriteBuf>(&self, buffer: B) -> Result<(), BufError<B>> {
+        self.stream.try_queue(buffer).inspect(|()| self.activity.note_use())
+    }
+
+    /// As [`TcpStream::flush`].
+    pub fn flush(&self) -> Tracked<S::Flush> {
+        self.track(self.stream.flush())
+    }
+
+    /// As [`TcpStream::queued`].
+    pub fn queued(&self) -> usize {
+        self.stream.queued()
+    }
+
+    /// As [`TcpStream::set_queue_limit`].
+    pub fn set_queue_limit(&self, bytes: usize) {
+        self.stream.set_queue_limit(bytes);
+    }
+}
+
+impl<S: QueueStream> QueueStream for Accepted<S> {
+    type Queue<B: Contents> = Tracked<S::Queue<B>>;
+    type QueueSlice<'a> = Tracked<S::QueueSlice<'a>>;
+    type Flush = Tracked<S::Flush>;
+
+    forward_queue_methods!();
+}
+
 /// An operation of an [`Accepted`] stream.
 #[derive(Debug)]
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Tracked<F> {
     operation: F,
-    activity: Arc<Activity>,
+    /// `None` if there is no idle timeout to restart.
+    activity: Option<Arc<Activity>>,
 }
 
 impl<F: Future + Unpin> Future for Tracked<F> {
@@ -94,7 +150,7 @@ impl<F: Future + Unpin> Future for Tracked<F> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let output = ready!(Pin::new(&mut self.operation).poll(cx));
-        self.activity.note_use();
+        self.activity.iter().for_each(|activity| activity.note_use());
         Poll::Ready(output)
     }
 }

@@ -1,5 +1,6 @@
 //! The accept loop, and the task around each connection.
 
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use super::unwind::{catching, catching_polls, first};
 use super::{Accepted, Connection, Control, Listener};
 use crate::base::error::is_cancelled;
 use crate::executor::Executor;
+use crate::scheduler::Priority;
 use crate::scope::FutureExt;
 use crate::time;
 
@@ -34,6 +36,7 @@ pub struct Acceptor<L: Listener> {
     control: Control<L::Peer>,
     max_connections: usize,
     idle_timeout: Option<Duration>,
+    priority: Priority,
     shutdown_signal: ShutdownSignal,
     shutdown_timeout: Duration,
     admit: AdmitHook<L::Peer>,
@@ -48,6 +51,7 @@ impl<L: Listener> Acceptor<L> {
             control: Control::new(),
             max_connections: usize::MAX,
             idle_timeout: None,
+            priority: Priority::Normal,
             shutdown_signal: ShutdownSignal::default(),
             shutdown_timeout: Duration::MAX,
             admit: Box::new(|_| true),
@@ -67,6 +71,13 @@ impl<L: Listener> Acceptor<L> {
     /// write is not idle either.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.idle_timeout = Some(timeout);
+        self
+    }
+
+    /// Runs each connection's task at `priority`, which is [`Normal`](Priority::Normal) by default.
+    /// Accepting has the priority of whatever awaits the acceptor.
+    pub fn priority(mut self, priority: Priority) -> Self {
+        self.priority = priority;
         self
     }
 
@@ -216,6 +227,7 @@ impl<L: Listener> Acceptor<L> {
         Served: Future<Output = io::Result<()>> + Send + 'static,
     {
         let handle = self.listener.handle();
+        let executor = handle.with_priority(self.priority);
         let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
         let mut count = 0;
         loop {
@@ -241,9 +253,11 @@ impl<L: Listener> Acceptor<L> {
             let accepted = Accepted::new(stream.clone(), member.connection.activity().clone());
             let served = start(accepted, member.connection.clone());
             let on_error = self.on_error.clone();
-            handle.spawn(async move {
+            executor.spawn(async move {
                 let member = member;
-                let outcome = catching_polls(pin!(served)).await;
+                let (mut served, activity) = (pin!(served), member.connection.activity());
+                let tracked = poll_fn(|cx| activity.around_poll(|| served.as_mut().poll(cx)));
+                let outcome = catching_polls(pin!(tracked)).await;
                 if let Err(error) = outcome {
                     L::disconnect(&stream);
                     on_error(Some(&member.connection), &error);

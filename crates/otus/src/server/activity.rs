@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use crate::executor::Handle;
@@ -17,8 +17,16 @@ pub(super) struct Activity {
     pub(super) opened: Instant,
     pub(super) timeout: Option<Duration>,
     nanos_at_last_use: AtomicU64,
+    /// One of the three values below.
+    poll: AtomicU8,
     busy: AtomicUsize,
 }
+
+// While the connection's own task is being polled, a use is only marked, and the clock is read once
+// at the end. That poll may answer many requests, and a reading costs as much as each of them.
+const NOT_POLLED: u8 = 0;
+const POLLED: u8 = 1;
+const POLLED_AND_USED: u8 = 2;
 
 impl Activity {
     pub(super) fn new(handle: &Handle, timeout: Option<Duration>) -> Arc<Self> {
@@ -27,6 +35,7 @@ impl Activity {
             opened: time::now(handle),
             timeout,
             nanos_at_last_use: AtomicU64::new(0),
+            poll: AtomicU8::new(NOT_POLLED),
             busy: AtomicUsize::new(0),
         })
     }
@@ -37,17 +46,37 @@ impl Activity {
 
     #[inline]
     pub(super) fn note_use(&self) {
-        if self.timeout.is_some() {
-            self.nanos_at_last_use.fetch_max(self.age().as_nanos() as u64, Relaxed);
+        let mark = |poll| (poll == POLLED).then_some(POLLED_AND_USED);
+        if self.timeout.is_some() && self.poll.try_update(Relaxed, Relaxed, mark) == Err(NOT_POLLED)
+        {
+            self.note_time();
         }
+    }
+
+    fn note_time(&self) {
+        self.nanos_at_last_use.fetch_max(self.age().as_nanos() as u64, Relaxed);
+    }
+
+    /// Runs `poll`, which polls the connection's own task.
+    #[inline]
+    pub(super) fn around_poll<R>(&self, poll: impl FnOnce() -> R) -> R {
+        if self.timeout.is_none() {
+            return poll();
+        }
+        self.poll.store(POLLED, Relaxed);
+        let result = poll();
+        if self.poll.swap(NOT_POLLED, Relaxed) == POLLED_AND_USED {
+            self.note_time();
+        }
+        result
     }
 
     /// Ends when the connection has been idle for too long, or its context is dropped.
     pub(super) async fn timed_out(&self, socket: Option<&TcpStream>) -> io::Error {
         let Some(timeout) = self.timeout else { return std::future::pending().await };
         loop {
-            if self.busy.load(Acquire) > 0 {
-                self.note_use();
+            if self.busy.load(Acquire) > 0 || self.poll.load(Relaxed) == POLLED_AND_USED {
+                self.note_time();
             }
             let last_use = Duration::from_nanos(self.nanos_at_last_use.load(Relaxed));
             let mut idle = self.age().saturating_sub(last_use);

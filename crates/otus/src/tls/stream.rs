@@ -10,7 +10,8 @@ use crate::buf::{BufError, Chunk, Contents, ReadBuf, WriteBuf};
 use crate::driver::quota::offer_small;
 use crate::executor::Handle;
 use crate::io::traits::Small;
-use crate::io::{ReadStream, Stream, WriteStream};
+use crate::io::traits::forward_queue_methods;
+use crate::io::{QueueStream, ReadStream, Stream, WriteStream};
 
 /// A TLS connection over the transport `S`. Clones are the same connection, so one task can read
 /// while another writes.
@@ -179,6 +180,14 @@ impl<S: Stream> WriteStream for TlsStream<S> {
     fn queue_small(&self, message: Small<'_>) -> io::Result<bool> {
         offer_small(message.0, self.queued(), |offer| self.0.sender.offer(offer, || true))
     }
+}
+
+impl<S: Stream> QueueStream for TlsStream<S> {
+    type Queue<B: Contents> = Queue<S, B>;
+    type QueueSlice<'a> = QueueSlice<'a, S>;
+    type Flush = Flush<S>;
+
+    forward_queue_methods!();
 }
 
 impl<S: Stream + fmt::Debug> fmt::Debug for TlsStream<S> {

@@ -277,3 +277,36 @@ fn a_connection_that_races_its_requests_against_draining_serves_and_then_ends() 
         assert!(ctx.block_on(is_ended(&client)) && rig.errors.is_empty());
     });
 }
+
+#[test]
+fn an_accepted_stream_reads_and_queues_through_the_traits_and_stays_alive_by_that() {
+    use otus::io::{QueueStream, ReadStream, ReadStreamExt};
+
+    async fn answer_slowly(
+        io: otus::Handle,
+        stream: impl ReadStream + QueueStream,
+    ) -> std::io::Result<()> {
+        for _ in 0..4 {
+            let (_, line) = stream.read_until(Vec::new(), b'\n', 100).await?;
+            // Each pause is shorter than the idle timeout, and any two are longer.
+            otus::time::advance(&io, FOREVER * 2 / 3)?;
+            settle(&io).await;
+            stream.queue(line).await?;
+            otus::time::advance(&io, FOREVER * 2 / 3)?;
+            settle(&io).await;
+        }
+        stream.flush().await
+    }
+
+    on_every_context_with(MANUAL_CLOCK, |ctx| {
+        let ((acceptor, rig), io) = (listen(&ctx), ctx.handle());
+        let acceptor = acceptor.idle_timeout(FOREVER).priority(otus::Priority::Low);
+        ctx.spawn(acceptor.serve(move |stream, _| answer_slowly(io.clone(), stream)));
+        ctx.block_on(async {
+            let client = rig.connect().await;
+            client.write_all("a\nb\nc\nd\n").await.unwrap();
+            assert_eq!(client.read_to_end(Vec::new(), 100).await.unwrap().1, b"a\nb\nc\nd\n");
+        });
+        assert!(rig.errors.is_empty());
+    });
+}

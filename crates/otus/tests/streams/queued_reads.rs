@@ -137,3 +137,17 @@ fn lines_survive_reads_that_are_dropped_whenever_they_would_wait() {
         assert_eq!(lines, text.split_inclusive('\n').collect::<Vec<_>>());
     });
 }
+
+#[test]
+fn a_cancel_reaches_a_read_of_the_trait_that_the_inbox_could_serve() {
+    on_every_context(|ctx| {
+        let (near, far) = tcp_pair(&ctx);
+        ctx.block_on(far.write_all("abcd")).unwrap();
+        ctx.block_on(near.read_exact(Vec::new(), 1)).unwrap();
+        let read = otus::io::ReadStreamExt::read_exact(&near, Vec::new(), 1);
+        near.cancel();
+        assert!(otus::is_cancelled(&ctx.block_on(read).unwrap_err()));
+        let read = otus::io::ReadStreamExt::read_exact(&near, Vec::new(), 3);
+        assert_eq!(ctx.block_on(read).unwrap().1, b"bcd");
+    });
+}

@@ -26,6 +26,7 @@ mod datagram;
 pub(crate) mod file;
 mod input;
 mod kind;
+mod linger;
 mod memory;
 pub(crate) mod netdb;
 mod options;

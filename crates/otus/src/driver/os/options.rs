@@ -36,7 +36,7 @@ options! {
         |socket, size| socket.set_recv_buffer_size(size.min(i32::MAX as usize));
     nodelay, set_nodelay: bool = Socket::tcp_nodelay, Socket::set_tcp_nodelay;
     keepalive, set_keepalive: bool = Socket::keepalive, Socket::set_keepalive;
-    linger, set_linger: Option<Duration> = Socket::linger, Socket::set_linger;
+    linger, set_linger: Option<Duration> = Socket::linger, super::linger::set;
     reuse_address, set_reuse_address: bool = Socket::reuse_address, Socket::set_reuse_address;
     #[cfg(all(unix, not(any(target_os = "solaris", target_os = "illumos"))))]
     reuse_port, set_reuse_port: bool = Socket::reuse_port, Socket::set_reuse_port;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
 
-use super::{Descriptor, Kind, system};
+use super::{Descriptor, Kind, linger, system};
 
 /// The address of a socket of any family.
 pub(crate) type Address = socket2::SockAddr;
@@ -58,6 +58,7 @@ impl Descriptor {
             result => result?,
         }
         socket.set_nonblocking(true)?;
+        linger::note_adoption(&socket);
         Ok(socket.into())
     }
 
@@ -71,6 +72,7 @@ impl Descriptor {
 
     pub(crate) fn try_clone_to_std<S: StdSocket>(&self) -> io::Result<S> {
         if_simulated!(self, _ => Err(crate::base::simulation::unsupported("sockets of `std`")));
+        linger::note_exposure();
         Ok(self.socket().try_clone()?.into())
     }
 
@@ -195,11 +197,8 @@ impl Descriptor {
         if self.simulated().is_some() {
             return;
         }
-        let is_positive = |linger: Option<Duration>| linger.is_some_and(|time| !time.is_zero());
-        // Without the option, the system sends what is left in the background. Clearing it fails
-        // only if the connection is over, and then a close has nothing to wait for.
-        if kind.is_connection() && self.socket().linger().is_ok_and(is_positive) {
-            _ = self.socket().set_linger(None);
+        if kind.is_connection() {
+            linger::clear_before_close(&self.socket());
         }
         #[cfg(unix)]
         if kind == Kind::Device && self.has_unsent_output() {

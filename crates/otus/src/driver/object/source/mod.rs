@@ -28,7 +28,7 @@ mod write;
 pub(crate) use inbox::Inbox;
 pub(crate) use message::{Extent, Message, Transfer};
 pub(crate) use object::Object;
-pub(crate) use read::{Consumer, Read};
+pub(crate) use read::{Consumer, Read, read_at_once};
 pub(crate) use release::Release;
 pub(crate) use send_file::FileSend;
 pub(crate) use single::SingleCall;

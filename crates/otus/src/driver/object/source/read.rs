@@ -187,6 +187,34 @@ fn is_still_waiting(source: &Source, ticket: u32, waker: &Waker) -> bool {
         && source.lock().input.readers.get(ticket).is_some_and(has_waker)
 }
 
+/// Serves a new read from what the inbox has, if the shortcut can, or fails one that was cancelled
+/// after its `gate` was made. This is for reads that otherwise go through `recv` and `unread`.
+#[inline(always)]
+pub(crate) fn read_at_once<C: Consumer>(
+    object: &Object,
+    gate: &mut Gate,
+    consumer: &mut C,
+) -> Option<C::Output> {
+    let source = object.source();
+    if let Err(cause) = gate.check_cancels(Some(&source.cancels)) {
+        return Some(consumer.fail(cause.into()));
+    }
+    let mut state = source.lock();
+    if !state.is_open()
+        || !state.input.readers.is_empty()
+        || !gate.lets_through(&source.core, &source.cancels)
+    {
+        return None;
+    }
+    let inbox = &mut state.input.receiver.inbox;
+    let output = consumer.take_at_once(inbox)?;
+    let spent = inbox.take_spent(false);
+    drop(state);
+    drop(spent);
+    gate.finish();
+    Some(output)
+}
+
 /// The deadline of a `time::timeout` that is giving its future its last polls.
 fn grace_deadline(source: &Source) -> Option<u64> {
     grace::passed_deadline().map(|deadline| source.core.clock.at(deadline))

@@ -87,6 +87,7 @@ impl Descriptor {
     }
 
     pub(crate) fn try_clone(&self) -> io::Result<OwnedFd> {
+        super::linger::note_exposure();
         self.as_fd().try_clone_to_owned()
     }
 
