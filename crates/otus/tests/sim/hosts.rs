@@ -160,6 +160,7 @@ fn what_is_real_by_nature_is_unsupported() -> io::Result<()> {
         refused(stream.into_std().await);
         refused(file.metadata().await);
         refused(file.with_descriptor(|_| Ok(())));
+        #[cfg(unix)]
         refused(file.into_std().await);
         let socket = otus::net::UdpSocket::bind(&io, any(0))?;
         refused(socket.join_multicast_v4([239, 1, 1, 1].into(), [127, 0, 0, 1].into()));

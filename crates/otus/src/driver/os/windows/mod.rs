@@ -5,6 +5,8 @@ mod datagram;
 mod descriptor;
 pub(crate) mod handle;
 pub(crate) mod pipes;
+#[cfg(feature = "stackful")]
+pub(crate) mod thread_exit;
 
 use std::io::{self, IoSlice};
 use std::mem::ManuallyDrop;

@@ -1,8 +1,3 @@
-//! Noticing that this thread has begun to destroy its thread-locals.
-//!
-//! A coroutine may wait inside `LocalKey::with`, and so hold a reference that is good only until the
-//! thread exits. If another thread-local owns that coroutine, its destructor may come too late.
-//!
 //! Destructors run in the reverse order of first use. So a sentinel that is first used after either
 //! of those two thread-locals is destroyed before the coroutine can touch anything dead. A sentinel
 //! can be first used only once, which is why there are several. The check misses only an owner that
@@ -35,11 +30,11 @@ sentinels!(A B C D E F G H I J K L M N O P);
 
 /// A moment at which a coroutine's references to thread-locals were good.
 #[derive(Clone, Copy)]
-pub(super) struct Epoch(u8);
+pub(in crate::stackful) struct Epoch(u8);
 
 impl Epoch {
     /// Call it when a coroutine is first suspended.
-    pub(super) fn begin() -> Self {
+    pub(in crate::stackful) fn begin() -> Self {
         if let Some(sentinel) = SENTINELS.get(PLACED.get()) {
             PLACED.set(PLACED.get() + 1);
             _ = sentinel.try_with(|_| ());
@@ -48,7 +43,7 @@ impl Epoch {
     }
 
     /// Whether thread-locals may have been destroyed since.
-    pub(super) fn has_ended(self) -> bool {
+    pub(in crate::stackful) fn has_ended(self) -> bool {
         self.0 != DESTROYED.get()
     }
 }
