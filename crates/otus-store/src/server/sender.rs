@@ -3,9 +3,9 @@
 
 use crate::storage::{CopySource, Position, Storage, Update};
 use crate::{Error, MirrorLag};
-use otus::scope::Timed;
+use otus::scope::{ScopeExt, Timed};
 use otus::sync::Event;
-use otus::{Executor, FutureExt, Handle, Task, time};
+use otus::{Executor, Handle, Task, time};
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};

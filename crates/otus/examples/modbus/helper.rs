@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use otus::group::{self, Winner};
 use otus::process::Child;
+use otus::scope::ScopeExt;
 use otus::sync::{Event, Receiver};
-use otus::{FutureExt, Handle, time};
+use otus::{Handle, time};
 
 /// Keeps a helper that fails at once from taking a whole core.
 const PAUSE: Duration = Duration::from_millis(250);

@@ -8,10 +8,10 @@ use std::time::Duration;
 use std::{future, io};
 
 use otus::group::{self, Winner};
-use otus::scope::Timed;
+use otus::scope::{ScopeExt, Timed};
 use otus::serial::{SerialPort, Settings};
 use otus::sync::{self, OneshotReceiver, OneshotSender, Receiver, Sender};
-use otus::{Executor, FutureExt, Handle, Priority};
+use otus::{Executor, Handle, Priority};
 
 use super::config::Config;
 use super::rtu;

@@ -24,7 +24,7 @@ use crate::scheduler::Clock;
 /// buffer and the count that moved, unless it had succeeded already. Operations that start later
 /// fail at once. So the future unwinds through its own `?`, and gives its own output.
 ///
-/// Nothing else is interrupted, unless it is made [`cancellable`](Self::cancellable). A scope does
+/// Nothing else is interrupted, unless it is made [`cancellable`](ScopeExt::cancellable). A scope does
 /// not reach into a spawned task or any other job.
 ///
 /// ```
@@ -42,18 +42,49 @@ pub trait FutureExt: Future + Sized {
         CancelAfter { future: self, duration, deadline: None }
     }
 
-    /// Like [`cancel_after`](Self::cancel_after), at `deadline`.
+    /// Fires when `token` is cancelled, with an error that [`is_cancelled`](crate::is_cancelled)
+    /// recognises.
+    fn with_cancel(self, token: &CancelToken) -> WithCancel<Self> {
+        WithCancel { future: self, token: token.clone() }
+    }
+
+    /// Hides the scopes around this future from it, for clean-up that must not be cut short.
+    fn shield(self) -> Shield<Self> {
+        Shield { future: self }
+    }
+}
+
+impl<F: Future> FutureExt for F {}
+
+/// More ways to use the scopes of [`FutureExt`]: a deadline at an instant, a deadline that tells its
+/// own expiry from an outer one's, and a way to make any future obey a scope.
+///
+/// ```
+/// use otus::{IoContext, scope::ScopeExt, time};
+/// use std::{io::ErrorKind, time::Duration};
+///
+/// let ctx = IoContext::new()?;
+/// let deadline = time::now(&ctx) + Duration::from_millis(1);
+/// let nap = time::sleep(&ctx, Duration::MAX).cancel_at(deadline);
+/// assert_eq!(ctx.block_on(nap)?.unwrap_err().kind(), ErrorKind::TimedOut);
+/// # std::io::Result::Ok(())
+/// ```
+// Every future has `FutureExt`, so a further method there would be ambiguous in each program that
+// imports it and gives futures a method of the same name.
+pub trait ScopeExt: Future + Sized {
+    /// Like [`cancel_after`](FutureExt::cancel_after), at `deadline`.
     fn cancel_at(self, deadline: Instant) -> CancelAfter<Self> {
         let deadline = Some(Deadline::new(deadline, None));
         CancelAfter { future: self, duration: Duration::ZERO, deadline }
     }
 
-    /// Like [`cancel_after`](Self::cancel_after), but this deadline's own expiry is
+    /// Like [`cancel_after`](FutureExt::cancel_after), but this deadline's own expiry is
     /// [`Timed::Expired`] and no error. Once a scope around it has fired too, it is an error again,
     /// so a loop that retries after each expiry still ends through `?`.
     ///
     /// ```
-    /// use otus::{FutureExt, IoContext, scope::Timed, sync};
+    /// use otus::scope::{ScopeExt, Timed};
+    /// use otus::{FutureExt, IoContext, sync};
     /// use std::{io, time::Duration};
     ///
     /// async fn next_reading(readings: sync::Receiver<u16>) -> io::Result<Option<u16>> {
@@ -77,12 +108,6 @@ pub trait FutureExt: Future + Sized {
         Within { scope: self.cancel_after(duration) }
     }
 
-    /// Fires when `token` is cancelled, with an error that [`is_cancelled`](crate::is_cancelled)
-    /// recognises.
-    fn with_cancel(self, token: &CancelToken) -> WithCancel<Self> {
-        WithCancel { future: self, token: token.clone() }
-    }
-
     /// Makes a future that is no Otus operation, such as a [`Task`](crate::Task) or another crate's
     /// wait, obey the scopes around it. When one fires, the future is dropped and the scope's error
     /// is the result. Operations inside it are dropped with it, and do not see the scope.
@@ -90,7 +115,7 @@ pub trait FutureExt: Future + Sized {
     /// In a scope that has fired already, the future is never polled. To keep it, wrap `&mut` it.
     ///
     /// ```
-    /// use otus::{Executor, FutureExt, IoContext};
+    /// use otus::{Executor, FutureExt, IoContext, scope::ScopeExt};
     /// use std::{future, io::ErrorKind, time::Duration};
     ///
     /// let ctx = IoContext::new()?;
@@ -102,17 +127,12 @@ pub trait FutureExt: Future + Sized {
     fn cancellable(self) -> Cancellable<Self> {
         Cancellable::new(self)
     }
-
-    /// Hides the scopes around this future from it, for clean-up that must not be cut short.
-    fn shield(self) -> Shield<Self> {
-        Shield { future: self }
-    }
 }
 
-impl<F: Future> FutureExt for F {}
+impl<F: Future> ScopeExt for F {}
 
 pin_project! {
-    /// The future of [`FutureExt::cancel_after`] and [`FutureExt::cancel_at`].
+    /// The future of [`FutureExt::cancel_after`] and [`ScopeExt::cancel_at`].
     #[derive(Debug)]
     #[must_use = "futures do nothing unless polled"]
     pub struct CancelAfter<F> {

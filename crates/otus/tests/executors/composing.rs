@@ -6,7 +6,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use otus::group::{self, Winner};
-use otus::scope::Timed;
+use otus::scope::{ScopeExt, Timed};
 use otus::sync::{Event, channel};
 use otus::time::{self, Timer};
 use otus::{CancelReason, CancelToken, Executor, FutureExt, Strand, cancel_reason, compose};
@@ -232,4 +232,30 @@ fn a_composed_operation_obeys_scopes_and_cannot_hold_up_its_submitter() {
         drop(ctx);
         assert_eq!(log.take(), ["dropped"]);
     });
+}
+
+mod beside_a_programs_own_trait {
+    use otus::FutureExt;
+
+    trait Own: Future + Sized {
+        fn cancel_at(self) -> Self {
+            self
+        }
+
+        fn within(self) -> Self {
+            self
+        }
+
+        fn cancellable(self) -> Self {
+            self
+        }
+    }
+
+    impl<F: Future> Own for F {}
+
+    #[test]
+    fn future_ext_leaves_the_names_of_scope_ext_free() {
+        let future = async { 7 }.cancel_at().within().cancellable().shield();
+        assert_eq!(otus::IoContext::new().unwrap().block_on(future).unwrap(), 7);
+    }
 }
