@@ -208,7 +208,7 @@ impl WriteStream for File {
         self.flush()
     }
 
-    fn queue_small(&self, message: crate::io::traits::Small<'_>) -> std::io::Result<bool> {
+    fn __queue_small(&self, message: crate::io::traits::Small<'_>) -> std::io::Result<bool> {
         crate::driver::queueing::Target::File(&self.object).queue_small(message.0)
     }
 }

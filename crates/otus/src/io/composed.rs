@@ -7,6 +7,7 @@ use std::{fmt, mem};
 use bytes::Bytes;
 
 use super::append::{Amount, Append};
+use super::traits::Internal;
 use super::until::Until;
 use super::{Delimiter, ReadStream};
 use crate::buf::{BufResult, ReadBuf};
@@ -80,7 +81,7 @@ impl<S: ReadStream, C: Consumer> Feeder<S, C> {
     #[inline]
     fn new(stream: &S, consumer: C) -> Self {
         // One of them is made now, so that the stream's `cancel` reaches a read that is not polled yet.
-        let gate = stream.read_ahead().map(|own| own.0.gate());
+        let gate = stream.__read_ahead(Internal).map(|own| own.0.gate());
         let recv = gate.is_none().then(|| stream.recv());
         Self {
             stream: stream.clone(),
@@ -94,10 +95,10 @@ impl<S: ReadStream, C: Consumer> Feeder<S, C> {
     #[inline(always)]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<C::Output> {
         if let (Some(mut gate), Some(consumer), Some(own)) =
-            (self.gate.take(), &mut self.consumer, self.stream.read_ahead())
+            (self.gate.take(), &mut self.consumer, self.stream.__read_ahead(Internal))
             && let Some(output) = read_at_once(own.0, &mut gate, consumer)
         {
-            self.stream.note_read(own);
+            self.stream.__note_read(own);
             self.consumer = None;
             return Poll::Ready(output);
         }

@@ -7,6 +7,7 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use super::traits::Internal;
 use super::{ReadStream, WriteStream};
 use crate::base::error::is_cancelled;
 use crate::buf::Chunk;
@@ -106,8 +107,10 @@ impl<R: ReadStream, W: WriteStream> Pump<R, W> {
     fn next_read(&mut self, count: usize) -> Stage<R, W> {
         self.copied += count as u64;
         if count >= BULK {
-            let new =
-                || Some(Splicer::new(self.from.splice_from()?.0, self.to.splice_to()?.0)?.into());
+            let new = || {
+                let from = self.from.__splice_from(Internal)?;
+                Some(Splicer::new(from.0, self.to.__splice_to(Internal)?.0)?.into())
+            };
             let splicer = self.splicer.take().map(|(splicer, _)| splicer).or_else(new);
             self.splicer = splicer.map(|splicer| (splicer, SMALL_STEPS));
         } else {

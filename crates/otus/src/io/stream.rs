@@ -133,7 +133,10 @@ macro_rules! read_methods {
                 self.object.unread(chunk.into());
             }
 
-            fn splice_from(&self) -> Option<$crate::io::traits::Own<'_>> {
+            fn __splice_from(
+                &self,
+                _: $crate::io::traits::Internal,
+            ) -> Option<$crate::io::traits::Own<'_>> {
                 Some($crate::io::traits::Own(&self.object))
             }
         }
@@ -199,15 +202,21 @@ macro_rules! write_methods {
             }
 
             #[inline]
-            fn queue_small(&self, message: $crate::io::traits::Small<'_>) -> std::io::Result<bool> {
+            fn __queue_small(
+                &self,
+                message: $crate::io::traits::Small<'_>,
+            ) -> std::io::Result<bool> {
                 $crate::driver::queueing::Target::Source(&self.object).queue_small(message.0)
             }
 
-            fn send_lent(&self, bytes: $crate::io::traits::Lent<'_>) -> std::io::Result<usize> {
+            fn __send_lent(&self, bytes: $crate::io::traits::Lent<'_>) -> std::io::Result<usize> {
                 self.object.send_lent(bytes.0)
             }
 
-            fn splice_to(&self) -> Option<$crate::io::traits::Own<'_>> {
+            fn __splice_to(
+                &self,
+                _: $crate::io::traits::Internal,
+            ) -> Option<$crate::io::traits::Own<'_>> {
                 Some($crate::io::traits::Own(&self.object))
             }
         }

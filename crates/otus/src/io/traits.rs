@@ -5,6 +5,20 @@ use std::io;
 use crate::buf::{BufError, BufResult, Chunk, Contents, WriteBuf};
 use crate::driver::Object;
 
+/// The argument of a hidden method that needs no other.
+///
+/// Each hidden method of the stream traits takes a type that other crates can neither name nor make,
+/// so they can neither implement nor call it. Its name starts with `__`, since it would still make a
+/// method of the same name in another trait ambiguous.
+///
+/// ```compile_fail,E0603
+/// fn ask(stream: impl otus::io::ReadStream) {
+///     stream.__splice_from(otus::io::traits::Internal);
+/// }
+/// ```
+#[allow(unreachable_pub, missing_debug_implementations)]
+pub struct Internal;
+
 /// How a copy or a composed read finds out that a stream is one of Otus's own. No other crate can
 /// name or make one.
 #[allow(unreachable_pub, missing_debug_implementations)]
@@ -32,20 +46,21 @@ pub trait ReadStream: Clone + Send + Sync + 'static {
     /// Puts bytes back, so that the next read gives them before any others.
     fn unread(&self, chunk: Chunk);
 
+    /// The object that a copy may splice this stream's bytes from.
     #[doc(hidden)]
-    fn splice_from(&self) -> Option<Own<'_>> {
+    fn __splice_from(&self, _: Internal) -> Option<Own<'_>> {
         None
     }
 
     /// The object whose inbox has this stream's bytes, for a read that it can serve at once.
     #[doc(hidden)]
-    fn read_ahead(&self) -> Option<Own<'_>> {
-        self.splice_from()
+    fn __read_ahead(&self, _: Internal) -> Option<Own<'_>> {
+        self.__splice_from(Internal)
     }
 
     /// Called after such a read, in place of a `recv` that has ended.
     #[doc(hidden)]
-    fn note_read(&self, _: Own<'_>) {}
+    fn __note_read(&self, _: Own<'_>) {}
 }
 
 /// A destination for bytes, and a cheap handle as a [`ReadStream`] is.
@@ -66,22 +81,23 @@ pub trait WriteStream: Clone + Send + Sync + 'static {
     /// before then leaves the stream open.
     fn shutdown(&self) -> Self::Shutdown;
 
+    /// The object that a copy may splice this stream's bytes to.
     #[doc(hidden)]
-    fn splice_to(&self) -> Option<Own<'_>> {
+    fn __splice_to(&self, _: Internal) -> Option<Own<'_>> {
         None
     }
 
     /// Copies the message to the stream's write queue, if it has one that holds little, and returns
     /// whether it did. A later write, even an empty one, waits for it and reports its failure.
     #[doc(hidden)]
-    fn queue_small(&self, _: Small<'_>) -> io::Result<bool> {
+    fn __queue_small(&self, _: Small<'_>) -> io::Result<bool> {
         Ok(false)
     }
 
     /// Sends what the system takes at once, if nothing else waits, and gives the count. It runs no
     /// user's code, so it may be called under a lock.
     #[doc(hidden)]
-    fn send_lent(&self, _: Lent<'_>) -> io::Result<usize> {
+    fn __send_lent(&self, _: Lent<'_>) -> io::Result<usize> {
         Ok(0)
     }
 }

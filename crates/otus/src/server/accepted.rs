@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use super::activity::Activity;
 use crate::buf::{BufError, Chunk, Contents, WriteBuf};
 use crate::executor::Operation;
-use crate::io::traits::{Lent, Own, Small, forward_queue_methods};
+use crate::io::traits::{Internal, Lent, Own, Small, forward_queue_methods};
 use crate::io::{QueueStream, ReadStream, WriteStream};
 use crate::net::TcpStream;
 
@@ -57,13 +57,13 @@ impl<S: ReadStream> ReadStream for Accepted<S> {
     }
 
     #[inline]
-    fn read_ahead(&self) -> Option<Own<'_>> {
-        self.stream.read_ahead()
+    fn __read_ahead(&self, _: Internal) -> Option<Own<'_>> {
+        self.stream.__read_ahead(Internal)
     }
 
     #[inline]
-    fn note_read(&self, own: Own<'_>) {
-        self.stream.note_read(own);
+    fn __note_read(&self, own: Own<'_>) {
+        self.stream.__note_read(own);
         self.activity.note_use();
     }
 }
@@ -82,12 +82,12 @@ impl<S: WriteStream> WriteStream for Accepted<S> {
     }
 
     #[inline]
-    fn queue_small(&self, message: Small<'_>) -> io::Result<bool> {
-        self.stream.queue_small(message).inspect(|_| self.activity.note_use())
+    fn __queue_small(&self, message: Small<'_>) -> io::Result<bool> {
+        self.stream.__queue_small(message).inspect(|_| self.activity.note_use())
     }
 
-    fn send_lent(&self, bytes: Lent<'_>) -> io::Result<usize> {
-        self.stream.send_lent(bytes).inspect(|_| self.activity.note_use())
+    fn __send_lent(&self, bytes: Lent<'_>) -> io::Result<usize> {
+        self.stream.__send_lent(bytes).inspect(|_| self.activity.note_use())
     }
 }
 

@@ -270,7 +270,7 @@ impl<S: WriteStream> Sender<S> {
         // A small write gains more by sharing a system call with others than by saving a copy.
         if sealed >= LEAST_POOLED
             && let Err(error) =
-                session.lend_records(|slices| self.transport.send_lent(Lent(slices)))
+                session.lend_records(|slices| self.transport.__send_lent(Lent(slices)))
         {
             return Some(InFlight::Ended(Some(error)));
         }

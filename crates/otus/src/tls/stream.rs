@@ -177,7 +177,7 @@ impl<S: Stream> WriteStream for TlsStream<S> {
         self.shutdown()
     }
 
-    fn queue_small(&self, message: Small<'_>) -> io::Result<bool> {
+    fn __queue_small(&self, message: Small<'_>) -> io::Result<bool> {
         offer_small(message.0, self.queued(), |offer| self.0.sender.offer(offer, || true))
     }
 }

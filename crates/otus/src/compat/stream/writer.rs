@@ -135,7 +135,7 @@ impl<S: WriteStream> CompatWriter<S> {
         // From any other thread, queued bytes would have to wait for a runner.
         let may_queue = (!mem::take(&mut self.is_flushed) || self.always_queues)
             && self.handle.running_in_this_thread();
-        if may_queue && self.stream.queue_small(Small(&buffer))? {
+        if may_queue && self.stream.__queue_small(Small(&buffer))? {
             (self.spare, self.has_queued) = (buffer, true);
             return Poll::Ready(Ok(count));
         }
