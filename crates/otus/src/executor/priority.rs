@@ -62,8 +62,8 @@ impl Drop for Inner {
 impl PriorityHandle {
     /// The context's plain handle, to make I/O objects and timers with. Those have no priority:
     /// an operation has that of the task or handler that waits for it.
-    pub fn handle(&self) -> &Handle {
-        &self.0.handle
+    pub fn handle(&self) -> Handle {
+        self.0.handle.clone()
     }
 
     /// The priority of this executor's jobs.
@@ -75,21 +75,21 @@ impl PriorityHandle {
 impl Executor for PriorityHandle {
     #[inline]
     fn execute(&self, job: Job) {
-        self.handle().core.post_at(self.priority(), job);
+        self.0.handle.core.post_at(self.priority(), job);
     }
 
     #[inline]
     fn running_in_this_thread(&self) -> bool {
-        self.handle().running_in_this_thread()
+        self.0.handle.running_in_this_thread()
     }
 
     fn track_work(&self) -> Option<WorkGuard> {
-        self.handle().track_work()
+        self.0.handle.track_work()
     }
 }
 
 impl fmt::Debug for PriorityHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("PriorityHandle").field(&self.priority()).field(self.handle()).finish()
+        f.debug_tuple("PriorityHandle").field(&self.priority()).field(&self.0.handle).finish()
     }
 }

@@ -92,7 +92,7 @@ fn a_plain_handle_is_normal() {
         ctx.post(log.writer(2));
         ctx.run();
         assert_eq!(log.take(), [0, 1, 2]);
-        assert_eq!((normal.priority(), normal.handle()), (Normal, &*ctx));
+        assert_eq!((normal.priority(), normal.handle()), (Normal, ctx.handle()));
         assert_eq!(normal, ctx.with_priority(Normal));
         assert_ne!(normal, ctx.with_priority(High));
     });

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomPinned;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, io};
@@ -74,12 +74,17 @@ pin_project! {
     #[must_use = "futures do nothing unless polled"]
     pub struct Serve {
         options: Options,
-        start: Option<Box<dyn FnOnce(Options) -> Running + Send>>,
-        running: Option<Running>,
+        // The mutex is never locked: it only keeps this future `Sync`.
+        progress: Mutex<Progress>,
         // So that no setting can come after the first poll.
         #[pin]
         pinned: PhantomPinned,
     }
+}
+
+struct Progress {
+    start: Option<Box<dyn FnOnce(Options) -> Running + Send>>,
+    running: Option<Running>,
 }
 
 struct Options {
@@ -91,7 +96,8 @@ struct Options {
 impl Serve {
     fn new(server: Server, start: impl FnOnce(Options) -> Running + Send + 'static) -> Self {
         let options = Options { server, idle_timeout: None, signal: ShutdownSignal::default() };
-        Self { options, start: Some(Box::new(start)), running: None, pinned: PhantomPinned }
+        let progress = Mutex::new(Progress { start: Some(Box::new(start)), running: None });
+        Self { options, progress, pinned: PhantomPinned }
     }
 
     /// Stops accepting when `signal` ends, whatever its output. Idle connections then close at
@@ -124,12 +130,13 @@ impl Future for Serve {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let this = self.project();
-        if let Some(start) = this.start.take() {
+        let progress = this.progress.get_mut().unwrap_or_else(PoisonError::into_inner);
+        if let Some(start) = progress.start.take() {
             let Options { server, idle_timeout, signal } = this.options;
             let (server, signal) = (server.clone(), std::mem::take(signal));
-            *this.running = Some(start(Options { server, idle_timeout: *idle_timeout, signal }));
+            progress.running = Some(start(Options { server, idle_timeout: *idle_timeout, signal }));
         }
-        this.running.as_mut().expect("a server that has started is running").as_mut().poll(cx)
+        progress.running.as_mut().expect("a server that has started is running").as_mut().poll(cx)
     }
 }
 
