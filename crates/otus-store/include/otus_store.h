@@ -4,7 +4,7 @@
  * threads may use one client at once. No pointer may be NULL unless its function says so.
  *
  * A client whose connection has ended or timed out connects and logs in again at its next call. A
- * read that loses its connection is made once more. A write that may have happened never is.
+ * read that loses its connection is made once more. A write that may have happened is not repeated.
  */
 #ifndef OTUS_STORE_H
 #define OTUS_STORE_H

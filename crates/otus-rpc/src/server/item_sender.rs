@@ -61,7 +61,8 @@ impl<T> ItemSender<T> {
 
 impl<T: Serialize> ItemSender<T> {
     /// Queues `item`, and then waits until the caller has room for another. So a handler makes no
-    /// item before it can be sent. Cancel scopes do not end this wait.
+    /// item before it can be sent. Cancel scopes do not end this wait. After a drop the item is still
+    /// sent, unless the last send was dropped too and the caller has made no room since.
     ///
     /// An item that is over the reply limit, or has no CDR form, ends the stream with an error
     /// reply, and the handler is dropped here.

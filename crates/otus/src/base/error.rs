@@ -46,7 +46,8 @@ pub fn is_cancelled(error: &io::Error) -> bool {
     error.get_ref().is_some_and(|cause| cause.is::<Abort>())
 }
 
-/// What ended an operation whose error [`is_cancelled`] recognises.
+/// What ended an operation whose error [`is_cancelled`] recognises. [`cancel_reason`] gives it,
+/// and has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CancelReason {

@@ -24,7 +24,7 @@ impl File {
     }
 }
 
-/// The operation of [`stat`] and [`File::stat`].
+/// The operation of [`stat`] and [`File::stat`]. [`Stat`] has an example.
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct GetStat(Subject);
 

@@ -55,7 +55,7 @@ impl<M: Members> fmt::Debug for Race<M> {
 }
 
 /// Which member of a tuple won a [`race`], and its output. A `match` on the value needs no arms for
-/// places that the tuple lacks.
+/// places that the tuple lacks. [`race`] has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "the winner may have failed, or received something"]
 #[allow(missing_docs, reason = "each variant is named for its place")]

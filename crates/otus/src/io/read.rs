@@ -43,6 +43,13 @@ impl Consumer for TakeChunk {
 }
 
 /// The operation of a socket's `peek`.
+///
+/// ```
+/// async fn speaks_tls(stream: &otus::net::TcpStream) -> std::io::Result<bool> {
+///     const HANDSHAKE_RECORD: u8 = 22;
+///     Ok(stream.peek().await?.is_some_and(|bytes| bytes[0] == HANDSHAKE_RECORD))
+/// }
+/// ```
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Peek(Read<ShowChunk>);
 

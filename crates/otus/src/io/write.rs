@@ -53,6 +53,13 @@ pub(crate) fn poll_buffer<B: Contents>(
 }
 
 /// The operation of a stream's `flush`.
+///
+/// ```
+/// async fn say_goodbye(stream: &otus::net::TcpStream) -> std::io::Result<()> {
+///     stream.queue("goodbye\n").await?;
+///     stream.flush().await
+/// }
+/// ```
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Flush(Write);
 

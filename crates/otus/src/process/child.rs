@@ -124,7 +124,7 @@ impl fmt::Debug for Child {
     }
 }
 
-/// The operation of [`Child::wait`].
+/// The operation of [`Child::wait`]. The [module](super) has an example.
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Wait {
     exit: Ready,

@@ -13,6 +13,7 @@ use crate::driver::Watch;
 use crate::executor::Operation;
 
 /// How a future that did not fail of itself ended [`within`](super::ScopeExt::within) its time.
+/// That method has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "the time may have run out"]
 pub enum Timed<T, E> {

@@ -119,6 +119,13 @@ tls_operation!(WriteAll<S, B: Contents> => BufResult<usize, B>, |this, cx| {
 });
 
 /// The operation of [`TlsStream::flush`](super::TlsStream::flush).
+///
+/// ```
+/// async fn say_goodbye(stream: &otus::tls::TlsStream<otus::net::TcpStream>) -> std::io::Result<()> {
+///     stream.queue("goodbye\n").await?;
+///     stream.flush().await
+/// }
+/// ```
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Flush<S: Stream>(Write<S>);
 

@@ -23,6 +23,8 @@ impl Connector {
     /// [`Unsupported`](io::ErrorKind::Unsupported) unless the context was built
     /// [`with_tokio`](crate::Builder::with_tokio).
     ///
+    /// A cancel or a drop abandons the attempt.
+    ///
     /// ```no_run
     /// use otus::{Handle, compat::hyper::Connector};
     ///

@@ -29,7 +29,8 @@ pub fn serve(listener: impl Listener, service: impl HttpService + Sync) -> Serve
 
 impl Server {
     /// Serves one connection that you accepted yourself, in the task that awaits the result. After
-    /// an upgrade, it ends when the upgraded stream is dropped, or at a graceful shutdown.
+    /// an upgrade, it ends when the upgraded stream is dropped, or at a graceful shutdown. A cancel
+    /// or a drop disconnects the client.
     ///
     /// The requests' [`Peer`] is filled in if `stream` is a `TcpStream`, or a `TlsStream` over one.
     ///
