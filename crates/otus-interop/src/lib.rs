@@ -14,6 +14,7 @@ macro_rules! manual {
 manual! {
     readme "README.md"
     readme_in_chinese "README.zh-CN.md"
+    cancelling "docs/cancelling.md"
     data_server "docs/data-server.md"
     ecosystem "docs/ecosystem.md"
     executors "docs/executors.md"
