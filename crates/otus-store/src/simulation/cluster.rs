@@ -135,9 +135,9 @@ impl Cluster {
         let (chosen, primary, last_shared_write, is_calm, ledger, replica) = Default::default();
         let this =
             Rc::new(Self { hosts, chosen, primary, last_shared_write, is_calm, ledger, replica });
-        for server in 0..count {
+        for (server, name) in NAMES[..count].iter().enumerate() {
             let this = this.clone();
-            sim.host(NAMES[server], move |io| this.clone().supervise(io, server));
+            sim.host(name, move |io| this.clone().supervise(io, server));
         }
         this
     }
