@@ -134,6 +134,10 @@ def growth(name: str, title: str) -> Row:
     return Row(f"growth_{name}", title, "ns", {f"{count:,}": Micro("peer-otus", name, count) for count in (100_000, MILLION)})
 
 
+# Each heading stands before the row with this key.
+HEADINGS = {"pipeline": "Everyday servers", "small": "Echo", "chain": "Jobs, tasks and timers", "growth_time": "Growth"}
+# Contestants that are shown for scale, and are not libraries that one could choose instead.
+NOT_RIVALS = ("Otus", "C floor", "Bare")
 # Their single runs differ by more than their contestants do, so they take three times the rounds.
 NOISY = {"large", "large_time", "threads", "skewed", "request_2", "bulk", "proxy_bulk"}
 ROWS = [
