@@ -29,6 +29,7 @@ manual! {
     rpc "docs/rpc.md"
     servers "docs/servers.md"
     signals "docs/signals.md"
+    simulation "docs/simulation.md"
     streams "docs/streams.md"
     tutorial "docs/tutorial.md"
 }

@@ -20,3 +20,4 @@ mod tokio_budget;
 pub(crate) mod unwind;
 pub(crate) mod wait_list;
 pub(crate) mod wait_queue;
+pub(crate) mod waits;

@@ -9,7 +9,10 @@ macro_rules! operation {
             #[inline(always)]
             fn poll(self: std::pin::Pin<&mut Self>, $cx: &mut std::task::Context<'_>) -> std::task::Poll<$output> {
                 let $this = self.get_mut();
-                $poll
+                cfg_select! {
+                    feature = "sim" => $crate::base::waits::operation::<Self, _>(|| $poll),
+                    _ => $poll,
+                }
             }
         }
 

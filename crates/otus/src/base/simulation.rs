@@ -5,12 +5,14 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, panic, ptr, thread};
 
 use scopeguard::defer;
+
+use super::waits::WaitingTasks;
 
 /// One life of a simulated host's program, from its start to its crash.
 pub(crate) trait Process: Any + Send + Sync {
@@ -39,6 +41,8 @@ pub(crate) trait Process: Any + Send + Sync {
 
     /// What a real process would keep in a `static`. It is dropped at the crash.
     fn globals(&self) -> &Globals;
+
+    fn waiting_tasks(&self) -> &WaitingTasks;
 }
 
 pub(crate) type Globals = super::lock::Lock<Option<Box<dyn Any + Send>>>;
@@ -72,6 +76,7 @@ struct Running<'a> {
     suspend: &'a dyn Fn() -> bool,
     /// `std::thread::panicking` is true on this thread, and says nothing about it.
     shares_panic: Cell<bool>,
+    pending_operations: RefCell<Vec<&'static str>>,
 }
 
 thread_local!(static RUNNING: Cell<*const Running<'static>> = const { Cell::new(ptr::null()) });
@@ -90,7 +95,8 @@ fn with_running<R>(body: impl FnOnce(&Running<'_>) -> R) -> Option<R> {
 
 /// Runs the whole of a simulated thread.
 pub(crate) fn run_as(thread: Thread, suspend: &dyn Fn() -> bool, body: impl FnOnce()) {
-    let running = Running { thread, suspend, shares_panic: Cell::new(false) };
+    let (shares_panic, pending_operations) = Default::default();
+    let running = Running { thread, suspend, shares_panic, pending_operations };
     replacing(ptr::from_ref(&running).cast(), body);
 }
 
@@ -103,6 +109,14 @@ pub(crate) fn set_aside<R>(body: impl FnOnce() -> R) -> R {
 #[inline]
 pub(crate) fn with_current<R>(look: impl FnOnce(&Thread) -> R) -> Option<R> {
     with_running(|running| look(&running.thread))
+}
+
+/// Lends the names of the operations that have been pending so far in this thread's present polls.
+#[inline]
+pub(super) fn with_pending_operations<R>(
+    body: impl FnOnce(&mut Vec<&'static str>) -> R,
+) -> Option<R> {
+    with_running(|running| body(&mut running.pending_operations.borrow_mut()))
 }
 
 #[inline]
@@ -118,7 +132,7 @@ pub(crate) fn is_inside() -> bool {
 /// Lets the other threads run until `wait` is over. On a real thread it does nothing.
 ///
 /// If the process has crashed, this unwinds, so that no more of its code runs than destructors. In a
-/// destructor that must not unwind, it returns early instead.
+/// destructor that must not unwind, or if panics abort, it returns early instead.
 pub(crate) fn wait(wait: Wait) {
     with_running(|running| {
         let Thread { process, id } = &running.thread;
@@ -127,7 +141,8 @@ pub(crate) fn wait(wait: Wait) {
             let was_panicking = thread::panicking();
             running.shares_panic.set((running.suspend)() && was_alive && !was_panicking);
         }
-        if process.has_crashed() && (running.shares_panic.take() || !thread::panicking()) {
+        let may_unwind = || running.shares_panic.take() || !thread::panicking();
+        if process.has_crashed() && cfg!(panic = "unwind") && may_unwind() {
             panic::resume_unwind(Box::new(Crash));
         }
     });

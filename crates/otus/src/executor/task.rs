@@ -5,6 +5,7 @@ use std::task::{Context, Poll};
 use std::{fmt, io};
 
 use super::Operation;
+use crate::base::waits;
 use crate::scheduler::park_on;
 use crate::scheduler::task::{Join, TaskError};
 
@@ -51,7 +52,7 @@ impl<T> Future for Task<T> {
     type Output = Result<T, TaskError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll(cx.waker())
+        waits::simple_operation::<Self, _>(self.0.poll(cx.waker()))
     }
 }
 

@@ -13,7 +13,7 @@ use super::runner::Runner;
 use super::{NEVER, Poller, Priority, Scheduler, entry};
 use crate::base::primitives::atomic::AtomicBool;
 use crate::base::primitives::atomic::Ordering::{AcqRel, Acquire};
-use crate::base::{ambient, grace};
+use crate::base::{ambient, grace, waits};
 
 /// So few jobs that it is not worth a lock to learn how many of them have a low priority.
 const FEW_JOBS: usize = 16;
@@ -55,7 +55,9 @@ pub(super) fn drive<P: Poller, F: Future>(
         if ahead == 0 && is_woken() && state.woken.swap(false, AcqRel) {
             runner.become_busy();
             let poll = || future.as_mut().poll(&mut Context::from_waker(&waker));
-            if let Poll::Ready(output) = ambient::isolated(poll) {
+            if let Poll::Ready(output) =
+                ambient::isolated(|| waits::task::<F, _>(Arc::as_ptr(&state).addr(), poll))
+            {
                 return Ok(output);
             }
             runner.count_job()?;
@@ -88,6 +90,7 @@ pub(crate) fn park_on<F: Future>(future: F) -> F::Output {
     let mut future = pin!(future);
     loop {
         let poll = || future.as_mut().poll(&mut Context::from_waker(&waker));
+        let poll = || waits::task::<F, _>(Arc::as_ptr(&parker).addr(), poll);
         match grace::suspended(|| ambient::isolated(poll)) {
             Poll::Ready(output) => return output,
             Poll::Pending => entry::flush_all(),

@@ -5,10 +5,11 @@ use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use crate::base::simulation::Process as _;
 use crate::base::thread;
-use crate::base::unwind::catch;
+use crate::base::unwind::{Panic, catch};
 use crate::context::IoContext;
 use crate::driver::os::sim::Process;
 use crate::executor::Handle;
@@ -55,28 +56,45 @@ pub(super) fn run_main_thread(
     client: Option<Running>,
     main: impl FnOnce(Handle) -> Main,
 ) {
-    let report = |outcome| match outcome {
-        Ok(Ok(())) => {}
-        Ok(Err(error)) => process.fail(error),
-        Err(panic) => process.fail(io::Error::other(TaskError::panicked(panic))),
-    };
     let context = match IoContext::new() {
         Ok(context) => Arc::new(context),
         Err(error) => return process.fail(error),
     };
     let _work = context.work_guard();
-    for index in 1..threads {
-        let (context, process) = (context.clone(), Process::current().expect("it is simulated"));
-        let run = move || match catch(|| context.run()) {
-            Err(panic) => process.fail(io::Error::other(TaskError::panicked(panic))),
-            Ok(result) => _ = result.map_err(|error| process.fail(error)),
-        };
-        report(Ok(thread::spawn(format!("main-{index}"), run).map(drop)));
-    }
+    let program = async {
+        // Started from here, so that none can hold the program up before it has bound its ports.
+        (1..threads).try_for_each(|index| start_runner(index, context.clone()))?;
+        main(context.handle()).await
+    };
     // The panics are caught here so that the context is not dropped while one unwinds.
-    report(catch(|| context.block_on(async { main(context.handle()).await })?));
+    report(process, catch(|| context.block_on(program)?));
     drop(client);
     while !process.has_crashed() {
-        report(catch(|| context.block_on(std::future::pending())));
+        report(process, catch(|| context.block_on(Idle)));
+    }
+}
+
+fn start_runner(index: usize, context: Arc<IoContext>) -> io::Result<()> {
+    let process = Process::current().expect("the caller is a simulated thread");
+    let run = move || report(&process, catch(|| context.run().map(drop)));
+    thread::spawn(format!("main-{index}"), run).map(drop)
+}
+
+fn report(process: &Process, outcome: Result<io::Result<()>, Panic>) {
+    match outcome {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => process.fail(error),
+        Err(panic) => process.fail(io::Error::other(TaskError::panicked(panic))),
+    }
+}
+
+/// Never ends. It has a type of its own so that the report of a deadlock can leave it out.
+pub(super) struct Idle;
+
+impl Future for Idle {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
+        Poll::Pending
     }
 }

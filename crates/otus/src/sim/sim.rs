@@ -201,7 +201,9 @@ impl Sim {
     fn unfinished(&self, kind: io::ErrorKind, what: &str) -> io::Error {
         let awaited = self.hosts.iter().filter(|host| host.is_awaited.get());
         let names: Vec<_> = awaited.map(|host| format!("{:?}", host.name)).collect();
-        failure::error(kind, format!("{what} {}, waiting for {}", self.when(), names.join(", ")))
+        let mut report = format!("{what} {}, waiting for {}", self.when(), names.join(", "));
+        self.hosts.iter().for_each(|host| failure::describe_tasks(host, &mut report));
+        failure::error(kind, report)
     }
 
     /// Cuts a host's power, unless it is down already. Its tasks are dropped, and nothing that their
@@ -243,7 +245,7 @@ impl Sim {
         self.start(host, None, move |io| program(io));
     }
 
-    /// Stops a host's threads, as a debugger or a long collection of garbage would. Its clock goes on,
+    /// Stops a host's threads, as `SIGSTOP` or a suspended virtual machine would. Its clock goes on,
     /// and its system still takes connections and fills the sockets' buffers.
     #[track_caller]
     pub fn pause(&mut self, name: impl AsRef<str>) {

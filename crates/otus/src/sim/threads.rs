@@ -7,9 +7,9 @@ use std::{io, mem, thread};
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 
-use crate::base::ambient;
 use crate::base::simulation::{self, Process as _, Thread};
 use crate::base::unwind::catch;
+use crate::base::{ambient, grace};
 use crate::driver::os::sim::Process;
 use crate::executor::presence;
 use crate::scheduler::task::TaskError;
@@ -30,6 +30,7 @@ pub(super) struct Stacks(Vec<Option<Coroutine<bool, (), (), DefaultStack>>>);
 /// Runs `body` with none of the state that Otus keeps for each thread, and then puts that back. All
 /// switches of stacks are made inside this, so no thread ever sees another's.
 pub(super) fn set_aside<R>(body: impl FnOnce() -> R) -> R {
+    let body = || grace::suspended(body);
     simulation::set_aside(|| {
         crate::scheduler::set_aside(|| presence::set_aside(|| ambient::set_aside(body)))
     })

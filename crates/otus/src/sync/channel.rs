@@ -9,6 +9,7 @@ use super::SendError;
 use super::gate::AnyContextGate;
 use super::queue::Queue;
 use crate::base::wait_list::Key;
+use crate::base::waits;
 use crate::executor::Operation;
 
 /// A channel that holds up to `capacity` messages, for any number of senders and receivers. With no
@@ -141,7 +142,7 @@ impl<T> Future for Sending<T> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { sender, message, key, gate } = self.get_mut();
         let queue = &sender.0.queue;
-        gate.poll(cx, |verdict| {
+        waits::simple_operation::<Self, _>(gate.poll(cx, |verdict| {
             if key.is_none() {
                 let message = message.take().expect("a send was polled after it completed");
                 if let Err(error) = verdict {
@@ -157,7 +158,7 @@ impl<T> Future for Sending<T> {
                 (Some(message), Ok(())) => Err(SendError::closed(message)),
                 (Some(message), Err(error)) => Err(SendError { error, message }),
             })
-        })
+        }))
     }
 }
 
@@ -191,11 +192,11 @@ impl<T> Future for Receiving<T> {
         let queue = &receiver.0.queue;
         // Passed back through the gate, the message would be copied, at a sixth of the whole cost.
         let mut message = None;
-        let outcome = ready!(gate.poll(cx, |verdict| {
+        let outcome = ready!(waits::simple_operation::<Self, _>(gate.poll(cx, |verdict| {
             verdict.inspect_err(|_| key.take().into_iter().for_each(|it| queue.end_receive(it)))?;
             message = ready!(queue.pop(key, Some(cx.waker())));
             Poll::Ready(Ok(()))
-        }));
+        })));
         Poll::Ready(outcome.map(|()| message))
     }
 }

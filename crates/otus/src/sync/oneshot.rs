@@ -8,6 +8,7 @@ use std::{fmt, io, mem};
 use super::SendError;
 use super::gate::AnyContextGate;
 use crate::base::lock::Lock;
+use crate::base::waits;
 use crate::executor::Operation;
 
 /// A channel for one message, such as a reply. Sending never waits.
@@ -124,11 +125,11 @@ impl<T> Future for OneshotReceiver<T> {
         let Self { state, gate } = self.get_mut();
         // Passed back through the gate, the message would be copied, at a sixth of the whole cost.
         let mut message = None;
-        ready!(gate.poll(cx, |verdict| {
+        ready!(waits::simple_operation::<Self, _>(gate.poll(cx, |verdict| {
             verdict?;
             message = ready!(receive(state, Some(cx.waker())));
             Poll::Ready(io::Result::Ok(()))
-        }))?;
+        })))?;
         Poll::Ready(required(message))
     }
 }

@@ -1,5 +1,4 @@
 use std::io::{self, ErrorKind, Write};
-use std::thread;
 use std::time::Duration;
 
 use futures_util::StreamExt;

@@ -1,5 +1,4 @@
 use std::io::Write;
-use std::thread;
 
 use otus::net::TcpListener;
 use otus::{Executor, is_cancelled};

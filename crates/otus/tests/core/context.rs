@@ -1,7 +1,6 @@
 use std::io::{ErrorKind, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, mpsc};
-use std::time::Instant;
 
 use otus::net::TcpStream;
 use otus::{AnyExecutor, Backend, Executor, Handle, IoContext, Job, Strand, time};
@@ -144,9 +143,9 @@ fn the_bounded_runs_keep_their_bounds() {
         assert_eq!((ctx.run_one(), ctx.poll_one()), (1, 1));
         let _guard = ctx.work_guard();
         assert_eq!((ctx.poll(), ctx.poll(), ctx.poll_one()), (1, 0, 0));
-        let started = Instant::now();
+        let started = simulator::now();
         assert_eq!(ctx.run_for(5 * MS), 0);
-        assert!(started.elapsed() >= 5 * MS && !ctx.stopped());
+        assert!(simulator::now() - started >= 5 * MS && !ctx.stopped());
         ctx.submit(time::sleep(&ctx, MS), drop);
         assert_eq!(ctx.run_one(), 1);
     });

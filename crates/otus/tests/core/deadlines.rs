@@ -7,7 +7,6 @@ use std::io::{ErrorKind, Write};
 use std::net;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::thread;
 
 use otus::net::{TcpListener, TcpStream, UdpSocket};
 use otus::{Executor, FutureExt, time};
@@ -16,7 +15,7 @@ use crate::support::*;
 use crate::tools::yield_now;
 
 /// Returns once the system has `bytes` for the other end.
-fn deliver(mut peer: &net::TcpStream, bytes: &[u8]) {
+fn deliver(mut peer: &BlockingPeer, bytes: &[u8]) {
     peer.write_all(bytes).unwrap();
     // Loopback delivers within the call on Linux. Elsewhere there is nothing to wait on.
     if cfg!(not(target_os = "linux")) {
@@ -98,11 +97,11 @@ fn a_connection_a_datagram_and_an_end_that_came_in_time_are_not_late() {
         let receive = ctx.spawn(socket.recv().cancel_after(MS));
         let read = ctx.spawn(stream.recv().cancel_after(MS));
         ctx.poll();
-        let _client = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let _client = BlockingPeer::connect(listener.local_addr().unwrap()).unwrap();
         let sender = net::UdpSocket::bind(loopback()).unwrap();
         sender.send_to(b"datagram", socket.local_addr().unwrap()).unwrap();
         drop(peer);
-        deliver(&other, b"");
+        deliver(&other.into(), b"");
         time::advance(&ctx, FOREVER).unwrap();
         ctx.block_on(accept).unwrap().unwrap();
         assert_eq!(&*ctx.block_on(receive).unwrap().unwrap(), b"datagram");

@@ -1,6 +1,6 @@
 use std::io::{ErrorKind, Read, Write};
+use std::mem;
 use std::time::Duration;
-use std::{mem, net, thread};
 
 use otus::net::TcpListener;
 use otus::{Executor, FutureExt, time};
@@ -8,7 +8,7 @@ use otus::{Executor, FutureExt, time};
 use crate::support::*;
 use crate::tools::*;
 
-fn trickle(mut peer: net::TcpStream, bytes: Vec<u8>) -> thread::JoinHandle<()> {
+fn trickle(mut peer: BlockingPeer, bytes: Vec<u8>) -> thread::JoinHandle<()> {
     thread::spawn(move || {
         let (mut random, mut rest) = (fastrand::Rng::with_seed(7), &bytes[..]);
         while !rest.is_empty() {
@@ -77,7 +77,7 @@ fn dropped_accepts_lose_no_connection() {
         let address = listener.local_addr().unwrap();
         let clients = thread::spawn(move || {
             for number in numbers() {
-                let mut client = net::TcpStream::connect(address).unwrap();
+                let mut client = BlockingPeer::connect(address).unwrap();
                 client.write_all(&[number]).unwrap();
                 client.read_exact(&mut [0]).unwrap();
             }
@@ -100,7 +100,7 @@ fn dropped_accepts_lose_no_connection() {
 }
 
 /// Starts a write that cannot finish until the peer reads, and drops it once it has begun.
-fn orphan(ctx: &Ctx, stream: &otus::net::TcpStream, peer: &net::TcpStream, bytes: bytes::Bytes) {
+fn orphan(ctx: &Ctx, stream: &otus::net::TcpStream, peer: &BlockingPeer, bytes: bytes::Bytes) {
     let write = started(stream.write_all(bytes));
     ctx.block_on(until(|| has_input(peer)));
     drop(write);

@@ -1,6 +1,5 @@
 use std::io::Write;
 use std::sync::mpsc;
-use std::thread;
 use std::time::Instant;
 
 use otus::{Backend, Executor, IoContext, time};

@@ -1,6 +1,5 @@
 use std::io::Write;
 use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
 
 use otus::{Executor, Job};
 

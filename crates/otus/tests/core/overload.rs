@@ -1,5 +1,4 @@
 use std::io::{ErrorKind, Write};
-use std::thread;
 
 use otus::{Executor, time};
 

@@ -1,12 +1,12 @@
 //! Tests that count or change what a whole process shares.
 #![allow(unsafe_code)]
 
+use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
-use std::{fs, net, thread};
 
 use otus::net::{TcpListener, TcpStream, UnixStream};
 use otus::{Backend, Executor, IoContext, LocalContext, time};
@@ -157,7 +157,7 @@ fn a_shortage_of_descriptors_is_reported_paced_and_outlived() {
     in_child_process(|| {
         on_every_context(|ctx| {
             let listener = TcpListener::bind(&ctx, loopback()).unwrap();
-            let _queued = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            let _queued = BlockingPeer::connect(listener.local_addr().unwrap()).unwrap();
             let (near, far) = tcp_pair(&ctx);
             ctx.spawn(echo(far));
             let before = lower_limit(Resource::Nofile, 64);
@@ -192,7 +192,7 @@ fn resets_and_abandoned_operations_leak_no_descriptor() {
             let with_context = open_descriptors();
             for _ in 0..200 {
                 let accept = started(listener.accept());
-                let client = net::TcpStream::connect(address).unwrap();
+                let client = BlockingPeer::connect(address).unwrap();
                 ctx.poll();
                 drop(accept);
                 let (stream, _) = ctx.block_on(listener.accept()).unwrap();

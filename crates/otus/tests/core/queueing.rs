@@ -2,7 +2,6 @@
 
 use std::io::{ErrorKind, Read};
 use std::task::Poll;
-use std::thread;
 
 use bytes::Bytes;
 use otus::buf::Chain;
@@ -19,7 +18,7 @@ fn block(ctx: &Ctx, stream: &TcpStream) {
     assert!(stream.queued() > stream.send_buffer_size().unwrap());
 }
 
-fn assert_was_reset(peer: std::net::TcpStream) {
+fn assert_was_reset(peer: BlockingPeer) {
     if is_wine() {
         return skip("Wine 8 shows a reset behind unread bytes as a clean end, on any socket");
     }

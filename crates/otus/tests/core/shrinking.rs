@@ -1,7 +1,6 @@
 //! After a burst, memory and descriptors return to what the present load needs.
 
 use std::io::Write;
-use std::thread;
 
 use otus::{Executor, time};
 

@@ -3,7 +3,6 @@ use std::future::{pending, poll_fn};
 use std::rc::Rc;
 use std::sync::mpsc;
 use std::task::Poll;
-use std::thread;
 
 use otus::{Executor, IoContext, LocalContext, time};
 

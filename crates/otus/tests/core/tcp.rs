@@ -1,6 +1,5 @@
 use std::io::{ErrorKind, Read, Write};
 use std::net::{self, SocketAddr};
-use std::thread;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -196,7 +195,7 @@ fn clients_that_died_in_the_backlog_are_skipped() {
         for dead in [1, 3, 40] {
             // A new listener has no accept under way, which could take a client while it lived.
             let listener = TcpListener::bind(&ctx, loopback()).unwrap();
-            let connect = || net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            let connect = || BlockingPeer::connect(listener.local_addr().unwrap()).unwrap();
             (0..dead).for_each(|_| reset(connect()));
             let live = connect();
             let (stream, peer) = ctx.block_on(listener.accept()).unwrap();
@@ -211,7 +210,7 @@ fn a_connection_can_be_accepted_onto_another_context() {
     on_every_context(|ctx| {
         let other = ctx.sibling();
         let listener = TcpListener::bind(&ctx, loopback()).unwrap();
-        let mut peer = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let mut peer = BlockingPeer::connect(listener.local_addr().unwrap()).unwrap();
         let (stream, _) = ctx.block_on(listener.accept_on(&other)).unwrap();
         drop(ctx);
         peer.write_all(b"x").unwrap();
@@ -272,7 +271,7 @@ fn handing_a_listener_back_loses_no_connection() {
         let listener =
             TcpListener::from_std(&ctx, net::TcpListener::bind(loopback()).unwrap()).unwrap();
         let accept = started(listener.accept());
-        let client = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let client = BlockingPeer::connect(listener.local_addr().unwrap()).unwrap();
         ctx.block_on(otus::time::sleep(&ctx, MS)).unwrap();
         drop(accept);
         let (listener, mut accepted) = ctx.block_on(listener.into_std()).unwrap();

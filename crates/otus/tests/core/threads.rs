@@ -1,7 +1,6 @@
 use std::io::Write;
 use std::sync::{Arc, Barrier, mpsc};
 use std::task::Poll;
-use std::thread;
 use std::time::Instant;
 
 use otus::{Executor, Handle, IoContext, time};

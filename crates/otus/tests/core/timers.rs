@@ -1,6 +1,5 @@
 use std::io::ErrorKind;
 use std::sync::mpsc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use otus::time::{self, Interval, Timer};
@@ -13,18 +12,18 @@ fn no_wait_ends_early() {
     on_every_context(|ctx| {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..1000 {
-            let deadline = Instant::now() + Duration::from_micros(random.u64(0..20_000));
+            let deadline = simulator::now() + Duration::from_micros(random.u64(0..20_000));
             ctx.submit(time::sleep_until(&ctx, deadline), move |result| {
-                assert!(result.is_ok() && Instant::now() >= deadline);
+                assert!(result.is_ok() && simulator::now() >= deadline);
             });
         }
         assert_eq!(ctx.run(), 1000);
-        let started = Instant::now();
+        let started = simulator::now();
         ctx.wait_for(Timer::after(&ctx, 3 * MS).wait()).unwrap().unwrap();
-        assert!(started.elapsed() >= 3 * MS);
-        let expiry = Instant::now() + 3 * MS;
+        assert!(simulator::now() - started >= 3 * MS);
+        let expiry = simulator::now() + 3 * MS;
         ctx.wait_for(Timer::at(&ctx, expiry).wait()).unwrap().unwrap();
-        assert!(Instant::now() >= expiry);
+        assert!(simulator::now() >= expiry);
     });
 }
 
@@ -40,10 +39,10 @@ fn a_handler_can_rearm_its_timer_from_the_old_expiry() {
         }
     }
     on_every_context(|ctx| {
-        let started = Instant::now();
+        let started = simulator::now();
         again(ctx.handle(), Timer::at(&ctx, started), 5);
         assert_eq!(ctx.run(), 5);
-        assert!(started.elapsed() >= 10 * MS);
+        assert!(simulator::now() - started >= 10 * MS);
     });
 }
 

@@ -2,21 +2,23 @@
 
 use std::future::poll_fn;
 use std::io::{self, Read, Write};
-use std::net;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::Poll;
-use std::time::Duration;
 
 use bytes::Bytes;
 use otus::Handle;
 use otus::net::TcpStream;
 
-use crate::support::with_peer;
+use crate::support::{BlockingPeer, with_peer};
 
-pub(crate) fn reset(peer: net::TcpStream) {
-    socket2::SockRef::from(&peer).set_linger(Some(Duration::ZERO)).unwrap();
+pub(crate) fn reset(peer: BlockingPeer) {
+    let linger = Some(std::time::Duration::ZERO);
+    match peer.simulated() {
+        Some(stream) => stream.set_linger(linger).unwrap(),
+        None => socket2::SockRef::from(&peer).set_linger(linger).unwrap(),
+    }
 }
 
 pub(crate) async fn echo(stream: TcpStream) -> io::Result<()> {
@@ -26,7 +28,7 @@ pub(crate) async fn echo(stream: TcpStream) -> io::Result<()> {
     Ok(())
 }
 
-pub(crate) fn round_trip(peer: &mut net::TcpStream) {
+pub(crate) fn round_trip(peer: &mut BlockingPeer) {
     let mut reply = [0; 4];
     peer.write_all(b"ping").unwrap();
     peer.read_exact(&mut reply).unwrap();
@@ -36,7 +38,7 @@ pub(crate) fn round_trip(peer: &mut net::TcpStream) {
 /// More than the system buffers for a `narrow` connection.
 pub(crate) const TOO_MUCH: usize = 8 << 20;
 
-pub(crate) fn narrow(handle: &Handle) -> (TcpStream, net::TcpStream) {
+pub(crate) fn narrow(handle: &Handle) -> (TcpStream, BlockingPeer) {
     let (stream, peer) = with_peer(handle);
     stream.set_send_buffer_size(64 * 1024).unwrap();
     (stream, peer)
@@ -59,7 +61,7 @@ pub(crate) async fn until(mut condition: impl FnMut() -> bool) {
 }
 
 /// Whether the peer has something to read, so that a write has begun.
-pub(crate) fn has_input(peer: &net::TcpStream) -> bool {
+pub(crate) fn has_input(peer: &BlockingPeer) -> bool {
     peer.set_nonblocking(true).unwrap();
     let peeked = peer.peek(&mut [0]);
     peer.set_nonblocking(false).unwrap();

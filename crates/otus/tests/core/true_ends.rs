@@ -1,7 +1,6 @@
 //! Every end or error reaches a waiting read, and an end is clean only if the peer's was.
 
 use std::io::{ErrorKind, Read, Write};
-use std::thread;
 use std::time::Duration;
 
 #[cfg(target_os = "linux")]
@@ -36,7 +35,7 @@ fn a_reset_that_races_the_first_read_is_reported() {
     }
     on_every_context(|ctx| {
         thread::scope(|threads| {
-            let (sender, peers) = std::sync::mpsc::channel::<(std::net::TcpStream, usize)>();
+            let (sender, peers) = std::sync::mpsc::channel::<(BlockingPeer, usize)>();
             threads.spawn(|| {
                 for (mut peer, spins) in peers {
                     (0..spins).for_each(|_| std::hint::spin_loop());

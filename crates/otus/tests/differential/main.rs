@@ -18,6 +18,8 @@ mod linux;
 mod peer;
 mod reference;
 mod script;
+#[cfg(feature = "sim")]
+mod simulated;
 mod subject;
 mod transcript;
 
@@ -29,7 +31,7 @@ use std::{env, thread};
 use link::End;
 use peer::{Cues, Peer};
 use script::{Script, Transport};
-use support::{backends, rounds};
+use support::{backends, real_backends, rounds};
 use transcript::{Recorder, Transcript};
 
 /// Scripts spend most of their time waiting, and a crowd of them varies the races.
@@ -74,7 +76,14 @@ fn compare(script: &Arc<Script>) -> Result<(), String> {
     if !expected.follows(script) {
         return Err(format!("the script has more than one result: std gave {expected}"));
     }
-    backends().iter().try_for_each(|&backend| {
+    #[cfg(feature = "sim")]
+    if support::simulated_backend().is_some() && simulated::can_play(script) {
+        let got = simulated::play(script).map_err(|fault| format!("the simulator {fault}"))?;
+        if !got.agrees_with(&expected) {
+            return Err(format!("the simulator gave {got}\n  std gave {expected}"));
+        }
+    }
+    real_backends().iter().try_for_each(|&backend| {
         let near_side = move |script: &_, near: &_, cues, recorder: &_| {
             subject::run(backend, script, near, cues, recorder);
         };

@@ -268,3 +268,23 @@ fn drive(
         _ => ctx.block_on(join(reading, writing)).0,
     }
 }
+
+/// Reads and writes as `run` does, on a simulated host, where tasks stand for the threads.
+#[cfg(feature = "sim")]
+pub(crate) async fn run_simulated(
+    stream: TcpStream,
+    script: Arc<Script>,
+    cues: Cues,
+    recorder: Arc<Recorder>,
+) -> io::Result<()> {
+    let (handle, stream) = (stream.handle(), Stream::Tcp(stream));
+    let writing =
+        handle.spawn(write(stream.clone(), script.clone(), cues.writing, recorder.clone()));
+    let random = Rng::with_seed(script.read_seed);
+    handle
+        .spawn(
+            Reader { handle: handle.clone(), stream, script, recorder, random }.run(cues.reading),
+        )
+        .await?;
+    Ok(writing.await?)
+}

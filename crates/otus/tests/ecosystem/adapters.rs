@@ -1,5 +1,4 @@
 use std::io::{ErrorKind, Read, Write};
-use std::thread;
 use std::time::Duration;
 
 use futures_util::future::join;

@@ -1,7 +1,6 @@
 //! How a served connection ends.
 
 use std::io::{ErrorKind, Write};
-use std::{net, thread};
 
 use axum::Router;
 use axum::http::StatusCode;
@@ -54,7 +53,7 @@ fn stopping_app(io: Handle) -> (Router, impl Future<Output: Send> + Send + 'stat
     (Router::new().fallback(handler), async move { stopped.recv().await })
 }
 
-fn ask_on_a_thread(mut client: net::TcpStream) -> thread::JoinHandle<String> {
+fn ask_on_a_thread(mut client: BlockingPeer) -> thread::JoinHandle<String> {
     client.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
     thread::spawn(|| read_text(client))
 }
@@ -64,8 +63,8 @@ fn a_future_shuts_a_server_down_gracefully() {
     on_every_context(|ctx| {
         let listener = TcpListener::bind(&ctx, loopback()).unwrap();
         let address = listener.local_addr().unwrap();
-        let _idle = net::TcpStream::connect(address).unwrap();
-        let reply = ask_on_a_thread(net::TcpStream::connect(address).unwrap());
+        let _idle = BlockingPeer::connect(address).unwrap();
+        let reply = ask_on_a_thread(BlockingPeer::connect(address).unwrap());
         let (app, signal) = stopping_app(ctx.handle());
         ctx.block_on(serve(listener, app).with_graceful_shutdown(signal)).unwrap();
         assert!(reply.join().unwrap().ends_with("finished"));

@@ -156,7 +156,7 @@ fn a_slow_download_is_not_idle_although_no_write_ends() {
             rig.send("GET / HTTP/1.0\r\n\r\n")
         } else {
             let listener = TcpListener::bind(&rig.pool, loopback()).unwrap();
-            let client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            let client = BlockingPeer::connect(listener.local_addr().unwrap()).unwrap();
             rig.pool.spawn(Acceptor::new(listener).idle_timeout(IDLE).serve(async |stream, _| {
                 stream.write_all(vec![0; LEN]).await?;
                 Ok(())

@@ -1,7 +1,7 @@
 //! A server on a thread of its own, and clients that write each byte themselves.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -40,8 +40,8 @@ impl Rig {
     }
 
     /// Connects, and sends `bytes`.
-    pub(crate) fn send(&self, bytes: impl AsRef<[u8]>) -> TcpStream {
-        let mut client = TcpStream::connect(self.address).unwrap();
+    pub(crate) fn send(&self, bytes: impl AsRef<[u8]>) -> BlockingPeer {
+        let mut client = BlockingPeer::connect(self.address).unwrap();
         client.write_all(bytes.as_ref()).unwrap();
         client
     }

@@ -4,7 +4,6 @@ use std::io::{self, ErrorKind, Write};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
-use std::thread;
 
 use futures_util::future::BoxFuture;
 use otus::buf::{Chunk, Contents, WriteBuf};

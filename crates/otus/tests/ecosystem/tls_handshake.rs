@@ -2,7 +2,7 @@ use std::error::Error;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::sync::Arc;
-use std::{env, fs, process, thread};
+use std::{env, fs, process};
 
 use futures_util::future::join;
 use otus::FutureExt;
@@ -307,7 +307,7 @@ pub(crate) fn with_blocking_peer(ctx: &Ctx) -> (Tls, BlockingPeer) {
         let mut client =
             rustls::ClientConnection::new(config, "db.test".try_into().unwrap()).unwrap();
         client.complete_io(&mut socket).unwrap();
-        let mut peer = BlockingPeer::new(client, socket);
+        let mut peer = BlockingPeer::new(client, socket.into_std());
         // This takes the session tickets too.
         peer.read_exact(&mut [0]).unwrap();
         peer

@@ -1,7 +1,6 @@
 //! Queued writes on TLS.
 
 use std::io::{ErrorKind, Read};
-use std::thread;
 use std::time::Duration;
 
 use futures_util::future::join;

@@ -1,6 +1,5 @@
 use std::io::{self, ErrorKind};
 use std::sync::mpsc;
-use std::thread;
 use std::time::Duration;
 
 use bytes::Bytes;

@@ -1,5 +1,4 @@
 use std::io::{ErrorKind, Read, Write};
-use std::thread;
 
 use otus::blocking::Blocking;
 use otus::net::{TcpListener, TcpStream};
@@ -7,7 +6,7 @@ use otus::{Executor, ThreadPool, time};
 
 use crate::fixtures::Log;
 use crate::support::{
-    MS, loopback, on_every_backend, on_every_context, pattern, read_to_end, skip, with_peer,
+    MS, loopback, on_every_backend, on_every_context, pattern, read_to_end, skip, thread, with_peer,
 };
 
 #[test]

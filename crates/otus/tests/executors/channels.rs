@@ -1,6 +1,5 @@
 use std::io::ErrorKind;
 use std::task::Poll;
-use std::thread;
 use std::time::Duration;
 
 use otus::sync::{channel, oneshot};
@@ -9,7 +8,7 @@ use otus::{CancelToken, Executor, FutureExt, ThreadPool, is_cancelled, time};
 use crate::fixtures::{Log, foreign_block_on, once};
 use crate::support::{
     FOREVER, MANUAL_CLOCK, MS, on_every_context, on_every_context_with, poll_once, started,
-    submitted,
+    submitted, thread,
 };
 
 #[test]

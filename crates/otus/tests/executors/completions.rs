@@ -1,13 +1,14 @@
 //! A result by callback, by `await` and to a blocked thread, on a context and through a strand.
 
 use std::io::ErrorKind;
-use std::thread;
 
 use otus::net::TcpStream;
 use otus::{AnyExecutor, Executor, FutureExt, IoContext, Strand, ThreadPool, is_cancelled, time};
 
 use crate::fixtures::{Log, once};
-use crate::support::{Ctx, FOREVER, MS, on_every_backend, on_every_context, submitted, with_peer};
+use crate::support::{
+    Ctx, FOREVER, MS, on_every_backend, on_every_context, submitted, thread, with_peer,
+};
 
 fn on_every_executor(test: fn(&Ctx, AnyExecutor)) {
     on_every_context(move |ctx| {

@@ -4,11 +4,11 @@ use std::panic::{self, AssertUnwindSafe};
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::thread::Thread;
 
 use otus::{Executor, IoContext, Job};
 
-use crate::support::watched;
+use crate::support::{thread, watched};
 
 /// For tests that use no particular back end.
 pub(crate) fn once(test: impl FnOnce() + Send + 'static) {

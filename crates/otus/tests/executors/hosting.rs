@@ -1,12 +1,11 @@
 //! A local context inside someone else's loop.
 
 use std::io::Write;
-use std::thread;
 
 use otus::{Backend, Executor, LocalContext, Task, time};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::support::{FOREVER, MS, on_every_backend, with_peer};
+use crate::support::{FOREVER, MS, on_every_backend, thread, with_peer};
 
 fn on_every_host(test: fn(&LocalContext)) {
     on_every_backend(move |backend| {

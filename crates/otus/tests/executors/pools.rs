@@ -1,14 +1,14 @@
 use std::cell::RefCell;
+use std::future;
 use std::io::ErrorKind;
 use std::rc::Rc;
 use std::sync::{Arc, Barrier, mpsc};
-use std::{future, thread};
 
 use otus::{ContextSet, Executor, Handle, Service, ThreadPool, time};
 
 use crate::fixtures::{Log, OnDrop, once, panic_of};
 use crate::support::{
-    FOREVER, MS, in_child_process, on_every_backend, on_every_context, shared, skip,
+    FOREVER, MS, in_child_process, on_every_backend, on_every_context, shared, skip, thread,
 };
 
 fn thread_name() -> String {

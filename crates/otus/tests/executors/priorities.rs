@@ -2,13 +2,13 @@
 
 use std::future::{pending, poll_fn};
 use std::io::{Read, Write};
+use std::iter;
 use std::rc::Rc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
 use std::task::Poll;
 use std::time::{Duration, Instant};
-use std::{iter, thread};
 
 use otus::Priority::{self, High, Low, Normal};
 use otus::{

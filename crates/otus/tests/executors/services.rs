@@ -1,11 +1,10 @@
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Barrier, Mutex};
-use std::thread;
 
 use otus::{Executor, Handle, IoContext, Service};
 
 use crate::fixtures::{Log, OnDrop, once, panic_of};
-use crate::support::on_every_context;
+use crate::support::{on_every_context, thread};
 
 #[derive(Debug)]
 struct Plain(u32);

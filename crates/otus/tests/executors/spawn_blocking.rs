@@ -1,8 +1,8 @@
 //! Blocking functions, on threads that come and go.
 
 use std::cell::RefCell;
+use std::panic;
 use std::sync::{Arc, Barrier, RwLock, mpsc};
-use std::{panic, thread};
 
 use otus::{IoContext, time};
 

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::rc::Rc;
 use std::sync::{Arc, Barrier};
-use std::{io, panic, thread};
+use std::{io, panic};
 
 use otus::{Executor, ThreadPool, time};
 

@@ -1,13 +1,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, mpsc};
-use std::thread;
 use std::time::Duration;
 
 use otus::{AnyExecutor, Executor, Handle, Job, Strand, ThreadPool, sync, time};
 
 use crate::fixtures::{Custom, Log, OnDrop, once, panic_of, run_on_threads};
-use crate::support::{MS, on_every_backend, on_every_context, shared, tcp_pair};
+use crate::support::{MS, on_every_backend, on_every_context, shared, tcp_pair, thread};
 
 #[test]
 fn only_its_own_handlers_are_inside_a_strand() {

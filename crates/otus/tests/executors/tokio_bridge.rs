@@ -4,7 +4,6 @@ use std::future::pending;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
-use std::thread;
 
 use otus::{Backend, ContextSet, Executor, IoContext, LocalContext, Strand, ThreadPool, time};
 use tokio::runtime;

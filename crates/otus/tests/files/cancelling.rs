@@ -2,12 +2,12 @@
 
 use std::io::{ErrorKind, SeekFrom};
 use std::task::Poll;
-use std::thread;
 use std::time::Duration;
 
 use otus::fs::File;
 use otus::{FutureExt, is_cancelled};
 
+use crate::scratch;
 use crate::scratch::*;
 use crate::support::*;
 
@@ -92,7 +92,7 @@ fn a_cancelled_open_has_created_the_file_only_if_it_says_so() {
             let result = if let Poll::Ready(result) = early { result } else { ctx.block_on(open) };
             assert_eq!(
                 result.map_err(|error| assert!(is_cancelled(&error))).is_ok(),
-                path.exists()
+                scratch::exists(&path)
             );
         }
     });

@@ -1,7 +1,7 @@
 //! Files, threads and contexts that end while operations are in flight.
 
+use std::mem;
 use std::sync::Arc;
-use std::{mem, thread};
 
 use bytes::Bytes;
 use otus::fs::File;

@@ -14,14 +14,24 @@ fn every_combination_of_options_does_what_it_does_in_std() {
         for bits in 0..128 {
             let [read, write, append, truncate, create, create_new, exists] =
                 std::array::from_fn(|bit| bits >> bit & 1 == 1);
-            let outcome = |open: &dyn Fn() -> Result<(bool, bool), ErrorKind>| {
+            let in_std = |open: &dyn Fn() -> Result<(bool, bool), ErrorKind>| {
                 _ = std::fs::remove_file(&scratch.path);
                 if exists {
                     std::fs::write(&scratch.path, "old").unwrap();
                 }
                 (open(), std::fs::read(&scratch.path).ok())
             };
-            let expected = outcome(&|| {
+            let outcome = |open: &dyn Fn() -> _| {
+                if !is_simulated() {
+                    return in_std(open);
+                }
+                scratch.write(b"old");
+                if !exists {
+                    ctx.block_on(otus::fs::remove_file(&ctx, &scratch.path)).unwrap().unwrap();
+                }
+                (open(), crate::scratch::exists(&scratch.path).then(|| scratch.contents()))
+            };
+            let expected = in_std(&|| {
                 use std::io::{Read, Write};
                 let mut options = std::fs::File::options();
                 options.read(read).write(write).append(append).truncate(truncate).create(create);

@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use otus::fs::{self, File};
 use otus::{CancelToken, FutureExt, is_cancelled};
 
+use crate::scratch;
 use crate::scratch::*;
 use crate::support::*;
 
@@ -17,7 +18,7 @@ fn a_rename_replaces_the_file_that_had_the_name() {
         ctx.block_on(file.write_all("new")).unwrap();
         ctx.block_on(fs::rename(&ctx, &draft, &scratch.path)).unwrap();
         ctx.block_on(fs::sync_dir(&ctx, scratch.folder.path())).unwrap();
-        assert_eq!((scratch.contents(), draft.exists()), (b"new".to_vec(), false));
+        assert_eq!((scratch.contents(), scratch::exists(&draft)), (b"new".to_vec(), false));
     });
 }
 
@@ -38,7 +39,7 @@ fn directories_are_created_listed_in_order_and_removed() {
         for _ in 0..2 {
             ctx.block_on(fs::create_dir_all(&ctx, root.join("a/b/c"))).unwrap();
         }
-        assert!(root.join("a/b/c").is_dir());
+        assert!(scratch::is_dir(&root.join("a/b/c")) == Some(true));
         assert_eq!(listing(), ["a/", "scratch", "z z/"]);
         ctx.block_on(fs::remove_dir(&ctx, root.join("z z"))).unwrap();
         ctx.block_on(fs::remove_file(&ctx, &scratch.path)).unwrap();
@@ -124,8 +125,10 @@ fn a_cancelled_change_reports_whether_it_was_made() {
             }
             token.cancel();
             match ctx.block_on(remove) {
-                Ok(()) => assert!(is_started && !scratch.path.exists()),
-                Err(error) => assert!(is_cancelled(&error) && scratch.path.exists(), "{error}"),
+                Ok(()) => assert!(is_started && !scratch::exists(&scratch.path)),
+                Err(error) => {
+                    assert!(is_cancelled(&error) && scratch::exists(&scratch.path), "{error}")
+                }
             }
         }
     });
@@ -138,10 +141,10 @@ fn a_dropped_change_is_made_whole_or_not_at_all_before_run_returns() {
         let other = scratch.path.with_extension("other");
         drop(fs::rename(&ctx, &scratch.path, &other));
         ctx.poll();
-        assert!(scratch.path.exists());
+        assert!(scratch::exists(&scratch.path));
         drop(started(fs::rename(&ctx, &scratch.path, &other)));
         ctx.restart();
         ctx.run();
-        assert_ne!(scratch.path.exists(), other.exists());
+        assert_ne!(scratch::exists(&scratch.path), scratch::exists(&other));
     });
 }

@@ -1,7 +1,6 @@
 //! Sending a file to a socket.
 
 use std::io::{ErrorKind, Read};
-use std::{net, thread};
 
 use otus::fs::FileMessage;
 use otus::net::TcpStream;
@@ -10,14 +9,14 @@ use crate::scratch::*;
 use crate::support::*;
 
 /// A connection that holds far less than `LARGE`.
-fn narrow(ctx: &Ctx) -> (TcpStream, net::TcpStream) {
-    let (near, far) = std_pair();
-    socket2::SockRef::from(&near).set_send_buffer_size(64 * 1024).unwrap();
-    (TcpStream::from_std(ctx, near).unwrap(), far)
+fn narrow(ctx: &Ctx) -> (TcpStream, BlockingPeer) {
+    let (near, far) = with_peer(ctx);
+    near.set_send_buffer_size(64 * 1024).unwrap();
+    (near, far)
 }
 
 /// Runs the context until it has sent everything, and gives what the peer got.
-fn delivered(ctx: &Ctx, stream: &TcpStream, peer: net::TcpStream) -> Vec<u8> {
+fn delivered(ctx: &Ctx, stream: &TcpStream, peer: BlockingPeer) -> Vec<u8> {
     let reader = thread::spawn(|| read_to_end(peer).unwrap());
     ctx.block_on(stream.shutdown()).unwrap();
     reader.join().unwrap()

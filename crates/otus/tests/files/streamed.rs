@@ -2,7 +2,6 @@
 
 use std::io::{ErrorKind, Seek, SeekFrom};
 use std::sync::mpsc;
-use std::thread;
 
 use otus::Executor;
 use otus::fs::File;
@@ -92,7 +91,7 @@ fn a_dropped_write_is_withdrawn_or_finished_but_never_halved() {
         drop(started(file.write_all("withdrawn")));
         let begun = started(file.write_all(bytes.clone()));
         drop(gate);
-        while std::fs::metadata(&scratch.path).unwrap().len() == 0 {
+        while scratch.contents().is_empty() {
             ctx.poll();
         }
         drop(begun);

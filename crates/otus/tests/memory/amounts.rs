@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::io::Write;
-use std::net;
 
 use otus::net::{TcpListener, TcpStream};
 use otus::time::{self, Timer};
@@ -122,7 +121,7 @@ fn a_storm_of_resets_leaves_no_memory_behind() {
         let listener = TcpListener::bind(&ctx, loopback()).unwrap();
         let grown = growth(|| {
             for round in 0..CLIENTS {
-                let mut client = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+                let mut client = BlockingPeer::connect(listener.local_addr().unwrap()).unwrap();
                 let served = ctx.spawn(echo(ctx.block_on(listener.accept()).unwrap().0));
                 client.write_all(b"unread").unwrap();
                 (0..round % 3).for_each(|_| _ = ctx.poll());
@@ -157,7 +156,7 @@ fn timers_that_fired_or_were_cancelled_leave_no_memory_behind() {
 fn an_empty_queue_holds_no_memory() {
     on_every_context(|ctx| {
         let pairs: Vec<_> = (0..40).map(|_| with_peer(&ctx)).collect();
-        let load = |pairs: &[(TcpStream, net::TcpStream)]| {
+        let load = |pairs: &[(TcpStream, BlockingPeer)]| {
             for (index, (stream, _)) in pairs.iter().enumerate() {
                 ctx.block_on(async {
                     for len in [10, 9000, 10, 10, 9000] {

@@ -86,8 +86,9 @@ fn shorten(call: &libc::seccomp_data, random: &mut Rng) -> (i64, i32) {
     let [socket, buffer, len, flags, address, address_len] = call.args;
     let len = random.u64(len.min(1)..=len);
     // SAFETY: the caller, which shares this process's memory, is suspended in the longer call.
-    match unsafe { libc::syscall(call.nr.into(), socket, buffer, len, flags, address, address_len) }
-    {
+    match unsafe {
+        libc::syscall(libc::c_long::from(call.nr), socket, buffer, len, flags, address, address_len)
+    } {
         -1 => (0, -io::Error::last_os_error().raw_os_error().unwrap()),
         count => (count as _, 0),
     }

@@ -4,7 +4,6 @@ use std::future::poll_fn;
 use std::io::Write;
 use std::sync::mpsc;
 use std::task::Poll;
-use std::thread;
 use std::time::Duration;
 
 use otus::{Executor, Job, time};

@@ -1,13 +1,13 @@
 //! One connection of a random sequence: what was done to it, and what its two ends must have seen.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{self, Shutdown};
+use std::net::Shutdown;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use otus::Handle;
 use otus::net::TcpStream;
 
-use crate::support::{is_wine, pattern, with_peer};
+use crate::support::{BlockingPeer, is_wine, pattern, with_peer};
 
 /// The first byte of a message is this plus its number; no other byte is as large.
 const MARK: u8 = 0x80;
@@ -41,7 +41,7 @@ pub(crate) struct Written {
 
 pub(crate) struct Link {
     pub(crate) stream: TcpStream,
-    peer: net::TcpStream,
+    peer: BlockingPeer,
     /// In the order of their first polls.
     pub(crate) reads: Vec<Report>,
     pub(crate) writes: Vec<Written>,

@@ -115,7 +115,7 @@ fn a_write_whose_own_waker_panics_is_still_withdrawn_by_its_drop() {
             (0..128).for_each(|_| assert!(poll_once(&mut sender.send(())).is_ready()));
             assert_panics(|| mined(stream.write_all("withdrawn")));
         });
-        let reader = std::thread::spawn(move || read_to_end(peer).unwrap());
+        let reader = thread::spawn(move || read_to_end(peer).unwrap());
         ctx.block_on(first).unwrap();
         ctx.block_on(stream.shutdown()).unwrap();
         assert!(reader.join().unwrap() == pattern(TOO_MUCH));

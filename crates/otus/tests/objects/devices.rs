@@ -6,7 +6,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::thread;
 
 use futures_util::future::join;
 use otus::pipe::{Device, PipeReader, PipeWriter, Watcher};

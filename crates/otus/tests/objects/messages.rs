@@ -1,7 +1,5 @@
 //! Sockets of messages that are adopted as streams.
 
-use std::thread;
-
 use otus::pipe::Device;
 use socket2::{Domain, Socket, Type};
 

@@ -1,6 +1,6 @@
 use std::io::{self, ErrorKind, Write};
 use std::process::Stdio;
-use std::{env, fs, thread};
+use std::{env, fs};
 
 use futures_util::future::{Either, join, select};
 use otus::pipe::{self, Device, PipeReader, PipeWriter};

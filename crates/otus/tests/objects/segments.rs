@@ -16,7 +16,10 @@ fn pair(ctx: &Ctx, any: SocketAddr, offloads: bool) -> Option<(UdpSocket, UdpSoc
     // The system's limit may be lower, and is enough.
     _ = receiver.set_recv_buffer_size(1 << 20);
     if offloads {
-        assert_eq!(receiver.enable_receive_offload().unwrap(), cfg!(target_os = "linux"));
+        assert_eq!(
+            receiver.enable_receive_offload().unwrap(),
+            cfg!(target_os = "linux") && !is_simulated()
+        );
     }
     let address = receiver.local_addr().unwrap();
     Some((sender, receiver, address))
@@ -40,7 +43,7 @@ fn assert_receives(
 #[test]
 fn a_buffer_arrives_as_datagrams_of_the_size_given_with_or_without_offload() {
     on_every_context(|ctx| {
-        for any in [loopback(), (Ipv6Addr::LOCALHOST, 0).into()] {
+        for any in [([127, 0, 0, 1], 0).into(), (Ipv6Addr::LOCALHOST, 0).into()] {
             for offloads in [false, true] {
                 let Some((sender, receiver, to)) = pair(&ctx, any, offloads) else {
                     assert!(any.is_ipv6());
@@ -64,7 +67,7 @@ fn a_buffer_arrives_as_datagrams_of_the_size_given_with_or_without_offload() {
 #[test]
 fn every_kind_of_receive_takes_its_own_datagrams_and_a_cancel_or_a_drop_loses_none() {
     on_every_context(|ctx| {
-        let (sender, receiver, to) = pair(&ctx, loopback(), true).unwrap();
+        let (sender, receiver, to) = pair(&ctx, ([127, 0, 0, 1], 0).into(), true).unwrap();
         let (dropped, cancelled) =
             (started(receiver.recv_many(Vec::new())), started(receiver.recv()));
         ctx.block_on(sender.send_segments("aabbccddeeffg", 2, to)).unwrap();
@@ -91,7 +94,7 @@ fn every_kind_of_receive_takes_its_own_datagrams_and_a_cancel_or_a_drop_loses_no
 #[test]
 fn a_socket_that_leaves_the_context_gives_datagrams_one_by_one() {
     on_every_context(|ctx| {
-        let (sender, receiver, to) = pair(&ctx, loopback(), true).unwrap();
+        let (sender, receiver, to) = pair(&ctx, ([127, 0, 0, 1], 0).into(), true).unwrap();
         ctx.block_on(sender.send_segments("aabbcc", 2, to)).unwrap();
         assert_eq!(&*ctx.block_on(receiver.recv()).unwrap(), b"aa");
         let (socket, read_ahead) = ctx.block_on(receiver.into_std()).unwrap();
@@ -109,7 +112,7 @@ fn a_socket_that_leaves_the_context_gives_datagrams_one_by_one() {
 #[test]
 fn bad_sizes_cancels_and_drops_send_nothing_and_leave_the_socket_usable() {
     on_every_context(|ctx| {
-        let (sender, receiver, to) = pair(&ctx, loopback(), true).unwrap();
+        let (sender, receiver, to) = pair(&ctx, ([127, 0, 0, 1], 0).into(), true).unwrap();
         let zero = ctx.block_on(sender.send_segments("text", 0, to)).unwrap_err();
         assert_eq!((zero.kind(), zero.into_buffer()), (ErrorKind::InvalidInput, "text"));
         let huge = ctx.block_on(sender.send_segments(vec![0; 140_000], 70_000, to)).unwrap_err();
@@ -132,7 +135,7 @@ fn bad_sizes_cancels_and_drops_send_nothing_and_leave_the_socket_usable() {
 #[allow(unsafe_code)]
 fn without_offload(ctx: &Ctx) -> UdpSocket {
     const SO_NO_CHECK: i32 = 11;
-    let (socket, on) = (net::UdpSocket::bind(loopback()).unwrap(), 1_i32);
+    let (socket, on) = (net::UdpSocket::bind((std::net::Ipv4Addr::LOCALHOST, 0)).unwrap(), 1_i32);
     let number = std::os::fd::AsRawFd::as_raw_fd(&socket);
     // SAFETY: the socket is open, and the value has the length given.
     let status = unsafe {
@@ -144,14 +147,14 @@ fn without_offload(ctx: &Ctx) -> UdpSocket {
 
 #[cfg(not(target_os = "linux"))]
 fn without_offload(ctx: &Ctx) -> UdpSocket {
-    UdpSocket::from_std(ctx, net::UdpSocket::bind(loopback()).unwrap()).unwrap()
+    UdpSocket::from_std(ctx, net::UdpSocket::bind(([127, 0, 0, 1], 0).into()).unwrap()).unwrap()
 }
 
 #[test]
 fn where_the_system_refuses_a_send_goes_one_by_one_and_stops_only_between_datagrams() {
     on_every_context(|ctx| {
         let ((_, receiver, to), sender) =
-            (pair(&ctx, loopback(), true).unwrap(), without_offload(&ctx));
+            (pair(&ctx, ([127, 0, 0, 1], 0).into(), true).unwrap(), without_offload(&ctx));
         // More than one poll sends.
         let bytes = pattern(1000);
         let mut dropped = sender.send_segments(bytes.clone(), 10, to);
@@ -171,7 +174,7 @@ fn where_the_system_refuses_a_send_goes_one_by_one_and_stops_only_between_datagr
 #[cfg(target_os = "linux")]
 fn many_datagrams_share_a_system_call_each_way() {
     on_every_context(|ctx| {
-        let (sender, receiver, to) = pair(&ctx, loopback(), true).unwrap();
+        let (sender, receiver, to) = pair(&ctx, ([127, 0, 0, 1], 0).into(), true).unwrap();
         let before = ctx.counters().system_calls;
         ctx.block_on(async {
             sender.send_segments(vec![0; 50 * 1200], 1200, to).await.unwrap();

@@ -78,7 +78,7 @@ fn a_break_and_a_drain_wait_for_the_earlier_writes() {
         let write = started(port.write_all(pattern(200_000)));
         let drain = started(port.drain());
         let reader =
-            std::thread::spawn(move || master.read_exact(&mut vec![0; 200_000]).map(|()| master));
+            thread::spawn(move || master.read_exact(&mut vec![0; 200_000]).map(|()| master));
         ctx.block_on(drain).unwrap();
         assert!(poll_once(&mut { write }).is_ready());
         let _master = reader.join().unwrap().unwrap();

@@ -15,17 +15,20 @@ fn bound(handle: &Handle) -> (UdpSocket, SocketAddr) {
 }
 
 /// An address that hears nobody, and that no other test can take meanwhile.
-fn deaf() -> (net::UdpSocket, SocketAddr) {
+fn deaf() -> (Option<net::UdpSocket>, SocketAddr) {
+    if is_simulated() {
+        return (None, loopback());
+    }
     let socket = net::UdpSocket::bind(loopback()).unwrap();
     let address = socket.local_addr().unwrap();
     socket.connect(address).unwrap();
-    (socket, address)
+    (Some(socket), address)
 }
 
 #[test]
 fn a_receive_gives_the_bytes_and_a_sender_that_can_be_answered() {
     on_every_context(|ctx| {
-        for any in [loopback(), (Ipv6Addr::LOCALHOST, 0).into()] {
+        for any in [(Ipv4Addr::LOCALHOST, 0).into(), (Ipv6Addr::LOCALHOST, 0).into()] {
             let Ok(server) = UdpSocket::bind(&ctx, any) else {
                 assert!(any.is_ipv6());
                 return skip("there is no IPv6 loopback");
@@ -107,6 +110,8 @@ fn a_refusal_wakes_a_connected_socket_and_leaves_it_usable() {
         let (received, sent) = ctx.block_on(join(socket.recv(), socket.send("anyone?")));
         sent.unwrap();
         assert_eq!(received.unwrap_err().kind(), ErrorKind::ConnectionRefused);
+        needs_real("sockets of `std`");
+        let deaf = deaf.unwrap();
         deaf.connect(address).unwrap();
         deaf.send(b"now").unwrap();
         assert_eq!(&*ctx.block_on(socket.recv()).unwrap(), b"now");

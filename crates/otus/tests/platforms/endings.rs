@@ -1,7 +1,6 @@
 //! The same event gives the same error everywhere.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net;
 use std::time::Duration;
 
 use otus::net::{TcpListener, TcpStream};
@@ -10,8 +9,11 @@ use socket2::SockRef;
 
 use crate::support::*;
 
-fn reset(peer: net::TcpStream) {
-    SockRef::from(&peer).set_linger(Some(Duration::ZERO)).unwrap();
+fn reset(peer: BlockingPeer) {
+    match peer.simulated() {
+        Some(stream) => stream.set_linger(Some(Duration::ZERO)).unwrap(),
+        None => SockRef::from(&peer).set_linger(Some(Duration::ZERO)).unwrap(),
+    }
 }
 
 /// Starts a write that the system cannot finish until the peer reads.
@@ -60,7 +62,7 @@ fn a_cancelled_read_spares_a_write_that_is_under_way() {
         let error = ctx.block_on(stream.recv().cancel_after(MS)).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::TimedOut);
         peer.write_all(b"x").unwrap();
-        let reader = std::thread::spawn(|| read_to_end(peer).unwrap().len());
+        let reader = thread::spawn(|| read_to_end(peer).unwrap().len());
         let (count, _) = ctx.block_on(write).unwrap();
         assert_eq!(&ctx.block_on(stream.recv()).unwrap().unwrap()[..], b"x");
         drop(stream);
@@ -75,7 +77,7 @@ fn no_write_follows_a_cancelled_one_whose_count_is_in_doubt() {
         let write = stalled_write(&ctx, &stream);
         let error = ctx.block_on(write.cancel_after(50 * MS)).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::TimedOut);
-        let reader = std::thread::spawn(|| read_to_end(peer));
+        let reader = thread::spawn(|| read_to_end(peer));
         let next = ctx.block_on(stream.write_all("next"));
         drop(stream);
         let received = reader.join().unwrap();
@@ -121,7 +123,7 @@ fn a_write_dropped_while_the_buffers_are_full_leaves_the_stream_usable() {
         let filled: usize = std::iter::from_fn(|| (&near).write(&[0; 1 << 16]).ok()).sum();
         let stream = TcpStream::from_std(&ctx, near).unwrap();
         _ = ctx.block_on(time::timeout(&ctx, 5 * MS, stream.write_all("whole")));
-        let reader = std::thread::spawn(|| read_to_end(peer).unwrap());
+        let reader = thread::spawn(|| read_to_end(peer).unwrap());
         ctx.block_on(stream.write_all(", next")).unwrap();
         drop(stream);
         let received = reader.join().unwrap();

@@ -1,7 +1,7 @@
 //! The corners of readiness.
 
 use std::io::Write;
-use std::{net, thread};
+use std::net;
 
 use otus::net::{TcpListener, TcpStream};
 use otus::{Backend, time};

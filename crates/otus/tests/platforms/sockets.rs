@@ -2,7 +2,6 @@
 
 use std::io::{Read, Write};
 use std::sync::mpsc;
-use std::thread;
 
 use otus::Executor;
 use otus::net::{TcpListener, TcpSocket, TcpStream};
@@ -92,7 +91,7 @@ fn an_accept_that_had_to_wait_gives_a_stream_that_does_not_block() {
     on_every_context(|ctx| {
         let listener = TcpListener::bind(&ctx, loopback()).unwrap();
         let accept = started(listener.accept());
-        let mut peer = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let mut peer = BlockingPeer::connect(listener.local_addr().unwrap()).unwrap();
         let read = started(ctx.block_on(accept).unwrap().0.recv());
         peer.write_all(b"x").unwrap();
         assert_eq!(&ctx.block_on(read).unwrap().unwrap()[..], b"x");

@@ -3,7 +3,6 @@
 
 use std::cell::RefCell;
 use std::sync::mpsc;
-use std::thread;
 
 use otus::net::{TcpListener, TcpStream};
 use otus::{Backend, Executor, IoContext, time};

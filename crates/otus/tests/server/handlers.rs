@@ -1,9 +1,9 @@
 //! The hooks of a service handler, and their order.
 
 use std::io::{self, ErrorKind};
+use std::iter;
 use std::sync::Mutex;
 use std::time::Duration;
-use std::{iter, thread};
 
 use async_channel::{Receiver, Sender};
 use futures_util::future::join_all;
@@ -13,7 +13,7 @@ use otus::server::{Completion, Connector, Link, ServiceHandler};
 use otus::{CancelReason, Executor, Handle, cancel_reason, is_cancelled, sync};
 
 use crate::rig::{Rig, echo, is_ended, listen, settle};
-use crate::support::{FOREVER, MS, on_every_backend, on_every_context, pattern, shared};
+use crate::support::{FOREVER, MS, on_every_backend, on_every_context, pattern, shared, thread};
 
 type Script = fn(&mut Link<&'static str>);
 

@@ -75,3 +75,30 @@ fn a_test_that_panics_with_hosts_running_is_unwound_cleanly() {
     assert_eq!(test.unwrap_err().downcast_ref(), Some(&"the test's own"));
     assert!(!std::thread::panicking());
 }
+
+async fn hoard(mice: otus::sync::Receiver<u8>) {
+    _ = mice.recv().await;
+}
+
+#[test]
+fn a_deadlock_lists_what_each_task_waits_for() {
+    let error = failure(|io| async move {
+        let (_sender, mice) = otus::sync::channel(1);
+        (0..3).for_each(|_| drop(io.spawn(hoard(mice.clone()))));
+        let cancelled = io.spawn(hoard(mice));
+        let stream = connect(&io).await?;
+        cancelled.cancel();
+        // A timer that never ends hides nothing.
+        let never = time::sleep(&io, std::time::Duration::MAX);
+        futures_util::future::join(stream.recv(), never).await.1
+    });
+    assert_eq!(error.kind(), ErrorKind::Deadlock);
+    let report = error.to_string();
+    let (first, tasks) = report.split_once('\n').unwrap();
+    assert!(first.starts_with("deadlock at ") && first.ends_with(r#"seed 42, waiting for "owl""#));
+    let expected = r#"  on "server", the program waits for net::Accept
+  on "server", the task sim::rig::echo_server waits for io::Recv
+  on "owl", the program waits for io::Recv or time::Sleep
+  on "owl", the task sim::failures::hoard (3 of them) waits for sync::Receiving"#;
+    assert_eq!(tasks, expected);
+}

@@ -4,7 +4,11 @@
 mod disks;
 mod failures;
 mod hosts;
+mod planted;
+mod replay;
 mod rig;
+#[path = "../support/mod.rs"]
+mod support;
 mod tcp;
 mod threads;
 mod udp;

@@ -51,7 +51,7 @@ fn datagrams_are_lost_and_doubled_as_often_as_was_asked() {
 
 #[test]
 fn a_partition_loses_datagrams_only_in_its_own_direction() {
-    assert_eq!(arrivals(Sim::builder(), |sim| sim.partition_one_way("client", "server")), []);
+    assert_eq!(arrivals(Sim::builder(), |sim| sim.partition_one_way("client", "server")).len(), 0);
     assert_eq!(
         arrivals(Sim::builder(), |sim| sim.partition_one_way("server", "client")).len(),
         1000

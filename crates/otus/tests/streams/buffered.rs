@@ -1,5 +1,4 @@
 use std::io::ErrorKind;
-use std::thread;
 
 use otus::io::Buffered;
 use otus::{FutureExt, time};

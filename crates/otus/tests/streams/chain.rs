@@ -1,5 +1,4 @@
 use std::io::Write;
-use std::thread;
 
 use bytes::{Buf, BufMut, Bytes};
 use otus::buf::Chain;

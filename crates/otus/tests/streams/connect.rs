@@ -8,10 +8,14 @@ use otus::{CancelToken, FutureExt, is_cancelled};
 use crate::mock::*;
 use crate::support::*;
 
-fn listening() -> (net::TcpListener, SocketAddr) {
+fn listening() -> (Box<dyn std::any::Any>, SocketAddr) {
+    if is_simulated() {
+        let (ctx, address) = (otus::IoContext::new().unwrap(), loopback());
+        return (Box::new((otus::net::TcpListener::bind(&ctx, address).unwrap(), ctx)), address);
+    }
     let listener = net::TcpListener::bind(loopback()).unwrap();
     let address = listener.local_addr().unwrap();
-    (listener, address)
+    (Box::new(listener), address)
 }
 
 /// Holds `address` without listening, where the system then refuses connections to it.
@@ -121,6 +125,7 @@ mod happy_eyeballs {
 
     /// Sets `peers` up on one port, or returns `None` if one of them cannot have it.
     fn stage(peers: &[(&str, Peer)]) -> Option<(u16, Vec<Socket>)> {
+        needs_real("sockets of `std`");
         let (mut port, mut held) = (0, Vec::new());
         for &(ip, peer) in peers {
             let address = SocketAddr::new(ip.parse().unwrap(), port);

@@ -1,6 +1,5 @@
 use std::io::{ErrorKind, Read, Write};
 use std::net::Shutdown;
-use std::thread;
 use std::time::Duration;
 
 use otus::io::{copy, copy_both_ways};
@@ -164,7 +163,10 @@ fn a_reset_in_the_midst_of_bulk_is_no_clean_end() {
         let reader = thread::spawn(|| read_to_end(receiver).unwrap());
         let writer = thread::spawn(move || {
             sender.write_all(&pattern(4 << 20)).unwrap();
-            socket2::SockRef::from(&sender).set_linger(Some(Duration::ZERO)).unwrap();
+            match sender.simulated() {
+                Some(stream) => stream.set_linger(Some(Duration::ZERO)).unwrap(),
+                None => socket2::SockRef::from(&sender).set_linger(Some(Duration::ZERO)).unwrap(),
+            }
         });
         let error = ctx.block_on(copy(&from, &to)).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::ConnectionReset);

@@ -26,7 +26,7 @@ fn a_peek_waits_for_bytes_and_leaves_them_for_the_read_behind_it() {
 fn peeking_before_every_read_changes_nothing_in_a_long_stream() {
     on_every_context(|ctx| {
         let (stream, mut peer) = with_peer(&ctx);
-        let writer = std::thread::spawn(move || peer.write_all(&pattern(1 << 20)).unwrap());
+        let writer = thread::spawn(move || peer.write_all(&pattern(1 << 20)).unwrap());
         let mut all = Vec::new();
         while let Some(shown) = ctx.block_on(stream.peek()).unwrap() {
             assert_eq!(ctx.block_on(stream.recv()).unwrap().unwrap(), shown);

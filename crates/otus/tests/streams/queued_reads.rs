@@ -3,7 +3,6 @@
 use std::io::{ErrorKind, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc;
-use std::thread;
 use std::time::Duration;
 
 use otus::io::{ReadStreamExt, ReadUntil};

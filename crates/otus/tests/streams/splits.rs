@@ -2,7 +2,6 @@
 
 use std::io::{ErrorKind, Write};
 use std::task::Poll;
-use std::thread;
 
 use fastrand::Rng;
 use otus::buf::BufResult;

@@ -1,6 +1,16 @@
 //! What every suite shares: each test runs on every back end and both kinds of context, under a
 //! watchdog. `OTUS_BACKEND` narrows a run to one back end.
+//!
+//! With the feature `sim`, and no such choice, each also runs on a simulated host. `OTUS_TEST_SEED`
+//! gives that another seed, and `OTUS_TEST_SIMULATOR=1` leaves the real back ends out.
+#![allow(unexpected_cfgs, reason = "the other crates that use this have no feature `sim`")]
 #![allow(dead_code, reason = "no suite uses all of it")]
+
+mod peer;
+pub(crate) mod simulator;
+pub(crate) mod thread;
+#[cfg(feature = "sim")]
+mod unsimulated;
 
 use std::io::{self, Read};
 use std::net::{self, SocketAddr};
@@ -11,10 +21,12 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
-use std::{env, panic, thread};
+use std::{env, panic};
 
 use otus::net::TcpStream;
 use otus::{Backend, Builder, Executor, Handle, IoContext, LocalContext, Operation};
+pub(crate) use peer::BlockingPeer;
+pub(crate) use simulator::{is_simulated, needs_real};
 
 /// Long enough for a loaded machine; a test that passes never waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
@@ -60,6 +72,23 @@ pub(crate) fn backends() -> &'static [Backend] {
     })
 }
 
+pub(crate) fn real_backends() -> &'static [Backend] {
+    if env::var_os("OTUS_TEST_SIMULATOR").is_some() { &[] } else { backends() }
+}
+
+/// The simulator's back end, if tests are to run on it.
+pub(crate) fn simulated_backend() -> Option<Backend> {
+    cfg_select! {
+        // A test that needs a process of its own is about the real system.
+        feature = "sim" => Some(Backend::Simulated).filter(|_| chosen_backend().is_none() && !is_child()),
+        _ => None,
+    }
+}
+
+fn seed() -> u64 {
+    env::var("OTUS_TEST_SEED").map_or(0, |seed| seed.trim().parse().expect("a seed is a number"))
+}
+
 /// Says, past the test runner's capture, why a test or a part of it does not run.
 pub(crate) fn skip(reason: &str) {
     let test = thread::current().name().unwrap_or_default().to_owned();
@@ -85,14 +114,17 @@ pub(crate) fn watched(label: String, test: impl FnOnce() + Send + 'static) {
 /// For tests that need an `IoContext`, or that make their own contexts.
 pub(crate) fn on_every_backend(test: impl Fn(Backend) + Send + Sync + 'static) {
     let test = Arc::new(test);
-    for &backend in backends() {
+    for &backend in real_backends() {
         let test = test.clone();
         watched(backend.to_string(), move || test(backend));
+    }
+    if let Some(backend) = simulated_backend() {
+        simulator::run(backend.to_string(), move || test(backend));
     }
 }
 
 pub(crate) fn shared(backend: Backend) -> IoContext {
-    IoContext::builder().backend(backend).build().unwrap()
+    DEFAULTS.apply(IoContext::builder()).backend(backend).build().unwrap()
 }
 
 #[derive(Clone, Copy, Default)]
@@ -109,6 +141,10 @@ pub(crate) const MANUAL_CLOCK: Settings = Settings { manual_clock: true, ..DEFAU
 
 impl Settings {
     fn apply<C>(self, mut builder: Builder<C>) -> Builder<C> {
+        if is_simulated() {
+            // Otherwise a task's panic would fail the simulation, and some tests are about those.
+            builder = builder.on_task_panic(drop);
+        }
         if self.manual_clock {
             builder = builder.manual_clock();
         }
@@ -134,11 +170,15 @@ pub(crate) fn on_every_context_with(
     test: impl Fn(Ctx) + Send + Sync + 'static,
 ) {
     let test = Arc::new(test);
-    for &backend in backends() {
+    for backend in real_backends().iter().copied().chain(simulated_backend()) {
         for local in [false, true] {
             let test = test.clone();
             let label = format!("{backend}, {}", if local { "local" } else { "shared" });
-            watched(label, move || test(Ctx::new(backend, local, settings)));
+            let test = move || test(Ctx::new(backend, local, settings));
+            match Backend::ALL.contains(&backend) {
+                true => watched(label, test),
+                false => simulator::run(label, test),
+            }
         }
     }
 }
@@ -214,10 +254,15 @@ impl Deref for Ctx {
 }
 
 pub(crate) fn loopback() -> SocketAddr {
-    ([127, 0, 0, 1], 0).into()
+    let any_port = ([127, 0, 0, 1], 0).into();
+    cfg_select! {
+        feature = "sim" => if is_simulated() { simulator::reserve(any_port) } else { any_port },
+        _ => any_port,
+    }
 }
 
 pub(crate) fn std_pair() -> (net::TcpStream, net::TcpStream) {
+    needs_real("sockets of `std`");
     let listener = net::TcpListener::bind(loopback()).unwrap();
     let near = net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let far = listener.accept().unwrap().0;
@@ -227,14 +272,20 @@ pub(crate) fn std_pair() -> (net::TcpStream, net::TcpStream) {
 }
 
 /// A stream, and its peer as a blocking socket.
-pub(crate) fn with_peer(handle: &Handle) -> (TcpStream, net::TcpStream) {
+pub(crate) fn with_peer(handle: &Handle) -> (TcpStream, BlockingPeer) {
+    if is_simulated() {
+        return BlockingPeer::simulate(handle).unwrap();
+    }
     let (near, far) = std_pair();
-    (TcpStream::from_std(handle, near).unwrap(), far)
+    (TcpStream::from_std(handle, near).unwrap(), BlockingPeer::Real(far))
 }
 
 pub(crate) fn tcp_pair(handle: &Handle) -> (TcpStream, TcpStream) {
+    if is_simulated() {
+        return peer::simulated_pair(handle, handle).unwrap();
+    }
     let (near, far) = with_peer(handle);
-    (near, TcpStream::from_std(handle, far).unwrap())
+    (near, TcpStream::from_std(handle, far.into_std()).unwrap())
 }
 
 pub(crate) fn read_to_end(mut peer: impl Read) -> io::Result<Vec<u8>> {

@@ -25,8 +25,8 @@ use super::header::{Actions, Header, Options, Pointer, Reference, Step, WAKER, p
 use super::home::Home;
 use super::join::Join;
 use super::state::{AWAITED, CANCELLED, JOINABLE, Next, REGISTERED};
-use crate::base::ambient;
 use crate::base::job::Job;
+use crate::base::{ambient, waits};
 use crate::scheduler::{Count, Priority, entry};
 
 #[repr(C)]
@@ -164,7 +164,7 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         // SAFETY: the cell never moves, and the future is dropped in place.
         let future = unsafe { Pin::new_unchecked(future) };
         match panic::catch_unwind(AssertUnwindSafe(|| {
-            future.poll(&mut Context::from_waker(&waker))
+            waits::task::<F, _>(task.addr().get(), || future.poll(&mut Context::from_waker(&waker)))
         })) {
             Ok(poll) => poll.map(Ok),
             Err(payload) => Poll::Ready(Err(TaskError::panicked(payload))),
@@ -201,6 +201,7 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         // SAFETY: as above.
         unsafe { stage.write(Stage::Result(result)) };
         if registered && let Some(scheduler) = scheduler {
+            waits::forget(std::ptr::from_ref(self).addr());
             // SAFETY: `RUNNING` gives access to the key.
             scheduler.tasks.remove(unsafe { *self.header.key.get() });
         }

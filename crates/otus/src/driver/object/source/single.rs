@@ -38,7 +38,7 @@ impl<T: Transfer> SingleCall<T> {
                 && gate.lets_through(&source.core, &source.cancels);
             let result = is_clear.then(|| {
                 source.core.count(Count::SystemCalls);
-                transfer.attempt(transport.descriptor())
+                transport.descriptor().calling(|descriptor| transfer.attempt(descriptor))
             });
             drop(state);
             let (object, mut gate, transfer) = self.new.take().expect("it was just seen");

@@ -108,6 +108,9 @@ impl Disk {
 
     /// The working directory is the root.
     pub(super) fn find<'a>(&self, path: &'a Path) -> io::Result<Place<'a>> {
+        if path.as_os_str().as_encoded_bytes().contains(&0) {
+            return Err(io::Error::new(ErrorKind::InvalidInput, "the path has a zero byte"));
+        }
         let is_empty = path.as_os_str().is_empty();
         let mut place =
             Place { parents: Vec::new(), name: None, inode: (!is_empty).then_some(ROOT) };

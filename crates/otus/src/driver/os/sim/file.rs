@@ -191,7 +191,7 @@ impl Process {
             Action::Seek(from) => request.offset = file.seek(*from)?,
             Action::Stat(slot) => *slot = Some(Box::new(file.stat()?)),
             Action::Flush => {}
-            Action::Metadata(_) => return Err(unsupported("`metadata`, but it has `stat`")),
+            Action::Metadata(_) => return Err(unsupported("`File::metadata` (use `File::stat`)")),
             #[allow(
                 unreachable_patterns,
                 reason = "a new action is refused until it is written here"

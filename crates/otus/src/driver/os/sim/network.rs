@@ -90,6 +90,8 @@ impl State {
         let (host, is_tcp, ip) = (socket.host, socket.is_tcp(), address.ip());
         if socket.local.is_some() {
             return Err(io::Error::new(ErrorKind::InvalidInput, "the socket is bound already"));
+        } else if ip.is_multicast() {
+            return Err(unsupported("multicast"));
         } else if !(ip.is_unspecified() || ip.is_loopback() || ip == address_of(host)) {
             let cause = format!("{ip} is not an address of this simulated host");
             return Err(io::Error::new(ErrorKind::AddrNotAvailable, cause));

@@ -12,6 +12,7 @@ use super::threads::Body;
 use super::world::{Failure, State, World};
 use crate::base::lock::Guard;
 use crate::base::simulation::{self, Globals, Wait};
+use crate::base::waits::WaitingTasks;
 
 /// The time of day at the start: 2030-01-01, in seconds since 1970.
 const FIRST_DAY: Duration = Duration::from_secs(1_893_456_000);
@@ -21,6 +22,7 @@ pub(crate) struct Process {
     pub(super) host: usize,
     pub(super) has_crashed: AtomicBool,
     globals: Globals,
+    waiting_tasks: WaitingTasks,
 }
 
 /// In whole microseconds, which every platform can hold.
@@ -30,7 +32,8 @@ pub(super) fn wall_time(now: u64) -> SystemTime {
 
 impl Process {
     pub(super) fn new(world: &Arc<World>, host: usize) -> Self {
-        Self { world: world.clone(), host, has_crashed: false.into(), globals: Globals::default() }
+        let (has_crashed, globals, waiting_tasks) = Default::default();
+        Self { world: world.clone(), host, has_crashed, globals, waiting_tasks }
     }
 
     /// The process of the calling thread, if that is a simulated one.
@@ -90,8 +93,9 @@ impl simulation::Process for Process {
     }
 
     fn begin_wait(&self, thread: usize, wait: Wait) -> bool {
-        // A crashed thread that waits in a destructor lets the others finish unwinding.
-        let if_crashed = !matches!(wait, Wait::Work { .. }) && std::thread::panicking();
+        // A crashed thread that cannot unwind lets the others finish, since it may wait for them.
+        let cannot_unwind = cfg!(panic = "abort") || std::thread::panicking();
+        let if_crashed = cannot_unwind && !matches!(wait, Wait::Work { .. });
         self.lock().map_or(if_crashed, |mut state| state.begin_wait(thread, wait))
     }
 
@@ -101,5 +105,9 @@ impl simulation::Process for Process {
 
     fn globals(&self) -> &Globals {
         &self.globals
+    }
+
+    fn waiting_tasks(&self) -> &WaitingTasks {
+        &self.waiting_tasks
     }
 }

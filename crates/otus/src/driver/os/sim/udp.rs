@@ -19,6 +19,7 @@ use crate::driver::os::datagram::Arrival;
 use crate::driver::os::{Address, CONNECTION_REFUSED};
 
 const LARGEST_DATAGRAM: usize = 65_507;
+const LOOPBACK_BROADCAST: Ipv4Addr = Ipv4Addr::new(127, 255, 255, 255);
 /// As many as Linux gives at once.
 const RECEIVED_AT_ONCE: usize = 16;
 
@@ -75,8 +76,10 @@ impl Socket {
                 return Err(io::Error::new(ErrorKind::InvalidInput, cause));
             }
             ip if ip.is_multicast() => return Err(unsupported("multicast")),
-            IpAddr::V4(Ipv4Addr::BROADCAST) if socket.options.broadcast => 0..state.hosts.len(),
-            IpAddr::V4(Ipv4Addr::BROADCAST) => return Err(ErrorKind::PermissionDenied.into()),
+            IpAddr::V4(Ipv4Addr::BROADCAST | LOOPBACK_BROADCAST) if !socket.options.broadcast => {
+                return Err(ErrorKind::PermissionDenied.into());
+            }
+            IpAddr::V4(Ipv4Addr::BROADCAST) => 0..state.hosts.len(),
             ip => state.route(from_host, ip).map(|host| host..host + 1)?,
         };
         let mut from = state.source_for(sender, to)?;

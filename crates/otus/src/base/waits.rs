@@ -1,0 +1,105 @@
+//! What each task of a simulated host waits for, so that a deadlock can be explained.
+//!
+//! Tasks and operations are named by their types. Without the feature `sim`, all of this vanishes.
+
+use std::task::Poll;
+
+#[cfg(feature = "sim")]
+use {
+    super::lock::Lock,
+    super::simulation::{is_inside, with_current, with_pending_operations},
+    smallvec::SmallVec,
+    std::any::type_name,
+    std::collections::HashMap,
+};
+
+/// Polls an operation of the type `O`.
+#[inline(always)]
+#[cfg_attr(not(feature = "sim"), expect(clippy::extra_unused_type_parameters))]
+pub(crate) fn operation<O, T>(poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
+    #[cfg(feature = "sim")]
+    let start = with_pending_operations(|pending| pending.len());
+    let outcome = poll();
+    #[cfg(feature = "sim")]
+    if let Some(start) = start {
+        note_operation(start, outcome.is_pending().then_some(type_name::<O>()));
+    }
+    outcome
+}
+
+/// Like [`operation`], for one that is made of no others and has been polled already.
+#[inline(always)]
+pub(crate) fn simple_operation<O, T>(outcome: Poll<T>) -> Poll<T> {
+    if outcome.is_pending() {
+        _ = operation::<O, ()>(|| Poll::Pending);
+    }
+    outcome
+}
+
+/// Polls a task, or a future that a thread blocks on, of the type `F`. `id` tells it from the others.
+#[inline(always)]
+#[cfg_attr(not(feature = "sim"), expect(unused_variables, clippy::extra_unused_type_parameters))]
+pub(crate) fn task<F, T>(id: usize, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
+    #[cfg(feature = "sim")]
+    let start = with_pending_operations(|pending| pending.len());
+    let outcome = poll();
+    #[cfg(feature = "sim")]
+    if let Some(start) = start {
+        note_task(id, start, outcome.is_pending().then_some(type_name::<F>()));
+    }
+    outcome
+}
+
+/// Called for a task that is dropped before it has ended.
+#[inline(always)]
+#[cfg_attr(not(feature = "sim"), expect(unused_variables))]
+pub(crate) fn forget(id: usize) {
+    #[cfg(feature = "sim")]
+    if is_inside() {
+        note_task(id, usize::MAX, None);
+    }
+}
+
+/// An operation stands for the ones that it is made of, which have been noted since `start`.
+#[cfg(feature = "sim")]
+#[inline(never)]
+fn note_operation(start: usize, name: Option<&'static str>) {
+    with_pending_operations(|pending| {
+        pending.truncate(start);
+        pending.extend(name);
+    });
+}
+
+#[cfg(feature = "sim")]
+#[inline(never)]
+fn note_task(id: usize, start: usize, name: Option<&'static str>) {
+    let take = |pending: &mut Vec<_>| pending.drain(start.min(pending.len())..).collect();
+    let operations = with_pending_operations(take).unwrap_or_default();
+    with_current(|thread| {
+        let mut tasks = thread.process.waiting_tasks().0.lock();
+        match name {
+            Some(name) => tasks.insert(id, WaitingTask { name, operations }),
+            None => tasks.remove(&id),
+        }
+    });
+}
+
+#[cfg(feature = "sim")]
+#[derive(Default)]
+pub(crate) struct WaitingTasks(Lock<HashMap<usize, WaitingTask>>);
+
+#[cfg(feature = "sim")]
+#[derive(Clone)]
+pub(crate) struct WaitingTask {
+    pub(crate) name: &'static str,
+    /// Those that were pending at its last poll.
+    pub(crate) operations: SmallVec<[&'static str; 2]>,
+}
+
+#[cfg(feature = "sim")]
+impl WaitingTasks {
+    /// In no particular order.
+    pub(crate) fn all(&self) -> Vec<WaitingTask> {
+        self.0.lock().values().cloned().collect()
+    }
+}
