@@ -4,6 +4,7 @@
 //! calls for each step, and so pays only for bulk.
 
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -19,12 +20,13 @@ const BULK: usize = 32 * 1024;
 /// Splicing stops after this many smaller steps in a row. The end of each burst is one.
 const SMALL_STEPS: u8 = 4;
 
+// Otus's own splicing is marked as safe to unwind, so that whether a copy is depends on its streams alone.
 pub(super) struct Pump<R: ReadStream, W: WriteStream> {
     from: R,
     to: W,
     stage: Stage<R, W>,
     /// With the small steps that it may still take.
-    splicer: Option<(Box<Splicer>, u8)>,
+    splicer: Option<(AssertUnwindSafe<Box<Splicer>>, u8)>,
     pub(super) copied: u64,
     passes_on_end: bool,
     /// It must read no more.
@@ -34,8 +36,8 @@ pub(super) struct Pump<R: ReadStream, W: WriteStream> {
 enum Stage<R: ReadStream, W: WriteStream> {
     Reading(R::Recv),
     Writing(W::WriteAll<Chunk>),
-    SplicingIn(SpliceIn),
-    SplicingOut(SpliceOut),
+    SplicingIn(AssertUnwindSafe<SpliceIn>),
+    SplicingOut(AssertUnwindSafe<SpliceOut>),
     ShuttingDown(W::Shutdown),
     Over,
 }
@@ -65,11 +67,13 @@ impl<R: ReadStream, W: WriteStream> Pump<R, W> {
                     }
                 }
                 Stage::SplicingIn(read) => {
-                    match ready!(read.poll(cx))
+                    match ready!(read.0.poll(cx))
                         .inspect_err(|_| self.is_stopped = true)?
                         .zip(self.splicer.as_ref())
                     {
-                        Some((spliced, (splicer, _))) => Stage::SplicingOut(splicer.write(spliced)),
+                        Some((spliced, (splicer, _))) => {
+                            Stage::SplicingOut(AssertUnwindSafe(splicer.write(spliced)))
+                        }
                         None => Stage::Reading(self.from.recv()),
                     }
                 }
@@ -88,7 +92,7 @@ impl<R: ReadStream, W: WriteStream> Pump<R, W> {
                     ready!(fair_step(cx, |_| Poll::Ready(())));
                     continue;
                 }
-                Stage::SplicingOut(write) => match ready!(write.poll(cx)) {
+                Stage::SplicingOut(write) => match ready!(write.0.poll(cx)) {
                     Ok(count) => self.next_read(count),
                     Err(failure) => {
                         let count = failure.transferred();
@@ -109,7 +113,9 @@ impl<R: ReadStream, W: WriteStream> Pump<R, W> {
         if count >= BULK {
             let new = || {
                 let from = self.from.__splice_from(Internal)?;
-                Some(Splicer::new(from.0, self.to.__splice_to(Internal)?.0)?.into())
+                Some(AssertUnwindSafe(
+                    Splicer::new(from.0, self.to.__splice_to(Internal)?.0)?.into(),
+                ))
             };
             let splicer = self.splicer.take().map(|(splicer, _)| splicer).or_else(new);
             self.splicer = splicer.map(|splicer| (splicer, SMALL_STEPS));
@@ -120,7 +126,7 @@ impl<R: ReadStream, W: WriteStream> Pump<R, W> {
             });
         }
         match &self.splicer {
-            Some((splicer, _)) => Stage::SplicingIn(splicer.read()),
+            Some((splicer, _)) => Stage::SplicingIn(AssertUnwindSafe(splicer.read())),
             None => Stage::Reading(self.from.recv()),
         }
     }
