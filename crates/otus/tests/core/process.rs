@@ -60,6 +60,9 @@ fn a_kernel_that_is_too_old_gives_epoll_and_the_reason() {
     /// Makes `uname` report Linux 2.6 to this thread.
     const UNAME26: libc::c_ulong = 0x002_0000;
     in_child_process(|| {
+        if cfg!(target_pointer_width = "32") {
+            return skip("no 32-bit target has io_uring");
+        }
         // SAFETY: it takes no pointer.
         if unsafe { libc::personality(UNAME26) } < 0 {
             return skip("the kernel's version cannot be disguised");
@@ -117,7 +120,8 @@ fn a_context_that_lacks_descriptors_is_refused_and_keeps_none() {
                 };
                 assert_eq!(hoard_all().len(), free, "{backend}");
                 let Err(error) = built else { break };
-                assert!(error.to_string().contains("Too many open files"), "{backend}: {error}");
+                let cause = std::io::Error::from_raw_os_error(libc::EMFILE).to_string();
+                assert!(error.to_string().contains(&cause), "{backend}: {error}");
                 hoard.pop().unwrap();
             }
         }

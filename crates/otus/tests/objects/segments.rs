@@ -147,7 +147,7 @@ fn without_offload(ctx: &Ctx) -> UdpSocket {
 
 #[cfg(not(target_os = "linux"))]
 fn without_offload(ctx: &Ctx) -> UdpSocket {
-    UdpSocket::from_std(ctx, net::UdpSocket::bind(([127, 0, 0, 1], 0).into()).unwrap()).unwrap()
+    UdpSocket::from_std(ctx, net::UdpSocket::bind((net::Ipv4Addr::LOCALHOST, 0)).unwrap()).unwrap()
 }
 
 #[test]

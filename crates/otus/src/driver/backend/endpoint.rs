@@ -103,7 +103,7 @@ pub(in crate::driver) enum Event {
 
 impl Event {
     #[inline]
-    #[cfg_attr(not(any(io_uring, windows)), expect(dead_code))]
+    #[cfg_attr(not(any(io_uring, windows, feature = "sim")), expect(dead_code))]
     pub(in crate::driver) fn sent(result: io::Result<usize>) -> Self {
         result.map_or_else(|error| Self::Sent(0, Some(error)), |count| Self::Sent(count, None))
     }
