@@ -207,9 +207,15 @@ fn client_that_reads_nothing_holds_little_and_is_cut_but_a_slow_one_is_not() {
                 time::advance(&ctx, 2 * SECOND).unwrap();
             }
             assert!(rig.errors.is_empty());
-            for _ in 0..8 {
-                rig.settle(&ctx).await;
+            // The system's buffers grow in real time, and the server rightly takes that for progress.
+            let (mut made, mut steps_without_progress) = (0, 0);
+            while rig.errors.is_empty() {
+                assert!(steps_without_progress < 8, "the client is still connected");
                 time::advance(&ctx, 2 * SECOND).unwrap();
+                rig.settle(&ctx).await;
+                let before = std::mem::replace(&mut made, rig.counts.made.load(SeqCst));
+                steps_without_progress =
+                    if made == before { steps_without_progress + 1 } else { 0 };
             }
             assert!(rig.errors.recv().await.unwrap().contains("has not read its replies for 8s"));
             rig.ended(1).await;
