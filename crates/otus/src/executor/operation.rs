@@ -1,9 +1,11 @@
 //! The futures that `submit` accepts.
 
 use std::any::type_name;
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
+use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
 
 use super::trace;
 
@@ -22,27 +24,50 @@ pub(super) fn with_handler<F: Future>(
     operation: F,
     handler: impl FnOnce(F::Output),
 ) -> impl Future<Output = ()> {
-    trace::task("submit", Some(type_name::<F>()), complete_then_handle(operation, handler))
+    let stage = Stage::Waiting { operation };
+    let future = WithHandler { stage, handler: Some(handler), is_inside_call: true };
+    trace::task("submit", Some(type_name::<F>()), future)
 }
 
-async fn complete_then_handle<F: Future>(operation: F, handler: impl FnOnce(F::Output)) {
-    let mut inside_call = true;
-    let output = {
-        let mut operation = pin!(operation);
-        poll_fn(|cx| {
-            let poll = operation.as_mut().poll(cx);
-            inside_call &= poll.is_ready();
-            poll
-        })
-        .await
-    };
-    poll_fn(|cx| {
-        if !std::mem::take(&mut inside_call) {
-            return Poll::Ready(());
+pin_project! {
+    /// Not an `async fn`, which would have room for the operation twice, and for its output besides.
+    struct WithHandler<F: Future, H> {
+        #[pin]
+        stage: Stage<F>,
+        handler: Option<H>,
+        is_inside_call: bool,
+    }
+}
+
+pin_project! {
+    #[project = StageProjection]
+    enum Stage<F: Future> {
+        Waiting { #[pin] operation: F },
+        // The output is kept here only while the handler waits for a job of its own.
+        Completed { output: Option<F::Output> },
+    }
+}
+
+impl<F: Future, H: FnOnce(F::Output)> Future for WithHandler<F, H> {
+    type Output = ();
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let mut this = self.project();
+        let is_inside_call = mem::take(this.is_inside_call);
+        let output = match this.stage.as_mut().project() {
+            StageProjection::Waiting { operation } => Some(ready!(operation.poll(cx))),
+            StageProjection::Completed { output } => output.take(),
+        };
+        if is_inside_call {
+            this.stage.set(Stage::Completed { output });
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
         }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
-    handler(output);
+        // The handler must not find the operation alive, with its hold on an object.
+        this.stage.set(Stage::Completed { output: None });
+        let (handler, output) = this.handler.take().zip(output).expect("a task ends only once");
+        handler(output);
+        Poll::Ready(())
+    }
 }
