@@ -18,6 +18,10 @@ use super::tokio_budget;
 const SHARE: u16 = 128;
 /// A job that polls on regardless, such as a foreign `block_on`, gets a new share after this.
 const REFUSALS: u16 = 256;
+/// A job's spending is counted in parts of an operation, since some cost less than a whole one.
+const PARTS: u16 = 8;
+/// A copy costs one part, and another for each so many bytes.
+const BYTES_PER_PART: usize = 1024;
 
 #[derive(Clone, Copy)]
 struct Ambient {
@@ -215,7 +219,7 @@ pub(crate) fn for_each_scope(mut visit: impl FnMut(Trigger<'_>)) {
 #[inline]
 pub(crate) fn has_share() -> bool {
     match get() {
-        Ambient { spent: Some(spent), .. } => spent < SHARE,
+        Ambient { spent: Some(spent), .. } => spent < SHARE * PARTS,
         // `submit` must start its operation at once, or a later one could overtake it.
         #[cfg(feature = "tokio-io")]
         Ambient { has_handler: false, .. } => tokio_budget::has_share(REFUSALS),
@@ -232,12 +236,25 @@ pub(crate) fn is_unhindered() -> bool {
 /// Counts a completed operation, or a refusal, against the running job.
 #[inline]
 pub(crate) fn spend() {
+    spend_parts(PARTS);
+}
+
+/// Like `spend`, for an operation that only copied `len` bytes, out of the read-ahead or into a write
+/// queue. At the full price, a job would give way in the middle of a pipeline of small requests, and
+/// their answers would take several system calls instead of one.
+#[inline]
+pub(crate) fn spend_on_copy(len: usize) {
+    spend_parts((1 + len / BYTES_PER_PART).min(PARTS.into()) as u16);
+}
+
+#[inline]
+fn spend_parts(parts: u16) {
     let ambient = get();
     #[cfg(feature = "tokio-io")]
     if ambient.spent.is_none() && !ambient.has_handler {
         return tokio_budget::spend(SHARE + REFUSALS);
     }
-    let next = |spent| if spent + 1 == SHARE + REFUSALS { 0 } else { spent + 1 };
+    let next = |spent| if spent + parts >= (SHARE + REFUSALS) * PARTS { 0 } else { spent + parts };
     set(Ambient { spent: ambient.spent.map(next), ..ambient });
 }
 

@@ -188,6 +188,13 @@ impl<P: Poller> Gate<P> {
         ambient::spend();
         self.watch.clear();
     }
+
+    /// Like `finish`, for an operation that only copied `len` bytes.
+    #[inline(always)]
+    pub(crate) fn finish_copy(&mut self, len: usize) {
+        ambient::spend_on_copy(len);
+        self.watch.clear();
+    }
 }
 
 /// Takes one `step` of a loop within its job's fair share, and leaves scopes to the step.

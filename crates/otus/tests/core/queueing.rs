@@ -1,6 +1,6 @@
 //! Queued writes, and ordinary ones that share a call.
 
-use std::io::{ErrorKind, Read};
+use std::io::{ErrorKind, Read, Write};
 use std::task::Poll;
 
 use bytes::Bytes;
@@ -38,6 +38,29 @@ fn queued_bytes_go_out_by_themselves_and_count_as_work() {
         assert_eq!(&received, b"from outside, and from a job");
         ctx.block_on(stream.flush()).unwrap();
         assert_eq!(stream.queued(), 0);
+    });
+}
+
+#[test]
+fn a_job_answers_a_deep_pipeline_in_one_go_and_still_gives_way() {
+    on_every_context(|ctx| {
+        for (len, expected) in [(1, 200..=512), (8192, 64..=128)] {
+            let (stream, mut peer) = with_peer(&ctx);
+            stream.set_queue_limit(usize::MAX);
+            peer.write_all(&[0; 1000]).unwrap();
+            ctx.block_on(stream.read_exact(Vec::new(), 1)).unwrap().unwrap();
+            let mut answered = 0;
+            let serve = async {
+                loop {
+                    stream.read_exact(Vec::new(), 1).await.unwrap();
+                    stream.queue_slice(&pattern(len)).await.unwrap();
+                    answered += 1;
+                }
+            };
+            ctx.block_on(async { assert!(poll_once(&mut Box::pin(serve)).is_pending()) });
+            assert!(expected.contains(&answered), "{answered} of {len} bytes");
+            stream.close();
+        }
     });
 }
 

@@ -61,11 +61,12 @@ impl Target<'_> {
     /// Takes the message if it need not wait. With a gate, that must be clear as well.
     #[inline(always)]
     fn offer(self, gate: Option<&mut Gate>, offer: Offer<'_>) -> Result<(), Refusal> {
+        let len = offer.len();
         match self {
             Self::Source(object) => object.offer(gate.as_deref(), offer)?,
             Self::File(object) => object.offer(gate.as_deref(), offer)?,
         }
-        gate.into_iter().for_each(Gate::finish);
+        gate.into_iter().for_each(|gate| gate.finish_copy(len));
         Ok(())
     }
 

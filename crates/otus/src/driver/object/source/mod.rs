@@ -23,6 +23,7 @@ mod single;
 mod splice;
 mod state;
 mod transport;
+mod users;
 mod write;
 
 pub(crate) use inbox::Inbox;

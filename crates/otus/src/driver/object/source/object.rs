@@ -1,12 +1,11 @@
 //! A user's hold on a source. When the last is gone, the source closes.
 //!
-//! All of a source's objects share one `Arc` reference, so that making an operation costs one
-//! atomic instruction rather than two.
+//! All of a source's objects share one `Arc` reference, and [`Users`](super::users::Users) counts
+//! them more cheaply than that would. Dropping one takes the source's lock.
 #![allow(unsafe_code)]
 
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::{fmt, io, ptr};
 
 use bytes::Bytes;
@@ -203,9 +202,7 @@ impl Object {
 impl Clone for Object {
     #[inline]
     fn clone(&self) -> Self {
-        if self.0.users.fetch_add(1, Relaxed) > u32::MAX / 2 {
-            std::process::abort();
-        }
+        self.0.users.add();
         // SAFETY: the copy is counted in `users`, and only the last user drops the reference.
         Self(unsafe { ptr::read(&self.0) })
     }
@@ -214,9 +211,46 @@ impl Clone for Object {
 impl Drop for Object {
     #[inline]
     fn drop(&mut self) {
-        if self.0.users.fetch_sub(1, AcqRel) == 1 {
+        let state = self.0.lock();
+        let was_last = self.0.users.remove();
+        drop(state);
+        if was_last {
             // SAFETY: this was the last user, and the field is not used again.
             begin_draining(unsafe { ManuallyDrop::take(&mut self.0) });
+        }
+    }
+}
+
+/// An operation's object, with its source locked. An operation that ends can so let go of the object
+/// without taking the lock a second time.
+pub(super) struct Locked<'a> {
+    state: Guard<'a, State>,
+    object: &'a mut Option<Object>,
+}
+
+impl<'a> Locked<'a> {
+    #[inline(always)]
+    pub(super) fn new(object: &'a mut Option<Object>) -> Option<Self> {
+        // SAFETY: the object keeps the source alive, and stays borrowed for as long as the guard
+        // lives. Only `release` ends it, and that drops the guard before the source can go.
+        let source = unsafe { &*Arc::as_ptr(object.as_ref()?.source()) };
+        Some(Self { state: source.lock(), object })
+    }
+
+    #[inline(always)]
+    pub(super) fn parts(&mut self) -> (&Source, &mut State) {
+        (self.object.as_ref().expect("`new` has seen it").source(), &mut self.state)
+    }
+
+    /// Unlocks the source, and leaves `None` in the object's place.
+    #[inline(always)]
+    pub(super) fn release(self) {
+        let mut object = ManuallyDrop::new(self.object.take().expect("`new` has seen it"));
+        let was_last = object.0.users.remove();
+        drop(self.state);
+        if was_last {
+            // SAFETY: as in `Object::drop`, which is not run.
+            begin_draining(unsafe { ManuallyDrop::take(&mut object.0) });
         }
     }
 }

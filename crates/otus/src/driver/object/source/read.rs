@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::inbox::Inbox;
 use super::input::Reader;
-use super::object::Object;
+use super::object::{Locked, Object};
 use super::state::Source;
 use super::transport::CALLS_IN_A_ROW;
 use crate::base::error::Abort;
@@ -105,22 +105,23 @@ impl<C: Consumer> Read<C> {
         let Reading { ticket, consumer } = &mut self.reading;
         if C::HAS_SHORTCUT
             && grace::passed_deadline().is_none()
-            && let Some(source) = self.object.as_ref().map(Object::source)
-            && let mut state = source.lock()
+            && let Some(mut locked) = Locked::new(&mut self.object)
+            && let (source, state) = locked.parts()
             && let (mut transport, input, _) = state.parts(&source.core)
             && input.has_lone_reader(&transport, ticket.is_some())
             && (ticket.is_some() || self.gate.is_clear(&source.cancels))
         {
             input.call_if_empty(&mut transport);
             let (inbox, endpoint) = (&mut input.receiver.inbox, transport.endpoint);
+            let had = inbox.len();
             if let Some(output) = consumer.take_at_once(inbox) {
+                let left = inbox.len();
                 if ticket.take().is_some() {
                     // It has no waker.
                     mem::forget(input.readers.take_only());
                 }
-                drop(state);
-                self.gate.finish();
-                self.object = None;
+                locked.release();
+                finish_shortcut(&mut self.gate, had, left);
                 return Poll::Ready(output);
             } else if ticket.is_none()
                 && !inbox.satisfies(1)
@@ -207,12 +208,20 @@ pub(crate) fn read_at_once<C: Consumer>(
         return None;
     }
     let inbox = &mut state.input.receiver.inbox;
+    let had = inbox.len();
     let output = consumer.take_at_once(inbox)?;
-    let spent = inbox.take_spent(false);
+    let (left, spent) = (inbox.len(), inbox.take_spent(false));
     drop(state);
     drop(spent);
-    gate.finish();
+    finish_shortcut(gate, had, left);
     Some(output)
+}
+
+/// Charges the job for a read that found `had` bytes in the inbox. The one that leaves none pays for
+/// the system call that brought them, and the others only for their copies.
+#[inline(always)]
+fn finish_shortcut(gate: &mut Gate, had: usize, left: usize) {
+    if left == 0 { gate.finish() } else { gate.finish_copy(had - left) }
 }
 
 /// The deadline of a `time::timeout` that is giving its future its last polls.

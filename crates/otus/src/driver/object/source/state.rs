@@ -6,11 +6,11 @@
 //! `Write`, whose conditions make sure that no step would follow.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 
 use super::input::Input;
 use super::output::Output;
 use super::transport::{Phase, Status, Transport};
+use super::users::Users;
 use crate::base::error::Abort;
 use crate::base::lock::{Guard, Lock};
 use crate::driver::backend::{Core, Driver, Endpoint, Event, Registered, Side, Wakeups};
@@ -20,8 +20,8 @@ use crate::scheduler::CancelCount;
 
 pub(super) struct Source {
     pub(super) core: Arc<Core>,
-    /// The number of `Object`s.
-    pub(super) users: AtomicU32,
+    /// Counts the `Object`s.
+    pub(super) users: Users,
     pub(super) cancels: CancelCount,
     state: Lock<State>,
 }
@@ -39,7 +39,7 @@ impl Source {
         let status = Status { phase: Phase::Open, failure: None };
         let (input, output, release_signal) = Default::default();
         let state = Lock::new(State { endpoint, status, input, output, release_signal });
-        Self { core: core.clone(), users: 1.into(), cancels: CancelCount::default(), state }
+        Self { core: core.clone(), users: Users::new(), cancels: CancelCount::default(), state }
     }
 
     #[inline(always)]

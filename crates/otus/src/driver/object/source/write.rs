@@ -4,7 +4,7 @@ use std::io;
 use std::task::{Context, Poll, Waker};
 
 use super::message::{Extent, Message};
-use super::object::Object;
+use super::object::{Locked, Object};
 use super::outbox::{Entry, Stage};
 use super::state::State;
 use crate::base::ambient;
@@ -83,13 +83,16 @@ impl Write {
         cx: &Context<'_>,
         unpack: impl Fn(Outcome) -> T,
     ) -> Poll<T> {
-        if let Some(source) = self.object.as_ref().map(Object::source) {
-            let (core, mut state) = (&source.core, source.lock());
+        let mut wakeups = None;
+        if let Some(mut locked) = Locked::new(&mut self.object) {
+            let (source, state) = locked.parts();
+            let core = &source.core;
             let (mut transport, _, output) = state.parts(core);
             if let Place::InOutbox(ticket) = self.place {
                 if let Some(Entry { message, sent, .. }) = output.outbox.take_if_sent(ticket) {
-                    drop(state);
-                    self.finish();
+                    locked.release();
+                    self.place = Place::Collected;
+                    self.gate.finish();
                     return Poll::Ready(unpack(Outcome { message, sent, error: None }));
                 }
             } else if let Place::Outside(extent) = self.place
@@ -126,8 +129,9 @@ impl Write {
                 });
                 let message = self.message.take().expect("it was just seen");
                 if matches!(attempt, Some(Ok(sent)) if sent == length) {
-                    drop(state);
-                    self.finish();
+                    locked.release();
+                    self.place = Place::Collected;
+                    self.gate.finish();
                     return Poll::Ready(unpack(Outcome { message, sent: length, error: None }));
                 }
                 let waker = attempt.is_none().then(|| cx.waker().clone());
@@ -144,20 +148,16 @@ impl Write {
                     }
                     return Poll::Pending;
                 };
-                let (count, mut wakeups) = (*result.as_ref().unwrap_or(&0), Wakeups::default());
-                output.record(&mut transport, count, result.err(), &mut wakeups);
-                state.advance(core, &mut wakeups);
-                drop(state);
-                wakeups.deliver(core);
+                let count = *result.as_ref().unwrap_or(&0);
+                let wakeups = wakeups.insert(Wakeups::default());
+                output.record(&mut transport, count, result.err(), wakeups);
+                state.advance(core, wakeups);
             }
         }
+        if let (Some(wakeups), Some(object)) = (&mut wakeups, &self.object) {
+            wakeups.deliver(object.core());
+        }
         self.poll(cx).map(unpack)
-    }
-
-    #[inline(always)]
-    fn finish(&mut self) {
-        self.gate.finish();
-        (self.place, self.object) = (Place::Collected, None);
     }
 
     #[inline(never)]
