@@ -30,9 +30,11 @@ impl<P: Poller> Wake for LaneWaker<P> {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
+        let is_elsewhere =
+            |own: Option<&Runner<'_, P>>| own.is_none_or(|own| own.lane.index != self.lane);
         if !self.woken.swap(true, AcqRel)
+            && entry::with_runner_of(self.scheduler.as_ptr(), is_elsewhere)
             && let Some(scheduler) = self.scheduler.upgrade()
-            && scheduler.with_own_lane(|own| own.is_none_or(|(index, _)| index != self.lane))
         {
             scheduler.wake_lane(self.lane);
         }

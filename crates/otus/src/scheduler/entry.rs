@@ -85,7 +85,8 @@ fn find_outer(wanted: impl Fn(&Frame) -> bool) -> *const () {
 
 /// Calls `body` with this thread's runner of the scheduler at `address`, if it has one.
 ///
-/// That scheduler must be alive as the call starts, unless `address` is null.
+/// Unless `address` is null, no other scheduler may have it: an `Arc` or a `Weak` must keep its memory
+/// as the call starts.
 #[inline(always)]
 pub(super) fn with_runner_of<P: Poller, R>(
     address: *const Scheduler<P>,
@@ -94,7 +95,7 @@ pub(super) fn with_runner_of<P: Poller, R>(
     if address.is_null() {
         return body(None);
     }
-    // SAFETY: two live schedulers at one address are the same scheduler.
+    // SAFETY: no other scheduler can be at that address.
     unsafe { find(move |frame| ptr::eq(frame.scheduler, address.cast()), body) }
 }
 
