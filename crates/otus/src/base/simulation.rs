@@ -31,6 +31,9 @@ pub(crate) trait Process: Any + Send + Sync {
     /// Ends the simulation's run with an error.
     fn fail(&self, error: io::Error);
 
+    /// Like `fail`, for a panic that a real program would survive, unless the test tolerates those.
+    fn report_panic(&self, error: io::Error);
+
     fn spawn(self: Arc<Self>, name: String, body: Box<dyn FnOnce() + Send>);
 
     /// Arranges for `thread` to be resumed when `wait` is over. Returns false if it is over now.

@@ -10,7 +10,7 @@ use {
     super::simulation::{is_inside, with_current, with_pending_operations},
     smallvec::SmallVec,
     std::any::type_name,
-    std::collections::HashMap,
+    std::collections::BTreeMap,
 };
 
 /// Polls an operation of the type `O`.
@@ -86,7 +86,7 @@ fn note_task(id: usize, start: usize, name: Option<&'static str>) {
 
 #[cfg(feature = "sim")]
 #[derive(Default)]
-pub(crate) struct WaitingTasks(Lock<HashMap<usize, WaitingTask>>);
+pub(crate) struct WaitingTasks(Lock<BTreeMap<usize, WaitingTask>>);
 
 #[cfg(feature = "sim")]
 #[derive(Clone)]

@@ -161,7 +161,7 @@ impl<C> Builder<C> {
 #[cfg(feature = "sim")]
 fn fail_simulation() -> Option<PanicHook> {
     let process = crate::base::simulation::current_process()?;
-    Some(Box::new(move |error| process.fail(error.into())))
+    Some(Box::new(move |error| process.report_panic(error.into())))
 }
 
 fn checked(name: &str, value: usize) -> io::Result<u16> {

@@ -25,6 +25,9 @@ pub(crate) struct Clock {
     /// The simulated host whose time is this clock's real time.
     #[cfg(feature = "sim")]
     process: Option<std::sync::Arc<dyn simulation::Process>>,
+    /// The simulation's time at `origin`.
+    #[cfg(feature = "sim")]
+    simulated_origin: u64,
 }
 
 /// The real time, or the simulation's on a simulated thread.
@@ -46,6 +49,8 @@ impl Clock {
             manual: manual.then(AtomicU64::default),
             #[cfg(feature = "sim")]
             process: simulation::current_process(),
+            #[cfg(feature = "sim")]
+            simulated_origin: simulation::with_current(|it| it.process.now()).unwrap_or(0),
         }
     }
 
@@ -68,7 +73,7 @@ impl Clock {
     pub(crate) fn real_now(&self) -> u64 {
         #[cfg(feature = "sim")]
         if let Some(process) = &self.process {
-            return self.at(process.origin() + Duration::from_nanos(process.now()));
+            return process.now() - self.simulated_origin;
         }
         // A model must take the same steps each time it is replayed.
         if cfg!(all(test, otus_loom)) { 0 } else { self.at(Instant::now()) }

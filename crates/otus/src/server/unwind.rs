@@ -10,7 +10,15 @@ use crate::scheduler::task::TaskError;
 
 /// Turns a panic into an error that holds a [`TaskError`].
 pub(super) fn catching<T>(body: impl FnOnce() -> T) -> io::Result<T> {
-    catch(body).map_err(|panic| TaskError::panicked(panic).into())
+    catch(body).map_err(|panic| {
+        let error = TaskError::panicked(panic);
+        // A test's assertions are often in a connection's function, and must not pass unseen.
+        #[cfg(feature = "sim")]
+        if let Some(process) = crate::base::simulation::current_process() {
+            process.report_panic(io::Error::other(error.to_string()));
+        }
+        error.into()
+    })
 }
 
 /// Like [`catching`], for each poll of `future`.

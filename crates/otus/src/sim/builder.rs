@@ -103,6 +103,20 @@ impl Builder {
         self
     }
 
+    /// Has a host that [restarts](Sim::restart) tell its old peers nothing, as after a real loss of
+    /// power. Each gets its reset only when it next sends, so a read with no deadline waits for ever.
+    pub fn silent_restarts(mut self) -> Self {
+        self.world.restarts_silently = true;
+        self
+    }
+
+    /// Lets a run go on after a panic that a real program would survive: that of a task whose result
+    /// nobody takes, or one that an `Acceptor` or a `Connector` catches.
+    pub fn tolerate_panics(mut self) -> Self {
+        self.world.tolerates_panics = true;
+        self
+    }
+
     /// Has [`Sim::run`] fail once the simulated time is past `limit`. Without this, it gives up when
     /// it has run for both a simulated day and five million switches of thread.
     pub fn time_limit(mut self, limit: Duration) -> Self {

@@ -143,6 +143,9 @@ impl Sim {
         match stop {
             Stop::Done => Ok(()),
             Stop::TimeIsUp => {
+                if limit.is_some() {
+                    self.world.skip_to(until.max(self.world.now()));
+                }
                 Err(self.unfinished(io::ErrorKind::TimedOut, "the time limit passed"))
             }
             Stop::Stuck => Err(self.unfinished(io::ErrorKind::Deadlock, "deadlock")),
@@ -231,7 +234,8 @@ impl Sim {
     }
 
     /// Starts a host's program again, with the disk as the crash left it. A host that is up is
-    /// [crashed](Self::crash) first. The peers of its old connections then get a reset.
+    /// [crashed](Self::crash) first. The peers of its old connections then get a reset, unless
+    /// restarts are [silent](Builder::silent_restarts).
     ///
     /// # Panics
     /// If the host is a client.

@@ -2,6 +2,8 @@
 
 use std::io::{self, ErrorKind};
 
+use otus::net::TcpListener;
+use otus::server::{Acceptor, Connector};
 use otus::sim::Sim;
 use otus::{Executor, ThreadPool, time};
 
@@ -50,10 +52,43 @@ fn a_panic_fails_the_run_wherever_it_is() {
 }
 
 #[test]
+fn a_panic_that_an_acceptor_or_a_connector_catches_fails_the_run_unless_it_is_tolerated() {
+    let run = |mut sim: Sim, culprit: &'static str| {
+        sim.host("server", move |io| async move {
+            let acceptor = Acceptor::new(TcpListener::bind(&io, any(80))?);
+            let serve = move |_, _| async move {
+                assert!(culprit != "server", "no mice");
+                Ok(())
+            };
+            acceptor.serve(serve).await
+        });
+        let server = (sim.address("server"), 80).into();
+        sim.client("owl", move |io| {
+            let mut is_first = true;
+            Connector::tcp(&io, server).serve(move |stream| {
+                let must_panic = std::mem::take(&mut is_first) && culprit == "owl";
+                async move {
+                    assert!(!must_panic, "no mice");
+                    _ = stream.recv().await;
+                    Ok(())
+                }
+            })
+        });
+        sim.run()
+    };
+    for culprit in ["server", "owl"] {
+        let text = run(Sim::new(1), culprit).unwrap_err().to_string();
+        assert!(text.starts_with(&format!("host {culprit:?} failed")), "{text}");
+        assert!(text.ends_with("the task panicked: no mice"), "{text}");
+        run(Sim::builder().tolerate_panics().build(1), culprit).unwrap();
+    }
+}
+
+#[test]
 fn a_run_that_never_ends_meets_the_time_limit() {
     let error = failure(|io| async move {
         loop {
-            time::sleep(&io, 60 * SECOND).await?;
+            time::sleep(&io, 61 * SECOND).await?;
         }
     });
     assert_eq!(error.kind(), ErrorKind::TimedOut);

@@ -208,6 +208,24 @@ fn a_crash_tells_the_peer_nothing_until_the_restart_resets_it() {
 }
 
 #[test]
+fn after_a_silent_restart_the_peer_gets_its_reset_only_when_it_sends() {
+    let test = |sim: &mut Sim| {
+        sim.host("server", echo_server);
+        sim.client("client", |io| async move {
+            let stream = connect(&io).await?;
+            let silence = otus::FutureExt::cancel_after(stream.recv(), HOUR).await;
+            assert_eq!(silence.unwrap_err().kind(), ErrorKind::TimedOut);
+            assert_eq!(ping(&stream, "hoot").await.unwrap_err().kind(), ErrorKind::ConnectionReset);
+            ping(&connect(&io).await?, "again").await
+        });
+        sim.run_for(SECOND)?;
+        sim.restart("server");
+        sim.run()
+    };
+    Sim::builder().silent_restarts().run_seeds(0..20, test).unwrap();
+}
+
+#[test]
 fn keepalive_finds_a_peer_that_has_crashed() -> io::Result<()> {
     let mut sim = Sim::new(1);
     sim.host("server", echo_server);

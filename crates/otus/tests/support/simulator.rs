@@ -82,7 +82,8 @@ pub(super) fn run(label: String, test: impl FnOnce() + Send + 'static) {
             let test = test.lock().unwrap().take().unwrap();
             _ = sender.send(panic::catch_unwind(AssertUnwindSafe(test)));
         };
-        let mut sim = otus::sim::Sim::new(super::seed());
+        // Some tests are about such panics, and on a real system they fail no test either.
+        let mut sim = otus::sim::Sim::builder().tolerate_panics().build(super::seed());
         // The hook has a thread to itself, outside any job, as a test on a real system has.
         let pool = otus::ThreadPool::builder().threads(1).on_thread_start(body);
         sim.client("host", |_| async { pool.build().map(drop) });

@@ -6,10 +6,13 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{io, mem};
 
 use slab::Slab;
+use smallvec::SmallVec;
 
 use super::contract::{Config, Contract, LaneState, NeedsRunner, Submission};
 use super::driver::{Core, Lane};
@@ -29,12 +32,10 @@ const SENDS_PER_REQUEST: u64 = 8;
 pub(super) struct Simulated {
     poller: Poller,
     operations: Lock<Slab<Box<dyn OwnedOp>>>,
-    /// Kept for its capacity.
-    news: Lock<Vec<News>>,
 }
 
-/// The thread that is waiting on a lane.
-type Sleeper = Lock<Option<usize>>;
+/// The thread that last waited on a lane. It starts as a number that no thread has.
+type Sleeper = AtomicUsize;
 
 fn sleeper(lane: &Lane) -> &Sleeper {
     lane.state.downcast_ref().expect("the lane is this back end's")
@@ -45,16 +46,12 @@ impl Simulated {
         let process = Process::current().ok_or_else(|| {
             io::Error::new(io::ErrorKind::Unsupported, "this thread belongs to no simulated host")
         })?;
-        Ok(Self {
-            poller: Poller::new(process)?,
-            operations: Lock::default(),
-            news: Lock::default(),
-        })
+        Ok(Self { poller: Poller::new(process)?, operations: Lock::default() })
     }
 
     /// Returns whether there was anything to report.
     fn report(&self, core: &Core, lane: &Lane) -> bool {
-        let mut news = mem::take(&mut *self.news.lock());
+        let mut news = SmallVec::new();
         self.poller.take_news(&mut news);
         let has_news = !news.is_empty();
         if has_news {
@@ -62,7 +59,6 @@ impl Simulated {
                 news.drain(..).for_each(|news| self.report_one(core, news, wakeups));
             });
         }
-        *self.news.lock() = news;
         has_news
     }
 
@@ -181,7 +177,7 @@ impl Contract for Simulated {
     }
 
     fn open_lane(&self, _: &Config) -> io::Result<LaneState> {
-        Ok(Box::new(Sleeper::default()))
+        Ok(Box::new(Sleeper::new(usize::MAX)))
     }
 
     /// Any lane reports all news. This has each thread wait here, so that one which is blocked on
@@ -215,7 +211,7 @@ impl Contract for Simulated {
             return Err(gone());
         }
         let thread = self.poller.own_thread()?;
-        *sleeper(lane).lock() = Some(thread);
+        sleeper(lane).store(thread, Relaxed);
         let timeout = if flag.arm() { timeout } else { Some(Duration::ZERO) };
         let waited = self.poller.wait(thread, timeout, !core.running_in_this_thread());
         flag.disarm();
@@ -224,8 +220,7 @@ impl Contract for Simulated {
     }
 
     fn interrupt(&self, lane: &Lane) {
-        let thread = *sleeper(lane).lock();
-        thread.into_iter().for_each(|thread| self.poller.wake(thread));
+        self.poller.wake(sleeper(lane).load(Relaxed));
     }
 
     #[cfg(unix)]

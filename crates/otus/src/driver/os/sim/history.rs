@@ -20,13 +20,17 @@ pub(crate) struct Record {
     pub(crate) fingerprint: u64,
 }
 
+/// Adds a word to a hash.
+fn absorb(hash: u64, word: u64) -> u64 {
+    (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
 /// A hash that is the same on every platform.
+#[inline]
 pub(super) fn digest(bytes: &[u8]) -> u64 {
-    let step =
-        |hash: u64, word: u64| (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let (words, rest) = bytes.as_chunks::<8>();
     let words = words.iter().map(|word| u64::from_le_bytes(*word));
-    words.chain(rest.iter().map(|&byte| byte.into())).fold(bytes.len() as u64, step)
+    words.chain(rest.iter().map(|&byte| byte.into())).fold(bytes.len() as u64, absorb)
 }
 
 /// The length and the start of `bytes`.
@@ -38,6 +42,7 @@ pub(super) fn preview(bytes: &[u8]) -> String {
 
 impl State {
     /// Adds to the history. `value` is what the fingerprint takes of the detail.
+    #[inline]
     pub(super) fn note(
         &mut self,
         host: usize,
@@ -46,7 +51,7 @@ impl State {
         detail: impl FnOnce(&Self) -> String,
     ) {
         let parts = [self.now, host as u64, digest(action.as_bytes()), value];
-        let fingerprint = parts.iter().fold(self.history.fingerprint, |all, part| mix(all ^ part));
+        let fingerprint = mix(parts.into_iter().fold(self.history.fingerprint, absorb));
         self.history.fingerprint = fingerprint;
         if self.settings.records {
             let record = Record { time: self.now, host, action, detail: detail(self), fingerprint };

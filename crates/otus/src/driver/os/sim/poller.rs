@@ -5,6 +5,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::process::Process;
 use super::socket::{Role, Socket};
 use super::table::Key;
@@ -104,15 +106,17 @@ impl Poller {
         state.schedule(time, Event::CallEnded { poller: self.key, call, thread });
     }
 
-    /// Exchanges `news`, which is empty, for what there is.
-    pub(in crate::driver) fn take_news(&self, news: &mut Vec<News>) {
+    /// Moves what there is to `news`. The calling thread then no longer waits for any.
+    pub(in crate::driver) fn take_news(&self, news: &mut SmallVec<[News; 4]>) {
         if let Ok(mut state) = self.process.lock() {
-            std::mem::swap(news, &mut state.pollers[self.key].news);
+            let (poller, thread) = (&mut state.pollers[self.key], self.process.own_thread());
+            poller.sleepers.retain(|&sleeper| Some(sleeper) != thread);
+            poller.news.drain(..).for_each(|it| news.push(it));
         }
     }
 
-    /// Waits for news, a [`wake`](Self::wake) or the timeout. `is_blocking` tells a thread that waits
-    /// for one operation from one that waits for jobs.
+    /// Waits for news, a [`wake`](Self::wake) or the timeout, after which the thread must take the
+    /// news. `is_blocking` tells a thread that waits for one operation from one that waits for jobs.
     pub(in crate::driver) fn wait(
         &self,
         thread: usize,
@@ -131,8 +135,7 @@ impl Poller {
             wait = Wait::Wake(timeout);
         }
         simulation::wait(wait);
-        self.process.lock()?.pollers[self.key].sleepers.retain(|&sleeper| sleeper != thread);
-        Ok(())
+        self.process.check_alive()
     }
 
     pub(in crate::driver) fn wake(&self, thread: usize) {

@@ -49,12 +49,20 @@ impl Process {
         })?
     }
 
-    pub(super) fn lock(&self) -> io::Result<Guard<'_, State>> {
-        if self.has_crashed.load(Relaxed) {
-            return Err(io::Error::other("the simulated host has crashed"));
-        }
-        Ok(self.world.state.lock())
+    #[inline]
+    pub(super) fn check_alive(&self) -> io::Result<()> {
+        if self.has_crashed.load(Relaxed) { Err(crashed()) } else { Ok(()) }
     }
+
+    #[inline]
+    pub(super) fn lock(&self) -> io::Result<Guard<'_, State>> {
+        self.check_alive().map(|()| self.world.state.lock())
+    }
+}
+
+#[cold]
+fn crashed() -> io::Error {
+    io::Error::other("the simulated host has crashed")
 }
 
 impl simulation::Process for Process {
@@ -82,7 +90,14 @@ impl simulation::Process for Process {
         if let Ok(mut state) = self.lock()
             && state.failure.is_none()
         {
+            self.world.has_failure.store(true, Relaxed);
             state.failure = Some(Failure { host: self.host, error });
+        }
+    }
+
+    fn report_panic(&self, error: io::Error) {
+        if self.lock().is_ok_and(|state| !state.settings.tolerates_panics) {
+            self.fail(error);
         }
     }
 

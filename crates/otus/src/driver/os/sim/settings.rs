@@ -12,6 +12,8 @@ pub(crate) struct Settings {
     pub(crate) disk_latency: RangeInclusive<Duration>,
     pub(crate) disk_capacity: u64,
     pub(crate) disk_error_rate: f64,
+    pub(crate) restarts_silently: bool,
+    pub(crate) tolerates_panics: bool,
     pub(crate) hashes_contents: bool,
     pub(crate) records: bool,
 }
@@ -26,6 +28,8 @@ impl Default for Settings {
             disk_latency: Duration::from_micros(20)..=Duration::from_micros(500),
             disk_capacity: 1 << 30,
             disk_error_rate: 0.0,
+            restarts_silently: false,
+            tolerates_panics: false,
             hashes_contents: true,
             records: false,
         }

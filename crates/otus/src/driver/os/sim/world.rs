@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 use std::{io, mem};
 
@@ -25,6 +25,8 @@ pub(crate) struct World {
     pub(super) origin: Instant,
     /// A copy of the state's time, which clocks read without the lock.
     pub(super) now: AtomicU64,
+    /// Spares the simulation's loop a look at the state's failure after each switch of thread.
+    pub(super) has_failure: AtomicBool,
     /// No user code runs under this lock, and no thread is suspended under it.
     pub(super) state: Lock<State>,
 }
@@ -138,7 +140,7 @@ impl State {
 impl World {
     pub(crate) fn new(seed: u64, settings: Settings) -> Arc<Self> {
         let state = Lock::new(State::new(seed, settings));
-        Arc::new(Self { origin: Instant::now(), now: AtomicU64::new(0), state })
+        Arc::new(Self { origin: Instant::now(), now: 0.into(), has_failure: false.into(), state })
     }
 
     pub(crate) fn now(&self) -> u64 {
@@ -154,6 +156,10 @@ impl World {
     }
 
     pub(crate) fn take_failure(&self) -> Option<Failure> {
+        if !self.has_failure.load(Relaxed) {
+            return None;
+        }
+        self.has_failure.store(false, Relaxed);
         self.state.lock().failure.take()
     }
 

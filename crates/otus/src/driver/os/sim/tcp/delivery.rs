@@ -248,10 +248,16 @@ impl State {
     }
 
     /// Tells the peers of a host that has restarted that their connections are gone. A real peer
-    /// would learn that from the answer to its next packet.
+    /// would learn that only from the answer to its next packet, as it does after a silent restart.
     pub(in crate::driver::os::sim) fn reset_lost_connections(&mut self, host: usize) {
         for key in self.hosts[host].interface.sockets.clone() {
-            self.abort(key);
+            // In the middle of a handshake, the peer's system sends that packet by itself.
+            let peer_phase = self.stream(key).peer.and_then(|peer| self.phase(peer));
+            if self.settings.restarts_silently && peer_phase == Some(Phase::Open) {
+                self.remove_socket(key);
+            } else {
+                self.abort(key);
+            }
         }
     }
 }
