@@ -48,7 +48,7 @@ fn a_job_answers_a_deep_pipeline_in_one_go_and_still_gives_way() {
             let (stream, mut peer) = with_peer(&ctx);
             stream.set_queue_limit(usize::MAX);
             peer.write_all(&[0; 1000]).unwrap();
-            ctx.block_on(stream.read_exact(Vec::new(), 1)).unwrap().unwrap();
+            ctx.block_on(stream.read_exact(Vec::new(), 1)).unwrap();
             let mut answered = 0;
             let serve = async {
                 loop {
