@@ -117,11 +117,11 @@ fn the_packet_of_a_write_through_a_loan_is_ignored() {
         let file = ctx.block_on(File::create(&ctx, folder.path().join("written"))).unwrap();
         let (mut overlapped, mut count) = (OVERLAPPED::default(), 0);
         // SAFETY: the handle is open, and the request has ended when the second call returns.
-        let write = |handle| unsafe {
+        let mut write = |handle| unsafe {
             WriteFile(handle, b"abc".as_ptr(), 3, std::ptr::null_mut(), &raw mut overlapped);
             GetOverlappedResult(handle, &raw const overlapped, &raw mut count, 1)
         };
-        file.with_descriptor(|lent| Ok(Some(lent.as_raw_handle()).map(write))).unwrap();
+        file.with_descriptor(|lent| Ok(write(lent.as_raw_handle()))).unwrap();
         ctx.poll();
         assert_eq!((count, ctx.block_on(file.write_all("de")).unwrap().0), (3, 2));
     });
