@@ -5,7 +5,6 @@
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
-use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -33,7 +32,7 @@ impl<T> Lock<T> {
 
     #[inline]
     pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
-        (!self.held.swap(true, Acquire)).then(|| Guard { lock: self, access: PhantomData })
+        (!self.held.swap(true, Acquire)).then(|| Guard { held: &self.held, value: &self.value })
     }
 
     #[cold]
@@ -56,9 +55,11 @@ impl<T> Lock<T> {
     }
 }
 
+/// It refers to the two cells and not to the whole lock, because the next holder may free the lock
+/// before this one's `drop` has returned. Rust allows that only for references to cells.
 pub(crate) struct Guard<'a, T> {
-    lock: &'a Lock<T>,
-    access: PhantomData<&'a mut T>,
+    held: &'a AtomicBool,
+    value: &'a UnsafeCell<T>,
 }
 
 impl<T> Deref for Guard<'_, T> {
@@ -67,7 +68,7 @@ impl<T> Deref for Guard<'_, T> {
     #[inline]
     fn deref(&self) -> &T {
         // SAFETY: this is the lock's only guard.
-        unsafe { &*self.lock.value.get() }
+        unsafe { &*self.value.get() }
     }
 }
 
@@ -75,13 +76,13 @@ impl<T> DerefMut for Guard<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: this is the lock's only guard.
-        unsafe { &mut *self.lock.value.get() }
+        unsafe { &mut *self.value.get() }
     }
 }
 
 impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.lock.held.store(false, Release);
+        self.held.store(false, Release);
     }
 }

@@ -78,6 +78,15 @@ impl Inbox {
         self.unread(bytes);
     }
 
+    /// Leaves an empty inbox, which still knows whether a reader may hold bytes that have an owner.
+    pub(super) fn take_all(&mut self) -> Self {
+        let all = mem::take(self);
+        if all.may_have_owners() {
+            self.backlog.get_or_insert_default().may_have_owners = true;
+        }
+        all
+    }
+
     /// Disposes of bytes that came from `pop`, without running any user's code.
     #[inline]
     pub(crate) fn discard(&mut self, bytes: Bytes) {

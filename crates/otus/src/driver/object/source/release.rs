@@ -1,8 +1,8 @@
 //! Taking a descriptor, and what was read ahead from it, out of its context.
 
+use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::{io, mem};
 
 use bytes::BytesMut;
 
@@ -41,7 +41,7 @@ impl Release {
             let (kind, failure) = (transport.endpoint.kind, transport.failure());
             Some((
                 transport.endpoint.descriptor.take()?,
-                mem::take(&mut input.receiver.inbox),
+                input.receiver.inbox.take_all(),
                 kind,
                 failure,
             ))

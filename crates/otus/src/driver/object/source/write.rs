@@ -101,8 +101,9 @@ impl Write {
                 && self.gate.is_clear(&source.cancels)
             {
                 // It only joins those that will go out when the batch of jobs ends.
+                let waker = cx.waker().clone();
                 let message = self.message.take().expect("it is outside the outbox");
-                let entry = Entry::new(message, extent, Some(cx.waker().clone()));
+                let entry = Entry::new(message, extent, Some(waker));
                 self.place = Place::InOutbox(output.outbox.push_plain(entry));
                 self.gate.start();
                 core.work_started();
@@ -127,6 +128,8 @@ impl Write {
                     core.count(Count::SystemCalls);
                     transport.descriptor().send(bytes)
                 });
+                // First, since a panic here must not drop the user's buffer under the lock.
+                let waker = attempt.is_none().then(|| cx.waker().clone());
                 let message = self.message.take().expect("it was just seen");
                 if matches!(attempt, Some(Ok(sent)) if sent == length) {
                     locked.release();
@@ -134,7 +137,6 @@ impl Write {
                     self.gate.finish();
                     return Poll::Ready(unpack(Outcome { message, sent: length, error: None }));
                 }
-                let waker = attempt.is_none().then(|| cx.waker().clone());
                 let ticket = output.outbox.entries.push_only(Entry::new(message, extent, waker));
                 output.outbox.active = Some(ticket);
                 self.place = Place::InOutbox(ticket);
