@@ -143,7 +143,7 @@ fn batches_keep_every_datagram_in_order() {
             (count, received) = ctx.block_on(server.recv_many(received)).unwrap();
             largest = largest.max(count);
         }
-        assert_eq!(largest, if cfg!(target_os = "linux") { 16 } else { 1 });
+        assert_eq!(largest, if cfg!(target_os = "linux") || is_simulated() { 16 } else { 1 });
         assert_eq!(received, (0..70).map(|len| (pattern(len).into(), sender)).collect::<Vec<_>>());
     });
 }

@@ -3,13 +3,14 @@
 /// Each reason, with its tests as `suite::module::test`, or the start of that.
 const SKIPPED: &[(&str, &[&str])] = &[
     (
-        "it needs signals, child processes, devices, Unix sockets or a host loop",
+        "it needs signals, child processes, devices, local sockets or a host loop",
         &[
             "executors::hosting::",
             "objects::children::",
             "objects::devices::",
             "objects::gateway::",
             "objects::unix_streams::",
+            "objects::windows::",
             "signals::",
         ],
     ),
@@ -23,6 +24,7 @@ const SKIPPED: &[(&str, &[&str])] = &[
             "objects::segments::where_the_system_refuses",
             "objects::wildcards::",
             "platforms::selectors::",
+            "platforms::sockets::a_datagram_socket_is_refused",
             "platforms::sockets::a_listener_holds_more_connections",
         ],
     ),
@@ -43,6 +45,10 @@ const SKIPPED: &[(&str, &[&str])] = &[
     (
         "it expects a file to be sent while no thread runs its context",
         &["files::sending::a_dropped_send_that_has_begun"],
+    ),
+    (
+        "it is about a limit of Windows, and the simulator follows Linux",
+        &["platforms::endings::a_cancelled_write_fails_every_kind"],
     ),
     (
         "it reads the real clock",
