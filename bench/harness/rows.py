@@ -51,6 +51,8 @@ class Row:
     unit: str
     # The first is the one that the others are compared with.
     runs: dict[str, Run]
+    # Whose ratio the table stresses, where that is not the best rival's.
+    beside: str | None = None
 
 
 LOCAL = Server("Otus", "peer-otus", "local")
@@ -118,16 +120,14 @@ def growth_with_connections(key: str, title: str, pattern: str, size: int, figur
         for server in (LOCAL, FLOOR if pattern == "even" else LEAN)
         for count in (1000, 10_000)
     }
-    return Row(key, title, UNITS[figure], runs)
+    return Row(key, title, UNITS[figure], runs, beside="Otus 10,000")
 
 
-def priority(key: str, title: str) -> Row:
+def priority(backend: str, title: str) -> Row:
     runs: dict[str, Run] = {
-        f"{level}, {backend}": Micro("peer-otus", f"priority_{level.lower()}_{backend}", 2000)
-        for backend in ("io_uring", "epoll", "poll")
-        for level in ("High", "Normal")
+        f"`{level}`": Micro("peer-otus", f"priority_{level.lower()}_{backend}", 2000) for level in ("High", "Normal")
     }
-    return Row(key, title, "ns", runs)
+    return Row(f"priority_{backend}", title, "ns", runs)
 
 
 def growth(name: str, title: str) -> Row:
@@ -183,9 +183,11 @@ ROWS = [
     micro("request_2", "The same, 64 tasks on two threads", ["tokio"]),
     micro("timers", "Arm and cancel a timer", ["tokio", "monoio", "compio", "Asio"]),
     micro("lateness", "Lateness of a 200 µs sleep", ["tokio", "monoio", "compio", "Asio"]),
-    priority("priority", "An echo behind 2,000 jobs of 20 µs"),
-    growth_with_connections("growth_time", "Growth: time per message", "even", 64, "cpu_us"),
-    growth_with_connections("growth_memory", "Growth: memory per connection", "idle", 4096, "bytes"),
-    growth("timers", "Growth: time per timer"),
-    growth("spawn", "Growth: time per task"),
+    priority("io_uring", "An echo behind 2,000 jobs of 20 µs"),
+    priority("epoll", "The same, on epoll"),
+    priority("poll", "The same, on poll"),
+    growth_with_connections("growth_time", "Time per message", "even", 64, "cpu_us"),
+    growth_with_connections("growth_memory", "Memory per connection", "idle", 4096, "bytes"),
+    growth("timers", "Time per timer"),
+    growth("spawn", "Time per task"),
 ]
