@@ -139,7 +139,7 @@ HEADINGS = {"pipeline": "Everyday servers", "small": "Echo", "chain": "Jobs, tas
 # Contestants that are shown for scale, and are not libraries that one could choose instead.
 NOT_RIVALS = ("Otus", "C floor", "Bare")
 # Their single runs differ by more than their contestants do, so they take three times the rounds.
-NOISY = {"large", "large_time", "threads", "skewed", "request_2", "bulk", "proxy_bulk"}
+NOISY = {"large", "large_time", "threads", "skewed", "request_2", "bulk", "proxy_bulk", "axum"}
 ROWS = [
     echo("pipeline", "64 connections pipeline 32 frames of 64 B", [*everyday("pipeline"), Server("Otus `Acceptor`", "everyday-otus", "acceptor")], 64, 2048),
     echo("redis", "GET and SET under `redis-benchmark -P 32`", everyday("redis"), 50, 32, "redis", "cpu_us"),
@@ -161,7 +161,7 @@ ROWS = [
     standalone("udp", "UDP echo of 64 B, one in flight", "CPU cost", "bench-udp {} 1"),
     standalone("udp_32", "The same, 32 in flight", "CPU cost", "bench-udp {} 32"),
     standalone("datagrams", "A stream of 1,200-byte datagrams, both ends", "ns", "datagram-stream {}", recv_from="otus-one-by-one"),
-    standalone("axum", "axum under `wrk`, 64 connections", "CPU cost", "bench-http {} 1"),
+    standalone("axum", "axum under `wrk`, 64 connections", "CPU cost", "bench-http {} 1", with_tokio="otus-with-tokio"),
     echo("framed", "Echo on `Framed`, 256 × 64 B", [Server("Otus", "peer-framed", "otus"), Server("tokio", "peer-framed", "tokio")], 256, 64),
     echo("small", "Echo, 256 × 64 B", EVERYONE, 256, 64),
     echo("medium", "Echo, 256 × 1 KiB", EVERYONE, 256, 1024),

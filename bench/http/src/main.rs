@@ -1,8 +1,8 @@
 //! Requests per server CPU-second for one axum application on Otus and on tokio, under `wrk`.
 //!
 //! Usage: `bench-http [ROUNDS [SECONDS]]`. `wrk` is a child process, so its time is not counted.
-//! `bench-http otus|tokio SECONDS` runs one server on one thread, and prints its CPU time divided by
-//! that of `wrk`.
+//! `bench-http otus|otus-with-tokio|tokio SECONDS` runs one server on one thread, and prints its CPU
+//! time divided by that of `wrk`.
 
 use std::error::Error;
 use std::net::{self, SocketAddr};
@@ -119,8 +119,9 @@ fn time_of_children() -> Result<f64, Box<dyn Error>> {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
+    let rows_by_name = [("tokio", 0), ("otus", 2), ("otus-with-tokio", 3)];
     if let [name, seconds] = &env::args().skip(1).collect::<Vec<_>>()[..]
-        && let Some((_, row)) = [("tokio", 0), ("otus", 2)].iter().find(|(known, _)| known == name)
+        && let Some((_, row)) = rows_by_name.iter().find(|(known, _)| known == name)
     {
         let before = ProcessTime::now();
         measure(SERVERS[*row].1, seconds.parse()?)?;
