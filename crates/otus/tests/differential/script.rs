@@ -266,9 +266,10 @@ fn ending(transport: Transport, random: &mut Rng) -> (Vec<Step>, Writes) {
         (TerminalSlave, _) => (vec![ReceiveAll, AwaitBytes, Close], some),
         // A socket that is closed with bytes unread is reset.
         (TerminalMaster, _) | (_, 0..2) => (vec![ReceiveAll, Close], some),
+        // Under Wine, `std` itself has no one result for the rest: a reset often shows as a clean
+        // end, and the peer's half-close can fail a write that is waiting.
+        _ if is_wine() => (vec![ReceiveAll, HalfClose], some),
         (_, 2..4) => (vec![HalfClose, ReceiveAll], some),
-        // Wine often shows a reset as a clean end, to `std` as well.
-        _ if is_wine() => (vec![HalfClose, ReceiveAll], some),
         // Other systems discard unread bytes at a reset.
         _ if !IS_LINUX => (vec![AwaitBytes, Reset], Writes::Nothing),
         // A message socket reports a reset ahead of the messages that it holds.
