@@ -7,12 +7,18 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, panic, ptr, thread};
 
 use scopeguard::defer;
 
 use super::waits::WaitingTasks;
+
+/// This many pieces of work with no wait between them take time. Otherwise a thread that spins would
+/// stop the clock.
+const BUSY_STEPS: u32 = 256;
 
 /// One life of a simulated host's program, from its start to its crash.
 pub(crate) trait Process: Any + Send + Sync {
@@ -26,7 +32,11 @@ pub(crate) trait Process: Any + Send + Sync {
 
     fn random(&self) -> u64;
 
-    fn has_crashed(&self) -> bool;
+    fn status(&self) -> &Status;
+
+    fn has_crashed(&self) -> bool {
+        self.status().has_crashed.load(Relaxed)
+    }
 
     /// Ends the simulation's run with an error.
     fn fail(&self, error: io::Error);
@@ -44,8 +54,15 @@ pub(crate) trait Process: Any + Send + Sync {
 
     /// What a real process would keep in a `static`. It is dropped at the crash.
     fn globals(&self) -> &Globals;
+}
 
-    fn waiting_tasks(&self) -> &WaitingTasks;
+/// What a process's threads look at with every job, and so without the simulation's lock.
+#[derive(Default)]
+pub(crate) struct Status {
+    pub(crate) has_crashed: AtomicBool,
+    /// It has started a second thread.
+    pub(crate) has_spawned: AtomicBool,
+    pub(crate) waiting_tasks: WaitingTasks,
 }
 
 pub(crate) type Globals = super::lock::Lock<Option<Box<dyn Any + Send>>>;
@@ -56,11 +73,10 @@ pub(crate) enum Wait {
     Wake(Option<Duration>),
     /// Until another thread of the process has run.
     OtherThreads,
-    /// For as long as a small piece of work takes, which is mostly no time at all.
-    Work {
-        /// The thread holds none of the user's locks, so others may overtake it here.
-        is_between_jobs: bool,
-    },
+    /// For as long as a long run of [`work`] takes.
+    Work,
+    /// Perhaps for a moment, so that another thread of the process overtakes this one.
+    Delay,
 }
 
 /// A simulated thread.
@@ -74,7 +90,10 @@ pub(crate) struct Thread {
 pub(crate) struct Crash;
 
 struct Running<'a> {
-    thread: Thread,
+    thread: &'a Thread,
+    status: &'a Status,
+    /// Pieces of work since it last waited for a wake.
+    busy_steps: Cell<u32>,
     /// Switches to the simulation's loop. Returns whether that was panicking when it switched back.
     suspend: &'a dyn Fn() -> bool,
     /// `std::thread::panicking` is true on this thread, and says nothing about it.
@@ -97,9 +116,10 @@ fn with_running<R>(body: impl FnOnce(&Running<'_>) -> R) -> Option<R> {
 }
 
 /// Runs the whole of a simulated thread.
-pub(crate) fn run_as(thread: Thread, suspend: &dyn Fn() -> bool, body: impl FnOnce()) {
-    let (shares_panic, pending_operations) = Default::default();
-    let running = Running { thread, suspend, shares_panic, pending_operations };
+pub(crate) fn run_as(thread: &Thread, suspend: &dyn Fn() -> bool, body: impl FnOnce()) {
+    let (busy_steps, shares_panic, pending_operations) = Default::default();
+    let status = thread.process.status();
+    let running = Running { thread, status, busy_steps, suspend, shares_panic, pending_operations };
     replacing(ptr::from_ref(&running).cast(), body);
 }
 
@@ -111,15 +131,18 @@ pub(crate) fn set_aside<R>(body: impl FnOnce() -> R) -> R {
 /// Looks at the calling thread, if it is a simulated one.
 #[inline]
 pub(crate) fn with_current<R>(look: impl FnOnce(&Thread) -> R) -> Option<R> {
-    with_running(|running| look(&running.thread))
+    with_running(|running| look(running.thread))
 }
 
-/// Lends the names of the operations that have been pending so far in this thread's present polls.
+/// Lends the names of the operations that have been pending so far in this thread's present polls,
+/// and the process's waiting tasks.
 #[inline]
 pub(super) fn with_pending_operations<R>(
-    body: impl FnOnce(&mut Vec<&'static str>) -> R,
+    body: impl FnOnce(&mut Vec<&'static str>, &WaitingTasks) -> R,
 ) -> Option<R> {
-    with_running(|running| body(&mut running.pending_operations.borrow_mut()))
+    with_running(|running| {
+        body(&mut running.pending_operations.borrow_mut(), &running.status.waiting_tasks)
+    })
 }
 
 #[inline]
@@ -138,15 +161,33 @@ pub(crate) fn is_inside() -> bool {
 /// destructor that must not unwind, or if panics abort, it returns early instead.
 pub(crate) fn wait(wait: Wait) {
     with_running(|running| {
-        let Thread { process, id } = &running.thread;
-        let was_alive = !process.has_crashed();
+        let Thread { process, id } = running.thread;
+        let has_crashed = || running.status.has_crashed.load(Relaxed);
+        let was_alive = !has_crashed();
+        if let Wait::Wake(_) = wait {
+            running.busy_steps.set(0);
+        }
         if process.begin_wait(*id, wait) {
             let was_panicking = thread::panicking();
             running.shares_panic.set((running.suspend)() && was_alive && !was_panicking);
         }
         let may_unwind = || running.shares_panic.take() || !thread::panicking();
-        if process.has_crashed() && cfg!(panic = "unwind") && may_unwind() {
+        if has_crashed() && cfg!(panic = "unwind") && may_unwind() {
             panic::resume_unwind(Box::new(Crash));
+        }
+    });
+}
+
+/// Counts a small piece of work, which mostly takes no time at all. Like [`wait`], it unwinds after
+/// a crash. Between jobs the thread holds none of the user's locks, so others may overtake it there.
+#[inline]
+pub(crate) fn work(is_between_jobs: bool) {
+    with_running(|Running { status, busy_steps, .. }| {
+        busy_steps.update(|steps| (steps + 1) % BUSY_STEPS);
+        if busy_steps.get() == 0 || status.has_crashed.load(Relaxed) {
+            wait(Wait::Work);
+        } else if is_between_jobs && status.has_spawned.load(Relaxed) {
+            wait(Wait::Delay);
         }
     });
 }

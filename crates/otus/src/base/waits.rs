@@ -7,10 +7,11 @@ use std::task::Poll;
 #[cfg(feature = "sim")]
 use {
     super::lock::Lock,
-    super::simulation::{is_inside, with_current, with_pending_operations},
+    super::simulation::{is_inside, with_pending_operations},
     smallvec::SmallVec,
     std::any::type_name,
     std::collections::BTreeMap,
+    std::{iter, ptr},
 };
 
 /// Polls an operation of the type `O`.
@@ -18,7 +19,7 @@ use {
 #[cfg_attr(not(feature = "sim"), expect(clippy::extra_unused_type_parameters))]
 pub(crate) fn operation<O, T>(poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
     #[cfg(feature = "sim")]
-    let start = with_pending_operations(|pending| pending.len());
+    let start = with_pending_operations(|pending, _| pending.len());
     let outcome = poll();
     #[cfg(feature = "sim")]
     if let Some(start) = start {
@@ -41,7 +42,7 @@ pub(crate) fn simple_operation<O, T>(outcome: Poll<T>) -> Poll<T> {
 #[cfg_attr(not(feature = "sim"), expect(unused_variables, clippy::extra_unused_type_parameters))]
 pub(crate) fn task<F, T>(id: usize, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
     #[cfg(feature = "sim")]
-    let start = with_pending_operations(|pending| pending.len());
+    let start = with_pending_operations(|pending, _| pending.len());
     let outcome = poll();
     #[cfg(feature = "sim")]
     if let Some(start) = start {
@@ -62,25 +63,33 @@ pub(crate) fn forget(id: usize) {
 
 /// An operation stands for the ones that it is made of, which have been noted since `start`.
 #[cfg(feature = "sim")]
-#[inline(never)]
+#[inline]
 fn note_operation(start: usize, name: Option<&'static str>) {
-    with_pending_operations(|pending| {
+    with_pending_operations(|pending, _| {
         pending.truncate(start);
-        pending.extend(name);
+        if let Some(name) = name {
+            pending.push(name);
+        }
     });
 }
 
 #[cfg(feature = "sim")]
 #[inline(never)]
 fn note_task(id: usize, start: usize, name: Option<&'static str>) {
-    let take = |pending: &mut Vec<_>| pending.drain(start.min(pending.len())..).collect();
-    let operations = with_pending_operations(take).unwrap_or_default();
-    with_current(|thread| {
-        let mut tasks = thread.process.waiting_tasks().0.lock();
+    with_pending_operations(|pending, tasks| {
+        let (mut tasks, operations) = (tasks.0.lock(), pending.get(start..).unwrap_or_default());
+        // A task mostly waits for the same thing again, which the addresses of the names show.
+        let is_same = |task: &WaitingTask, name| {
+            ptr::eq(task.name, name)
+                && task.operations.len() == operations.len()
+                && iter::zip(&task.operations, operations).all(|(old, new)| ptr::eq(*old, *new))
+        };
         match name {
-            Some(name) => tasks.insert(id, WaitingTask { name, operations }),
-            None => tasks.remove(&id),
+            Some(name) if tasks.get(&id).is_some_and(|task| is_same(task, name)) => {}
+            Some(name) => _ = tasks.insert(id, WaitingTask { name, operations: operations.into() }),
+            None => _ = tasks.remove(&id),
         }
+        pending.truncate(start);
     });
 }
 

@@ -268,8 +268,7 @@ impl<'a, P: Poller> Runner<'a, P> {
     pub(super) fn become_busy(&self) {
         #[cfg(feature = "sim")]
         if self.scheduler.clock.is_simulated() {
-            use crate::base::simulation::{Wait, wait};
-            wait(Wait::Work { is_between_jobs: self.takes_jobs.get() });
+            crate::base::simulation::work(self.takes_jobs.get());
         }
         if !self.is_busy.replace(true) {
             self.announce_busy();

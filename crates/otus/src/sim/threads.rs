@@ -47,7 +47,7 @@ impl Stacks {
         let stack = spare.map_or_else(|| DefaultStack::new(STACK_BYTES), Ok)?;
         let coroutine = Coroutine::with_stack(stack, move |yielder, _| {
             let suspend = || set_aside(|| yielder.suspend(()));
-            simulation::run_as(Thread { process: process.clone(), id }, &suspend, || {
+            simulation::run_as(&Thread { process: process.clone(), id }, &suspend, || {
                 if let Err(panic) = catch(body) {
                     process.fail(io::Error::other(TaskError::panicked(panic)));
                 }
@@ -66,6 +66,7 @@ impl Stacks {
     }
 
     /// Runs a thread until it waits. Returns whether it has ended.
+    #[inline(always)]
     pub(super) fn resume(&mut self, id: usize) -> bool {
         let slot = &mut self.0[id];
         let coroutine = slot.as_mut().expect("the thread has a stack");

@@ -208,6 +208,32 @@ fn a_crash_tells_the_peer_nothing_until_the_restart_resets_it() {
 }
 
 #[test]
+fn bytes_that_a_crashed_host_had_not_delivered_are_never_read() {
+    on_seeds(20, |sim| {
+        sim.host("server", |io| async move {
+            let stream = TcpListener::bind(&io, any(80))?.accept().await?.0;
+            stream.write_all("delivered").await?;
+            time::sleep(&io, 2 * SECOND).await?;
+            stream.write_all("held up").await?;
+            time::sleep(&io, HOUR).await
+        });
+        sim.client("client", |io| async move {
+            let stream = connect(&io).await?;
+            time::sleep(&io, 10 * SECOND).await?;
+            assert_eq!(*stream.recv().await?.unwrap(), *b"delivered");
+            assert_eq!(stream.recv().await.unwrap_err().kind(), ErrorKind::ConnectionReset);
+            Ok(())
+        });
+        sim.run_for(SECOND)?;
+        sim.partition("client", "server");
+        sim.run_for(2 * SECOND)?;
+        sim.restart("server");
+        sim.repair("client", "server");
+        sim.run()
+    });
+}
+
+#[test]
 fn after_a_silent_restart_the_peer_gets_its_reset_only_when_it_sends() {
     let test = |sim: &mut Sim| {
         sim.host("server", echo_server);

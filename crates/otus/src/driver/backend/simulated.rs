@@ -12,7 +12,6 @@ use std::time::Duration;
 use std::{io, mem};
 
 use slab::Slab;
-use smallvec::SmallVec;
 
 use super::contract::{Config, Contract, LaneState, NeedsRunner, Submission};
 use super::driver::{Core, Lane};
@@ -21,7 +20,7 @@ use super::name::Backend;
 use super::operation::OwnedOp;
 use super::wakeups::Wakeups;
 use crate::base::lock::Lock;
-use crate::base::simulation::{self, Wait, unsupported};
+use crate::base::simulation::{self, unsupported};
 use crate::driver::os::Kind;
 use crate::driver::os::sim::{News, Poller, Process};
 use crate::scheduler::WakeFlag;
@@ -51,15 +50,17 @@ impl Simulated {
 
     /// Returns whether there was anything to report.
     fn report(&self, core: &Core, lane: &Lane) -> bool {
-        let mut news = SmallVec::new();
-        self.poller.take_news(&mut news);
-        let has_news = !news.is_empty();
-        if has_news {
-            lane.delivering(core, |wakeups| {
-                news.drain(..).for_each(|news| self.report_one(core, news, wakeups));
-            });
+        let mut next = self.poller.take_news();
+        if next.is_none() {
+            return false;
         }
-        has_news
+        lane.delivering(core, |wakeups| {
+            while let Some((news, has_more)) = next {
+                self.report_one(core, news, wakeups);
+                next = if has_more { self.poller.take_news() } else { None };
+            }
+        });
+        true
     }
 
     fn report_one(&self, core: &Core, mut news: News, wakeups: &mut Wakeups) {
@@ -189,7 +190,7 @@ impl Contract for Simulated {
     fn turn(&self, core: &Core, lane: &Lane) -> io::Result<bool> {
         if !self.poller.has_crashed() && !std::thread::panicking() {
             // A thread that only polls must let time pass too.
-            simulation::wait(Wait::Work { is_between_jobs: false });
+            simulation::work(false);
         }
         Ok(self.report(core, lane))
     }

@@ -1,6 +1,5 @@
 //! What has happened: always as a fingerprint, and as a list if that was asked for.
 
-use super::random::mix;
 use super::world::State;
 
 #[derive(Default)]
@@ -26,7 +25,7 @@ fn absorb(hash: u64, word: u64) -> u64 {
 }
 
 /// A hash that is the same on every platform.
-#[inline]
+#[inline(always)]
 pub(super) fn digest(bytes: &[u8]) -> u64 {
     let (words, rest) = bytes.as_chunks::<8>();
     let words = words.iter().map(|word| u64::from_le_bytes(*word));
@@ -42,7 +41,7 @@ pub(super) fn preview(bytes: &[u8]) -> String {
 
 impl State {
     /// Adds to the history. `value` is what the fingerprint takes of the detail.
-    #[inline]
+    #[inline(always)]
     pub(super) fn note(
         &mut self,
         host: usize,
@@ -51,7 +50,7 @@ impl State {
         detail: impl FnOnce(&Self) -> String,
     ) {
         let parts = [self.now, host as u64, digest(action.as_bytes()), value];
-        let fingerprint = mix(parts.into_iter().fold(self.history.fingerprint, absorb));
+        let fingerprint = parts.into_iter().fold(self.history.fingerprint, absorb);
         self.history.fingerprint = fingerprint;
         if self.settings.records {
             let record = Record { time: self.now, host, action, detail: detail(self), fingerprint };

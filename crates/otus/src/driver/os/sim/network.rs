@@ -75,6 +75,7 @@ impl State {
     }
 
     /// When `len` bytes that `from` sends now reach another host.
+    #[inline]
     pub(super) fn arrival(&mut self, from: usize, len: usize) -> u64 {
         let mut departure = self.now;
         if let Some(rate) = self.settings.bandwidth.filter(|_| len > 0) {

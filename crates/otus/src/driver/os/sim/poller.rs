@@ -1,11 +1,10 @@
 //! The simulated system's counterpart of an epoll set or a ring: each context has one, and hears
 //! through it of its sockets and of the calls that have ended.
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
-
-use smallvec::SmallVec;
 
 use super::process::Process;
 use super::socket::{Role, Socket};
@@ -27,8 +26,16 @@ pub(in crate::driver) enum News {
 
 #[derive(Default)]
 pub(super) struct PollerState {
-    news: Vec<News>,
+    news: VecDeque<News>,
     sleepers: Vec<usize>,
+}
+
+/// A call on the disk that has begun.
+pub(super) struct Call {
+    poller: Key,
+    number: usize,
+    /// The thread that made it, if that is one of the host's.
+    thread: Option<usize>,
 }
 
 pub(in crate::driver) struct Poller {
@@ -37,9 +44,10 @@ pub(in crate::driver) struct Poller {
 }
 
 impl State {
+    #[inline]
     pub(super) fn announce(&mut self, poller: Key, news: News) {
         let Some(poller) = self.pollers.get_mut(poller) else { return };
-        poller.news.push(news);
+        poller.news.push_back(news);
         // Whoever was woken for the earlier news takes this too.
         if poller.news.len() == 1
             && let Some(sleeper) = poller.sleepers.pop()
@@ -48,8 +56,8 @@ impl State {
         }
     }
 
-    pub(super) fn end_call(&mut self, key: Key, call: usize, thread: Option<usize>) {
-        self.announce(key, News::CallEnded(call));
+    pub(super) fn end_call(&mut self, Call { poller: key, number, thread }: Call) {
+        self.announce(key, News::CallEnded(number));
         let Some(thread) = thread else { return };
         // The thread may have ended, and another have taken its number.
         self.disk_calls(thread).into_iter().for_each(|calls| *calls = calls.saturating_sub(1));
@@ -86,6 +94,7 @@ impl Poller {
         Ok(!matches!(&socket.role, Role::Stream(stream) if stream.has_ended()))
     }
 
+    #[inline]
     pub(in crate::driver) fn one_in(&self, count: u64) -> bool {
         self.process.lock().is_ok_and(|mut state| state.random.one_in(count))
     }
@@ -103,16 +112,20 @@ impl Poller {
             .into_iter()
             .for_each(|calls| *calls += 1);
         let time = state.now + state.random.time_within(&state.settings.disk_latency);
-        state.schedule(time, Event::CallEnded { poller: self.key, call, thread });
+        let call = Call { poller: self.key, number: call, thread };
+        state.schedule(time, Event::CallEnded(Box::new(call)));
     }
 
-    /// Moves what there is to `news`. The calling thread then no longer waits for any.
-    pub(in crate::driver) fn take_news(&self, news: &mut SmallVec<[News; 4]>) {
-        if let Ok(mut state) = self.process.lock() {
-            let (poller, thread) = (&mut state.pollers[self.key], self.process.own_thread());
+    /// Gives the oldest news, and whether there is more, which the caller must then take too. The
+    /// calling thread no longer waits for any.
+    #[inline]
+    pub(in crate::driver) fn take_news(&self) -> Option<(News, bool)> {
+        let poller = &mut self.process.lock().ok()?.pollers[self.key];
+        if !poller.sleepers.is_empty() {
+            let thread = self.process.own_thread();
             poller.sleepers.retain(|&sleeper| Some(sleeper) != thread);
-            poller.news.drain(..).for_each(|it| news.push(it));
         }
+        Some((poller.news.pop_front()?, !poller.news.is_empty()))
     }
 
     /// Waits for news, a [`wake`](Self::wake) or the timeout, after which the thread must take the
@@ -123,7 +136,6 @@ impl Poller {
         timeout: Option<Duration>,
         is_blocking: bool,
     ) -> io::Result<()> {
-        let mut wait = Wait::Work { is_between_jobs: false };
         if let Ok(mut state) = self.process.lock()
             && state.pollers[self.key].news.is_empty()
             && timeout != Some(Duration::ZERO)
@@ -132,9 +144,11 @@ impl Poller {
             if is_blocking {
                 state.hold_host_for_disk(thread);
             }
-            wait = Wait::Wake(timeout);
+            drop(state);
+            simulation::wait(Wait::Wake(timeout));
+        } else {
+            simulation::work(false);
         }
-        simulation::wait(wait);
         self.process.check_alive()
     }
 

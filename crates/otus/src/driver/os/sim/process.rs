@@ -4,15 +4,13 @@
 use std::any::Any;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::threads::Body;
 use super::world::{Failure, State, World};
 use crate::base::lock::Guard;
-use crate::base::simulation::{self, Globals, Wait};
-use crate::base::waits::WaitingTasks;
+use crate::base::simulation::{self, Globals, Status, Wait};
 
 /// The time of day at the start: 2030-01-01, in seconds since 1970.
 const FIRST_DAY: Duration = Duration::from_secs(1_893_456_000);
@@ -20,9 +18,8 @@ const FIRST_DAY: Duration = Duration::from_secs(1_893_456_000);
 pub(crate) struct Process {
     pub(super) world: Arc<World>,
     pub(super) host: usize,
-    pub(super) has_crashed: AtomicBool,
+    pub(super) status: Status,
     globals: Globals,
-    waiting_tasks: WaitingTasks,
 }
 
 /// In whole microseconds, which every platform can hold.
@@ -32,8 +29,8 @@ pub(super) fn wall_time(now: u64) -> SystemTime {
 
 impl Process {
     pub(super) fn new(world: &Arc<World>, host: usize) -> Self {
-        let (has_crashed, globals, waiting_tasks) = Default::default();
-        Self { world: world.clone(), host, has_crashed, globals, waiting_tasks }
+        let (status, globals) = Default::default();
+        Self { world: world.clone(), host, status, globals }
     }
 
     /// The process of the calling thread, if that is a simulated one.
@@ -51,7 +48,7 @@ impl Process {
 
     #[inline]
     pub(super) fn check_alive(&self) -> io::Result<()> {
-        if self.has_crashed.load(Relaxed) { Err(crashed()) } else { Ok(()) }
+        if self.status.has_crashed.load(Relaxed) { Err(crashed()) } else { Ok(()) }
     }
 
     #[inline]
@@ -82,8 +79,8 @@ impl simulation::Process for Process {
         self.lock().map_or(0, |mut state| state.random.next())
     }
 
-    fn has_crashed(&self) -> bool {
-        self.has_crashed.load(Relaxed)
+    fn status(&self) -> &Status {
+        &self.status
     }
 
     fn fail(&self, error: io::Error) {
@@ -103,15 +100,20 @@ impl simulation::Process for Process {
 
     fn spawn(self: Arc<Self>, name: String, body: Body) {
         if let Ok(mut state) = self.lock() {
+            self.status.has_spawned.store(true, Relaxed);
             state.add_thread(self.host, name, Some(body));
         }
     }
 
     fn begin_wait(&self, thread: usize, wait: Wait) -> bool {
-        // A crashed thread that cannot unwind lets the others finish, since it may wait for them.
-        let cannot_unwind = cfg!(panic = "abort") || std::thread::panicking();
-        let if_crashed = cannot_unwind && !matches!(wait, Wait::Work { .. });
-        self.lock().map_or(if_crashed, |mut state| state.begin_wait(thread, wait))
+        match self.lock() {
+            Ok(mut state) => state.begin_wait(thread, wait),
+            // A crashed thread that cannot unwind lets the others finish, since it may wait for them.
+            Err(_) => {
+                let cannot_unwind = cfg!(panic = "abort") || std::thread::panicking();
+                cannot_unwind && !matches!(wait, Wait::Work | Wait::Delay)
+            }
+        }
     }
 
     fn wake(&self, thread: usize) {
@@ -120,9 +122,5 @@ impl simulation::Process for Process {
 
     fn globals(&self) -> &Globals {
         &self.globals
-    }
-
-    fn waiting_tasks(&self) -> &WaitingTasks {
-        &self.waiting_tasks
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 pub(super) struct Random(pub(super) u64);
 
 /// Spreads each bit of `value` over the whole result.
-pub(super) fn mix(mut value: u64) -> u64 {
+fn mix(mut value: u64) -> u64 {
     value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     value = (value ^ (value >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
     value ^ (value >> 31)

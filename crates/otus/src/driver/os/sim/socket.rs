@@ -220,7 +220,7 @@ impl Drop for Socket {
         // A crash has taken the socket away already, and told nobody.
         let Ok(mut state) = self.lock() else { return };
         let key = self.key;
-        state.note(self.process.host, "close", key.serial, |state| state.describe(key));
+        state.note(self.process.host, "close", key.serial(), |state| state.describe(key));
         state.close(key);
     }
 }

@@ -18,9 +18,7 @@ const NEVER: u64 = u64::MAX;
 /// A timeout beyond a century is how programs say "for ever", and must not hide a deadlock.
 const LONGEST_TIMEOUT: u64 = 100 * 365 * 86_400 * 1_000_000_000;
 
-/// This many pieces of work with no wait between them take `BUSY_TIME`. Otherwise a thread that spins
-/// would stop the clock.
-const BUSY_STEPS: u32 = 256;
+/// How long a long run of work takes.
 const BUSY_TIME: u64 = 1_000_000;
 /// Where a host has several threads, half of the jobs start late, so that others overtake them. The
 /// delay is 2 to some power of nanoseconds, up to this one.
@@ -48,7 +46,6 @@ struct Thread {
     deadline: u64,
     /// The time of its event in the queue. Most waits end early, so one event serves for many.
     alarm: u64,
-    busy_steps: u32,
     disk_calls: u32,
 }
 
@@ -91,7 +88,6 @@ impl State {
             is_waiting: false,
             deadline: NEVER,
             alarm: NEVER,
-            busy_steps: 0,
             disk_calls: 0,
         });
         self.hosts[host].cpu.threads.push(id);
@@ -103,31 +99,20 @@ impl State {
         let thread = &mut self.threads.all[id];
         let host = thread.host;
         let timeout = match wait {
-            Wait::Wake(timeout) => {
-                thread.busy_steps = 0;
-                timeout.map(nanos).filter(|&timeout| timeout < LONGEST_TIMEOUT)
-            }
+            Wait::Wake(timeout) => timeout.map(nanos).filter(|&timeout| timeout < LONGEST_TIMEOUT),
             Wait::OtherThreads => {
                 (thread.is_waiting, thread.deadline) = (true, NEVER);
                 self.hosts[host].cpu.watchers.push(id);
                 return true;
             }
-            Wait::Work { is_between_jobs } => {
-                thread.busy_steps = (thread.busy_steps + 1) % BUSY_STEPS;
-                if thread.busy_steps == 0 {
-                    Some(BUSY_TIME)
-                } else if is_between_jobs
-                    && self.hosts[host].cpu.threads.len() > 1
-                    && self.random.one_in(2)
-                {
-                    Some(match self.random.one_in(DELAYS_PER_STALL) {
-                        true => self.random.below(LONGEST_STALL),
-                        false => 1 << self.random.below(LONGEST_DELAY_BITS + 1),
-                    })
-                } else {
-                    return false;
-                }
+            Wait::Work => Some(BUSY_TIME),
+            Wait::Delay if self.hosts[host].cpu.threads.len() == 1 || !self.random.one_in(2) => {
+                return false;
             }
+            Wait::Delay => Some(match self.random.one_in(DELAYS_PER_STALL) {
+                true => self.random.below(LONGEST_STALL),
+                false => 1 << self.random.below(LONGEST_DELAY_BITS + 1),
+            }),
         };
         thread.is_waiting = true;
         thread.deadline = timeout.map_or(NEVER, |timeout| self.now.saturating_add(timeout));
@@ -136,6 +121,7 @@ impl State {
         true
     }
 
+    #[inline]
     fn set_alarm(&mut self, id: usize) {
         let thread = &mut self.threads.all[id];
         let deadline = thread.deadline;

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::history::preview;
@@ -24,7 +23,7 @@ const LOOPBACK_BROADCAST: Ipv4Addr = Ipv4Addr::new(127, 255, 255, 255);
 const RECEIVED_AT_ONCE: usize = 16;
 
 pub(super) struct Mailbox {
-    pub(super) waiting: VecDeque<Datagram>,
+    pub(super) waiting: VecDeque<Box<Datagram>>,
     /// Each datagram counts for one more than its length, so that empty ones fill it too.
     pub(super) bytes: usize,
 }
@@ -36,7 +35,8 @@ pub(super) struct Datagram {
     to_host: usize,
     from: SocketAddr,
     to: SocketAddr,
-    bytes: Bytes,
+    /// A short one needs no allocation besides the datagram's box.
+    bytes: SmallVec<[u8; 128]>,
 }
 
 impl SocketState {
@@ -90,15 +90,18 @@ impl Socket {
             Some(_) => return Err(ErrorKind::AddrNotAvailable.into()),
             None => {}
         }
-        let mut bytes = Vec::with_capacity(payload.len());
+        let (to_host, bytes) = (hosts.start, SmallVec::with_capacity(payload.len()));
+        let mut datagram = Box::new(Datagram { sender, from_host, to_host, from, to, bytes });
+        let bytes = &mut datagram.bytes;
         payload.slices(0, usize::MAX).iter().for_each(|slice| bytes.extend_from_slice(slice));
-        let value = state.digest_of_contents(&bytes) ^ u64::from(to.port()) ^ hosts.start as u64;
-        state.note(from_host, "send", value, |_| format!("{from} to {to}: {}", preview(&bytes)));
-        let bytes = Bytes::from(bytes);
-        for to_host in hosts {
-            state.launch(Datagram { sender, from_host, to_host, from, to, bytes: bytes.clone() });
+        let value = state.digest_of_contents(bytes) ^ u64::from(to.port()) ^ to_host as u64;
+        state.note(from_host, "send", value, |_| format!("{from} to {to}: {}", preview(bytes)));
+        for next_host in hosts.skip(1) {
+            state.launch(datagram.clone());
+            datagram.to_host = next_host;
         }
-        Ok(bytes.len())
+        state.launch(datagram);
+        Ok(payload.len())
     }
 
     /// Returns whether more may be waiting.
@@ -110,12 +113,13 @@ impl Socket {
         socket.take_error()?;
         for count in 0..RECEIVED_AT_ONCE {
             let mailbox = socket.mailbox()?;
-            let Some(Datagram { from, to, bytes, .. }) = mailbox.waiting.pop_front() else {
+            let Some(datagram) = mailbox.waiting.pop_front() else {
                 return if count == 0 { Err(ErrorKind::WouldBlock.into()) } else { Ok(false) };
             };
+            let Datagram { from, to, ref bytes, .. } = *datagram;
             mailbox.bytes -= bytes.len() + 1;
             deliver(Arrival {
-                bytes: &bytes,
+                bytes,
                 sender: socket.present(from),
                 destination: Some(to.ip()),
                 was_cut: false,
@@ -126,25 +130,29 @@ impl Socket {
 }
 
 impl State {
-    fn launch(&mut self, datagram: Datagram) {
+    fn launch(&mut self, datagram: Box<Datagram>) {
         if datagram.from_host == datagram.to_host {
             return self.deliver_datagram(datagram);
         } else if self.random.chance(self.settings.datagram_loss) {
             return self.lose(&datagram, "on the way");
         }
-        let copy = self.random.chance(self.settings.datagram_duplication).then(|| datagram.clone());
-        for datagram in copy.into_iter().chain([datagram]) {
-            let arrival = self.arrival(datagram.from_host, datagram.bytes.len());
-            self.schedule(arrival, Event::Datagram(Box::new(datagram)));
+        if self.random.chance(self.settings.datagram_duplication) {
+            self.schedule_arrival(datagram.clone());
         }
+        self.schedule_arrival(datagram);
+    }
+
+    fn schedule_arrival(&mut self, datagram: Box<Datagram>) {
+        let arrival = self.arrival(datagram.from_host, datagram.bytes.len());
+        self.schedule(arrival, Event::Datagram(datagram));
     }
 
     fn lose(&mut self, Datagram { to_host, from, to, .. }: &Datagram, why: &str) {
         self.note(*to_host, "lost", 0, |_| format!("{from} to {to}: {why}"));
     }
 
-    pub(super) fn deliver_datagram(&mut self, datagram: Datagram) {
-        let Datagram { sender, from_host, to_host, from, mut to, .. } = datagram;
+    pub(super) fn deliver_datagram(&mut self, datagram: Box<Datagram>) {
+        let Datagram { sender, from_host, to_host, from, mut to, .. } = *datagram;
         if !self.is_reachable(from_host, to_host) {
             return self.lose(&datagram, "the host is out of reach");
         }
@@ -153,10 +161,11 @@ impl State {
             to.set_ip(address_of(to_host));
         }
         let hears = |key: &Key| self.sockets[*key].peer.is_none_or(|peer| peer == from);
-        let found: SmallVec<[Key; 2]> = self.bound_for(to_host, false, to).filter(hears).collect();
+        let found = || self.bound_for(to_host, false, to).filter(hears);
         if is_broadcast {
-            found.into_iter().for_each(|key| self.put_in_mailbox(key, datagram.clone()));
-        } else if let Some(&key) = found.last() {
+            let all: Vec<_> = found().collect();
+            all.into_iter().for_each(|key| self.put_in_mailbox(key, datagram.clone()));
+        } else if let Some(key) = found().last() {
             self.put_in_mailbox(key, datagram);
         } else if self.is_reachable(to_host, from_host)
             && let Some(socket) = self.sockets.get_mut(sender).filter(|it| it.peer == Some(to))
@@ -166,7 +175,7 @@ impl State {
         }
     }
 
-    fn put_in_mailbox(&mut self, key: Key, datagram: Datagram) {
+    fn put_in_mailbox(&mut self, key: Key, datagram: Box<Datagram>) {
         let socket = &mut self.sockets[key];
         let room = socket.options.recv_buffer_size;
         let mailbox = socket.mailbox().expect("it is bound to a port of UDP");

@@ -11,7 +11,7 @@ use std::{io, mem};
 use super::disk::Disk;
 use super::history::{History, Record};
 use super::network::Interface;
-use super::poller::PollerState;
+use super::poller::{Call, PollerState};
 use super::process::Process;
 use super::random::Random;
 use super::settings::Settings;
@@ -69,11 +69,7 @@ pub(super) enum Event {
     Segment(Key),
     Datagram(Box<Datagram>),
     /// A call that a thread made through a poller has taken its time.
-    CallEnded {
-        poller: Key,
-        call: usize,
-        thread: Option<usize>,
-    },
+    CallEnded(Box<Call>),
 }
 
 pub(super) struct Scheduled {
@@ -85,7 +81,9 @@ pub(super) struct Scheduled {
 /// The earliest is the greatest, since the heap gives that first.
 impl Ord for Scheduled {
     fn cmp(&self, other: &Self) -> Ordering {
-        (other.time, other.order).cmp(&(self.time, self.order))
+        // One wide comparison needs no branch, which the processor could not predict.
+        let rank = |it: &Self| u128::from(it.time) << 64 | u128::from(it.order);
+        rank(other).cmp(&rank(self))
     }
 }
 
@@ -131,8 +129,8 @@ impl State {
         match event {
             Event::Alarm(thread) => self.ring_alarm(thread, time),
             Event::Segment(socket) => self.deliver_segments(socket),
-            Event::Datagram(datagram) => self.deliver_datagram(*datagram),
-            Event::CallEnded { poller, call, thread } => self.end_call(poller, call, thread),
+            Event::Datagram(datagram) => self.deliver_datagram(datagram),
+            Event::CallEnded(call) => self.end_call(*call),
         }
     }
 }
@@ -197,7 +195,7 @@ impl World {
     /// Cuts a host's power. Its threads are left for the caller to end.
     pub(crate) fn crash(&self, process: &Process) {
         let (state, host) = (&mut *self.state.lock(), process.host);
-        process.has_crashed.store(true, Relaxed);
+        process.status.has_crashed.store(true, Relaxed);
         state.note(host, "crash", 0, |_| String::new());
         state.hosts[host].is_up = false;
         state.halt_threads(host);

@@ -1,10 +1,11 @@
 //! The calls that a program makes on a TCP socket.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice};
 use std::mem;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, BytesMut};
 
 use super::{Listener, Phase, Segment, Stream};
 use crate::driver::os::Address;
@@ -21,11 +22,25 @@ const LONGEST_BACKLOG: usize = 4096;
 const SMALLEST_BUFFER: usize = 2048;
 /// The most that travels as one piece, so that a long write arrives bit by bit on a slow link.
 const LONGEST_SEGMENT: usize = 64 * 1024;
+/// A buffer that has grown past this is freed once it is empty.
+const KEPT_BUFFER: usize = 4096;
 /// How a TLS handshake's first record starts.
 const TLS_HELLO: [u8; 2] = [0x16, 0x03];
 
 fn already_used() -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, "the socket is listening or connected already")
+}
+
+/// The first `count` bytes of `slices`, in one piece.
+fn first_bytes<'a>(slices: &'a [IoSlice<'_>], count: usize) -> Cow<'a, [u8]> {
+    if let Some(bytes) = slices[0].get(..count) {
+        return bytes.into();
+    }
+    let mut bytes = Vec::with_capacity(count);
+    for slice in slices {
+        bytes.extend_from_slice(&slice[..slice.len().min(count - bytes.len())]);
+    }
+    bytes.into()
 }
 
 impl Socket {
@@ -40,7 +55,7 @@ impl Socket {
         let backlog = LONGEST_BACKLOG.min(backlog as usize) + 1;
         let listener = Listener { backlog, half_open: 0, waiting: VecDeque::new() };
         state.sockets[key].role = Role::Listener(listener);
-        state.note(self.process.host, "listen", key.serial, |state| state.describe(key));
+        state.note(self.process.host, "listen", key.serial(), |state| state.describe(key));
         Ok(())
     }
 
@@ -51,7 +66,7 @@ impl Socket {
             let listener = state.sockets[self.key].listener().ok_or(ErrorKind::InvalidInput)?;
             let key = listener.waiting.pop_front().ok_or(ErrorKind::WouldBlock)?;
             if state.stream(key).is_open() {
-                state.note(self.process.host, "accept", key.serial, |state| state.describe(key));
+                state.note(self.process.host, "accept", key.serial(), |state| state.describe(key));
                 let socket = &state.sockets[key];
                 let peer = socket.present(socket.peer.expect("it is connected"));
                 return Ok((Self { process: self.process.clone(), key }, peer));
@@ -68,7 +83,7 @@ impl Socket {
         let from = state.source_for(key, to)?;
         let socket = &mut state.sockets[key];
         (socket.local, socket.peer) = (Some(from), Some(to));
-        socket.role = Role::Stream(Stream::new(Phase::Connecting, peer_host, None));
+        socket.role = Role::Stream(Stream::new(Phase::Connecting, host, peer_host, None));
         let value = (peer_host as u64) << 16 | u64::from(to.port());
         state.note(host, "connect", value, |state| state.describe(key));
         state.transmit(key, Segment::Connect);
@@ -89,24 +104,23 @@ impl Socket {
         let socket = &mut state.sockets[self.key];
         let buffer_size = socket.options.recv_buffer_size.max(SMALLEST_BUFFER);
         let stream = socket.stream().ok_or(ErrorKind::NotConnected)?;
-        if stream.received.is_empty() {
+        if stream.arrived == 0 {
             return match stream.phase {
                 _ if stream.has_received_end => Ok(0),
                 Phase::Broken => socket.take_error().map(|()| 0),
                 _ => Err(ErrorKind::WouldBlock.into()),
             };
         }
-        let before = block.len();
-        while let Some(first) = stream.received.front_mut() {
-            let count = first.len().min(block.capacity() - block.len());
-            block.extend_from_slice(&first[..count]);
-            first.advance(count);
-            if !first.is_empty() {
-                break;
-            }
-            stream.received.pop_front();
+        let count = stream.arrived.min(block.capacity() - block.len());
+        block.extend_from_slice(&stream.incoming[..count]);
+        stream.arrived -= count;
+        if count < stream.incoming.len() {
+            stream.incoming.advance(count);
+        } else if stream.incoming.capacity() > KEPT_BUFFER {
+            stream.incoming = BytesMut::new();
+        } else {
+            stream.incoming.clear();
         }
-        let count = block.len() - before;
         stream.owed_room += count;
         if stream.owed_room >= buffer_size / 2 && stream.is_open() {
             let room = mem::take(&mut stream.owed_room);
@@ -119,23 +133,23 @@ impl Socket {
         let (mut state, key) = (self.lock()?, self.key);
         let room = state.room_to_send(key)?;
         let wanted: usize = slices.iter().map(|slice| slice.len()).sum();
-        let mut bytes = Vec::with_capacity(wanted.min(room));
-        for slice in slices {
-            bytes.extend_from_slice(&slice[..slice.len().min(room - bytes.len())]);
-        }
-        let (count, stream) = (bytes.len(), state.stream(key));
+        let (count, stream) = (wanted.min(room), state.stream(key));
         stream.unread_by_peer += count;
         stream.is_blocked |= count < wanted;
         if count == 0 {
             return if wanted == 0 { Ok(0) } else { Err(ErrorKind::WouldBlock.into()) };
         }
+        let (bytes, peer) = (first_bytes(slices, count), stream.peer);
         // TLS takes its keys from the real system, and even the length of a signature varies.
         let is_encrypted = *stream.is_encrypted.get_or_insert(bytes.starts_with(&TLS_HELLO));
         let value = if is_encrypted { 0 } else { state.digest_of_contents(&bytes) };
-        state.note(self.process.host, "send", value ^ key.serial, |state| {
+        state.note(self.process.host, "send", value ^ key.serial(), |state| {
             format!("{}: {}", state.describe(key), preview(&bytes))
         });
-        state.transmit_data(key, bytes.into());
+        if let Some(peer) = peer.and_then(|peer| state.find_stream(peer)) {
+            peer.incoming.extend_from_slice(&bytes);
+        }
+        state.transmit_data(key, count);
         Ok(count)
     }
 
@@ -145,7 +159,7 @@ impl Socket {
         if !stream.is_open() {
             return state.sockets[key].take_error();
         } else if !mem::replace(&mut stream.has_sent_end, true) {
-            state.note(self.process.host, "shutdown", key.serial, |state| state.describe(key));
+            state.note(self.process.host, "shutdown", key.serial(), |state| state.describe(key));
             state.transmit(key, Segment::End);
         }
         Ok(())
@@ -174,21 +188,18 @@ impl State {
         Ok(own.saturating_add(peers).saturating_sub(unread))
     }
 
-    /// Cuts `bytes` into segments. Those that arrive between two reads are merged by the second.
-    fn transmit_data(&mut self, key: Key, mut bytes: Bytes) {
-        let is_remote = self.stream(key).peer_host != self.sockets[key].host;
-        let mut cut = match is_remote && self.random.one_in(4) {
-            true => 1 + self.random.below(bytes.len() as u64 - 1) as usize,
-            false => bytes.len(),
+    /// Sends `len` bytes as segments. Those that arrive between two reads are merged by the second.
+    fn transmit_data(&mut self, key: Key, mut len: usize) {
+        let Stream { host, peer_host, .. } = *self.stream(key);
+        let mut cut = match host != peer_host && self.random.one_in(4) {
+            true => 1 + self.random.below(len as u64 - 1) as usize,
+            false => len,
         };
         // A segment to the same host can bring a reset back at once.
-        while !bytes.is_empty() && self.stream(key).is_open() {
-            let segment = match cut.min(LONGEST_SEGMENT) {
-                len if len < bytes.len() => bytes.split_to(len),
-                _ => mem::take(&mut bytes),
-            };
+        while len > 0 && self.stream(key).is_open() {
+            let segment = cut.min(LONGEST_SEGMENT).min(len);
             self.transmit(key, Segment::Data(segment));
-            cut = LONGEST_SEGMENT;
+            (len, cut) = (len - segment, LONGEST_SEGMENT);
         }
     }
 
@@ -203,7 +214,7 @@ impl State {
             }
             return;
         };
-        if is_abrupt || !stream.received.is_empty() {
+        if is_abrupt || stream.arrived > 0 {
             return self.abort(key);
         }
         stream.is_closed = true;
@@ -217,7 +228,7 @@ impl State {
         self.release_port(key);
         let stream = self.stream(key);
         (stream.is_closed, stream.phase) = (true, Phase::Broken);
-        stream.received.clear();
+        (stream.incoming, stream.arrived) = (BytesMut::new(), 0);
         self.transmit(key, Segment::Reset);
     }
 }

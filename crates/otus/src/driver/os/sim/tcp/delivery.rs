@@ -24,8 +24,8 @@ const KEEPALIVE_PROBES: u64 = 9;
 
 impl State {
     pub(super) fn transmit(&mut self, key: Key, segment: Segment) {
-        let (host, peer_host) = (self.sockets[key].host, self.stream(key).peer_host);
-        let len = if let Segment::Data(bytes) = &segment { bytes.len() } else { 0 };
+        let Stream { host, peer_host, .. } = *self.stream(key);
+        let len = if let Segment::Data(len) = segment { len } else { 0 };
         let arrival = if host == peer_host { self.now } else { self.arrival(host, len) };
         let stream = self.stream(key);
         // Anything else that is sent finds out as much as a probe, and sooner.
@@ -34,32 +34,34 @@ impl State {
         }
         stream.outgoing.push_back((arrival, segment));
         if !mem::replace(&mut stream.is_scheduled, true) {
-            self.deliver_segments(key);
+            let first = stream.outgoing[0].0;
+            if first > self.now {
+                self.schedule(first, Event::Segment(key))
+            } else {
+                self.deliver_segments(key)
+            }
         }
     }
 
     /// Delivers the segments that are due, and schedules the next.
     pub(in crate::driver::os::sim) fn deliver_segments(&mut self, key: Key) {
+        let now = self.now;
         // Each delivery may bring an answer that breaks this connection or removes it.
-        while let Some(socket) = self.sockets.get_mut(key) {
-            let (now, host, stream) = (self.now, socket.host, self.stream(key));
-            let peer_host = stream.peer_host;
-            match stream.outgoing.front() {
-                None => {
-                    stream.is_scheduled = false;
-                    return self.remove_if_finished(key);
-                }
-                Some(&(arrival, _)) if arrival > now => {
-                    return self.schedule(arrival, Event::Segment(key));
-                }
-                Some(_) => {}
-            }
-            if !self.is_reachable(host, peer_host) || !self.deliver_first(key) {
+        while let Some(stream) = self.find_stream(key) {
+            let Stream { host, peer_host, .. } = *stream;
+            let Some(&(arrival, segment)) = stream.outgoing.front() else {
+                stream.is_scheduled = false;
+                return self.remove_if_finished(key);
+            };
+            if arrival > now {
+                return self.schedule(arrival, Event::Segment(key));
+            } else if !self.is_reachable(host, peer_host) || !self.deliver_first(key, segment) {
                 return self.retry_later(key);
             }
         }
     }
 
+    #[cold]
     fn retry_later(&mut self, key: Key) {
         let (now, (_, interval)) = (self.now, self.sockets[key].options.keepalive_times);
         let stream = self.stream(key);
@@ -81,15 +83,15 @@ impl State {
     }
 
     /// Returns false if the segment was ignored, and must be sent again.
-    fn deliver_first(&mut self, from: Key) -> bool {
-        let is_connect = matches!(self.stream(from).outgoing[0].1, Segment::Connect);
+    fn deliver_first(&mut self, from: Key, segment: Segment) -> bool {
+        let is_connect = matches!(segment, Segment::Connect);
         let listener = is_connect.then(|| self.listener_for(from)).flatten();
         let is_full = |it: &mut super::Listener| it.half_open + it.waiting.len() >= it.backlog;
         if listener.and_then(|key| self.sockets[key].listener()).is_some_and(is_full) {
             return false;
         }
         let stream = self.stream(from);
-        let (_, segment) = stream.outgoing.pop_front().expect("it was just seen");
+        stream.outgoing.pop_front();
         stream.stalled_since = None;
         match (stream.peer.filter(|&to| self.sockets.get(to).is_some()), listener, segment) {
             (Some(to), _, segment) => self.take_segment(from, to, segment),
@@ -103,6 +105,7 @@ impl State {
         true
     }
 
+    #[cold]
     fn listener_for(&mut self, from: Key) -> Option<Key> {
         let (host, address) = (self.stream(from).peer_host, self.sockets[from].peer?);
         let is_listener = |key: &Key| matches!(self.sockets[*key].role, Role::Listener(_));
@@ -112,15 +115,17 @@ impl State {
     }
 
     /// Makes the other end of `from`.
+    #[cold]
     fn add_peer_of(&mut self, from: Key, phase: Phase) -> Key {
         let (peer_host, socket) = (self.stream(from).peer_host, &self.sockets[from]);
         let (local, peer) = (socket.peer, socket.local);
-        let stream = Stream::new(phase, socket.host, Some(from));
+        let stream = Stream::new(phase, peer_host, socket.host, Some(from));
         let key = self.add_socket(peer_host, false, Role::Stream(stream));
         (self.sockets[key].local, self.sockets[key].peer) = (local, peer);
         key
     }
 
+    #[cold]
     fn answer(&mut self, from: Key, listener: Key) {
         let key = self.add_peer_of(from, Phase::Answering(listener));
         let parent = &mut self.sockets[listener];
@@ -159,8 +164,8 @@ impl State {
                 self.notify(key, News::Readable);
             }
             (Segment::Data(_), _) if stream.is_closed => self.abort(to),
-            (Segment::Data(bytes), _) => {
-                stream.received.push_back(bytes);
+            (Segment::Data(len), _) => {
+                stream.arrived += len;
                 self.notify(to, News::Readable);
             }
             (Segment::Window(room), _) => {
@@ -184,7 +189,7 @@ impl State {
             TIMED_OUT => "timed out",
             _ => "reset",
         };
-        self.note(self.sockets[key].host, action, key.serial, |state| state.describe(key));
+        self.note(self.sockets[key].host, action, key.serial(), |state| state.describe(key));
         self.sockets[key].error = Some(code);
         let stream = self.stream(key);
         stream.outgoing.clear();

@@ -4,6 +4,9 @@
 //! They arrive in order. While the link is cut, or the peer's host is down, the first is tried again
 //! and again, until it gets through or the connection times out. So no packet needs a number.
 //!
+//! A send puts its bytes straight into the peer's buffer, where they cannot be read yet. A `Data`
+//! segment only says how many more of them have arrived, so it needs no memory of its own.
+//!
 //! A sender may be ahead of its peer's reads by the size of both their buffers. That is the
 //! back-pressure. The reader gives the room back in `Window` segments.
 
@@ -12,7 +15,7 @@ mod delivery;
 
 use std::collections::VecDeque;
 
-use bytes::Bytes;
+use bytes::BytesMut;
 
 use super::socket::{Role, SocketState};
 use super::table::Key;
@@ -27,6 +30,7 @@ pub(super) struct Listener {
 
 pub(super) struct Stream {
     phase: Phase,
+    host: usize,
     peer_host: usize,
     /// The other end, once that has answered.
     peer: Option<Key>,
@@ -40,7 +44,10 @@ pub(super) struct Stream {
     unread_by_peer: usize,
     /// A send has found no room, so the next `Window` must be announced.
     is_blocked: bool,
-    received: VecDeque<Bytes>,
+    /// What the peer has sent and the program has not read, whether or not it has arrived.
+    incoming: BytesMut,
+    /// How many of those bytes have arrived.
+    arrived: usize,
     /// Bytes read whose room has not been given back.
     owed_room: usize,
     has_sent_end: bool,
@@ -61,12 +68,14 @@ enum Phase {
     Broken,
 }
 
+#[derive(Clone, Copy)]
 enum Segment {
     /// The three steps of the handshake.
     Connect,
     Answer,
     Confirm,
-    Data(Bytes),
+    /// This many more of the peer's `incoming` bytes.
+    Data(usize),
     /// The peer has read this many more bytes.
     Window(usize),
     End,
@@ -75,9 +84,10 @@ enum Segment {
 }
 
 impl Stream {
-    fn new(phase: Phase, peer_host: usize, peer: Option<Key>) -> Box<Self> {
+    fn new(phase: Phase, host: usize, peer_host: usize, peer: Option<Key>) -> Box<Self> {
         Box::new(Self {
             phase,
+            host,
             peer_host,
             peer,
             outgoing: VecDeque::new(),
@@ -85,7 +95,8 @@ impl Stream {
             stalled_since: None,
             unread_by_peer: 0,
             is_blocked: false,
-            received: VecDeque::new(),
+            incoming: BytesMut::new(),
+            arrived: 0,
             owed_room: 0,
             has_sent_end: false,
             has_received_end: false,
@@ -104,7 +115,7 @@ impl Stream {
     }
 
     pub(super) fn bytes_waiting(&self) -> usize {
-        self.received.iter().map(Bytes::len).sum()
+        self.arrived
     }
 }
 
@@ -120,11 +131,15 @@ impl SocketState {
 
 impl State {
     /// `None` if the connection's socket is gone.
+    fn find_stream(&mut self, key: Key) -> Option<&mut Stream> {
+        self.sockets.get_mut(key)?.stream()
+    }
+
     fn phase(&mut self, key: Key) -> Option<Phase> {
-        Some(self.sockets.get_mut(key)?.stream()?.phase)
+        Some(self.find_stream(key)?.phase)
     }
 
     fn stream(&mut self, key: Key) -> &mut Stream {
-        self.sockets[key].stream().expect("the socket is a connection")
+        self.find_stream(key).expect("the socket is a connection")
     }
 }
