@@ -60,7 +60,10 @@ impl Audit {
             mirrors.push((mirror, client));
         }
         let watched = || cluster.replica.borrow().as_ref().map(|it| (it.primary, it.sequence));
-        require(watched() == Some((primary, sequence)), || format!("watched {:?}", watched()))?;
+        let require_level_watcher = || {
+            require(watched() == Some((primary, sequence)), || format!("watched {:?}", watched()))
+        };
+        require_level_watcher()?;
         if primary != 0 {
             list(&cluster, &self.reach_healthy(0).await?.0, 0).await?;
         }
@@ -72,6 +75,8 @@ impl Audit {
         }
         // A write that was given up on may have got through meanwhile.
         require(client.info().await?.sequence == sequence, || "the writes go on".into())?;
+        // It may also have got through, and reached the watcher, while that answer was on its way.
+        require_level_watcher()?;
         for (mirror, copy) in copies {
             assert!(
                 copy == records,
