@@ -41,7 +41,7 @@ pub(super) fn start(
     interest: Interest<'_>,
 ) {
     let (fd, side) = (Fd(endpoint.descriptor().as_raw_fd()), interest.side());
-    let poll = |events: PollFlags| opcode::PollAdd::new(fd, events.bits().into());
+    let poll = |events: PollFlags| opcode::PollAdd::new(fd, events.bits() as u32);
     let (kind, entry) = match (side, interest.plain_bytes()) {
         (Side::Output, Some(bytes)) if endpoint.kind.is_stream_socket() => {
             let send = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32);

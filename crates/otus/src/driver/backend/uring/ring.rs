@@ -163,7 +163,7 @@ impl Ring {
         // If the pause fails, its completion takes the place of the poll's.
         let pause = pause.flags(squeue::Flags::IO_LINK | squeue::Flags::SKIP_SUCCESS);
         let poll =
-            opcode::PollAdd::new(Fd(missed.as_fd().as_raw_fd()), PollFlags::IN.bits().into());
+            opcode::PollAdd::new(Fd(missed.as_fd().as_raw_fd()), PollFlags::IN.bits() as u32);
         let linked = [pause, poll.build()].map(|entry| entry.user_data(MISSED_EVENTS));
         let mut backlog = self.backlog.lock();
         // SAFETY: the lock is held, and the only memory that the entries name is static.
