@@ -83,7 +83,7 @@ impl Socket {
         let from = state.source_for(key, to)?;
         let socket = &mut state.sockets[key];
         (socket.local, socket.peer) = (Some(from), Some(to));
-        socket.role = Role::Stream(Stream::new(Phase::Connecting, host, peer_host, None));
+        socket.role = Role::Stream(Stream::new(Phase::Connecting, peer_host, None));
         let value = (peer_host as u64) << 16 | u64::from(to.port());
         state.note(host, "connect", value, |state| state.describe(key));
         state.transmit(key, Segment::Connect);
@@ -190,8 +190,8 @@ impl State {
 
     /// Sends `len` bytes as segments. Those that arrive between two reads are merged by the second.
     fn transmit_data(&mut self, key: Key, mut len: usize) {
-        let Stream { host, peer_host, .. } = *self.stream(key);
-        let mut cut = match host != peer_host && self.random.one_in(4) {
+        let is_remote = self.stream(key).peer_host != self.sockets[key].host;
+        let mut cut = match is_remote && self.random.one_in(4) {
             true => 1 + self.random.below(len as u64 - 1) as usize,
             false => len,
         };

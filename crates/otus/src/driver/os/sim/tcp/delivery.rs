@@ -24,7 +24,7 @@ const KEEPALIVE_PROBES: u64 = 9;
 
 impl State {
     pub(super) fn transmit(&mut self, key: Key, segment: Segment) {
-        let Stream { host, peer_host, .. } = *self.stream(key);
+        let (host, peer_host) = (self.sockets[key].host, self.stream(key).peer_host);
         let len = if let Segment::Data(len) = segment { len } else { 0 };
         let arrival = if host == peer_host { self.now } else { self.arrival(host, len) };
         let stream = self.stream(key);
@@ -34,12 +34,7 @@ impl State {
         }
         stream.outgoing.push_back((arrival, segment));
         if !mem::replace(&mut stream.is_scheduled, true) {
-            let first = stream.outgoing[0].0;
-            if first > self.now {
-                self.schedule(first, Event::Segment(key))
-            } else {
-                self.deliver_segments(key)
-            }
+            self.deliver_segments(key);
         }
     }
 
@@ -47,8 +42,9 @@ impl State {
     pub(in crate::driver::os::sim) fn deliver_segments(&mut self, key: Key) {
         let now = self.now;
         // Each delivery may bring an answer that breaks this connection or removes it.
-        while let Some(stream) = self.find_stream(key) {
-            let Stream { host, peer_host, .. } = *stream;
+        while let Some(socket) = self.sockets.get_mut(key) {
+            let (host, stream) = (socket.host, self.stream(key));
+            let peer_host = stream.peer_host;
             let Some(&(arrival, segment)) = stream.outgoing.front() else {
                 stream.is_scheduled = false;
                 return self.remove_if_finished(key);
@@ -119,7 +115,7 @@ impl State {
     fn add_peer_of(&mut self, from: Key, phase: Phase) -> Key {
         let (peer_host, socket) = (self.stream(from).peer_host, &self.sockets[from]);
         let (local, peer) = (socket.peer, socket.local);
-        let stream = Stream::new(phase, peer_host, socket.host, Some(from));
+        let stream = Stream::new(phase, socket.host, Some(from));
         let key = self.add_socket(peer_host, false, Role::Stream(stream));
         (self.sockets[key].local, self.sockets[key].peer) = (local, peer);
         key

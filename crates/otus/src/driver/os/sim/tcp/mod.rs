@@ -30,7 +30,6 @@ pub(super) struct Listener {
 
 pub(super) struct Stream {
     phase: Phase,
-    host: usize,
     peer_host: usize,
     /// The other end, once that has answered.
     peer: Option<Key>,
@@ -84,10 +83,9 @@ enum Segment {
 }
 
 impl Stream {
-    fn new(phase: Phase, host: usize, peer_host: usize, peer: Option<Key>) -> Box<Self> {
+    fn new(phase: Phase, peer_host: usize, peer: Option<Key>) -> Box<Self> {
         Box::new(Self {
             phase,
-            host,
             peer_host,
             peer,
             outgoing: VecDeque::new(),
