@@ -3,7 +3,8 @@
 
 use crate::storage::{CopySource, Position, Storage, Update};
 use crate::{Error, MirrorLag};
-use otus::scope::{ScopeExt, Timed};
+use otus::FutureExt;
+use otus::scope::Timed;
 use otus::sync::Event;
 use otus::{Executor, Handle, Task, time};
 use std::net::SocketAddr;

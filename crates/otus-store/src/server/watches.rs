@@ -4,8 +4,8 @@
 use super::caller::{Session, read_for, require};
 use crate::storage::Storage;
 use crate::{Error, Role, WatchEvent};
+use otus::FutureExt;
 use otus::group::{Winner, race};
-use otus::scope::ScopeExt;
 use otus::sync::Event;
 use otus::time;
 use otus_rpc::ItemSender;

@@ -5,9 +5,9 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use otus::FutureExt;
 use otus::group::{self, Winner};
 use otus::process::Child;
-use otus::scope::ScopeExt;
 use otus::sync::{Event, Receiver};
 use otus::{Handle, time};
 

@@ -7,8 +7,9 @@ use std::sync::Mutex;
 use std::time::Duration;
 use std::{future, io};
 
+use otus::FutureExt;
 use otus::group::{self, Winner};
-use otus::scope::{ScopeExt, Timed};
+use otus::scope::Timed;
 use otus::serial::{SerialPort, Settings};
 use otus::sync::{self, OneshotReceiver, OneshotSender, Receiver, Sender};
 use otus::{Executor, Handle, Priority};

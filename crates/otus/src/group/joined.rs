@@ -47,7 +47,7 @@ type Rule<S> = fn(&S, usize) -> bool;
 /// by [`with_cancel`](crate::FutureExt::with_cancel): one that had succeeded already reports that,
 /// and one that waits for something other than an Otus operation, such as a [`Task`](crate::Task),
 /// holds the group up until it ends. Make such a member
-/// [`cancellable`](crate::scope::ScopeExt::cancellable), or use [`race`](super::race).
+/// [`cancellable`](crate::FutureExt::cancellable), or use [`race`](super::race).
 ///
 /// A scope around the group reaches every member. Dropping the group drops its members, and the
 /// results of those that have ended.

@@ -11,7 +11,7 @@ use crate::executor::Operation;
 use crate::sync::gate::AnyContextGate;
 
 pin_project! {
-    /// The future of [`ScopeExt::cancellable`](super::ScopeExt::cancellable).
+    /// The future of [`FutureExt::cancellable`](super::FutureExt::cancellable).
     #[must_use = "futures do nothing unless polled"]
     pub struct Cancellable<F> {
         #[pin]

@@ -24,7 +24,7 @@ use crate::scheduler::Clock;
 /// buffer and the count that moved, unless it had succeeded already. Operations that start later
 /// fail at once. So the future unwinds through its own `?`, and gives its own output.
 ///
-/// Nothing else is interrupted, unless it is made [`cancellable`](ScopeExt::cancellable). A scope does
+/// Nothing else is interrupted, unless it is made [`cancellable`](FutureExt::cancellable). A scope does
 /// not reach into a spawned task or any other job.
 ///
 /// ```
@@ -52,26 +52,7 @@ pub trait FutureExt: Future + Sized {
     fn shield(self) -> Shield<Self> {
         Shield { future: self }
     }
-}
 
-impl<F: Future> FutureExt for F {}
-
-/// More ways to use the scopes of [`FutureExt`]: a deadline at an instant, a deadline that tells its
-/// own expiry from an outer one's, and a way to make any future obey a scope.
-///
-/// ```
-/// use otus::{IoContext, scope::ScopeExt, time};
-/// use std::{io::ErrorKind, time::Duration};
-///
-/// let ctx = IoContext::new()?;
-/// let deadline = time::now(&ctx) + Duration::from_millis(1);
-/// let nap = time::sleep(&ctx, Duration::MAX).cancel_at(deadline);
-/// assert_eq!(ctx.block_on(nap)?.unwrap_err().kind(), ErrorKind::TimedOut);
-/// # std::io::Result::Ok(())
-/// ```
-// Every future has `FutureExt`, so a further method there would be ambiguous in each program that
-// imports it and gives futures a method of the same name.
-pub trait ScopeExt: Future + Sized {
     /// Like [`cancel_after`](FutureExt::cancel_after), at `deadline`.
     fn cancel_at(self, deadline: Instant) -> CancelAfter<Self> {
         let deadline = Some(Deadline::new(deadline, None));
@@ -83,7 +64,7 @@ pub trait ScopeExt: Future + Sized {
     /// so a loop that retries after each expiry still ends through `?`.
     ///
     /// ```
-    /// use otus::scope::{ScopeExt, Timed};
+    /// use otus::scope::Timed;
     /// use otus::{FutureExt, IoContext, sync};
     /// use std::{io, time::Duration};
     ///
@@ -115,7 +96,7 @@ pub trait ScopeExt: Future + Sized {
     /// In a scope that has fired already, the future is never polled. To keep it, wrap `&mut` it.
     ///
     /// ```
-    /// use otus::{Executor, FutureExt, IoContext, scope::ScopeExt};
+    /// use otus::{Executor, FutureExt, IoContext};
     /// use std::{future, io::ErrorKind, time::Duration};
     ///
     /// let ctx = IoContext::new()?;
@@ -129,10 +110,10 @@ pub trait ScopeExt: Future + Sized {
     }
 }
 
-impl<F: Future> ScopeExt for F {}
+impl<F: Future> FutureExt for F {}
 
 pin_project! {
-    /// The future of [`FutureExt::cancel_after`] and [`ScopeExt::cancel_at`].
+    /// The future of [`FutureExt::cancel_after`] and [`FutureExt::cancel_at`].
     #[derive(Debug)]
     #[must_use = "futures do nothing unless polled"]
     pub struct CancelAfter<F> {

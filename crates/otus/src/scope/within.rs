@@ -12,7 +12,7 @@ use crate::base::ambient::{self, Trigger};
 use crate::driver::Watch;
 use crate::executor::Operation;
 
-/// How a future that did not fail of itself ended [`within`](super::ScopeExt::within) its time.
+/// How a future that did not fail of itself ended [`within`](super::FutureExt::within) its time.
 /// That method has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "the time may have run out"]
@@ -24,7 +24,7 @@ pub enum Timed<T, E> {
 }
 
 pin_project! {
-    /// The future of [`ScopeExt::within`](super::ScopeExt::within).
+    /// The future of [`FutureExt::within`](super::FutureExt::within).
     #[derive(Debug)]
     #[must_use = "futures do nothing unless polled"]
     pub struct Within<F> {

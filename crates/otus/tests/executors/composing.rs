@@ -6,7 +6,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use otus::group::{self, Winner};
-use otus::scope::{ScopeExt, Timed};
+use otus::scope::Timed;
 use otus::sync::{Event, channel};
 use otus::time::{self, Timer};
 use otus::{CancelReason, CancelToken, Executor, FutureExt, Strand, cancel_reason, compose};
