@@ -10,8 +10,6 @@ pub(crate) mod lock;
 pub(crate) mod named;
 pub(crate) mod prefetch;
 pub(crate) mod primitives;
-#[cfg(feature = "sim")]
-pub(crate) mod simulation;
 pub(crate) mod surplus;
 pub(crate) mod thread;
 pub(crate) mod token;

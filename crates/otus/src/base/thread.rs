@@ -6,8 +6,8 @@ use std::{io, thread};
 
 #[cfg(feature = "sim")]
 use {
-    super::simulation,
     super::unwind::{Panic, catch},
+    crate::sim::current,
     std::sync::mpsc::{self, TryRecvError},
 };
 
@@ -23,13 +23,13 @@ pub(crate) fn current_id() -> ThreadId {
     ThreadId {
         real: thread::current().id(),
         #[cfg(feature = "sim")]
-        simulated: simulation::with_current(|thread| thread.id),
+        simulated: current::with_thread(|thread| thread.id),
     }
 }
 
 pub(crate) fn is_simulated() -> bool {
     cfg_select! {
-        feature = "sim" => simulation::is_inside(),
+        feature = "sim" => current::is_inside(),
         _ => false,
     }
 }
@@ -37,7 +37,7 @@ pub(crate) fn is_simulated() -> bool {
 /// Whether this is a thread of a simulated host that has crashed, and so must end.
 pub(crate) fn has_crashed() -> bool {
     cfg_select! {
-        feature = "sim" => simulation::with_current(|thread| thread.process.has_crashed()) == Some(true),
+        feature = "sim" => current::with_thread(|thread| thread.process.has_crashed()) == Some(true),
         _ => false,
     }
 }
@@ -46,8 +46,8 @@ pub(crate) fn has_crashed() -> bool {
 #[cfg_attr(not(feature = "sim"), expect(unused_variables))]
 pub(crate) fn refuse_if_simulated(what: &str) -> io::Result<()> {
     #[cfg(feature = "sim")]
-    if simulation::is_inside() {
-        return Err(simulation::unsupported(what));
+    if current::is_inside() {
+        return Err(current::unsupported(what));
     }
     Ok(())
 }
@@ -69,7 +69,7 @@ pub(crate) fn spawn<T: Send + 'static>(
     body: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
     #[cfg(feature = "sim")]
-    if let Some(process) = simulation::current_process() {
+    if let Some(process) = current::process() {
         let (sender, receiver) = mpsc::channel();
         let body = move || _ = sender.send(catch(body).map_err(Panic::into_payload));
         process.spawn(name, Box::new(body));
@@ -84,7 +84,7 @@ impl<T> JoinHandle<T> {
             Self::Real(thread) => thread.join(),
             #[cfg(feature = "sim")]
             Self::Simulated(result) => {
-                receive(|| &result).unwrap_or_else(|_| Err(Box::new(simulation::Crash)))
+                receive(|| &result).unwrap_or_else(|_| Err(Box::new(current::Crash)))
             }
         }
     }
@@ -96,10 +96,10 @@ pub(crate) fn receive<T, R: std::ops::Deref<Target = Receiver<T>>>(
     receiver: impl Fn() -> R,
 ) -> Result<T, RecvError> {
     #[cfg(feature = "sim")]
-    while simulation::is_inside() {
+    while current::is_inside() {
         let attempt = receiver().try_recv();
         match attempt {
-            Err(TryRecvError::Empty) => simulation::wait(simulation::Wait::OtherThreads),
+            Err(TryRecvError::Empty) => current::wait(current::Wait::OtherThreads),
             result => return result.map_err(|_| RecvError),
         }
     }

@@ -7,7 +7,7 @@ use std::task::Poll;
 #[cfg(feature = "sim")]
 use {
     super::lock::Lock,
-    super::simulation::{is_inside, with_pending_operations},
+    crate::sim::current::{is_inside, with_pending_operations},
     smallvec::SmallVec,
     std::any::type_name,
     std::collections::BTreeMap,

@@ -160,7 +160,7 @@ impl<C> Builder<C> {
 /// On a simulated host, a panic that nobody hears of fails the run.
 #[cfg(feature = "sim")]
 fn fail_simulation() -> Option<PanicHook> {
-    let process = crate::base::simulation::current_process()?;
+    let process = crate::sim::current::process()?;
     Some(Box::new(move |error| process.report_panic(error.into())))
 }
 

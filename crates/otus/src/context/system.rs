@@ -4,10 +4,10 @@ use std::io;
 use std::sync::OnceLock;
 
 use super::ThreadPool;
-#[cfg(feature = "sim")]
-use crate::base::simulation;
 use crate::base::thread;
 use crate::executor::Handle;
+#[cfg(feature = "sim")]
+use crate::sim::current;
 
 static SYSTEM: OnceLock<ThreadPool> = OnceLock::new();
 
@@ -32,7 +32,7 @@ struct Simulated {
 /// ```
 pub fn system() -> io::Result<&'static Handle> {
     #[cfg(feature = "sim")]
-    if let Some(process) = simulation::current_process() {
+    if let Some(process) = current::process() {
         if process.globals().lock().is_none() {
             _ = set_system(start()?);
         }
@@ -58,7 +58,7 @@ pub fn set_system(pool: ThreadPool) -> io::Result<()> {
     let in_use =
         || io::Error::new(io::ErrorKind::AlreadyExists, "the system pool is already in use");
     #[cfg(feature = "sim")]
-    if let Some(process) = simulation::current_process() {
+    if let Some(process) = current::process() {
         let mut globals = process.globals().lock();
         if globals.is_some() {
             return Err(in_use());

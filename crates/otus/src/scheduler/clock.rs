@@ -13,7 +13,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crate::base::ambient::Deadline;
 #[cfg(feature = "sim")]
-use crate::base::simulation;
+use crate::sim::current;
 
 /// Later than any deadline.
 pub(crate) const NEVER: u64 = u64::MAX;
@@ -24,7 +24,7 @@ pub(crate) struct Clock {
     manual: Option<AtomicU64>,
     /// The simulated host whose time is this clock's real time.
     #[cfg(feature = "sim")]
-    process: Option<std::sync::Arc<dyn simulation::Process>>,
+    process: Option<std::sync::Arc<dyn current::Process>>,
     /// The simulation's time at `origin`.
     #[cfg(feature = "sim")]
     simulated_origin: u64,
@@ -34,7 +34,7 @@ pub(crate) struct Clock {
 #[inline]
 fn instant_here() -> Instant {
     #[cfg(feature = "sim")]
-    if let Some(now) = simulation::with_current(|simulation::Thread { process, .. }| {
+    if let Some(now) = current::with_thread(|current::Thread { process, .. }| {
         process.origin() + Duration::from_nanos(process.now())
     }) {
         return now;
@@ -48,9 +48,9 @@ impl Clock {
             origin: instant_here(),
             manual: manual.then(AtomicU64::default),
             #[cfg(feature = "sim")]
-            process: simulation::current_process(),
+            process: current::process(),
             #[cfg(feature = "sim")]
-            simulated_origin: simulation::with_current(|it| it.process.now()).unwrap_or(0),
+            simulated_origin: current::with_thread(|it| it.process.now()).unwrap_or(0),
         }
     }
 

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use crate::base::primitives::{Condvar, Mutex};
 #[cfg(feature = "sim")]
-use crate::base::{lock::Lock, simulation};
+use crate::{base::lock::Lock, sim::current};
 
 #[derive(Default)]
 pub(super) struct Parker {
     woken: Mutex<bool>,
     signal: Condvar,
     #[cfg(feature = "sim")]
-    simulated: Lock<Option<simulation::Thread>>,
+    simulated: Lock<Option<current::Thread>>,
 }
 
 impl Parker {
@@ -23,10 +23,10 @@ impl Parker {
     pub(super) fn park(&self, timeout: Option<Duration>) {
         const UNPOISONED: &str = "nothing panics under this lock";
         #[cfg(feature = "sim")]
-        if let Some(thread) = simulation::with_current(Clone::clone) {
+        if let Some(thread) = current::with_thread(Clone::clone) {
             if !*self.woken.lock().expect(UNPOISONED) {
                 *self.simulated.lock() = Some(thread);
-                simulation::wait(simulation::Wait::Wake(timeout));
+                current::wait(current::Wait::Wake(timeout));
                 *self.simulated.lock() = None;
             }
             return *self.woken.lock().expect(UNPOISONED) = false;

@@ -268,7 +268,7 @@ impl<'a, P: Poller> Runner<'a, P> {
     pub(super) fn become_busy(&self) {
         #[cfg(feature = "sim")]
         if self.scheduler.clock.is_simulated() {
-            crate::base::simulation::work(self.takes_jobs.get());
+            crate::sim::current::work(self.takes_jobs.get());
         }
         if !self.is_busy.replace(true) {
             self.announce_busy();

@@ -14,7 +14,7 @@ pub(super) fn catching<T>(body: impl FnOnce() -> T) -> io::Result<T> {
         let error = TaskError::panicked(panic);
         // A test's assertions are often in a connection's function, and must not pass unseen.
         #[cfg(feature = "sim")]
-        if let Some(process) = crate::base::simulation::current_process() {
+        if let Some(process) = crate::sim::current::process() {
             process.report_panic(io::Error::other(error.to_string()));
         }
         error.into()

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::{error, fmt, io};
 
 use super::host::{Host, Idle};
-use crate::base::simulation::Process as _;
+use crate::sim::current::Process as _;
 
 /// A test that returns an error prints it with `Debug`, which would escape a `String`'s line breaks.
 struct Report(String);

@@ -32,12 +32,13 @@
 //! are not simulated, and a program whose course depends on them does not replay.
 
 mod builder;
+pub(crate) mod current;
 mod failure;
 mod host;
 mod seeds;
 #[allow(clippy::module_inception, reason = "it holds the type of that name")]
 mod sim;
-mod threads;
+mod stacks;
 mod timeline;
 
 pub use builder::Builder;

@@ -11,12 +11,12 @@ use std::{fmt, io};
 use super::builder::{Builder, probability};
 use super::failure;
 use super::host::{Host, Main, Running, run_main_thread};
-use super::threads::{Stacks, set_aside};
+use super::stacks::{Stacks, set_aside};
 use crate::base::ambient;
-use crate::base::simulation::Process as _;
 use crate::driver::os::sim::{Failure, Next, World};
 use crate::executor::Handle;
 use crate::scheduler::Clock;
+use crate::sim::current::Process as _;
 
 /// Without a time limit, a run that is past both of these is taken never to end.
 const LONG_TIME: Duration = Duration::from_secs(24 * 60 * 60);

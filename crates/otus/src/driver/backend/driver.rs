@@ -181,7 +181,7 @@ impl Driver {
         #[cfg(feature = "sim")]
         match (backend.name(), endpoint.descriptor().simulated()) {
             (Backend::Simulated, _) => return backend.attach(endpoint),
-            (_, Some(_)) => return Err(crate::base::simulation::unsupported("a real context")),
+            (_, Some(_)) => return Err(crate::sim::current::unsupported("a real context")),
             (_, None) => {}
         }
         let checked = endpoint.descriptor().check_for_events(kind);

@@ -14,6 +14,7 @@ mod operation;
 mod reactor;
 mod registry;
 #[cfg(feature = "sim")]
+#[path = "../../sim/backend.rs"]
 mod simulated;
 mod unpinning;
 #[cfg(io_uring)]
@@ -60,13 +61,13 @@ impl Driver {
     /// A driver on the back end that is demanded, or else on the best that works.
     pub(crate) fn new(config: Config) -> io::Result<Self> {
         #[cfg(feature = "sim")]
-        let config = match (crate::base::simulation::is_inside(), config.backend) {
+        let config = match (crate::sim::current::is_inside(), config.backend) {
             (false, _) => config,
             (true, None | Some(Backend::Simulated)) => {
                 Config { backend: Some(Backend::Simulated), ..config }
             }
             (true, Some(real)) => {
-                return Err(crate::base::simulation::unsupported(&real.to_string()));
+                return Err(crate::sim::current::unsupported(&real.to_string()));
             }
         };
         let (backend, fallback) = match config.backend.map(Ok).or_else(demanded_by_environment) {

@@ -37,6 +37,7 @@ mod segments;
 pub(crate) mod serial;
 pub(crate) mod signal;
 #[cfg(feature = "sim")]
+#[path = "../../sim/os/mod.rs"]
 pub(crate) mod sim;
 mod socket;
 pub(crate) mod splice;
@@ -71,7 +72,7 @@ impl Descriptor {
         call: impl FnOnce(&Self) -> std::io::Result<T>,
     ) -> std::io::Result<T> {
         if_simulated!(self, _ => call(self).map_err(|error| match error.raw_os_error() {
-            Some(codes::NOT_OPEN) => crate::base::simulation::unsupported("this use of a socket"),
+            Some(codes::NOT_OPEN) => crate::sim::current::unsupported("this use of a socket"),
             _ => error,
         }));
         call(self)

@@ -64,14 +64,14 @@ impl Descriptor {
 
     /// Undoes `adopt_socket`.
     pub(crate) fn into_std<S: StdSocket>(self) -> io::Result<S> {
-        if_simulated!(self, _ => Err(crate::base::simulation::unsupported("sockets of `std`")));
+        if_simulated!(self, _ => Err(crate::sim::current::unsupported("sockets of `std`")));
         let socket = self.into_socket()?;
         socket.set_nonblocking(false)?;
         Ok(socket.into())
     }
 
     pub(crate) fn try_clone_to_std<S: StdSocket>(&self) -> io::Result<S> {
-        if_simulated!(self, _ => Err(crate::base::simulation::unsupported("sockets of `std`")));
+        if_simulated!(self, _ => Err(crate::sim::current::unsupported("sockets of `std`")));
         linger::note_exposure();
         Ok(self.socket().try_clone()?.into())
     }

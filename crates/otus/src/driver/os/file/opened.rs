@@ -3,7 +3,7 @@
 use std::{fmt, fs, io};
 
 #[cfg(feature = "sim")]
-use {crate::base::simulation::unsupported, crate::driver::os::sim};
+use {crate::driver::os::sim, crate::sim::current::unsupported};
 
 pub(crate) enum Opened {
     Real(fs::File),

@@ -10,7 +10,7 @@ use super::process::Process;
 use super::socket::{Role, Socket};
 use super::table::Key;
 use super::world::{Event, State};
-use crate::base::simulation::{self, Process as _, Wait};
+use crate::sim::current::{self, Process as _, Wait};
 
 /// Something for the back end to report. Objects are named by their keys in the registry.
 pub(in crate::driver) enum News {
@@ -79,7 +79,7 @@ impl Poller {
 
     /// The calling thread, if it belongs to the poller's host.
     pub(in crate::driver) fn own_thread(&self) -> io::Result<usize> {
-        let refuse = || simulation::unsupported("running a host's context from outside that host");
+        let refuse = || current::unsupported("running a host's context from outside that host");
         self.process.own_thread().ok_or_else(refuse)
     }
 
@@ -87,7 +87,7 @@ impl Poller {
     /// come already, and so will not be.
     pub(in crate::driver) fn watch(&self, socket: &Socket, key: u32) -> io::Result<bool> {
         if !Arc::ptr_eq(&socket.process, &self.process) {
-            return Err(simulation::unsupported("moving a socket to another host"));
+            return Err(current::unsupported("moving a socket to another host"));
         }
         let socket = &mut self.process.lock()?.sockets[socket.key];
         socket.watcher = Some((self.key, key));
@@ -145,9 +145,9 @@ impl Poller {
                 state.hold_host_for_disk(thread);
             }
             drop(state);
-            simulation::wait(Wait::Wake(timeout));
+            current::wait(Wait::Wake(timeout));
         } else {
-            simulation::work(false);
+            current::work(false);
         }
         self.process.check_alive()
     }

@@ -7,12 +7,12 @@ use std::{io, mem, thread};
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 
-use crate::base::simulation::{self, Process as _, Thread};
 use crate::base::unwind::catch;
 use crate::base::{ambient, grace};
 use crate::driver::os::sim::Process;
 use crate::executor::presence;
 use crate::scheduler::task::TaskError;
+use crate::sim::current::{self, Process as _, Thread};
 
 /// As much as `std` gives a thread. Only the pages that are used take memory.
 const STACK_BYTES: usize = 2 << 20;
@@ -31,7 +31,7 @@ pub(super) struct Stacks(Vec<Option<Coroutine<bool, (), (), DefaultStack>>>);
 /// switches of stacks are made inside this, so no thread ever sees another's.
 pub(super) fn set_aside<R>(body: impl FnOnce() -> R) -> R {
     let body = || grace::suspended(body);
-    simulation::set_aside(|| {
+    current::set_aside(|| {
         crate::scheduler::set_aside(|| presence::set_aside(|| ambient::set_aside(body)))
     })
 }
@@ -47,7 +47,7 @@ impl Stacks {
         let stack = spare.map_or_else(|| DefaultStack::new(STACK_BYTES), Ok)?;
         let coroutine = Coroutine::with_stack(stack, move |yielder, _| {
             let suspend = || set_aside(|| yielder.suspend(()));
-            simulation::run_as(&Thread { process: process.clone(), id }, &suspend, || {
+            current::run_as(&Thread { process: process.clone(), id }, &suspend, || {
                 if let Err(panic) = catch(body) {
                     process.fail(io::Error::other(TaskError::panicked(panic)));
                 }

@@ -12,10 +12,10 @@ use super::poller::News;
 use super::socket::{Role, Socket, SocketState};
 use super::table::Key;
 use super::world::{Event, State};
-use crate::base::simulation::unsupported;
 use crate::buf::Payload;
 use crate::driver::os::datagram::Arrival;
 use crate::driver::os::{Address, CONNECTION_REFUSED};
+use crate::sim::current::unsupported;
 
 const LARGEST_DATAGRAM: usize = 65_507;
 const LOOPBACK_BROADCAST: Ipv4Addr = Ipv4Addr::new(127, 255, 255, 255);

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::threads::Body;
 use super::world::{Failure, State, World};
 use crate::base::lock::Guard;
-use crate::base::simulation::{self, Globals, Status, Wait};
+use crate::sim::current::{self, Globals, Status, Wait};
 
 /// The time of day at the start: 2030-01-01, in seconds since 1970.
 const FIRST_DAY: Duration = Duration::from_secs(1_893_456_000);
@@ -36,12 +36,12 @@ impl Process {
     /// The process of the calling thread, if that is a simulated one.
     #[inline]
     pub(crate) fn current() -> Option<Arc<Self>> {
-        (simulation::current_process()? as Arc<dyn Any + Send + Sync>).downcast().ok()
+        (current::process()? as Arc<dyn Any + Send + Sync>).downcast().ok()
     }
 
     /// The calling thread, if it belongs to this process.
     pub(super) fn own_thread(&self) -> Option<usize> {
-        simulation::with_current(|thread| {
+        current::with_thread(|thread| {
             std::ptr::addr_eq(Arc::as_ptr(&thread.process), self).then_some(thread.id)
         })?
     }
@@ -62,7 +62,7 @@ fn crashed() -> io::Error {
     io::Error::other("the simulated host has crashed")
 }
 
-impl simulation::Process for Process {
+impl current::Process for Process {
     fn origin(&self) -> Instant {
         self.world.origin
     }

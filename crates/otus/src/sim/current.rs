@@ -14,7 +14,7 @@ use std::{io, panic, ptr, thread};
 
 use scopeguard::defer;
 
-use super::waits::WaitingTasks;
+use crate::base::waits::WaitingTasks;
 
 /// This many pieces of work with no wait between them take time. Otherwise a thread that spins would
 /// stop the clock.
@@ -65,7 +65,7 @@ pub(crate) struct Status {
     pub(crate) waiting_tasks: WaitingTasks,
 }
 
-pub(crate) type Globals = super::lock::Lock<Option<Box<dyn Any + Send>>>;
+pub(crate) type Globals = crate::base::lock::Lock<Option<Box<dyn Any + Send>>>;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Wait {
@@ -130,14 +130,14 @@ pub(crate) fn set_aside<R>(body: impl FnOnce() -> R) -> R {
 
 /// Looks at the calling thread, if it is a simulated one.
 #[inline]
-pub(crate) fn with_current<R>(look: impl FnOnce(&Thread) -> R) -> Option<R> {
+pub(crate) fn with_thread<R>(look: impl FnOnce(&Thread) -> R) -> Option<R> {
     with_running(|running| look(running.thread))
 }
 
 /// Lends the names of the operations that have been pending so far in this thread's present polls,
 /// and the process's waiting tasks.
 #[inline]
-pub(super) fn with_pending_operations<R>(
+pub(crate) fn with_pending_operations<R>(
     body: impl FnOnce(&mut Vec<&'static str>, &WaitingTasks) -> R,
 ) -> Option<R> {
     with_running(|running| {
@@ -146,8 +146,8 @@ pub(super) fn with_pending_operations<R>(
 }
 
 #[inline]
-pub(crate) fn current_process() -> Option<Arc<dyn Process>> {
-    with_current(|thread| thread.process.clone())
+pub(crate) fn process() -> Option<Arc<dyn Process>> {
+    with_thread(|thread| thread.process.clone())
 }
 
 #[inline]

@@ -20,10 +20,10 @@ use super::name::Backend;
 use super::operation::OwnedOp;
 use super::wakeups::Wakeups;
 use crate::base::lock::Lock;
-use crate::base::simulation::{self, unsupported};
 use crate::driver::os::Kind;
 use crate::driver::os::sim::{News, Poller, Process};
 use crate::scheduler::WakeFlag;
+use crate::sim::current::{self, unsupported};
 
 /// One send in this many is a request.
 const SENDS_PER_REQUEST: u64 = 8;
@@ -190,7 +190,7 @@ impl Contract for Simulated {
     fn turn(&self, core: &Core, lane: &Lane) -> io::Result<bool> {
         if !self.poller.has_crashed() && !std::thread::panicking() {
             // A thread that only polls must let time pass too.
-            simulation::work(false);
+            current::work(false);
         }
         Ok(self.report(core, lane))
     }

@@ -12,7 +12,7 @@ use super::history::digest;
 use super::process::Process;
 use super::random::nanos;
 use super::world::{Event, State, World};
-use crate::base::simulation::Wait;
+use crate::sim::current::Wait;
 
 const NEVER: u64 = u64::MAX;
 /// A timeout beyond a century is how programs say "for ever", and must not hide a deadlock.

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::process::Process;
 use super::table::Key;
 use super::world::{State, World};
-use crate::base::simulation::unsupported;
+use crate::sim::current::unsupported;
 
 const FIRST_ADDRESS: u32 = Ipv4Addr::new(10, 0, 0, 1).to_bits();
 /// The ports that the system chooses from, as on Linux.

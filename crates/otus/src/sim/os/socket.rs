@@ -14,8 +14,8 @@ use super::tcp::{Listener, Stream};
 use super::udp::Mailbox;
 use super::world::State;
 use crate::base::lock::Guard;
-use crate::base::simulation::unsupported;
 use crate::driver::os::{Address, Protocol, ip_address};
+use crate::sim::current::unsupported;
 
 /// A program's hold on a socket, which closes when this is dropped.
 pub(crate) struct Socket {

@@ -12,11 +12,11 @@ use super::history::preview;
 use super::process::{Process, wall_time};
 use super::random::Random;
 use super::world::State;
-use crate::base::simulation::unsupported;
 use crate::driver::os::codes::DISK_FAILURE;
 use crate::driver::os::file::{
     Action, DirEntry, FileKind, Opened, Options, PathOperation, PathOutput, Request, Stat,
 };
+use crate::sim::current::unsupported;
 
 pub(crate) struct File {
     process: Arc<Process>,
