@@ -33,10 +33,10 @@ struct Simulated {
 pub fn system() -> io::Result<&'static Handle> {
     #[cfg(feature = "sim")]
     if let Some(process) = current::process() {
-        if process.globals().lock().is_none() {
+        if process.globals.lock().is_none() {
             _ = set_system(start()?);
         }
-        let globals = process.globals().lock();
+        let globals = process.globals.lock();
         let simulated = globals.as_ref().and_then(|it| it.downcast_ref::<Simulated>());
         return Ok(simulated.ok_or(crate::base::error::Abort::ContextDropped)?.handle);
     }
@@ -59,7 +59,7 @@ pub fn set_system(pool: ThreadPool) -> io::Result<()> {
         || io::Error::new(io::ErrorKind::AlreadyExists, "the system pool is already in use");
     #[cfg(feature = "sim")]
     if let Some(process) = current::process() {
-        let mut globals = process.globals().lock();
+        let mut globals = process.globals.lock();
         if globals.is_some() {
             return Err(in_use());
         }

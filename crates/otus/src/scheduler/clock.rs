@@ -24,7 +24,7 @@ pub(crate) struct Clock {
     manual: Option<AtomicU64>,
     /// The simulated host whose time is this clock's real time.
     #[cfg(feature = "sim")]
-    process: Option<std::sync::Arc<dyn current::Process>>,
+    process: Option<std::sync::Arc<current::Process>>,
     /// The simulation's time at `origin`.
     #[cfg(feature = "sim")]
     simulated_origin: u64,

@@ -21,9 +21,10 @@ use super::operation::OwnedOp;
 use super::wakeups::Wakeups;
 use crate::base::lock::Lock;
 use crate::driver::os::Kind;
-use crate::driver::os::sim::{News, Poller, Process};
+use crate::driver::os::sim::Poller;
 use crate::scheduler::WakeFlag;
-use crate::sim::current::{self, unsupported};
+use crate::sim::current::{self, Process, unsupported};
+use crate::sim::kernel::pollers::News;
 
 /// One send in this many is a request.
 const SENDS_PER_REQUEST: u64 = 8;

@@ -3,10 +3,9 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::Sim;
-use crate::driver::os::sim::Settings;
+use super::kernel::settings::Settings;
 
-/// Settings for a [`Sim`]. By default the network and the disks take time, and nothing fails.
+/// Settings for a [`Sim`](super::Sim). By default the network and the disks take time, and nothing fails.
 ///
 /// ```
 /// use otus::sim::Sim;
@@ -103,7 +102,7 @@ impl Builder {
         self
     }
 
-    /// Has a host that [restarts](Sim::restart) tell its old peers nothing, as after a real loss of
+    /// Has a host that [restarts](super::Sim::restart) tell its old peers nothing, as after a real loss of
     /// power. Each gets its reset only when it next sends, so a read with no deadline waits for ever.
     pub fn silent_restarts(mut self) -> Self {
         self.world.restarts_silently = true;
@@ -117,7 +116,7 @@ impl Builder {
         self
     }
 
-    /// Has [`Sim::run`] fail once the simulated time is past `limit`. Without this, it gives up when
+    /// Has [`Sim::run`](super::Sim::run) fail once the simulated time is past `limit`. Without this, it gives up when
     /// it has run for both a simulated day and five million switches of thread.
     pub fn time_limit(mut self, limit: Duration) -> Self {
         self.time_limit = Some(limit);
@@ -131,14 +130,9 @@ impl Builder {
         self
     }
 
-    /// Keeps a record of all that happens, for [`Sim::write_timeline`]. The run stays the same.
+    /// Keeps a record of all that happens, for [`Sim::write_timeline`](super::Sim::write_timeline). The run stays the same.
     pub fn record(mut self) -> Self {
         self.world.records = true;
         self
-    }
-
-    /// Makes a simulation with no hosts.
-    pub fn build(&self, seed: u64) -> Sim {
-        Sim::with_settings(seed, self.clone())
     }
 }

@@ -4,85 +4,24 @@
 //! code that would block the real thread must call [`wait`] instead, which lets the others run.
 #![allow(unsafe_code)]
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant, SystemTime};
 use std::{io, panic, ptr, thread};
 
 use scopeguard::defer;
 
+pub(crate) use super::kernel::process::Process;
+pub(crate) use super::kernel::threads::Wait;
 use crate::base::waits::WaitingTasks;
 
 /// This many pieces of work with no wait between them take time. Otherwise a thread that spins would
 /// stop the clock.
 const BUSY_STEPS: u32 = 256;
 
-/// One life of a simulated host's program, from its start to its crash.
-pub(crate) trait Process: Any + Send + Sync {
-    /// The instant that stands for the start of the simulation.
-    fn origin(&self) -> Instant;
-
-    /// Nanoseconds since the start of the simulation.
-    fn now(&self) -> u64;
-
-    fn wall_time(&self) -> SystemTime;
-
-    fn random(&self) -> u64;
-
-    fn status(&self) -> &Status;
-
-    fn has_crashed(&self) -> bool {
-        self.status().has_crashed.load(Relaxed)
-    }
-
-    /// Ends the simulation's run with an error.
-    fn fail(&self, error: io::Error);
-
-    /// Like `fail`, for a panic that a real program would survive, unless the test tolerates those.
-    fn report_panic(&self, error: io::Error);
-
-    fn spawn(self: Arc<Self>, name: String, body: Box<dyn FnOnce() + Send>);
-
-    /// Arranges for `thread` to be resumed when `wait` is over. Returns false if it is over now.
-    fn begin_wait(&self, thread: usize, wait: Wait) -> bool;
-
-    /// Ends a wait of `thread`, if it is in one.
-    fn wake(&self, thread: usize);
-
-    /// What a real process would keep in a `static`. It is dropped at the crash.
-    fn globals(&self) -> &Globals;
-}
-
-/// What a process's threads look at with every job, and so without the simulation's lock.
-#[derive(Default)]
-pub(crate) struct Status {
-    pub(crate) has_crashed: AtomicBool,
-    /// It has started a second thread.
-    pub(crate) has_spawned: AtomicBool,
-    pub(crate) waiting_tasks: WaitingTasks,
-}
-
-pub(crate) type Globals = crate::base::lock::Lock<Option<Box<dyn Any + Send>>>;
-
-#[derive(Clone, Copy)]
-pub(crate) enum Wait {
-    /// Until a [`Process::wake`], or a timeout.
-    Wake(Option<Duration>),
-    /// Until another thread of the process has run.
-    OtherThreads,
-    /// For as long as a long run of [`work`] takes.
-    Work,
-    /// Perhaps for a moment, so that another thread of the process overtakes this one.
-    Delay,
-}
-
 /// A simulated thread.
 #[derive(Clone)]
 pub(crate) struct Thread {
-    pub(crate) process: Arc<dyn Process>,
+    pub(crate) process: Arc<Process>,
     pub(crate) id: usize,
 }
 
@@ -91,7 +30,6 @@ pub(crate) struct Crash;
 
 struct Running<'a> {
     thread: &'a Thread,
-    status: &'a Status,
     /// Pieces of work since it last waited for a wake.
     busy_steps: Cell<u32>,
     /// Switches to the simulation's loop. Returns whether that was panicking when it switched back.
@@ -118,8 +56,7 @@ fn with_running<R>(body: impl FnOnce(&Running<'_>) -> R) -> Option<R> {
 /// Runs the whole of a simulated thread.
 pub(crate) fn run_as(thread: &Thread, suspend: &dyn Fn() -> bool, body: impl FnOnce()) {
     let (busy_steps, shares_panic, pending_operations) = Default::default();
-    let status = thread.process.status();
-    let running = Running { thread, status, busy_steps, suspend, shares_panic, pending_operations };
+    let running = Running { thread, busy_steps, suspend, shares_panic, pending_operations };
     replacing(ptr::from_ref(&running).cast(), body);
 }
 
@@ -141,13 +78,26 @@ pub(crate) fn with_pending_operations<R>(
     body: impl FnOnce(&mut Vec<&'static str>, &WaitingTasks) -> R,
 ) -> Option<R> {
     with_running(|running| {
-        body(&mut running.pending_operations.borrow_mut(), &running.status.waiting_tasks)
+        body(&mut running.pending_operations.borrow_mut(), &running.thread.process.waiting_tasks)
     })
 }
 
 #[inline]
-pub(crate) fn process() -> Option<Arc<dyn Process>> {
+pub(crate) fn process() -> Option<Arc<Process>> {
     with_thread(|thread| thread.process.clone())
+}
+
+impl Process {
+    /// The process of the calling thread, if that is a simulated one.
+    #[inline]
+    pub(crate) fn current() -> Option<Arc<Self>> {
+        process()
+    }
+
+    /// The calling thread, if it belongs to this process.
+    pub(crate) fn own_thread(&self) -> Option<usize> {
+        with_thread(|thread| ptr::eq(&*thread.process, self).then_some(thread.id))?
+    }
 }
 
 #[inline]
@@ -162,7 +112,7 @@ pub(crate) fn is_inside() -> bool {
 pub(crate) fn wait(wait: Wait) {
     with_running(|running| {
         let Thread { process, id } = running.thread;
-        let has_crashed = || running.status.has_crashed.load(Relaxed);
+        let has_crashed = || process.has_crashed();
         let was_alive = !has_crashed();
         if let Wait::Wake(_) = wait {
             running.busy_steps.set(0);
@@ -182,11 +132,11 @@ pub(crate) fn wait(wait: Wait) {
 /// a crash. Between jobs the thread holds none of the user's locks, so others may overtake it there.
 #[inline]
 pub(crate) fn work(is_between_jobs: bool) {
-    with_running(|Running { status, busy_steps, .. }| {
+    with_running(|Running { thread, busy_steps, .. }| {
         busy_steps.update(|steps| (steps + 1) % BUSY_STEPS);
-        if busy_steps.get() == 0 || status.has_crashed.load(Relaxed) {
+        if busy_steps.get() == 0 || thread.process.has_crashed() {
             wait(Wait::Work);
-        } else if is_between_jobs && status.has_spawned.load(Relaxed) {
+        } else if is_between_jobs && thread.process.has_spawned() {
             wait(Wait::Delay);
         }
     });

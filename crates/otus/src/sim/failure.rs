@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::{error, fmt, io};
 
 use super::host::{Host, Idle};
-use crate::sim::current::Process as _;
 
 /// A test that returns an error prints it with `Debug`, which would escape a `String`'s line breaks.
 struct Report(String);
@@ -31,7 +30,7 @@ pub(super) fn error(kind: io::ErrorKind, text: String) -> io::Error {
 /// One line for each kind of task of `host` that waits, with what it waits for.
 pub(super) fn describe_tasks(host: &Host, report: &mut String) {
     let mut counts = BTreeMap::new();
-    for task in host.process.iter().flat_map(|process| process.status().waiting_tasks.all()) {
+    for task in host.process.iter().flat_map(|process| process.waiting_tasks.all()) {
         let mut operations: Vec<_> = task.operations.iter().map(|name| short_name(name)).collect();
         operations.dedup();
         let awaited = match operations.is_empty() {

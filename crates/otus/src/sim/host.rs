@@ -7,13 +7,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use super::current::Process;
 use crate::base::thread;
 use crate::base::unwind::{Panic, catch};
 use crate::context::IoContext;
-use crate::driver::os::sim::Process;
 use crate::executor::Handle;
 use crate::scheduler::task::TaskError;
-use crate::sim::current::Process as _;
 
 pub(super) type Main = Pin<Box<dyn Future<Output = io::Result<()>>>>;
 

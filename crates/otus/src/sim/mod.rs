@@ -35,6 +35,7 @@ mod builder;
 pub(crate) mod current;
 mod failure;
 mod host;
+pub(crate) mod kernel;
 mod seeds;
 #[allow(clippy::module_inception, reason = "it holds the type of that name")]
 mod sim;

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::{env, io};
 
+use super::kernel::history::Record;
 use super::{Builder, Sim};
 use crate::base::unwind::catch;
-use crate::driver::os::sim::Record;
 use crate::scheduler::task::TaskError;
 
 const SEED_VARIABLE: &str = "OTUS_SIM_SEED";

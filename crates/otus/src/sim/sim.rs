@@ -9,14 +9,15 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::builder::{Builder, probability};
+use super::current::Process;
 use super::failure;
 use super::host::{Host, Main, Running, run_main_thread};
+use super::kernel::network::address_of;
+use super::kernel::world::{Failure, Next, World};
 use super::stacks::{Stacks, set_aside};
 use crate::base::ambient;
-use crate::driver::os::sim::{Failure, Next, World};
 use crate::executor::Handle;
 use crate::scheduler::Clock;
-use crate::sim::current::Process as _;
 
 /// Without a time limit, a run that is past both of these is taken never to end.
 const LONG_TIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -47,6 +48,15 @@ enum Stop {
     Stuck,
 }
 
+impl Builder {
+    /// Makes a simulation with no hosts.
+    pub fn build(&self, seed: u64) -> Sim {
+        let world = World::new(seed, self.world.clone());
+        let (hosts, stacks, running_clients) = Default::default();
+        Sim { seed, settings: self.clone(), world, hosts, stacks, running_clients }
+    }
+}
+
 impl Sim {
     /// A simulation with the default settings, and no hosts.
     pub fn new(seed: u64) -> Self {
@@ -56,12 +66,6 @@ impl Sim {
     /// Starts from the default settings.
     pub fn builder() -> Builder {
         Builder::default()
-    }
-
-    pub(super) fn with_settings(seed: u64, settings: Builder) -> Self {
-        let world = World::new(seed, settings.world.clone());
-        let (hosts, stacks, running_clients) = Default::default();
-        Self { seed, settings, world, hosts, stacks, running_clients }
     }
 
     /// Adds a host that runs `program`, which is called again at each [`restart`](Self::restart).
@@ -112,9 +116,11 @@ impl Sim {
         client: Option<Running>,
         main: impl FnOnce(Handle) -> Main + 'static,
     ) {
-        let (process, threads) = (self.world.start(host), self.settings.threads.unwrap_or(1));
+        self.world.start(host);
+        let (process, threads) =
+            (Process::new(&self.world, host), self.settings.threads.unwrap_or(1));
         self.hosts[host].process = Some(process.clone());
-        let (thread, own) = (self.world.add_thread(&process, "main"), process.clone());
+        let (thread, own) = (self.world.add_thread(host, "main"), process.clone());
         self.give_stack(host, thread, move || run_main_thread(&own, threads, client, main));
     }
 
@@ -219,7 +225,8 @@ impl Sim {
 
     fn crash_host(&mut self, host: usize) {
         let Some(process) = self.hosts[host].process.take() else { return };
-        self.world.crash(&process);
+        process.set_crashed();
+        self.world.crash(host);
         // The youngest go first, since a thread often waits for those that it has started.
         let mut threads = self.world.threads_of(host);
         threads.reverse();
@@ -228,7 +235,7 @@ impl Sim {
             (0..UNWINDING_ROUNDS).for_each(|_| left.retain(|&thread| !self.stacks.unwind(thread)));
             left.into_iter().for_each(|thread| self.stacks.leak(thread));
             threads.into_iter().for_each(|thread| self.world.remove_thread(thread));
-            let globals = process.globals().lock().take();
+            let globals = process.globals.lock().take();
             drop(globals);
         });
     }
@@ -300,7 +307,7 @@ impl Sim {
     /// The address that a host's name resolves to.
     #[track_caller]
     pub fn address(&self, name: impl AsRef<str>) -> IpAddr {
-        World::address_of(self.find(name))
+        address_of(self.find(name))
     }
 
     /// A number that the seed chooses, with which a test can decide what fails and when. Programs

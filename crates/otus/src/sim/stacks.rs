@@ -7,12 +7,11 @@ use std::{io, mem, thread};
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 
+use super::current::{self, Process, Thread};
 use crate::base::unwind::catch;
 use crate::base::{ambient, grace};
-use crate::driver::os::sim::Process;
 use crate::executor::presence;
 use crate::scheduler::task::TaskError;
-use crate::sim::current::{self, Process as _, Thread};
 
 /// As much as `std` gives a thread. Only the pages that are used take memory.
 const STACK_BYTES: usize = 2 << 20;

@@ -5,7 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use super::Sim;
-use crate::driver::os::sim::Record;
+use super::kernel::history::Record;
 
 /// Prints as a string of JSON.
 struct Quoted<'a>(&'a str);

@@ -122,6 +122,8 @@ impl Peer {
             Step::HalfClose => self.stream.shutdown().await?,
             Step::Close => self.stream.close(),
             Step::Reset => {
+                // The real peer also waits until its bytes have arrived.
+                time::sleep(&self.io, SETTLING).await?;
                 self.stream.set_linger(Some(Duration::ZERO))?;
                 self.stream.close();
             }

@@ -4,8 +4,10 @@
 mod disks;
 mod failures;
 mod hosts;
+mod like_linux;
 mod planted;
 mod replay;
+mod resets;
 mod rig;
 #[path = "../support/mod.rs"]
 mod support;

@@ -72,7 +72,7 @@ impl Descriptor {
         call: impl FnOnce(&Self) -> std::io::Result<T>,
     ) -> std::io::Result<T> {
         if_simulated!(self, _ => call(self).map_err(|error| match error.raw_os_error() {
-            Some(codes::NOT_OPEN) => crate::sim::current::unsupported("this use of a socket"),
+            Some(crate::sim::kernel::codes::NOT_OPEN) => crate::sim::current::unsupported("this use of a socket"),
             _ => error,
         }));
         call(self)

@@ -6,17 +6,17 @@ use std::io::{self, ErrorKind, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::contents::Contents;
-use super::disk::{Disk, Inode, Kind};
-use super::history::preview;
-use super::process::{Process, wall_time};
-use super::random::Random;
-use super::world::State;
-use crate::driver::os::codes::DISK_FAILURE;
 use crate::driver::os::file::{
     Action, DirEntry, FileKind, Opened, Options, PathOperation, PathOutput, Request, Stat,
 };
 use crate::sim::current::unsupported;
+use crate::sim::kernel::codes::DISK_FAILURE;
+use crate::sim::kernel::contents::Contents;
+use crate::sim::kernel::disk::{Disk, Inode, Kind};
+use crate::sim::kernel::history::preview;
+use crate::sim::kernel::process::{Process, wall_time};
+use crate::sim::kernel::random::Random;
+use crate::sim::kernel::state::State;
 
 pub(crate) struct File {
     process: Arc<Process>,
@@ -92,7 +92,8 @@ impl Disk {
         }
         let place = self.find(path)?;
         let inode = match place.inode {
-            Some(inode) if !options.create_new => inode,
+            _ if creates && place.has_separator => return Err(ErrorKind::IsADirectory.into()),
+            Some(_) if !options.create_new => place.existing()?,
             _ if creates => self.create(&place, Kind::File(Contents::default()), now)?,
             _ => place.existing()?,
         };
@@ -126,8 +127,8 @@ impl Process {
         let mut state = self.lock()?;
         // A path's text differs between platforms, so the fingerprint leaves it out.
         state.note(self.host, "path", 0, |_| operation.to_string());
-        let State { hosts, random, now, .. } = &mut *state;
-        let (disk, now) = (&mut hosts[self.host].disk, *now);
+        let State { hosts, random, events, .. } = &mut *state;
+        let (disk, now) = (&mut hosts[self.host].disk, events.now);
         match operation {
             PathOperation::Rename { from, to } => disk.rename(from, to, now)?,
             PathOperation::RemoveFile(path) => disk.remove(path, false, now)?,
@@ -160,7 +161,7 @@ impl Process {
     ) -> io::Result<usize> {
         if let Action::Open(opening) = &mut request.action {
             let (mut state, options) = (self.lock()?, &opening.options);
-            let now = state.now;
+            let now = state.events.now;
             let inode = state.hosts[self.host].disk.open(&opening.path, options, now)?;
             state.note(self.host, "open", inode, |_| opening.path.display().to_string());
             opening.file = Some(Opened::Simulated(Box::new(File {
@@ -214,8 +215,8 @@ impl File {
         state.note(host, action, value ^ self.inode, |_| {
             format!("{}{}", self.path.display(), detail())
         });
-        let State { hosts, random, now, .. } = &mut *state;
-        let result = call(&mut hosts[host].disk, random, *now);
+        let State { hosts, random, events, .. } = &mut *state;
+        let result = call(&mut hosts[host].disk, random, events.now);
         if let Err(error) = &result {
             state.note(host, "disk error", 0, |_| error.to_string());
         }

@@ -1,70 +1,21 @@
-//! The simulated system's counterpart of an epoll set or a ring: each context has one, and hears
-//! through it of its sockets and of the calls that have ended.
+//! A context's hold on its poller.
 
-use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::process::Process;
-use super::socket::{Role, Socket};
-use super::table::Key;
-use super::world::{Event, State};
-use crate::sim::current::{self, Process as _, Wait};
-
-/// Something for the back end to report. Objects are named by their keys in the registry.
-pub(in crate::driver) enum News {
-    Readable(u32),
-    Writable(u32),
-    /// The connection has ended or failed, so calls in both directions have something to say.
-    Ended(u32),
-    /// A send request is over. With no result it had no effect.
-    Sent(u32, Option<io::Result<usize>>),
-    /// The call with this number may now be performed.
-    CallEnded(usize),
-}
-
-#[derive(Default)]
-pub(super) struct PollerState {
-    news: VecDeque<News>,
-    sleepers: Vec<usize>,
-}
-
-/// A call on the disk that has begun.
-pub(super) struct Call {
-    poller: Key,
-    number: usize,
-    /// The thread that made it, if that is one of the host's.
-    thread: Option<usize>,
-}
+use super::socket::Socket;
+use crate::sim::current;
+use crate::sim::kernel::events::{Call, Event};
+use crate::sim::kernel::pollers::{News, PollerState};
+use crate::sim::kernel::process::Process;
+use crate::sim::kernel::socket::Role;
+use crate::sim::kernel::table::Key;
+use crate::sim::kernel::threads::Wait;
 
 pub(in crate::driver) struct Poller {
     process: Arc<Process>,
     key: Key,
-}
-
-impl State {
-    #[inline]
-    pub(super) fn announce(&mut self, poller: Key, news: News) {
-        let Some(poller) = self.pollers.get_mut(poller) else { return };
-        poller.news.push_back(news);
-        // Whoever was woken for the earlier news takes this too.
-        if poller.news.len() == 1
-            && let Some(sleeper) = poller.sleepers.pop()
-        {
-            self.wake(sleeper);
-        }
-    }
-
-    pub(super) fn end_call(&mut self, Call { poller: key, number, thread }: Call) {
-        self.announce(key, News::CallEnded(number));
-        let Some(thread) = thread else { return };
-        // The thread may have ended, and another have taken its number.
-        self.disk_calls(thread).into_iter().for_each(|calls| *calls = calls.saturating_sub(1));
-        if self.pollers.get(key).is_some_and(|poller| poller.sleepers.contains(&thread)) {
-            self.wake(thread);
-        }
-    }
 }
 
 impl Poller {
@@ -100,20 +51,21 @@ impl Poller {
     }
 
     pub(in crate::driver) fn announce(&self, news: News) {
-        _ = self.process.lock().map(|mut state| state.announce(self.key, news));
+        if let Ok(mut state) = self.process.lock() {
+            state.announce(self.key, news);
+        }
     }
 
     /// Announces `call` once it has taken as long as the disk does.
     pub(in crate::driver) fn begin_call(&self, call: usize) {
         let Ok(mut guard) = self.process.lock() else { return };
         let (state, thread) = (&mut *guard, self.process.own_thread());
-        thread
-            .and_then(|thread| state.disk_calls(thread))
-            .into_iter()
-            .for_each(|calls| *calls += 1);
-        let time = state.now + state.random.time_within(&state.settings.disk_latency);
+        if let Some(id) = thread {
+            state.threads.all[id].disk_calls += 1;
+        }
+        let time = state.events.now + state.random.time_within(&state.settings.disk_latency);
         let call = Call { poller: self.key, number: call, thread };
-        state.schedule(time, Event::CallEnded(Box::new(call)));
+        state.events.schedule(time, Event::CallEnded(Box::new(call)));
     }
 
     /// Gives the oldest news, and whether there is more, which the caller must then take too. The
@@ -142,7 +94,7 @@ impl Poller {
         {
             state.pollers[self.key].sleepers.push(thread);
             if is_blocking {
-                state.hold_host_for_disk(thread);
+                state.threads.hold_host_for_disk(thread);
             }
             drop(state);
             current::wait(Wait::Wake(timeout));

@@ -1,52 +1,25 @@
-//! UDP. Each datagram has a latency of its own, so they overtake each other.
+//! The calls that a program makes on a UDP socket.
 
-use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr};
 
 use smallvec::SmallVec;
 
-use super::history::preview;
-use super::network::{address_of, destination};
-use super::poller::News;
-use super::socket::{Role, Socket, SocketState};
-use super::table::Key;
-use super::world::{Event, State};
+use super::socket::Socket;
 use crate::buf::Payload;
+use crate::driver::os::Address;
 use crate::driver::os::datagram::Arrival;
-use crate::driver::os::{Address, CONNECTION_REFUSED};
 use crate::sim::current::unsupported;
+use crate::sim::kernel::codes::{MESSAGE_TOO_LONG, NO_DESTINATION};
+use crate::sim::kernel::events::Datagram;
+use crate::sim::kernel::history::preview;
+use crate::sim::kernel::network::{address_of, destination};
 
-const LARGEST_DATAGRAM: usize = 65_507;
+const LARGEST_IPV4_DATAGRAM: usize = 65_507;
+const LARGEST_IPV6_DATAGRAM: usize = 65_527;
 const LOOPBACK_BROADCAST: Ipv4Addr = Ipv4Addr::new(127, 255, 255, 255);
 /// As many as Linux gives at once.
 const RECEIVED_AT_ONCE: usize = 16;
-
-pub(super) struct Mailbox {
-    pub(super) waiting: VecDeque<Box<Datagram>>,
-    /// Each datagram counts for one more than its length, so that empty ones fill it too.
-    pub(super) bytes: usize,
-}
-
-#[derive(Clone)]
-pub(super) struct Datagram {
-    sender: Key,
-    from_host: usize,
-    to_host: usize,
-    from: SocketAddr,
-    to: SocketAddr,
-    /// A short one needs no allocation besides the datagram's box.
-    bytes: SmallVec<[u8; 128]>,
-}
-
-impl SocketState {
-    fn mailbox(&mut self) -> io::Result<&mut Mailbox> {
-        let Role::Datagram(mailbox) = &mut self.role else {
-            return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a UDP socket"));
-        };
-        Ok(mailbox)
-    }
-}
 
 impl Socket {
     pub(in crate::driver::os) fn connect(&self, address: &Address) -> io::Result<()> {
@@ -69,11 +42,11 @@ impl Socket {
         let to = to.map(|to| self.own_family(&state, to).map(destination)).transpose()?;
         let socket = &mut state.sockets[sender];
         socket.take_error()?;
-        let to = to.or(socket.peer).ok_or(ErrorKind::NotConnected)?;
+        let to = to.or(socket.peer).ok_or_else(|| io::Error::from_raw_os_error(NO_DESTINATION))?;
+        let largest = if to.is_ipv6() { LARGEST_IPV6_DATAGRAM } else { LARGEST_IPV4_DATAGRAM };
         let hosts = match to.ip() {
-            _ if payload.len() > LARGEST_DATAGRAM => {
-                let cause = format!("a datagram may have at most {LARGEST_DATAGRAM} bytes");
-                return Err(io::Error::new(ErrorKind::InvalidInput, cause));
+            _ if payload.len() > largest => {
+                return Err(io::Error::from_raw_os_error(MESSAGE_TOO_LONG));
             }
             ip if ip.is_multicast() => return Err(unsupported("multicast")),
             IpAddr::V4(Ipv4Addr::BROADCAST | LOOPBACK_BROADCAST) if !socket.options.broadcast => {
@@ -117,7 +90,7 @@ impl Socket {
                 return if count == 0 { Err(ErrorKind::WouldBlock.into()) } else { Ok(false) };
             };
             let Datagram { from, to, ref bytes, .. } = *datagram;
-            mailbox.bytes -= bytes.len() + 1;
+            mailbox.bytes -= datagram.room();
             deliver(Arrival {
                 bytes,
                 sender: socket.present(from),
@@ -126,64 +99,5 @@ impl Socket {
             });
         }
         Ok(true)
-    }
-}
-
-impl State {
-    fn launch(&mut self, datagram: Box<Datagram>) {
-        if datagram.from_host == datagram.to_host {
-            return self.deliver_datagram(datagram);
-        } else if self.random.chance(self.settings.datagram_loss) {
-            return self.lose(&datagram, "on the way");
-        }
-        if self.random.chance(self.settings.datagram_duplication) {
-            self.schedule_arrival(datagram.clone());
-        }
-        self.schedule_arrival(datagram);
-    }
-
-    fn schedule_arrival(&mut self, datagram: Box<Datagram>) {
-        let arrival = self.arrival(datagram.from_host, datagram.bytes.len());
-        self.schedule(arrival, Event::Datagram(datagram));
-    }
-
-    fn lose(&mut self, Datagram { to_host, from, to, .. }: &Datagram, why: &str) {
-        self.note(*to_host, "lost", 0, |_| format!("{from} to {to}: {why}"));
-    }
-
-    pub(super) fn deliver_datagram(&mut self, datagram: Box<Datagram>) {
-        let Datagram { sender, from_host, to_host, from, mut to, .. } = *datagram;
-        if !self.is_reachable(from_host, to_host) {
-            return self.lose(&datagram, "the host is out of reach");
-        }
-        let is_broadcast = to.ip() == Ipv4Addr::BROADCAST;
-        if is_broadcast {
-            to.set_ip(address_of(to_host));
-        }
-        let hears = |key: &Key| self.sockets[*key].peer.is_none_or(|peer| peer == from);
-        let found = || self.bound_for(to_host, false, to).filter(hears);
-        if is_broadcast {
-            let all: Vec<_> = found().collect();
-            all.into_iter().for_each(|key| self.put_in_mailbox(key, datagram.clone()));
-        } else if let Some(key) = found().last() {
-            self.put_in_mailbox(key, datagram);
-        } else if self.is_reachable(to_host, from_host)
-            && let Some(socket) = self.sockets.get_mut(sender).filter(|it| it.peer == Some(to))
-        {
-            socket.error = Some(CONNECTION_REFUSED);
-            self.notify(sender, News::Readable);
-        }
-    }
-
-    fn put_in_mailbox(&mut self, key: Key, datagram: Box<Datagram>) {
-        let socket = &mut self.sockets[key];
-        let room = socket.options.recv_buffer_size;
-        let mailbox = socket.mailbox().expect("it is bound to a port of UDP");
-        if mailbox.bytes > room {
-            return self.lose(&datagram, "the receive buffer is full");
-        }
-        mailbox.bytes += datagram.bytes.len() + 1;
-        mailbox.waiting.push_back(datagram);
-        self.notify(key, News::Readable);
     }
 }

@@ -33,15 +33,6 @@ pub(super) const NO_BUFFERS: i32 = libc::ENOBUFS;
 pub(in crate::driver) const SEND_FLAGS: i32 = libc::MSG_NOSIGNAL;
 const NO_SIGPIPE: SendFlags = SendFlags::from_bits_retain(SEND_FLAGS as _);
 
-/// The failures that only a simulation has to name.
-#[cfg(feature = "sim")]
-pub(super) mod codes {
-    pub(in crate::driver::os) const BROKEN_PIPE: i32 = libc::EPIPE;
-    pub(in crate::driver::os) const TIMED_OUT: i32 = libc::ETIMEDOUT;
-    pub(in crate::driver::os) const DISK_FAILURE: i32 = libc::EIO;
-    pub(in crate::driver::os) const NOT_OPEN: i32 = libc::EBADF;
-}
-
 /// An open socket, pipe or device. Unless it is of the kind `Shared` or `Watched`, it does not block.
 pub(crate) struct Descriptor(Owned);
 

@@ -35,16 +35,6 @@ pub(super) const CONNECTION_REFUSED: i32 = WSAECONNREFUSED;
 pub(super) const NO_BUFFERS: i32 = WSAENOBUFS;
 pub(super) const SEND_FLAGS: i32 = 0;
 
-/// The failures that only a simulation has to name.
-#[cfg(feature = "sim")]
-pub(super) mod codes {
-    pub(in crate::driver::os) const BROKEN_PIPE: i32 = super::ERROR_BROKEN_PIPE as i32;
-    pub(in crate::driver::os) const TIMED_OUT: i32 = super::WSAETIMEDOUT;
-    pub(in crate::driver::os) const DISK_FAILURE: i32 =
-        windows_sys::Win32::Foundation::ERROR_IO_DEVICE as i32;
-    pub(in crate::driver::os) const NOT_OPEN: i32 = super::WSAENOTSOCK;
-}
-
 impl Descriptor {
     pub(super) fn into_socket(self) -> io::Result<Socket> {
         match self.release() {

@@ -3,49 +3,33 @@
 //! The host with the index `n` has the address `10.0.0.1` plus `n`, and the loopback addresses of
 //! both families. What a host sends to itself arrives within the call, as on Linux.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 
-use smallvec::SmallVec;
-
-use super::process::Process;
+use super::socket::Role;
+use super::state::{Interface, State};
 use super::table::Key;
-use super::world::{State, World};
-use crate::sim::current::unsupported;
 
 const FIRST_ADDRESS: u32 = Ipv4Addr::new(10, 0, 0, 1).to_bits();
 /// The ports that the system chooses from, as on Linux.
 const EPHEMERAL_PORTS: RangeInclusive<u16> = 32_768..=60_999;
 
-/// A host's part in the network.
-#[derive(Default)]
-pub(super) struct Interface {
-    /// All of its sockets, with those that are closed and still have something to send.
-    pub(super) sockets: BTreeSet<Key>,
-    /// The sockets that are bound to each port of TCP, which is `true`, and of UDP.
-    ports: BTreeMap<(bool, u16), SmallVec<[Key; 1]>>,
-    ports_chosen: usize,
-    /// When all that it has been given so far will have left.
-    busy_until: u64,
-}
-
-pub(super) fn address_of(host: usize) -> IpAddr {
+pub(crate) fn address_of(host: usize) -> IpAddr {
     Ipv4Addr::from_bits(FIRST_ADDRESS + host as u32).into()
 }
 
 /// An IPv4 address as itself, even if it was given in IPv6's form.
-pub(super) fn canonical(address: SocketAddr) -> SocketAddr {
+pub(crate) fn canonical(address: SocketAddr) -> SocketAddr {
     SocketAddr::new(address.ip().to_canonical(), address.port())
 }
 
-fn loopback(is_ipv6: bool) -> IpAddr {
+pub(crate) fn loopback(is_ipv6: bool) -> IpAddr {
     if is_ipv6 { Ipv6Addr::LOCALHOST.into() } else { Ipv4Addr::LOCALHOST.into() }
 }
 
 /// Where a packet for `address` goes: the unspecified address means the sender's own host.
-pub(super) fn destination(address: SocketAddr) -> SocketAddr {
+pub(crate) fn destination(address: SocketAddr) -> SocketAddr {
     match canonical(address) {
         any if any.ip().is_unspecified() => SocketAddr::new(loopback(any.is_ipv6()), any.port()),
         address => address,
@@ -53,12 +37,12 @@ pub(super) fn destination(address: SocketAddr) -> SocketAddr {
 }
 
 impl State {
-    pub(super) fn find_host(&self, name: &str) -> Option<usize> {
+    pub(crate) fn find_host(&self, name: &str) -> Option<usize> {
         self.names.get(&name.trim_end_matches('.').to_ascii_lowercase()).copied()
     }
 
     /// The host that `address` names when `from` uses it.
-    pub(super) fn route(&self, from: usize, address: IpAddr) -> io::Result<usize> {
+    pub(crate) fn route(&self, from: usize, address: IpAddr) -> io::Result<usize> {
         let host = match address {
             _ if address.is_loopback() => Some(from),
             IpAddr::V4(address) => address.to_bits().checked_sub(FIRST_ADDRESS).map(|n| n as usize),
@@ -70,14 +54,14 @@ impl State {
         })
     }
 
-    pub(super) fn is_reachable(&self, from: usize, to: usize) -> bool {
+    pub(crate) fn is_reachable(&self, from: usize, to: usize) -> bool {
         from == to || self.hosts[to].is_up && !self.cut_links.contains(&(from, to))
     }
 
     /// When `len` bytes that `from` sends now reach another host.
     #[inline]
-    pub(super) fn arrival(&mut self, from: usize, len: usize) -> u64 {
-        let mut departure = self.now;
+    pub(crate) fn arrival(&mut self, from: usize, len: usize) -> u64 {
+        let mut departure = self.events.now;
         if let Some(rate) = self.settings.bandwidth.filter(|_| len > 0) {
             let busy_until = &mut self.hosts[from].interface.busy_until;
             departure = departure.max(*busy_until) + len as u64 * 1_000_000_000 / rate;
@@ -86,19 +70,19 @@ impl State {
         departure + self.random.time_within(&self.settings.latency)
     }
 
-    pub(super) fn bind(&mut self, key: Key, address: SocketAddr) -> io::Result<()> {
+    pub(crate) fn bind(&mut self, key: Key, address: SocketAddr) -> io::Result<()> {
         let (socket, mut address) = (&self.sockets[key], canonical(address));
         let (host, is_tcp, ip) = (socket.host, socket.is_tcp(), address.ip());
         if socket.local.is_some() {
             return Err(io::Error::new(ErrorKind::InvalidInput, "the socket is bound already"));
-        } else if ip.is_multicast() {
-            return Err(unsupported("multicast"));
         } else if !(ip.is_unspecified() || ip.is_loopback() || ip == address_of(host)) {
             let cause = format!("{ip} is not an address of this simulated host");
             return Err(io::Error::new(ErrorKind::AddrNotAvailable, cause));
         } else if address.port() == 0 {
             address.set_port(self.choose_port(host, is_tcp)?);
-        } else if self.bound_to(host, is_tcp, address.port()).any(|it| self.clash(key, ip, it)) {
+        } else if self.bound_to(host, is_tcp, address.port()).any(|it| self.clash(key, ip, it))
+            || is_tcp && self.is_held_by_connection(key, address.port())
+        {
             return Err(io::Error::new(ErrorKind::AddrInUse, format!("{address} is in use")));
         }
         self.sockets[key].local = Some(address);
@@ -115,6 +99,23 @@ impl State {
         !is_shared && (new.covers(ip, old_ip) || old.covers(old_ip, ip))
     }
 
+    /// Whether a connection that is open, or has just closed, keeps `key` from binding `port`.
+    fn is_held_by_connection(&self, key: Key, port: u16) -> bool {
+        let socket = &self.sockets[key];
+        // Windows needs no option for this, so a listener there sets none.
+        if socket.options.reuse_address || socket.options.reuse_port || cfg!(windows) {
+            return false;
+        }
+        let interface = &self.hosts[socket.host].interface;
+        let holds_port = |&other: &Key| {
+            let other = &self.sockets[other];
+            matches!(&other.role, Role::Stream(stream) if stream.is_open())
+                && other.local.is_some_and(|local| local.port() == port)
+        };
+        interface.time_wait.get(&port).is_some_and(|&until| until > self.events.now)
+            || interface.sockets.iter().any(holds_port)
+    }
+
     fn choose_port(&mut self, host: usize, is_tcp: bool) -> io::Result<u16> {
         let Interface { ports, ports_chosen, .. } = &mut self.hosts[host].interface;
         for _ in EPHEMERAL_PORTS {
@@ -128,7 +129,7 @@ impl State {
     }
 
     /// Binds a socket if it is not bound, and gives the address that `to` will see it at.
-    pub(super) fn source_for(&mut self, key: Key, to: SocketAddr) -> io::Result<SocketAddr> {
+    pub(crate) fn source_for(&mut self, key: Key, to: SocketAddr) -> io::Result<SocketAddr> {
         if self.sockets[key].local.is_none() {
             self.bind(key, self.sockets[key].unspecified())?;
         }
@@ -148,24 +149,12 @@ impl State {
         Ok(SocketAddr::new(ip, local.port()))
     }
 
-    pub(super) fn release_port(&mut self, key: Key) {
-        let socket = &self.sockets[key];
-        let Some(port) = socket.local.map(|local| (socket.is_tcp(), local.port())) else { return };
-        let ports = &mut self.hosts[socket.host].interface.ports;
-        if let Some(bound) = ports.get_mut(&port) {
-            bound.retain(|other| *other != key);
-            if bound.is_empty() {
-                ports.remove(&port);
-            }
-        }
-    }
-
     fn bound_to(&self, host: usize, is_tcp: bool, port: u16) -> impl Iterator<Item = Key> {
         self.hosts[host].interface.ports.get(&(is_tcp, port)).into_iter().flatten().copied()
     }
 
     /// The sockets of `host` that are bound so as to hear what is sent to `address`.
-    pub(super) fn bound_for(
+    pub(crate) fn bound_for(
         &self,
         host: usize,
         is_tcp: bool,
@@ -175,38 +164,5 @@ impl State {
             let socket = &self.sockets[key];
             socket.local.is_some_and(|local| socket.covers(local.ip(), address.ip()))
         })
-    }
-}
-
-impl World {
-    pub(crate) fn address_of(host: usize) -> IpAddr {
-        address_of(host)
-    }
-}
-
-/// The calls of `netdb`.
-impl Process {
-    pub(in crate::driver::os) fn addresses(
-        &self,
-        name: Option<&str>,
-        is_ipv6: Option<bool>,
-    ) -> io::Result<Vec<SocketAddr>> {
-        let name = name.ok_or_else(|| unsupported("the names of services"))?;
-        let address = match name {
-            "localhost" => Some(loopback(false)),
-            _ => self.lock()?.find_host(name).map(address_of).or_else(|| name.parse().ok()),
-        };
-        let address = address.filter(|it| is_ipv6.is_none_or(|is_ipv6| it.is_ipv6() == is_ipv6));
-        let missing = || io::Error::new(ErrorKind::NotFound, "no simulated host has that name");
-        Ok(vec![SocketAddr::new(address.ok_or_else(missing)?, 0)])
-    }
-
-    pub(in crate::driver::os) fn name(&self, address: IpAddr) -> io::Result<String> {
-        let state = self.lock()?;
-        match state.route(self.host, address) {
-            _ if address.is_loopback() => Ok("localhost".to_owned()),
-            Ok(host) => Ok(state.hosts[host].name.clone()),
-            Err(error) => Err(io::Error::new(ErrorKind::NotFound, error)),
-        }
     }
 }

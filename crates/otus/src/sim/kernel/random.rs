@@ -4,7 +4,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-pub(super) struct Random(pub(super) u64);
+pub(crate) struct Random(pub(crate) u64);
 
 /// Spreads each bit of `value` over the whole result.
 fn mix(mut value: u64) -> u64 {
@@ -14,31 +14,31 @@ fn mix(mut value: u64) -> u64 {
 }
 
 /// At most 146 years, so that adding a few such times cannot overflow.
-pub(super) fn nanos(duration: Duration) -> u64 {
+pub(crate) fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().min(1 << 62) as u64
 }
 
 impl Random {
-    pub(super) fn next(&mut self) -> u64 {
+    pub(crate) fn next(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         mix(self.0)
     }
 
     /// A number less than `end`, or zero if that is zero.
-    pub(super) fn below(&mut self, end: u64) -> u64 {
+    pub(crate) fn below(&mut self, end: u64) -> u64 {
         ((u128::from(self.next()) * u128::from(end)) >> 64) as u64
     }
 
-    pub(super) fn one_in(&mut self, count: u64) -> bool {
+    pub(crate) fn one_in(&mut self, count: u64) -> bool {
         self.below(count) == 0
     }
 
-    pub(super) fn chance(&mut self, probability: f64) -> bool {
+    pub(crate) fn chance(&mut self, probability: f64) -> bool {
         probability > 0.0 && ((self.next() >> 11) as f64) < probability * (1_u64 << 53) as f64
     }
 
     /// In nanoseconds.
-    pub(super) fn time_within(&mut self, range: &RangeInclusive<Duration>) -> u64 {
+    pub(crate) fn time_within(&mut self, range: &RangeInclusive<Duration>) -> u64 {
         let (least, most) = (nanos(*range.start()), nanos(*range.end()));
         least + self.below(most - least + 1)
     }

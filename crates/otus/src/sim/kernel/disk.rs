@@ -15,30 +15,34 @@ use super::random::Random;
 use super::settings::Settings;
 
 /// Numbers are never reused.
-pub(super) type Inode = u64;
+pub(crate) type Inode = u64;
 const ROOT: Inode = 0;
 
-pub(super) struct Disk {
-    pub(super) capacity: u64,
-    pub(super) error_rate: f64,
+/// Linux's limits, in bytes.
+const LONGEST_NAME: usize = 255;
+const LONGEST_PATH: usize = 4095;
+
+pub(crate) struct Disk {
+    pub(crate) capacity: u64,
+    pub(crate) error_rate: f64,
     /// The space that the files take.
-    pub(super) used: u64,
+    pub(crate) used: u64,
     nodes: BTreeMap<Inode, Node>,
     nodes_made: Inode,
     /// The changes to directories that are not durable, oldest first.
     journal: Vec<Vec<Edit>>,
 }
 
-pub(super) struct Node {
-    pub(super) kind: Kind,
-    pub(super) modified: u64,
+pub(crate) struct Node {
+    pub(crate) kind: Kind,
+    pub(crate) modified: u64,
     /// Open files, and entries both visible and durable, and edits in the journal, that name it.
     references: usize,
     /// Those of them that a program can see. Without any, it takes no space.
     users: usize,
 }
 
-pub(super) enum Kind {
+pub(crate) enum Kind {
     File(Contents),
     Directory { visible: Entries, durable: Entries },
 }
@@ -52,16 +56,19 @@ struct Edit {
     target: Option<Inode>,
 }
 
-/// Where a path leads. The root has no name.
-pub(super) struct Place<'a> {
+/// Where a path leads. The root has no name, and neither has a path that ends in `.` or `..`.
+pub(crate) struct Place<'a> {
     /// The directories from the root down to the one that has the entry.
     parents: Vec<Inode>,
     name: Option<&'a OsStr>,
-    pub(super) inode: Option<Inode>,
+    pub(crate) inode: Option<Inode>,
+    /// The path ends in a separator, so it can name only a directory.
+    pub(crate) has_separator: bool,
+    is_file: bool,
 }
 
 impl Kind {
-    pub(super) fn directory() -> Self {
+    pub(crate) fn directory() -> Self {
         Self::Directory { visible: Entries::new(), durable: Entries::new() }
     }
 
@@ -71,7 +78,10 @@ impl Kind {
 }
 
 impl Place<'_> {
-    pub(super) fn existing(&self) -> io::Result<Inode> {
+    pub(crate) fn existing(&self) -> io::Result<Inode> {
+        if self.is_file && self.has_separator {
+            return Err(ErrorKind::NotADirectory.into());
+        }
         self.inode.ok_or_else(|| io::Error::new(ErrorKind::NotFound, "no such file or directory"))
     }
 
@@ -82,8 +92,18 @@ impl Place<'_> {
     }
 }
 
+fn is_separator(byte: &u8) -> bool {
+    std::path::is_separator(char::from(*byte))
+}
+
+/// The last component as it was written. `Path` skips a dot there.
+fn last_name(path: &Path) -> &[u8] {
+    let mut names = path.as_os_str().as_encoded_bytes().split(is_separator);
+    names.rfind(|name| !name.is_empty()).unwrap_or_default()
+}
+
 impl Disk {
-    pub(super) fn new(settings: &Settings) -> Self {
+    pub(crate) fn new(settings: &Settings) -> Self {
         let root = Node { kind: Kind::directory(), modified: 0, references: 1, users: 1 };
         Self {
             capacity: settings.disk_capacity,
@@ -95,11 +115,11 @@ impl Disk {
         }
     }
 
-    pub(super) fn node(&mut self, inode: Inode) -> &mut Node {
+    pub(crate) fn node(&mut self, inode: Inode) -> &mut Node {
         self.nodes.get_mut(&inode).expect("a node stays while anything names it")
     }
 
-    pub(super) fn entries(&self, inode: Inode) -> io::Result<&Entries> {
+    pub(crate) fn entries(&self, inode: Inode) -> io::Result<&Entries> {
         match &self.nodes[&inode].kind {
             Kind::Directory { visible, .. } => Ok(visible),
             Kind::File(_) => Err(ErrorKind::NotADirectory.into()),
@@ -107,35 +127,48 @@ impl Disk {
     }
 
     /// The working directory is the root.
-    pub(super) fn find<'a>(&self, path: &'a Path) -> io::Result<Place<'a>> {
-        if path.as_os_str().as_encoded_bytes().contains(&0) {
+    pub(crate) fn find<'a>(&self, path: &'a Path) -> io::Result<Place<'a>> {
+        let text = path.as_os_str().as_encoded_bytes();
+        if text.contains(&0) {
             return Err(io::Error::new(ErrorKind::InvalidInput, "the path has a zero byte"));
+        } else if text.len() > LONGEST_PATH {
+            return Err(io::Error::new(ErrorKind::InvalidFilename, "the path is too long"));
         }
-        let is_empty = path.as_os_str().is_empty();
+        let inode = (!text.is_empty()).then_some(ROOT);
         let mut place =
-            Place { parents: Vec::new(), name: None, inode: (!is_empty).then_some(ROOT) };
-        let mut names = Vec::new();
+            Place { parents: Vec::new(), name: None, inode, has_separator: false, is_file: false };
+        place.existing()?;
         for component in path.components() {
             match component {
                 Component::Normal(name) => {
                     let directory = place.existing()?;
                     place.inode = self.entries(directory)?.get(name).copied();
+                    if name.len() > LONGEST_NAME {
+                        return Err(io::Error::new(
+                            ErrorKind::InvalidFilename,
+                            "a name is too long",
+                        ));
+                    }
                     place.parents.push(directory);
-                    names.push(name);
+                    place.name = Some(name);
                 }
                 Component::ParentDir => {
                     self.entries(place.existing()?)?;
                     place.inode = place.parents.pop().or(Some(ROOT));
-                    names.pop();
                 }
                 Component::Prefix(_) | Component::RootDir | Component::CurDir => {}
             }
         }
-        place.name = names.pop();
-        if is_empty { place.existing().map(|_| place) } else { Ok(place) }
+        if let b"." | b".." = last_name(path) {
+            self.entries(place.existing()?)?;
+            place.name = None;
+        }
+        place.has_separator = text.last().is_some_and(is_separator);
+        place.is_file = place.inode.is_some_and(|inode| self.entries(inode).is_err());
+        Ok(place)
     }
 
-    pub(super) fn create(&mut self, place: &Place<'_>, kind: Kind, now: u64) -> io::Result<Inode> {
+    pub(crate) fn create(&mut self, place: &Place<'_>, kind: Kind, now: u64) -> io::Result<Inode> {
         if place.inode.is_some() {
             return Err(ErrorKind::AlreadyExists.into());
         }
@@ -145,8 +178,11 @@ impl Disk {
         Ok(self.nodes_made)
     }
 
-    pub(super) fn remove(&mut self, path: &Path, is_directory: bool, now: u64) -> io::Result<()> {
+    pub(crate) fn remove(&mut self, path: &Path, is_directory: bool, now: u64) -> io::Result<()> {
         let place = self.find(path)?;
+        if is_directory && last_name(path) == b"." {
+            return Err(io::Error::new(ErrorKind::InvalidInput, "the path ends in a dot"));
+        }
         self.check_removable(place.existing()?, is_directory)?;
         self.commit(vec![place.edit(None)?], now);
         Ok(())
@@ -161,15 +197,20 @@ impl Disk {
         }
     }
 
-    pub(super) fn rename(&mut self, from: &Path, to: &Path, now: u64) -> io::Result<()> {
+    pub(crate) fn rename(&mut self, from: &Path, to: &Path, now: u64) -> io::Result<()> {
         let (from, to) = (self.find(from)?, self.find(to)?);
         let inode = from.existing()?;
-        if to.parents.contains(&inode) {
+        if from.name.is_none() || to.name.is_none() {
+            return Err(ErrorKind::ResourceBusy.into());
+        } else if from.is_file && to.has_separator {
+            return Err(ErrorKind::NotADirectory.into());
+        } else if to.inode.is_some_and(|replaced| from.parents.contains(&replaced)) {
+            return Err(ErrorKind::DirectoryNotEmpty.into());
+        } else if to.parents.contains(&inode) {
             let cause = "a directory cannot be moved into itself";
             return Err(io::Error::new(ErrorKind::InvalidInput, cause));
         } else if to.inode != Some(inode) {
-            let is_directory = self.entries(inode).is_ok();
-            to.inode.map_or(Ok(()), |replaced| self.check_removable(replaced, is_directory))?;
+            to.inode.map_or(Ok(()), |replaced| self.check_removable(replaced, !from.is_file))?;
             self.commit(vec![to.edit(Some(inode))?, from.edit(None)?], now);
         }
         Ok(())
@@ -211,7 +252,7 @@ impl Disk {
 
     /// Makes a directory's changes durable. A rename between two directories takes the earlier
     /// changes of the other one along, since it may depend on them.
-    pub(super) fn sync_directory(&mut self, inode: Inode) {
+    pub(crate) fn sync_directory(&mut self, inode: Inode) {
         let (mut wanted, mut chosen) = (BTreeSet::from([inode]), Vec::new());
         for edits in mem::take(&mut self.journal).into_iter().rev() {
             if edits.iter().any(|edit| wanted.contains(&edit.directory)) {
@@ -226,12 +267,12 @@ impl Disk {
     }
 
     /// Counts an open file or a visible entry.
-    pub(super) fn acquire(&mut self, inode: Inode) {
+    pub(crate) fn acquire(&mut self, inode: Inode) {
         let node = self.node(inode);
         (node.references, node.users) = (node.references + 1, node.users + 1);
     }
 
-    pub(super) fn release(&mut self, inode: Inode) {
+    pub(crate) fn release(&mut self, inode: Inode) {
         let node = self.node(inode);
         node.users -= 1;
         if node.users == 0 {
@@ -251,7 +292,7 @@ impl Disk {
     }
 
     /// Leaves what is durable, and a part of the rest that the seed chooses.
-    pub(super) fn crash(&mut self, random: &mut Random) {
+    pub(crate) fn crash(&mut self, random: &mut Random) {
         let kept = random.below(self.journal.len() as u64 + 1) as usize;
         mem::take(&mut self.journal).into_iter().take(kept).for_each(|it| self.make_durable(it));
         let (mut old, mut unvisited) = (mem::take(&mut self.nodes), vec![ROOT]);

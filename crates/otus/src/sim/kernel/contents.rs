@@ -10,21 +10,21 @@ use std::sync::Arc;
 
 use super::random::Random;
 
-pub(super) const PAGE: u64 = 4096;
+pub(crate) const PAGE: u64 = 4096;
 /// The most that a disk writes whole or not at all.
 const SECTOR: u64 = 512;
 
 #[derive(Default)]
-pub(super) struct Contents {
-    pub(super) visible: Pages,
+pub(crate) struct Contents {
+    pub(crate) visible: Pages,
     durable: Pages,
     unsynced: Vec<Change>,
 }
 
 /// A page that is missing reads as zeros, so a file may have holes of any size.
 #[derive(Clone, Default)]
-pub(super) struct Pages {
-    pub(super) len: u64,
+pub(crate) struct Pages {
+    pub(crate) len: u64,
     pages: BTreeMap<u64, Arc<[u8; PAGE as usize]>>,
 }
 
@@ -46,11 +46,11 @@ fn pieces(offset: u64, len: usize, unit: u64) -> impl Iterator<Item = (u64, Rang
 
 impl Pages {
     /// The bytes that it takes on the disk.
-    pub(super) fn space(&self) -> u64 {
+    pub(crate) fn space(&self) -> u64 {
         self.pages.len() as u64 * PAGE
     }
 
-    pub(super) fn read(&self, offset: u64, most: usize) -> Vec<u8> {
+    pub(crate) fn read(&self, offset: u64, most: usize) -> Vec<u8> {
         let mut bytes = vec![0; self.len.saturating_sub(offset).min(most as u64) as usize];
         for (at, range) in pieces(offset, bytes.len(), PAGE) {
             if let Some(page) = self.pages.get(&(at / PAGE)) {
@@ -61,7 +61,7 @@ impl Pages {
     }
 
     /// How many of `len` bytes can be written at `offset`, with `free` bytes left on the disk.
-    pub(super) fn fitting(&self, offset: u64, len: usize, free: u64) -> usize {
+    pub(crate) fn fitting(&self, offset: u64, len: usize, free: u64) -> usize {
         let mut new_pages =
             pieces(offset, len, PAGE).filter(|(at, _)| !self.pages.contains_key(&(at / PAGE)));
         let allowed = usize::try_from(free / PAGE).unwrap_or(usize::MAX);
@@ -99,21 +99,21 @@ impl Contents {
         self.unsynced.push(change);
     }
 
-    pub(super) fn write(&mut self, offset: u64, bytes: Vec<u8>) {
+    pub(crate) fn write(&mut self, offset: u64, bytes: Vec<u8>) {
         self.change(Change::Write(offset, bytes));
     }
 
-    pub(super) fn set_len(&mut self, len: u64) {
+    pub(crate) fn set_len(&mut self, len: u64) {
         self.change(Change::SetLen(len));
     }
 
-    pub(super) fn sync(&mut self) {
+    pub(crate) fn sync(&mut self) {
         self.unsynced.drain(..).for_each(|change| self.durable.apply(&change));
     }
 
     /// Makes some of the unsynced changes durable, and forgets the rest, which reads still see. That
     /// is what a failed sync does on Linux: the next one succeeds, and has nothing to write.
-    pub(super) fn sync_some(&mut self, random: &mut Random) {
+    pub(crate) fn sync_some(&mut self, random: &mut Random) {
         let changes = mem::take(&mut self.unsynced);
         let count = changes.len() as u64;
         // The changes that get through whole. Of the others: none, a start of the next, or any parts.
@@ -147,7 +147,7 @@ impl Contents {
         }
     }
 
-    pub(super) fn crash(&mut self, random: &mut Random) {
+    pub(crate) fn crash(&mut self, random: &mut Random) {
         self.sync_some(random);
         self.visible = self.durable.clone();
     }

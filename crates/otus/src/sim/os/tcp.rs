@@ -7,21 +7,15 @@ use std::mem;
 
 use bytes::{Buf, BytesMut};
 
-use super::{Listener, Phase, Segment, Stream};
+use super::socket::Socket;
 use crate::driver::os::Address;
-use crate::driver::os::codes::BROKEN_PIPE;
-use crate::driver::os::sim::history::preview;
-use crate::driver::os::sim::network::destination;
-use crate::driver::os::sim::socket::{Role, Socket};
-use crate::driver::os::sim::table::Key;
-use crate::driver::os::sim::world::State;
+use crate::sim::kernel::connection::{Listener, Phase, Segment, Stream};
+use crate::sim::kernel::history::preview;
+use crate::sim::kernel::network::destination;
+use crate::sim::kernel::socket::Role;
 
 /// Linux's usual limit.
 const LONGEST_BACKLOG: usize = 4096;
-/// Smaller buffers count as this large.
-const SMALLEST_BUFFER: usize = 2048;
-/// The most that travels as one piece, so that a long write arrives bit by bit on a slow link.
-const LONGEST_SEGMENT: usize = 64 * 1024;
 /// A buffer that has grown past this is freed once it is empty.
 const KEPT_BUFFER: usize = 4096;
 /// How a TLS handshake's first record starts.
@@ -102,7 +96,7 @@ impl Socket {
     pub(in crate::driver::os) fn receive(&self, block: &mut BytesMut) -> io::Result<usize> {
         let mut state = self.lock()?;
         let socket = &mut state.sockets[self.key];
-        let buffer_size = socket.options.recv_buffer_size.max(SMALLEST_BUFFER);
+        let buffer_size = socket.receive_buffer();
         let stream = socket.stream().ok_or(ErrorKind::NotConnected)?;
         if stream.arrived == 0 {
             return match stream.phase {
@@ -135,6 +129,7 @@ impl Socket {
         let wanted: usize = slices.iter().map(|slice| slice.len()).sum();
         let (count, stream) = (wanted.min(room), state.stream(key));
         stream.unread_by_peer += count;
+        stream.held_back += count;
         stream.is_blocked |= count < wanted;
         if count == 0 {
             return if wanted == 0 { Ok(0) } else { Err(ErrorKind::WouldBlock.into()) };
@@ -149,7 +144,7 @@ impl Socket {
         if let Some(peer) = peer.and_then(|peer| state.find_stream(peer)) {
             peer.incoming.extend_from_slice(&bytes);
         }
-        state.transmit_data(key, count);
+        state.send_what_fits(key);
         Ok(count)
     }
 
@@ -158,11 +153,17 @@ impl Socket {
         let stream = state.sockets[key].stream().ok_or(ErrorKind::NotConnected)?;
         if !stream.is_open() {
             return state.sockets[key].take_error();
-        } else if !mem::replace(&mut stream.has_sent_end, true) {
+        } else if !stream.has_sent_end {
             state.note(self.process.host, "shutdown", key.serial(), |state| state.describe(key));
-            state.transmit(key, Segment::End);
+            state.send_end(key);
         }
         Ok(())
+    }
+
+    /// The bytes that have been accepted and have not reached the peer.
+    #[allow(dead_code)]
+    pub(in crate::driver::os) fn bytes_unsent(&self) -> io::Result<usize> {
+        Ok(self.lock()?.sockets[self.key].stream().map_or(0, |stream| stream.bytes_unsent()))
     }
 
     pub(in crate::driver::os) fn is_hung_up(&self) -> bool {
@@ -170,65 +171,5 @@ impl Socket {
         state.sockets[self.key].stream().is_some_and(|stream| {
             stream.phase == Phase::Broken || stream.has_sent_end && stream.has_received_end
         })
-    }
-}
-
-impl State {
-    fn room_to_send(&mut self, key: Key) -> io::Result<usize> {
-        let socket = &mut self.sockets[key];
-        socket.take_error()?;
-        let own = socket.options.send_buffer_size.max(SMALLEST_BUFFER);
-        let stream = socket.stream().ok_or(ErrorKind::NotConnected)?;
-        if !stream.is_open() || stream.has_sent_end {
-            return Err(io::Error::from_raw_os_error(BROKEN_PIPE));
-        }
-        let (unread, peer) = (stream.unread_by_peer, stream.peer);
-        let peer = peer.and_then(|peer| self.sockets.get(peer));
-        let peers = peer.map_or(own, |peer| peer.options.recv_buffer_size.max(SMALLEST_BUFFER));
-        Ok(own.saturating_add(peers).saturating_sub(unread))
-    }
-
-    /// Sends `len` bytes as segments. Those that arrive between two reads are merged by the second.
-    fn transmit_data(&mut self, key: Key, mut len: usize) {
-        let is_remote = self.stream(key).peer_host != self.sockets[key].host;
-        let mut cut = match is_remote && self.random.one_in(4) {
-            true => 1 + self.random.below(len as u64 - 1) as usize,
-            false => len,
-        };
-        // A segment to the same host can bring a reset back at once.
-        while len > 0 && self.stream(key).is_open() {
-            let segment = cut.min(LONGEST_SEGMENT).min(len);
-            self.transmit(key, Segment::Data(segment));
-            (len, cut) = (len - segment, LONGEST_SEGMENT);
-        }
-    }
-
-    /// Closes a socket of any kind.
-    pub(in crate::driver::os::sim) fn close(&mut self, key: Key) {
-        let socket = &mut self.sockets[key];
-        let is_abrupt = socket.options.linger.is_some_and(|linger| linger.is_zero());
-        socket.watcher = None;
-        let Some(stream) = socket.stream().filter(|stream| stream.is_open()) else {
-            if let Role::Listener(listener) = self.remove_socket(key).role {
-                listener.waiting.into_iter().for_each(|key| self.abort(key));
-            }
-            return;
-        };
-        if is_abrupt || stream.arrived > 0 {
-            return self.abort(key);
-        }
-        stream.is_closed = true;
-        let owes_end = !mem::replace(&mut stream.has_sent_end, true);
-        self.release_port(key);
-        if owes_end { self.transmit(key, Segment::End) } else { self.remove_if_finished(key) }
-    }
-
-    /// Closes a connection with a reset.
-    pub(super) fn abort(&mut self, key: Key) {
-        self.release_port(key);
-        let stream = self.stream(key);
-        (stream.is_closed, stream.phase) = (true, Phase::Broken);
-        (stream.incoming, stream.arrived) = (BytesMut::new(), 0);
-        self.transmit(key, Segment::Reset);
     }
 }

@@ -7,14 +7,14 @@ use slab::Slab;
 /// The count of insertions in the high bits, and the entry's place in the rest. One word keeps the
 /// events small, which the queue moves about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Key(u64);
+pub(crate) struct Key(u64);
 
 /// Room for more sockets than fit in memory.
 const INDEX_BITS: u32 = 28;
 
 impl Key {
     /// Counts the insertions.
-    pub(super) fn serial(self) -> u64 {
+    pub(crate) fn serial(self) -> u64 {
         self.0 >> INDEX_BITS
     }
 
@@ -23,7 +23,7 @@ impl Key {
     }
 }
 
-pub(super) struct Table<T> {
+pub(crate) struct Table<T> {
     entries: Slab<(Key, T)>,
     insertions: u64,
 }
@@ -35,23 +35,23 @@ impl<T> Default for Table<T> {
 }
 
 impl<T> Table<T> {
-    pub(super) fn insert(&mut self, value: T) -> Key {
+    pub(crate) fn insert(&mut self, value: T) -> Key {
         self.insertions += 1;
         let key = Key(self.insertions << INDEX_BITS | self.entries.vacant_key() as u64);
         self.entries.insert((key, value));
         key
     }
 
-    pub(super) fn get(&self, key: Key) -> Option<&T> {
+    pub(crate) fn get(&self, key: Key) -> Option<&T> {
         self.entries.get(key.index()).filter(|entry| entry.0 == key).map(|entry| &entry.1)
     }
 
-    pub(super) fn get_mut(&mut self, key: Key) -> Option<&mut T> {
+    pub(crate) fn get_mut(&mut self, key: Key) -> Option<&mut T> {
         let entry = self.entries.get_mut(key.index())?;
         (entry.0 == key).then_some(&mut entry.1)
     }
 
-    pub(super) fn remove(&mut self, key: Key) -> Option<T> {
+    pub(crate) fn remove(&mut self, key: Key) -> Option<T> {
         self.get(key)?;
         Some(self.entries.remove(key.index()).1)
     }
