@@ -4,12 +4,13 @@
 use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::process::Command;
+use std::sync::Barrier;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use otus::net::{TcpListener, TcpStream, UnixStream};
-use otus::{Backend, Executor, IoContext, LocalContext, time};
+use otus::{Backend, Executor, Handle, IoContext, LocalContext, ThreadPool, time};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::seccomp::filter;
@@ -26,6 +27,27 @@ fn assert_works(ctx: &IoContext) {
     let (near, far) = tcp_pair(ctx);
     ctx.spawn(near.write_all("works"));
     assert_eq!(ctx.block_on(far.read_exact(Vec::new(), 5)).unwrap().unwrap().1, b"works");
+}
+
+/// Has many threads inside the context at once, each of which waits for I/O and for a timer.
+fn assert_works_on_many_threads(handle: &Handle) {
+    const THREADS: usize = 16;
+    let all_inside = Barrier::new(THREADS);
+    let converse = async || {
+        let (near, far) = tcp_pair(handle);
+        all_inside.wait();
+        for _ in 0..20 {
+            let read = started(far.read_exact(Vec::new(), 5));
+            time::sleep(handle, MS).await.unwrap();
+            near.write_all("works").await.unwrap();
+            assert_eq!(read.await.unwrap().1, b"works");
+        }
+    };
+    thread::scope(|threads| {
+        for _ in 0..THREADS {
+            threads.spawn(|| handle.wait_for(converse()).unwrap());
+        }
+    });
 }
 
 #[test]
@@ -89,19 +111,21 @@ fn a_ring_works_without_the_buffers_that_it_was_refused_and_says_so() {
 }
 
 #[test]
-fn a_thread_that_cannot_have_a_ring_gets_an_error_and_harms_no_other() {
+fn threads_that_cannot_have_rings_share_one() {
     in_child_process(|| {
         if !backends().contains(&Backend::IoUring) {
             return skip("there is no io_uring");
         }
         let ctx = shared(Backend::IoUring);
-        let enter = || {
-            filter(libc::SYS_io_uring_setup, libc::SECCOMP_RET_ERRNO | libc::ENOMEM as u32);
-            ctx.poll().unwrap_err().to_string()
-        };
-        let beside = async { thread::scope(|threads| threads.spawn(enter).join().unwrap()) };
-        assert!(ctx.block_on(beside).unwrap().contains("RLIMIT_MEMLOCK"));
-        assert_works(&ctx);
+        filter(libc::SYS_io_uring_setup, libc::SECCOMP_RET_ERRNO | libc::ENOMEM as u32);
+        assert_works_on_many_threads(&ctx);
+        // Once with a runner that sleeps in the ring, which is then not the guests' to reap.
+        let _work = ctx.work_guard();
+        thread::scope(|threads| {
+            threads.spawn(|| ctx.run().unwrap());
+            assert_works_on_many_threads(&ctx);
+            ctx.stop();
+        });
     });
 }
 
@@ -151,6 +175,7 @@ fn contexts_work_under_a_small_limit_on_locked_memory() {
         let mut capabilities = rustix::thread::capabilities(None).unwrap();
         capabilities.effective.remove(rustix::thread::CapabilitySet::IPC_LOCK);
         rustix::thread::set_capabilities(None, capabilities).unwrap();
+        assert_works_on_many_threads(&ThreadPool::new(16).unwrap());
         let contexts: Vec<_> = (0..32).map(|_| IoContext::new().unwrap()).collect();
         contexts.iter().for_each(assert_works);
     });

@@ -3,7 +3,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod addresses;
 mod endings;
+mod half_closed;
 #[cfg(unix)]
 mod selectors;
 mod sockets;

@@ -9,17 +9,17 @@ mod buffers;
 mod features;
 mod file;
 mod host;
+mod indirect;
 mod missed;
-mod ports;
 mod requests;
 mod ring;
+mod seat;
 
-use std::any::Any;
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU16, AtomicU64};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
@@ -34,13 +34,15 @@ use crate::scheduler::WakeFlag;
 use features::Features;
 use file::FileCall;
 use host::Host;
-use ports::Ports;
 use ring::{Mode, Ring, half_id};
+use seat::Seat;
 
 pub(super) struct Uring {
     features: Features,
     /// The ring that proved the back end usable, until the first lane takes it.
     first: Lock<Option<Ring>>,
+    /// The rings that lanes have, for guests to choose from.
+    rings: Lock<Vec<Weak<Ring>>>,
     host: OnceLock<Host>,
     /// Each ring counts its system calls in one of these, and leaves it to a later ring.
     counters: Lock<Vec<Arc<AtomicU64>>>,
@@ -53,7 +55,14 @@ impl Uring {
         let mode = if config.local { Mode::Deferred } else { Mode::Shared };
         let first = Lock::new(Some(Ring::new(config, (mode, 1), &mut features, counter.clone())?));
         let counters = Lock::new(vec![counter]);
-        Ok(Self { features, first, host: OnceLock::new(), counters, next_number: 2.into() })
+        Ok(Self {
+            features,
+            first,
+            rings: Lock::default(),
+            host: OnceLock::new(),
+            counters,
+            next_number: 2.into(),
+        })
     }
 
     fn new_ring(&self, config: &Config, mode: Mode) -> io::Result<Ring> {
@@ -123,13 +132,10 @@ impl Contract for Uring {
     fn detach(&self, core: &Core, endpoint: &mut Endpoint) -> bool {
         // Once the kernel has seen the request and its cancel, it has no more use for the number.
         endpoint.input.in_flight.is_none_or(|request| {
-            core.admits_this_thread()
-                && core.lane(request.lane.into()).is_none_or(|lane| lane.ring().flush())
+            requests::waits_indirectly(endpoint, Side::Input)
+                || core.admits_this_thread()
+                    && core.lane(request.lane.into()).is_none_or(|lane| lane.ring().flush())
         })
-    }
-
-    fn guard_teardown(&self, core: &Arc<Core>) -> Option<Box<dyn Any>> {
-        (!core.poller.config.local).then(|| Box::new(Ports::hold(core)) as _)
     }
 
     fn submit(&self, core: &Core, mut operation: Box<dyn OwnedOp>, _: &mut Wakeups) -> Submission {
@@ -161,7 +167,21 @@ impl Contract for Uring {
     fn open_lane(&self, config: &Config) -> io::Result<LaneState> {
         let first = self.first.lock().take();
         // A local context has only the one lane.
-        Ok(Box::new(first.map_or_else(|| self.new_ring(config, Mode::Shared), Ok)?))
+        let ring = first.map_or_else(|| self.new_ring(config, Mode::Shared), Ok);
+        let mut rings = self.rings.lock();
+        rings.retain(|ring| ring.strong_count() > 0);
+        match ring {
+            Ok(ring) => {
+                let seat = Seat::own(ring);
+                rings.push(Arc::downgrade(&seat.ring));
+                Ok(Box::new(seat))
+            }
+            Err(error) if error.kind() == io::ErrorKind::OutOfMemory => {
+                let emptiest = rings.iter().filter_map(Weak::upgrade).min_by_key(Arc::strong_count);
+                Ok(Box::new(Seat::guest(emptiest.ok_or(error)?)?))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     fn lanes_are_separate(&self) -> bool {
@@ -170,7 +190,12 @@ impl Contract for Uring {
 
     fn turn(&self, core: &Core, lane: &Lane) -> io::Result<bool> {
         // If it is taken, the lane's runner is asleep in the ring or someone is reaping it.
-        let Some(mut completions) = lane.ring().try_completions() else { return Ok(false) };
+        let Some(mut completions) = lane.ring().try_completions() else {
+            if lane.seat().guest_bell.is_some() {
+                lane.ring().flush();
+            }
+            return Ok(false);
+        };
         completions.submit()?;
         Ok(requests::reap(completions, core, lane))
     }
@@ -187,17 +212,24 @@ impl Contract for Uring {
         monitor: bool,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
-        let mut completions = lane.ring().completions();
         let has_requests = |lane: &Arc<Lane>| monitor && lane.ring().has_requests();
         let unclaimed: SmallVec<[_; 4]> = core.unclaimed_lanes().filter(has_requests).collect();
+        let rings = || unclaimed.iter().map(|lane| lane.ring()).chain([lane.ring()]);
+        if let Some(bell) = &lane.seat().guest_bell {
+            let waited =
+                if wake_flag.arm() { wait_for_any(rings(), Some(bell), timeout) } else { Ok(()) };
+            wake_flag.disarm();
+            _ = rustix::io::read(bell, &mut [0; 8]);
+            return waited.and(self.turn(core, lane).map(drop));
+        }
+        let mut completions = lane.ring().completions();
         let waited = if !wake_flag.arm() {
             completions.submit()
         } else if unclaimed.is_empty() {
             completions.submit_and_wait(timeout)
         } else {
             completions.restock();
-            let rings = unclaimed.iter().map(|lane| lane.ring()).chain([lane.ring()]);
-            wait_for_any(rings, timeout).and_then(|()| completions.submit())
+            wait_for_any(rings(), None, timeout).and_then(|()| completions.submit())
         };
         wake_flag.disarm();
         requests::reap(completions, core, lane);
@@ -205,7 +237,7 @@ impl Contract for Uring {
     }
 
     fn interrupt(&self, lane: &Lane) {
-        lane.ring().interrupt();
+        lane.seat().interrupt();
     }
 
     fn has_requests(&self, lane: &Lane) -> bool {
@@ -229,15 +261,17 @@ impl Contract for Uring {
     }
 
     fn lane_for_host(&self, core: &Core) -> Option<LaneState> {
-        Some(Box::new(self.host.get()?.take_next_ring(core)?))
+        Some(Box::new(Seat::own(self.host.get()?.take_next_ring(core)?)))
     }
 }
 
 fn wait_for_any<'a>(
     rings: impl Iterator<Item = &'a Ring>,
+    bell: Option<&OwnedFd>,
     mut timeout: Option<Duration>,
 ) -> io::Result<()> {
     let mut watched = SmallVec::<[_; 4]>::new();
+    watched.extend(bell.map(|bell| PollFd::new(bell, PollFlags::IN)));
     for ring in rings {
         // A runner may leave with entries that the kernel has not seen.
         if !ring.flush() {

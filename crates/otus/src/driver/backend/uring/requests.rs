@@ -11,6 +11,7 @@ use rustix::event::PollFlags;
 use rustix::io::Errno;
 
 use super::buffers::Buffers;
+use super::indirect;
 use super::ring::{Completions, Ring, half_id};
 use crate::driver::backend::driver::Lane;
 use crate::driver::backend::{
@@ -18,11 +19,13 @@ use crate::driver::backend::{
 };
 use crate::driver::os::{self, Input, Kind};
 
-// The two notes that this back end keeps in an endpoint.
+// The notes that this back end keeps in an endpoint.
 /// The number of the thread that started the input request.
 const SUBMITTER: usize = 0;
 /// The number of the ring whose set of missed events has the socket, or zero.
 const WATCHED_BY: usize = 1;
+/// Not zero once a wait for room has found that the peer has stopped sending.
+const HALF_CLOSED: usize = 2;
 
 /// Tells threads apart well enough for a choice that affects only speed.
 #[inline]
@@ -42,10 +45,21 @@ pub(super) fn start(
 ) {
     let (fd, side) = (Fd(endpoint.descriptor().as_raw_fd()), interest.side());
     let poll = |events: PollFlags| opcode::PollAdd::new(fd, events.bits() as u32);
+    if side == Side::Input {
+        endpoint.notes[SUBMITTER] = thread_number();
+    }
     let (kind, entry) = match (side, interest.plain_bytes()) {
-        (Side::Output, Some(bytes)) if endpoint.kind.is_stream_socket() => {
+        (Side::Output, Some(bytes))
+            if endpoint.kind.is_stream_socket() && endpoint.output.ready =>
+        {
+            // It must not wait for room. With a half-closed peer the kernel would try it again and
+            // again, out of a cancel's reach, and then give it a thread.
             let send = opcode::Send::new(fd, bytes.as_ptr(), bytes.len() as u32);
-            (RequestKind::Transfer, send.flags(os::SEND_FLAGS).build())
+            (RequestKind::Transfer, send.flags(os::SEND_FLAGS | libc::MSG_DONTWAIT).build())
+        }
+        _ if waits_indirectly(endpoint, side) => {
+            let kind = indirect::start(ring, endpoint, side);
+            return endpoint.half(side).in_flight = InFlight::new(kind, lane);
         }
         (Side::Output, _) => (RequestKind::Poll, poll(PollFlags::OUT).build()),
         _ if endpoint.kind.receives_only_bytes()
@@ -54,16 +68,18 @@ pub(super) fn start(
         {
             (RequestKind::MultishotReceive, opcode::RecvMulti::new(fd, Buffers::GROUP).build())
         }
-        _ if matches!(endpoint.kind, Kind::Udp | Kind::Listener) => {
-            (RequestKind::MultishotPoll, poll(PollFlags::IN).multi(true).build())
-        }
         _ => (RequestKind::Poll, poll(PollFlags::IN).build()),
     };
-    if side == Side::Input {
-        endpoint.notes[SUBMITTER] = thread_number();
-    }
     endpoint.half(side).in_flight = InFlight::new(kind, lane);
     ring.launch(entry, half_id(endpoint.key, side));
+}
+
+#[inline]
+pub(super) fn waits_indirectly(endpoint: &Endpoint, side: Side) -> bool {
+    match side {
+        Side::Input => matches!(endpoint.kind, Kind::Listener | Kind::Udp | Kind::LocalDatagram),
+        Side::Output => endpoint.notes[HALF_CLOSED] != 0,
+    }
 }
 
 /// Returns whether the socket may now be given a multishot receive on `ring`.
@@ -174,6 +190,7 @@ fn complete(
     match result {
         // Perhaps nobody asked for it: requests die with the thread that submitted them.
         Err(Errno::CANCELED) => {}
+        Err(Errno::AGAIN) if kind == RequestKind::Transfer => endpoint.output.ready = false,
         _ if kind == RequestKind::Transfer => {
             endpoint.output.ready = true;
             return Event::sent(result.map_err(io::Error::from));
@@ -183,6 +200,12 @@ fn complete(
         _ if is_receive && !matches!(result, Err(Errno::NOBUFS | Errno::NOMEM)) => {
             let input = result.map(|_| Input::Bytes(bytes.unwrap_or_default()));
             return Event::Input(input.map_err(io::Error::from));
+        }
+        Ok(events)
+            if side == Side::Output && events & usize::from(PollFlags::RDHUP.bits()) != 0 =>
+        {
+            endpoint.notes[HALF_CLOSED] = 1;
+            endpoint.output.ready = true;
         }
         _ => endpoint.half(side).ready = true,
     }

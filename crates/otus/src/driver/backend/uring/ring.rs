@@ -26,7 +26,6 @@ use super::file::FileCall;
 use super::missed::{self, MissedEvents};
 use crate::base::error::while_doing;
 use crate::base::lock::{Guard, Lock};
-use crate::driver::backend::driver::Lane;
 use crate::driver::backend::registry::Registry;
 use crate::driver::backend::{Config, Registered, Side, Wakeups};
 
@@ -159,7 +158,7 @@ impl Ring {
     /// The pause is the kernel's to keep, so that the last one wakes no idle thread.
     #[cold]
     fn poll_missed(&self, missed: &MissedEvents, after_pause: bool) {
-        let pause = opcode::Timeout::new(&PAUSE).flags(TimeoutFlags::ETIME_SUCCESS).build();
+        let pause = pause().flags(TimeoutFlags::ETIME_SUCCESS).build();
         // If the pause fails, its completion takes the place of the poll's.
         let pause = pause.flags(squeue::Flags::IO_LINK | squeue::Flags::SKIP_SUCCESS);
         let poll =
@@ -176,10 +175,7 @@ impl Ring {
 
     /// Has `take_postponed` give its keys after a pause.
     pub(super) fn remind_of_postponed(&self) {
-        self.push(
-            &mut self.backlog.lock(),
-            opcode::Timeout::new(&PAUSE).build().user_data(POSTPONED),
-        );
+        self.push(&mut self.backlog.lock(), pause().build().user_data(POSTPONED));
     }
 
     /// Has the buffers trimmed by whoever reaps next, since a runner that sleeps in the ring keeps
@@ -360,18 +356,16 @@ impl Ring {
     }
 }
 
-impl Lane {
-    #[inline]
-    pub(super) fn ring(&self) -> &Ring {
-        self.state.downcast_ref().expect("every lane of this back end has a ring")
-    }
-}
-
 impl AsFd for Ring {
     fn as_fd(&self) -> BorrowedFd<'_> {
         // SAFETY: the ring owns its descriptor.
         unsafe { BorrowedFd::borrow_raw(self.uring.as_raw_fd()) }
     }
+}
+
+/// A request that does nothing for [`missed::PAUSE`].
+pub(super) fn pause() -> opcode::Timeout {
+    opcode::Timeout::new(&PAUSE)
 }
 
 /// Shortens the wait of a runner whose entries the kernel has refused.
