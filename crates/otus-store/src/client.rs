@@ -1,6 +1,6 @@
 //! Connecting and logging in. The calls themselves are declared in `protocol`.
 
-use crate::{BlockingClient, CallError, Client, Error};
+use crate::{BlockingClient, Client};
 use otus::net::TcpStream;
 use otus::tls::{ClientConfig, TlsStream};
 use otus::{FutureExt, Handle};
@@ -16,7 +16,6 @@ pub struct Endpoint {
     address: String,
     user: String,
     password: String,
-    second_password: Option<String>,
     tls: Option<ClientConfig>,
     timeout: Option<Duration>,
 }
@@ -32,7 +31,6 @@ impl Endpoint {
             address: address.into(),
             user: user.into(),
             password: password.into(),
-            second_password: None,
             tls: None,
             timeout: None,
         }
@@ -51,13 +49,6 @@ impl Endpoint {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// Tries this password if the first is wrong. For the program alone.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn or_password(self, password: String) -> Self {
-        Self { second_password: Some(password).filter(|other| *other != self.password), ..self }
-    }
-
     /// The server's address.
     pub fn address(&self) -> &str {
         &self.address
@@ -69,23 +60,12 @@ impl Endpoint {
     }
 
     async fn log_in(&self, handle: &Handle) -> io::Result<Channel> {
-        let first_try = self.log_in_with(handle, &self.password).await;
-        let refusal = first_try.as_ref().err().and_then(|error| error.get_ref()?.downcast_ref());
-        match (refusal, &self.second_password) {
-            (Some(CallError::Service(Error::LoginFailed)), Some(password)) => {
-                self.log_in_with(handle, password).await
-            }
-            _ => first_try,
-        }
-    }
-
-    async fn log_in_with(&self, handle: &Handle, password: &str) -> io::Result<Channel> {
         let connecting = self.connect(handle).cancel_after(self.timeout.unwrap_or(CONNECT_TIMEOUT));
         let mut channel = connecting.await?;
         if let Some(timeout) = self.timeout {
             channel = channel.with_timeout(timeout);
         }
-        Client::new(channel.clone()).log_in(&self.user, password).await?;
+        Client::new(channel.clone()).log_in(&self.user, &self.password).await?;
         Ok(channel)
     }
 

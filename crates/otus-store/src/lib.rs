@@ -52,7 +52,7 @@ pub use otus_rpc::{BlockingItems, CallError, Items};
 pub use protocol::{BlockingClient, Client, DEFAULT_ADDRESS};
 pub use record::{Edit, Entry, ListRequest, Page, WatchEvent};
 pub use server::{Server, ServerBuilder};
-pub use storage::{promote, restore};
+pub use storage::{promote, reset_password, restore};
 pub use user::{Role, User};
 
 // For the program alone. They may change in any release.

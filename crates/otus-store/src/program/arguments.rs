@@ -5,7 +5,6 @@ use anyhow::{Context, Result, bail};
 use clap::{Args, Parser, Subcommand};
 use otus::tls::{ClientConfig, Roots};
 use otus_store::{DEFAULT_ADDRESS, Endpoint, Role};
-use std::env;
 use std::ffi::OsString;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
@@ -55,6 +54,14 @@ pub(crate) enum Command {
     /// Turn a stopped mirror's data folder into a primary's
     Promote {
         /// The mirror's data folder
+        #[arg(long, value_name = "DIR")]
+        data: PathBuf,
+    },
+    /// Give a user of a stopped primary the password on standard input
+    ResetPassword {
+        #[arg(default_value = "admin")]
+        name: String,
+        /// The primary's data folder
         #[arg(long, value_name = "DIR")]
         data: PathBuf,
     },
@@ -185,9 +192,7 @@ impl Reach {
         let user = variable(USER_VARIABLE)?.unwrap_or_else(|| "admin".into());
         let password = variable(PASSWORD_VARIABLE)?
             .with_context(|| format!("set {PASSWORD_VARIABLE} to the password of {user:?}"))?;
-        // The first release took the variable as it stood, so a stored password may end in a CR.
-        let untrimmed = env::var(PASSWORD_VARIABLE)?;
-        let mut endpoint = Endpoint::new(address.trim(), user, password).or_password(untrimmed);
+        let mut endpoint = Endpoint::new(address.trim(), user, password);
         if let Some(timeout) = self.timeout {
             endpoint = endpoint.timeout(timeout);
         }

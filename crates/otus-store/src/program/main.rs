@@ -32,6 +32,7 @@ fn main() -> ExitCode {
         Command::Serve(settings) => serve::run(settings, &reach),
         Command::Restore { file, data } => backup::restore(&file, &data),
         Command::Promote { data } => promote(&data),
+        Command::ResetPassword { name, data } => reset_password(&data, &name),
         Command::Call(call) => commands::run(call, &reach),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
@@ -46,4 +47,9 @@ fn main() -> ExitCode {
 fn promote(folder: &Path) -> anyhow::Result<()> {
     let sequence = otus_store::promote(folder)?;
     Ok(writeln!(io::stderr(), "{} is now a primary's, as of write {sequence}", folder.display())?)
+}
+
+fn reset_password(folder: &Path, name: &str) -> anyhow::Result<()> {
+    otus_store::reset_password(folder, name, &input::read_password()?)?;
+    Ok(writeln!(io::stderr(), "{name} has the new password")?)
 }

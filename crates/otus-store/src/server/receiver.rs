@@ -1,10 +1,9 @@
 //! The mirror's half of mirroring: ask for an update, commit it, and ask again.
 
-use crate::storage::{Runs, Storage};
-use crate::{CallError, Client, Endpoint, PrimaryLink};
+use crate::storage::Storage;
+use crate::{Client, Endpoint, PrimaryLink};
 use otus::server::Connector;
 use otus::{Executor, Handle, time};
-use otus_rpc::FaultCode;
 use std::convert::Infallible;
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -95,7 +94,7 @@ impl Receiver {
             }
             let has_new_run =
                 !update.is_empty() && known_run.replace(update.run()) != Some(update.run());
-            let runs = if has_new_run { runs_of(&client).await? } else { None };
+            let runs = if has_new_run { Some(client.runs().await?) } else { None };
             self.storage.apply_with(&update, runs.as_ref()).map_err(io::Error::other)?;
             self.news.lock().unwrap().error = None;
             if !is_announced && !self.storage.position().is_copying() {
@@ -112,13 +111,5 @@ impl Receiver {
         if before.as_ref() != Some(&error) {
             tracing::error!("cannot follow {}: {error}", self.address());
         }
-    }
-}
-
-/// A primary of the first release does not tell them.
-async fn runs_of(primary: &Client) -> io::Result<Option<Runs>> {
-    match primary.runs().await {
-        Err(CallError::Fault(fault)) if fault.code() == FaultCode::UNKNOWN_MESSAGE => Ok(None),
-        runs => Ok(Some(runs?)),
     }
 }

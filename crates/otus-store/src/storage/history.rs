@@ -60,7 +60,7 @@ impl History {
         }
         let (last_start, last_run) = runs.0.last().copied().unwrap_or_default();
         if last_run != position.run {
-            // The first release told mirrors no runs, so this one's start is unknown.
+            // A mirror's folder from version 0.1.0 may have no runs, so this one's start is unknown.
             runs.0.push((last_start + 1, position.run));
         }
         Ok(Self { position, runs })

@@ -33,7 +33,7 @@ pub(crate) use device::{FileSystem, Random};
 pub(crate) use history::Runs;
 pub(crate) use mirror::{CopySource, MAX_UPDATE_BYTES, Update};
 pub(crate) use offline::in_folder;
-pub use offline::{promote, restore};
+pub use offline::{promote, reset_password, restore};
 pub(crate) use password::PasswordHash;
 pub use password::generate_password;
 pub(crate) use schema::{Position, StoreId};

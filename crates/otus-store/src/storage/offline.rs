@@ -1,10 +1,10 @@
-//! Making a primary's folder out of a backup or a mirror's, while no server has it open.
+//! Work on a data folder that no server has open.
 
 use super::fault::{from_io, from_redb};
 use super::folder::{DATA_FILE, Folder};
 use super::history::History;
 use super::space::Effect;
-use super::{Options, Storage, backup};
+use super::{Options, Storage, Write, backup};
 use crate::Error;
 use std::fmt::Display;
 use std::io::{self, Read};
@@ -40,16 +40,36 @@ pub(super) fn restore_with(backup: impl Read, folder: &Path, options: &Options) 
 /// # std::io::Result::Ok(())
 /// ```
 pub fn promote(folder: impl AsRef<Path>) -> io::Result<u64> {
-    let (folder, options) = (folder.as_ref(), Options { mirror: true, ..Options::default() });
-    let has_data = options.files.exists(&folder.join(DATA_FILE));
-    if !has_data.map_err(|error| in_folder(folder, from_io(error)))? {
-        return Err(in_folder(folder, format_args!("there is no {DATA_FILE} to promote")));
-    }
-    let mirror = Storage::open(folder, &options);
+    let folder = folder.as_ref();
+    let mirror = open_existing(folder, &Options { mirror: true, ..Options::default() });
     mirror.and_then(Storage::promote).map_err(|error| match error {
         Error::FolderOfPrimary => in_folder(folder, "the data folder is a primary's already"),
         error => in_folder(folder, error),
     })
+}
+
+/// Gives a user of a stopped primary another password, without asking for the old one. Its mirrors
+/// get the change as they get any write. This call blocks.
+///
+/// ```no_run
+/// otus_store::reset_password("primary", "admin", "choose another")?;
+/// # std::io::Result::Ok(())
+/// ```
+pub fn reset_password(folder: impl AsRef<Path>, name: &str, password: &str) -> io::Result<()> {
+    let folder = folder.as_ref();
+    let reset = open_existing(folder, &Options::default()).and_then(|storage| {
+        let write = Write::SetPassword { name: name.into(), hash: storage.hash(password)? };
+        storage.commit(vec![write]).remove(0)
+    });
+    reset.map(drop).map_err(|error| in_folder(folder, error))
+}
+
+/// Unlike a server's start, this makes no new store out of a mistyped path.
+fn open_existing(folder: &Path, options: &Options) -> Result<Storage, Error> {
+    if !options.files.exists(&folder.join(DATA_FILE)).map_err(from_io)? {
+        return Err(Error::Io(format!("there is no {DATA_FILE} in this folder")));
+    }
+    Storage::open(folder, options)
 }
 
 impl Storage {

@@ -1,12 +1,9 @@
-//! Other versions of the store, built under the tests' own folder. They share one target folder,
-//! which lasts between runs.
+//! A changed copy of the store, built under the tests' own folder. Its target folder lasts between
+//! runs.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{LazyLock, Mutex, PoisonError};
 use std::{env, fs};
-
-const RELEASE_COMMIT: &str = "f6028a168f6f7d029f450e69d47412d2e3543cca";
 
 pub(crate) fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
@@ -18,24 +15,8 @@ pub(crate) fn scratch(name: &str) -> PathBuf {
     folder
 }
 
-/// The first release's source, with its program beside that as `otus-store`.
-pub(crate) static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let folder = scratch("source");
-    if !folder.join("otus-store").exists() {
-        let archive = folder.join("source.tar");
-        let mut git = Command::new("git");
-        run(git.current_dir(repository()).args(["archive", RELEASE_COMMIT, "-o"]).arg(&archive));
-        run(Command::new("tar").current_dir(&folder).arg("-xf").arg(archive));
-        build(&folder, &["otus-store"]);
-    }
-    folder
-});
-
 /// Builds the store of the workspace in `folder`, and puts the named products there.
 pub(crate) fn build(folder: &Path, products: &[&str]) {
-    // Each build's products overwrite those of the last.
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let target = scratch("target");
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo

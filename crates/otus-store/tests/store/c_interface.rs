@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use tempfile::{TempDir, tempdir};
 
 /// Cargo builds the shared library beside this test.
-pub(crate) fn own_libraries() -> PathBuf {
+fn own_libraries() -> PathBuf {
     env::current_exe().unwrap().parent().unwrap().into()
 }
 
@@ -36,18 +36,13 @@ fn command(program: &Path, address: SocketAddr) -> Command {
     run
 }
 
-/// Runs a build of `client.c` against an empty store.
-pub(crate) fn run_client(program: &Path, address: SocketAddr) {
-    let client = admin(address);
-    client.batch((0..1005).map(|number| put(&format!("many/{number}"), "")).collect()).unwrap();
-    succeeds(&mut command(program, address), b"");
-    assert_eq!(client.get("from C").unwrap(), "a\0b");
-}
-
 #[test]
 fn a_c_program_uses_the_store() {
-    let store = Store::new();
-    run_client(&compile_own("client.c").0, store.server.local_addr());
+    let (store, (program, _folder)) = (Store::new(), compile_own("client.c"));
+    let client = store.admin();
+    client.batch((0..1005).map(|number| put(&format!("many/{number}"), "")).collect()).unwrap();
+    succeeds(&mut command(&program, store.server.local_addr()), b"");
+    assert_eq!(client.get("from C").unwrap(), "a\0b");
 }
 
 #[test]

@@ -14,8 +14,6 @@ mod operating;
 mod process;
 mod program;
 mod records;
-#[cfg(unix)]
-mod release;
 mod roles;
 mod support;
 mod watches;

@@ -87,10 +87,29 @@ fn a_password_file_means_the_same_on_standard_input_in_the_variable_and_at_a_fir
     let client = otus_store::BlockingClient::connect(address).unwrap();
     client.log_in("admin", "secret").unwrap();
     assert_eq!(client.info().unwrap().counters["failed_logins"], 0);
+}
 
-    // The first release stored the variable as it stood.
-    client.add_user("old", otus_store::Role::Reader, variable).unwrap();
-    succeeds(&mut as_user("old", variable, &["list"]), b"");
+#[test]
+fn a_lost_password_is_reset_in_the_folder_of_a_stopped_primary() {
+    let store = Store::new();
+    store.admin().put("key", b"kept").unwrap();
+    let folder = store.folder.path();
+    let reset = |folder: &std::path::Path, name: &[&str]| {
+        let mut command = program();
+        command.env_remove("OTUS_STORE_PASSWORD").arg("reset-password").args(name);
+        command.arg("--data").arg(folder);
+        command
+    };
+    fails(&mut reset(folder, &[]), b"new", "in use");
+    drop(store.server);
+    fails(&mut reset(folder, &["ann"]), b"new", r#"there is no user "ann""#);
+    fails(&mut reset(&folder.join("typo"), &[]), b"new", "there is no data.redb");
+    succeeds(&mut reset(folder, &[]), b"new\r\n");
+
+    let server = start(folder, |builder| builder);
+    let get = || call(server.local_addr(), &["get", "key"]);
+    assert_eq!(succeeds(get().env("OTUS_STORE_PASSWORD", "new"), b""), b"kept");
+    fails(&mut get(), b"", "wrong user name or password");
 }
 
 #[test]

@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 
 type Records = BTreeMap<String, Vec<u8>>;
 
-/// The exchange as the first release made it, with no snapshot kept and no runs told.
+/// The exchange at its simplest, with no snapshot kept and no runs told.
 impl Storage {
     fn update_for(&self, position: &Position, bytes: usize) -> Result<Update, Error> {
         self.next_update(position, bytes, &mut CopySource::default())

@@ -30,7 +30,7 @@ fn mirrors(learn_runs: bool) -> [Disk; 5] {
 
 #[test]
 fn a_promoted_mirror_is_followed_by_those_that_were_not_ahead_of_it() {
-    // A mirror of the first release knows only the last run, and cannot vouch for earlier ones.
+    // A mirror's folder from version 0.1.0 knows only the last run, and cannot vouch for earlier ones.
     for (learn_runs, unknown) in [(true, 0), (false, 2)] {
         let [a, b, c, chosen, ahead] = mirrors(learn_runs);
         let level = chosen.after_power_cut();
