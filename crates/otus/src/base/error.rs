@@ -94,7 +94,32 @@ pub fn cancelled_error() -> io::Error {
     Abort::Cancelled.into()
 }
 
-/// Prefixes `error` with what was being done, keeping its kind.
+/// Prefixes `error` with what was being done. The result has the same kind, and has `error`, with the
+/// system's number, as its source.
 pub(crate) fn while_doing(action: impl fmt::Display, error: io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("{action}: {error}"))
+    io::Error::new(error.kind(), Failure { action: action.to_string(), cause: error })
+}
+
+struct Failure {
+    action: String,
+    cause: io::Error,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.action, self.cause)
+    }
+}
+
+/// This is what `main` prints of an error that it returns, so it is the message.
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.to_string(), f)
+    }
+}
+
+impl error::Error for Failure {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        Some(&self.cause)
+    }
 }
