@@ -3,6 +3,7 @@
 //! An operation takes its buffer by value, because the system may use it after the caller's stack
 //! is gone, and hands it back with the result, whether that is a success or a [`BufError`].
 
+mod aligned;
 mod chain;
 mod chunk;
 mod error;
@@ -10,6 +11,7 @@ mod payload;
 mod pool;
 mod traits;
 
+pub use aligned::AlignedBuf;
 pub use chain::Chain;
 pub use chunk::Chunk;
 pub use error::{BufError, BufResult};

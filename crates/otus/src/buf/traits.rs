@@ -4,10 +4,10 @@ use std::iter;
 
 use bytes::{Bytes, BytesMut};
 
-use super::{Chain, Chunk, Payload};
+use super::{AlignedBuf, Chain, Chunk, Payload};
 
-/// A buffer that a write sends: `Vec<u8>`, `String`, `Bytes`, `BytesMut`, [`Chunk`], [`Chain`], or
-/// a static slice, array or string. It comes back unchanged. This trait is sealed.
+/// A buffer that a write sends: `Vec<u8>`, `String`, `Bytes`, `BytesMut`, [`Chunk`], [`Chain`],
+/// [`AlignedBuf`], or a static slice, array or string. It comes back unchanged. This trait is sealed.
 pub trait WriteBuf: Contents + sealed::Write + 'static {}
 
 /// The bytes of a [`WriteBuf`], for a [`WriteStream`](crate::io::WriteStream) of your own to read.
@@ -19,7 +19,7 @@ pub trait Contents: sealed::Restore + Unpin + Send + Sync {
     fn pieces(&self) -> impl Iterator<Item = &[u8]>;
 }
 
-/// A buffer that a read appends to: `Vec<u8>` or `BytesMut`. This trait is sealed.
+/// A buffer that a read appends to: `Vec<u8>`, `BytesMut` or [`AlignedBuf`]. This trait is sealed.
 pub trait ReadBuf: WriteBuf + sealed::Read + AsRef<[u8]> {}
 
 mod sealed {
@@ -82,6 +82,7 @@ write_buf!(Vec<u8>, Vec<u8>, Vec);
 write_buf!(String, String, String);
 write_buf!(Bytes, Bytes, Bytes);
 write_buf!(BytesMut, BytesMut, BytesMut);
+write_buf!(AlignedBuf, AlignedBuf, BytesMut);
 write_buf!(Chunk, Chunk, Bytes);
 write_buf!(&'static [u8], &[u8], Static);
 write_buf!(&'static str, &str, Text);
@@ -115,3 +116,4 @@ macro_rules! read_buf {
 
 read_buf!(Vec<u8>);
 read_buf!(BytesMut);
+read_buf!(AlignedBuf);

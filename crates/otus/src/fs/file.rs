@@ -50,7 +50,7 @@ impl File {
         Ok(Self { object: Object::new(&handle.core, file, position)? })
     }
 
-    /// A duplicate of the descriptor, for calls that have no method here, such as locks. Its
+    /// A duplicate of the descriptor, for calls that have no method here, such as `fadvise`. Its
     /// position is not this file's.
     #[cfg(unix)]
     pub fn try_clone_to_std(&self) -> io::Result<std::fs::File> {
@@ -124,8 +124,8 @@ impl File {
         Seek::new(&self.object, Action::Seek(from))
     }
 
-    /// Waits for the streamed and queued writes that were started earlier, and reports the error of
-    /// a queued or dropped one. A cancel or a drop affects none of them.
+    /// Waits for the writes that were started or queued earlier, and reports the error of a queued or
+    /// dropped one. A cancel or a drop affects none of them.
     pub fn flush(&self) -> Flush {
         Flush::new(&self.object, Action::Flush)
     }

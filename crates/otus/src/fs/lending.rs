@@ -9,7 +9,7 @@ use std::os::windows::io::BorrowedHandle as Borrowed;
 use super::File;
 
 impl File {
-    /// Lends the descriptor or handle to `call`, for a lock or another call that has no method here.
+    /// Lends the descriptor or handle to `call`, for a call that has no method here.
     /// Do not read or write through it, or keep its number. Its position is not this file's.
     ///
     /// It fails if the file is closed. A close during the call takes full effect after it.

@@ -1,4 +1,5 @@
-//! Files: positioned and streamed reads and writes, directories, and sending a file to a socket.
+//! Files and directories: what [`std::fs`] has, positioned and direct I/O, and sending a file to a
+//! socket.
 //!
 //! ```no_run
 //! use otus::{IoContext, fs::File};
@@ -13,8 +14,11 @@
 //! # std::io::Result::Ok(())
 //! ```
 
+mod call;
 mod file;
 mod lending;
+mod links;
+mod locks;
 mod open;
 mod operations;
 mod paths;
@@ -23,17 +27,21 @@ mod paths;
 mod release;
 mod send;
 mod stat;
+mod whole;
 
+pub use call::Call;
 pub use file::File;
+pub use links::{canonicalize, hard_link, read_link, set_permissions, symlink};
 pub use open::{Open, OpenOptions};
 pub use operations::{Closed, Flush, GetMetadata, Read, Recv, Seek, SetLen, SyncToDisk, Write};
 pub use paths::{
-    Change, ReadDir, create_dir, create_dir_all, read_dir, remove_dir, remove_file, rename,
-    sync_dir,
+    Change, ReadDir, create_dir, create_dir_all, read_dir, remove_dir, remove_dir_all, remove_file,
+    rename, sync_dir,
 };
 #[cfg(unix)]
 pub use release::IntoStd;
 pub use send::{FileMessage, SendFile};
-pub use stat::{GetStat, stat};
+pub use stat::{GetStat, metadata, stat, symlink_metadata, try_exists};
+pub use whole::{IntoContents, copy, read, read_to_string, write};
 
 pub use crate::driver::os::file::{DirEntry, Stat};

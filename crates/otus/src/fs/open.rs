@@ -1,15 +1,15 @@
 //! Opening a file.
 
-use std::io;
 use std::path::Path;
-use std::task::{Poll, ready};
 
-use super::File;
-use crate::base::error::{is_cancelled, while_doing};
-use crate::base::named::operation;
-use crate::driver::file::{Object, Operation};
-use crate::driver::os::file::{self, Action, Opening, Options, Request};
+use super::call::PathCall;
+use super::{Call, File};
+use crate::driver::file::Object;
+use crate::driver::os::file::{self, Options, cached};
 use crate::executor::Handle;
+
+/// The operation of [`OpenOptions::open`], [`File::open`] and [`File::create`].
+pub type Open = Call<File>;
 
 /// How to open a [`File`]. The options mean what those of [`std::fs::OpenOptions`] do.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,7 +37,7 @@ impl OpenOptions {
         read;
         /// Allows writes.
         write;
-        /// Allows streamed writes, which all go to the end and leave the position alone.
+        /// Allows streamed writes, which all go to the end and leave the position there.
         append;
         /// Empties the file.
         truncate;
@@ -45,6 +45,10 @@ impl OpenOptions {
         create;
         /// Creates the file, and fails if it exists.
         create_new;
+        /// Bypasses the system's cache. Each read and write then needs an
+        /// [`AlignedBuf`](crate::buf::AlignedBuf), and an offset and a length that are multiples of the
+        /// disk's block size. The error of one that has not says what is misaligned.
+        direct;
     }
 
     /// The permissions of a new file, before the umask. The default is `0o666`.
@@ -66,28 +70,15 @@ impl OpenOptions {
     /// A cancel that comes too late gives the file. After a drop the file is closed, though it may
     /// have been created or emptied.
     pub fn open(self, handle: &Handle, path: impl AsRef<Path>) -> Open {
-        let opening = Opening { path: path.as_ref().to_owned(), options: self.0, file: None };
-        let request = Request::new(Action::Open(Box::new(opening)));
-        Open(Operation::new(&Object::unopened(&handle.core), request), handle.clone())
+        let (options, core) = (self.0, handle.core.clone());
+        let attach = move |file: file::File| {
+            core.poller.attach_file(&file)?;
+            Ok(File { object: Object::new(&core, file, 0)? })
+        };
+        let attach_later = attach.clone();
+        PathCall::new(handle, "open", path).make_unless_cached(
+            move |it| Some(cached::open(&it.path, &options)?.and_then(attach)),
+            move |it| file::File::open(&it.path, &options).and_then(attach_later),
+        )
     }
 }
-
-/// The operation of [`OpenOptions::open`], [`File::open`] and [`File::create`].
-#[must_use = "operations do nothing unless polled or submitted"]
-pub struct Open(Operation, Handle);
-
-operation!(Open => io::Result<File>, |this, cx| {
-    let Request { action: Action::Open(opening), error, .. } = *ready!(this.0.poll(cx)) else {
-        unreachable!("an operation gets back the request that it gave")
-    };
-    let (Opening { path, options, file }, core) = (*opening, &this.1.core);
-    let object = file
-        .ok_or_else(|| error.expect("an open gives a file or an error"))
-        .and_then(|opened| file::File::opened(opened, &options))
-        .and_then(|file| core.poller.attach_file(&file).and_then(|()| Object::new(core, file, 0)));
-    Poll::Ready(match object {
-        Ok(object) => Ok(File { object }),
-        Err(error) if is_cancelled(&error) => Err(error),
-        Err(error) => Err(while_doing(format_args!("cannot open {path:?}"), error)),
-    })
-});

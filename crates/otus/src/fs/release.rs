@@ -1,12 +1,10 @@
 //! Handing a file back to `std`.
 
 use std::fs;
-use std::io::{self, Seek, SeekFrom};
-use std::pin::Pin;
+use std::io::{Seek, SeekFrom};
 use std::sync::Arc;
 
-use super::File;
-use crate::base::named::operation;
+use super::{Call, File};
 
 impl File {
     /// Takes the file out of the context, positioned at the first byte that no read has handed over.
@@ -16,7 +14,7 @@ impl File {
     /// A cancel, a drop or an error closes the file.
     pub fn into_std(self) -> IntoStd {
         let (flush, closing) = (self.flush(), Closing(self));
-        IntoStd(Box::pin(async move {
+        Call::new(async move {
             let file = &closing.0;
             flush.await?;
             let position = file.seek(SeekFrom::Current(0)).await?;
@@ -28,7 +26,7 @@ impl File {
                 .map_or_else(|open| open.file.real()?.try_clone(), |open| open.file.into_real())?;
             file.seek(SeekFrom::Start(position))?;
             Ok(file)
-        }))
+        })
     }
 }
 
@@ -41,7 +39,4 @@ impl Drop for Closing {
 }
 
 /// The operation of [`File::into_std`].
-#[must_use = "dropping this closes the file"]
-pub struct IntoStd(Pin<Box<dyn Future<Output = io::Result<fs::File>> + Send>>);
-
-operation!(IntoStd => io::Result<fs::File>, |this, cx| this.0.as_mut().poll(cx));
+pub type IntoStd = Call<fs::File>;

@@ -1,45 +1,80 @@
-//! Asking for a file's size, type and time, by its path or when it is open.
+//! Asking about a file, by its path or when it is open.
 
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
-use super::paths::{PathCall, call};
-use super::{File, Stat};
-use crate::base::named::operation;
+use super::call::PathCall;
+use super::{Call, File, Stat};
+use crate::base::thread::refuse_if_simulated;
 use crate::driver::file::Operation;
-use crate::driver::os::file::{Action, PathOperation, PathOutput, Request};
+use crate::driver::os::file::{Action, PathOperation, PathOutput, Request, cached};
 use crate::executor::Handle;
 
-/// Describes what `path` names, following symbolic links. An error names the path. A cancel that
-/// comes too late gives the result, and a drop has no effect.
+/// The operation of [`stat`] and [`File::stat`].
+pub type GetStat = Call<Stat>;
+
+/// The size, type and time of what `path` names, following symbolic links. Unlike [`metadata`], it
+/// works on a simulated disk too. [`Stat`] has an example.
 pub fn stat(handle: &Handle, path: impl AsRef<Path>) -> GetStat {
-    GetStat(Subject::Path(call(handle, PathOperation::Stat(path.as_ref().into()))))
+    PathCall::new(handle, "stat", path).make_unless_cached(
+        |it| Some(cached::metadata(&it.path, true)?.map(|found| Stat::new(&found))),
+        |it| {
+            let PathOutput::Stat(stat) = PathOperation::Stat(it.path.clone()).perform()? else {
+                unreachable!("the call succeeded")
+            };
+            cached::learn_mount(&it.path);
+            Ok(stat)
+        },
+    )
+}
+
+/// Whether `path` names anything, following symbolic links. It fails if that cannot be found out, as in
+/// a directory that may not be searched.
+pub fn try_exists(handle: &Handle, path: impl AsRef<Path>) -> Call<bool> {
+    let stat = stat(handle, path);
+    Call::new(async {
+        match stat.await {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            found => found.map(|_| true),
+        }
+    })
+}
+
+/// All that the system knows of what `path` names, following symbolic links.
+pub fn metadata(handle: &Handle, path: impl AsRef<Path>) -> Call<fs::Metadata> {
+    describe(handle, path.as_ref(), true)
+}
+
+/// Like [`metadata`], but describes a symbolic link itself.
+pub fn symlink_metadata(handle: &Handle, path: impl AsRef<Path>) -> Call<fs::Metadata> {
+    describe(handle, path.as_ref(), false)
+}
+
+fn describe(handle: &Handle, path: &Path, follows_link: bool) -> Call<fs::Metadata> {
+    PathCall::new(handle, "stat", path).make_unless_cached(
+        move |it| cached::metadata(&it.path, follows_link),
+        move |it| {
+            refuse_if_simulated("`Metadata` (use `fs::stat`)")?;
+            let path = it.path.as_path();
+            let found = if follows_link { fs::metadata(path) } else { fs::symlink_metadata(path) }?;
+            if !found.is_symlink() {
+                cached::learn_mount(path);
+            }
+            Ok(found)
+        },
+    )
 }
 
 impl File {
-    /// The file's size, type and time of change, once the streamed writes that were started earlier
-    /// are done. A cancel or a drop has no effect on the file.
+    /// The file's size, type and time of change, once the writes that were started earlier are done.
+    /// A cancel or a drop has no effect on the file.
     pub fn stat(&self) -> GetStat {
-        GetStat(Subject::Open(Operation::new(&self.object, Request::new(Action::Stat(None)))))
+        let operation = Operation::new(&self.object, Request::new(Action::Stat(None)));
+        Call::new(async {
+            match operation.await?.action {
+                Action::Stat(Some(stat)) => Ok(*stat),
+                _ => unreachable!("the call succeeded"),
+            }
+        })
     }
 }
-
-/// The operation of [`stat`] and [`File::stat`]. [`Stat`] has an example.
-#[must_use = "operations do nothing unless polled or submitted"]
-pub struct GetStat(Subject);
-
-enum Subject {
-    Path(PathCall),
-    Open(Operation),
-}
-
-operation!(GetStat => io::Result<Stat>, |this, cx| match &mut this.0 {
-    Subject::Path(call) => call.poll(cx).map_ok(|output| match output {
-        PathOutput::Stat(stat) => stat,
-        _ => unreachable!("the call succeeded"),
-    }),
-    Subject::Open(operation) => operation.poll(cx).map(|request| match request.into_result()?.action {
-        Action::Stat(Some(stat)) => Ok(*stat),
-        _ => unreachable!("the call succeeded"),
-    }),
-});

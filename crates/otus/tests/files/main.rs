@@ -1,7 +1,16 @@
 //! Files, on every back end.
 
+mod appending;
+#[cfg(target_os = "linux")]
+mod bystanders;
 mod cancelling;
+#[cfg(unix)]
+mod differential;
+#[cfg(target_os = "linux")]
+mod direct;
+mod following;
 mod lifetimes;
+mod locks;
 mod opening;
 mod paths;
 mod positioned;
@@ -11,3 +20,4 @@ mod sending;
 mod streamed;
 #[path = "../support/mod.rs"]
 mod support;
+mod whole;

@@ -32,7 +32,7 @@ impl Scratch {
         }
         let write = async |io: &Handle| {
             otus::fs::create_dir_all(io, self.folder.path()).await?;
-            Ok(File::create(io, &self.path).await?.write_all(contents.to_vec()).await?)
+            otus::fs::write(io, &self.path, contents).await
         };
         blocking(write).unwrap();
     }
@@ -46,11 +46,7 @@ impl Scratch {
         if !is_simulated() {
             return std::fs::read(&self.path).unwrap();
         }
-        let read = async |io: &Handle| {
-            let file = File::open(io, &self.path).await?;
-            Ok(file.read_exact(Vec::new(), file.stat().await?.len() as usize).await?.1)
-        };
-        blocking(read).unwrap()
+        blocking(async |io| otus::fs::read(io, &self.path).await).unwrap()
     }
 
     /// Makes the next reads go to the disk, where the system can be asked to.
@@ -74,4 +70,21 @@ pub(crate) fn is_dir(path: &Path) -> Option<bool> {
 
 pub(crate) fn exists(path: &Path) -> bool {
     is_dir(path).is_some()
+}
+
+/// Makes every write past `bytes` fail, as on a full disk. It is for a test in a process of its own.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+pub(crate) fn limit_file_size(bytes: usize) {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    // SAFETY: it installs no handler.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    let limit = Rlimit { current: Some(bytes as u64), ..getrlimit(Resource::Fsize) };
+    setrlimit(Resource::Fsize, limit).unwrap();
+}
+
+#[cfg(unix)]
+pub(crate) fn make_fifo(path: &Path) {
+    assert!(std::process::Command::new("mkfifo").arg(path).status().unwrap().success());
 }

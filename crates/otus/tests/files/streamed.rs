@@ -142,21 +142,6 @@ fn a_seek_before_the_start_fails_and_moves_nothing() {
 }
 
 #[test]
-fn appends_go_to_the_end_whoever_else_writes() {
-    on_every_context(|ctx| {
-        let scratch = Scratch::new(b"old ");
-        let open = || File::options().read(true).append(true).open(&ctx, &scratch.path);
-        let files = [ctx.block_on(open()).unwrap(), ctx.block_on(open()).unwrap()];
-        for (file, text) in files.iter().cycle().zip(["a", "b", "c"]) {
-            ctx.block_on(file.write_all(text)).unwrap();
-        }
-        let error = ctx.block_on(files[0].write_all_at("x", 0)).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::InvalidInput);
-        assert_eq!(&*ctx.block_on(files[0].recv()).unwrap().unwrap(), b"old abc");
-    });
-}
-
-#[test]
 fn an_adopted_file_goes_on_from_its_position_and_sees_growth() {
     on_every_context(|ctx| {
         let scratch = Scratch::new(b"abc");
@@ -181,16 +166,10 @@ fn a_file_can_be_copied_to_another() {
 
 #[test]
 #[cfg(unix)]
-#[allow(unsafe_code)]
 fn a_full_disk_is_reported_with_the_true_count() {
-    use rustix::process::{Resource, Rlimit, setrlimit};
-
     const LIMIT: usize = 1024 * 1024 + 5000;
     in_child_process(|| {
-        // SAFETY: it installs no handler.
-        unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-        let limit = Some(LIMIT as u64);
-        setrlimit(Resource::Fsize, Rlimit { current: limit, maximum: limit }).unwrap();
+        limit_file_size(LIMIT);
         on_every_context(|ctx| {
             let (bytes, scratch) = (pattern(LARGE), Scratch::new(b""));
             let file = scratch.open(&ctx);

@@ -12,6 +12,7 @@ use std::task::{Wake, Waker};
 use std::time::Duration;
 use std::{io, mem};
 
+use super::backlog::SharedBacklog;
 use super::contract::{Config, Contract, LaneState, NeedsRunner, Submission};
 use super::endpoint::{Endpoint, Event, Interest, RequestKind, Side};
 use super::name::Backend;
@@ -45,6 +46,7 @@ pub(in crate::driver) static FILE_THREADS: Threads<Pooled> =
 pub(crate) struct Driver {
     pub(in crate::driver) registry: Registry,
     pub(in crate::driver) config: Config,
+    pub(in crate::driver) file_backlog: SharedBacklog,
     /// Why the first choice of back end was passed over.
     pub(crate) fallback: Option<io::Error>,
     pub(super) backend: Box<dyn Contract>,
@@ -103,6 +105,7 @@ impl Driver {
     ) -> Self {
         Self {
             registry: Registry::default(),
+            file_backlog: SharedBacklog::default(),
             fallback,
             lanes_are_separate: backend.lanes_are_separate(),
             backend,

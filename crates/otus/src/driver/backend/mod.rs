@@ -3,6 +3,7 @@
 //! Nothing here knows what an operation is or who waits for it. A back end names an object by its
 //! key in the [`registry`], and tells it what has happened with an [`Event`].
 
+mod backlog;
 mod contract;
 mod driver;
 mod endpoint;
@@ -23,6 +24,7 @@ mod wakeups;
 
 use std::{env, io};
 
+pub(super) use backlog::{Backlog, SharedBacklog};
 pub(crate) use contract::Config;
 pub(super) use driver::Receipt;
 pub(crate) use driver::{Core, Driver};

@@ -154,27 +154,28 @@ impl Process {
         Ok(PathOutput::Done)
     }
 
-    /// Makes a request's next call.
-    pub(in crate::driver::os) fn perform(
+    pub(in crate::driver::os) fn open(
         self: Arc<Self>,
-        request: &mut Request,
-    ) -> io::Result<usize> {
-        if let Action::Open(opening) = &mut request.action {
-            let (mut state, options) = (self.lock()?, &opening.options);
-            let now = state.events.now;
-            let inode = state.hosts[self.host].disk.open(&opening.path, options, now)?;
-            state.note(self.host, "open", inode, |_| opening.path.display().to_string());
-            opening.file = Some(Opened::Simulated(Box::new(File {
-                process: self.clone(),
-                inode,
-                path: opening.path.clone(),
-                reads: options.read,
-                writes: options.write || options.append,
-                appends: options.append,
-            })));
-            return Ok(0);
-        }
-        let open = request.file.clone().expect("only an open has no file");
+        path: &Path,
+        options: &Options,
+    ) -> io::Result<File> {
+        let mut state = self.lock()?;
+        let now = state.events.now;
+        let inode = state.hosts[self.host].disk.open(path, options, now)?;
+        state.note(self.host, "open", inode, |_| path.display().to_string());
+        Ok(File {
+            process: self.clone(),
+            inode,
+            path: path.into(),
+            reads: options.read,
+            writes: options.write || options.append,
+            appends: options.append,
+        })
+    }
+
+    /// Makes a request's next call.
+    pub(in crate::driver::os) fn perform(&self, request: &mut Request) -> io::Result<usize> {
+        let open = request.file.clone().expect("a request that has begun has its file");
         let Opened::Simulated(file) = &open.file else { return Err(unsupported("real files")) };
         match &mut request.action {
             Action::Read => {
@@ -193,11 +194,7 @@ impl Process {
             Action::Stat(slot) => *slot = Some(Box::new(file.stat()?)),
             Action::Flush => {}
             Action::Metadata(_) => return Err(unsupported("`File::metadata` (use `File::stat`)")),
-            #[allow(
-                unreachable_patterns,
-                reason = "a new action is refused until it is written here"
-            )]
-            _ => return Err(unsupported("this operation on a file")),
+            Action::Std(_) => return Err(unsupported("locks and permissions")),
         }
         Ok(0)
     }

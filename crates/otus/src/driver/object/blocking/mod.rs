@@ -110,6 +110,12 @@ impl<T: Send + 'static> Call<T> {
         self
     }
 
+    /// Keeps an abandonable call on a file from waiting behind look-ups.
+    pub(crate) fn on_file_threads(mut self) -> Self {
+        self.threads = &FILE_THREADS;
+        self
+    }
+
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<T> {
         let Self { shared, threads, gate, can_be_simulated } = self;
         let ended = gate.poll(&shared.core, None, cx, |cue| {

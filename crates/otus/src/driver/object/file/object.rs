@@ -5,12 +5,14 @@ use std::{fmt, io};
 
 use bytes::Bytes;
 
+use super::requests::Requests;
 use super::shared::{Shared, State};
 use crate::base::error::Abort;
 use crate::base::lock::Lock;
 use crate::driver::backend::{Core, Driver, Gate, Registered};
 use crate::driver::object::WaitClosed;
 use crate::driver::object::quota::{Offer, Refusal};
+use crate::driver::object::release_signal::ReleaseSignal;
 use crate::driver::os::file::File;
 use crate::scheduler::CancelCount;
 
@@ -27,29 +29,23 @@ impl Drop for Hold {
 
 impl Object {
     pub(crate) fn new(core: &Arc<Core>, file: File, position: u64) -> io::Result<Self> {
-        let mut state = State { file: Some(Arc::new(file)), ..State::default() };
-        state.requests.position.offset = position;
-        let (object, registered) = Self::register(core, state);
-        Ok(registered.map(|()| object)?)
-    }
-
-    /// A file that has no descriptor, to carry out an open.
-    pub(crate) fn unopened(core: &Arc<Core>) -> Self {
-        Self::register(core, State::default()).0
-    }
-
-    /// An object that cannot be registered is closed from the start.
-    fn register(core: &Arc<Core>, state: State) -> (Self, Result<(), Abort>) {
+        let state = State {
+            file: Some(Arc::new(file)),
+            is_open: false,
+            key: None,
+            requests: Requests::new(position, core.poller.file_backlog.clone()),
+            release_signal: ReleaseSignal::default(),
+        };
         let shared = Arc::new(Shared {
             core: core.clone(),
             cancels: CancelCount::default(),
             state: Lock::new(state),
         });
-        let registered = shared.update(|state, _| {
-            (state.key, state.is_open) = (Some(core.poller.register(shared.clone())?), true);
-            Ok(())
-        });
-        (Self(Arc::new(Hold(shared))), registered)
+        shared.update(|state, _| {
+            state.key = Some(core.poller.register(shared.clone())?);
+            state.is_open = true;
+            Ok(Self(Arc::new(Hold(shared.clone()))))
+        })
     }
 
     pub(super) fn shared(&self) -> &Arc<Shared> {
@@ -65,6 +61,12 @@ impl Object {
             self.shared().cancels.add_one();
             state.requests.abort_all(Abort::Cancelled, wakeups);
         });
+    }
+
+    /// A check that fails once `cancel` has been called, for an operation of several steps.
+    pub(crate) fn watch_cancels(&self) -> impl Fn() -> Result<(), Abort> + use<> {
+        let (gate, shared) = (self.gate(), self.shared().clone());
+        move || gate.check_cancels(Some(&shared.cancels))
     }
 
     pub(crate) fn close(&self) {

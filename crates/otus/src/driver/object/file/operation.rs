@@ -1,5 +1,7 @@
 //! The future behind every operation on a file.
 
+use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -49,6 +51,15 @@ impl Operation {
     }
 }
 
+/// For a request that has no buffer to give back with its error.
+impl Future for Operation {
+    type Output = io::Result<Box<Request>>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Self::poll(self.get_mut(), cx).map(Request::into_result)
+    }
+}
+
 impl Place {
     fn step(&mut self, file: &Arc<Shared>, cue: Cue, cx: &Context<'_>) -> Option<Box<Request>> {
         let refusal = match (cue, &self.request) {
@@ -92,7 +103,7 @@ impl Place {
         })?;
         // The copy may be long, so it is made outside the lock.
         if let Some((id, mut request)) = cached {
-            request.read_cached();
+            request.perform_cached();
             file.update(|state, _| state.requests.after_call(id, request));
         }
         Ok(())

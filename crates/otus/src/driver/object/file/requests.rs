@@ -14,18 +14,21 @@ use std::task::Waker;
 use bytes::Bytes;
 use slab::Slab;
 
+use super::backlog::Unwritten;
 use super::position::Position;
 use crate::base::ambient;
 use crate::base::error::Abort;
 use crate::base::wait_queue::WaitQueue;
-use crate::driver::backend::{Receipt, Wakeups};
+use crate::driver::backend::{Backlog, Receipt, SharedBacklog, Wakeups};
 use crate::driver::object::quota::{FULL_BATCH, Offer, Quota, Refusal};
 use crate::driver::os::file::{Action, File, Request};
 
 /// No system has larger offsets, and to some a larger one means something else.
 const LAST_OFFSET: u64 = i64::MAX as u64;
 
-#[derive(Default)]
+/// A file that is idle keeps room for this many requests.
+const KEPT_CAPACITY: usize = 256;
+
 pub(super) struct Requests {
     pub(super) position: Position,
     entries: Slab<Entry>,
@@ -36,6 +39,9 @@ pub(super) struct Requests {
     /// The entries whose calls are to be cancelled. An id may have passed to another since.
     pub(super) to_cancel: Vec<usize>,
     unfinished: usize,
+    /// A streamed request follows those that began before it.
+    positioned_writes: Backlog,
+    context_backlog: SharedBacklog,
     pub(super) quota: Quota,
     /// The turn is held back until the present batch of jobs ends, so that records share a call.
     pub(super) is_corked: bool,
@@ -47,9 +53,14 @@ pub(super) struct Requests {
 struct Entry {
     /// `None` while a call has it.
     request: Option<Box<Request>>,
+    is_write: bool,
     stage: Stage,
     /// Its ticket in `turns`.
     turn: Option<u32>,
+    /// In `positioned_writes`: the number of such a write, or the mark that a streamed request awaits.
+    number: u64,
+    /// It is a write that is queued or dropped.
+    unwritten: Option<Unwritten>,
     waker: Option<Waker>,
     aborted: Option<Abort>,
     /// Its future is gone.
@@ -88,6 +99,31 @@ impl Entry {
 }
 
 impl Requests {
+    pub(super) fn new(offset: u64, context_backlog: SharedBacklog) -> Self {
+        Self {
+            position: Position { offset, ..Position::default() },
+            entries: Slab::new(),
+            turns: WaitQueue::default(),
+            due: VecDeque::new(),
+            to_cancel: Vec::new(),
+            unfinished: 0,
+            positioned_writes: Backlog::default(),
+            context_backlog,
+            quota: Quota::default(),
+            is_corked: false,
+            owed_error: None,
+        }
+    }
+
+    /// Frees the tables that a burst has made large, once it is over.
+    pub(super) fn trim(&mut self) {
+        if self.entries.is_empty() && self.entries.capacity() > KEPT_CAPACITY {
+            self.entries = Slab::new();
+            self.turns = WaitQueue::default();
+            self.due = VecDeque::new();
+        }
+    }
+
     pub(super) fn are_finished(&self) -> bool {
         self.unfinished == 0
     }
@@ -102,7 +138,7 @@ impl Requests {
             self.quota.first_waiter = self.quota.first_waiter.or(turn);
             self.accept_waiters(wakeups);
         }
-        if turn.is_none_or(|turn| self.turns.is_front(turn)) {
+        if turn.is_none() {
             self.begin(id);
         }
         id
@@ -113,8 +149,14 @@ impl Requests {
         let id = self.entries.vacant_key();
         self.entries.insert(Entry {
             turn: request.is_streamed.then(|| self.turns.push(id)),
+            number: match is_positioned_write(&request) {
+                true => self.positioned_writes.begin(),
+                false => self.positioned_writes.mark(),
+            },
+            unwritten: None,
             // Handlers then run in order, however the threads that wake them race.
             keeps_turn: ambient::has_handler() && !request.is_queued,
+            is_write: matches!(request.action, Action::Write),
             request: Some(request),
             stage: Stage::AwaitingTurn,
             waker: None,
@@ -153,7 +195,10 @@ impl Requests {
         let mut request = Request::queued_write(offer.into_payload(true));
         request.file = file.clone();
         let id = self.insert(request);
-        (self.entries[id].queued, self.entries[id].is_abandoned) = (Some(len), true);
+        let entry = &mut self.entries[id];
+        entry.queued = Some(len);
+        entry.is_abandoned = true;
+        entry.unwritten = Some(Unwritten::new(&self.context_backlog));
         Ok(true)
     }
 
@@ -167,6 +212,7 @@ impl Requests {
                 }
                 self.quota.queued += len;
                 entry.queued = Some(len);
+                entry.unwritten = Some(Unwritten::new(&self.context_backlog));
                 entry.waker.take().into_iter().for_each(|waker| wakeups.wake(waker));
             }
             let awaits_room = |&next: &u32| {
@@ -228,6 +274,7 @@ impl Requests {
         loop {
             if let Some(&id) = self.turns.front().filter(|_| !self.is_corked)
                 && matches!(self.entries[id].stage, Stage::AwaitingTurn)
+                && self.positioned_writes.has_passed(self.entries[id].number)
             {
                 self.begin(id);
             }
@@ -271,12 +318,14 @@ impl Requests {
         if !request.is_over() || had_no_turn {
             request.error = entry.aborted.map(io::Error::from);
         }
-        if matches!(request.action, Action::Write)
-            && request.is_streamed
-            && request.moved > 0
-            && !request.appends()
-        {
+        if matches!(request.action, Action::Write) && request.is_streamed && request.moved > 0 {
             self.position.jump(request.offset, wakeups);
+        }
+        if is_positioned_write(request) {
+            self.positioned_writes.end(entry.number);
+        }
+        if let Some(unwritten) = entry.unwritten.take() {
+            wakeups.discard(unwritten);
         }
         request.file = None;
         // A message that the queue has begun to write is not handed back.
@@ -348,10 +397,12 @@ impl Requests {
         entry.is_abandoned = true;
         entry.waker.take().into_iter().for_each(|waker| wakeups.discard(waker));
         self.position.put_back(mem::take(&mut entry.borrowed), wakeups);
-        match entry.stage {
-            Stage::Done => self.remove_abandoned(id, wakeups),
-            _ => self.abort(id, Abort::Cancelled, wakeups),
+        if matches!(entry.stage, Stage::Done) {
+            return self.remove_abandoned(id, wakeups);
+        } else if entry.is_write && entry.unwritten.is_none() {
+            entry.unwritten = Some(Unwritten::new(&self.context_backlog));
         }
+        self.abort(id, Abort::Cancelled, wakeups);
     }
 
     /// Removes an entry that is done and that nobody will ask about.
@@ -366,6 +417,10 @@ impl Requests {
         }
         wakeups.discard(entry);
     }
+}
+
+fn is_positioned_write(request: &Request) -> bool {
+    matches!(request.action, Action::Write) && !request.is_streamed
 }
 
 /// Whether a request's failure may mean that written bytes were lost.

@@ -21,9 +21,8 @@ pub(super) struct Shared {
     pub(super) state: Lock<State>,
 }
 
-#[derive(Default)]
 pub(super) struct State {
-    /// `None` once released, and for an object that only carries out an open.
+    /// `None` once released.
     pub(super) file: Option<Arc<File>>,
     pub(super) is_open: bool,
     /// The place in the registry, until the release.
@@ -78,6 +77,7 @@ impl Shared {
             refused.into_iter().for_each(|call| requests.after_call(call.id, call.request));
             Driver::resume_on_runner(&self.core, key);
         }
+        requests.trim();
         if !state.is_open && requests.are_finished() {
             state.file = None;
             state.key.take().into_iter().for_each(|key| self.core.poller.registry.remove(key));

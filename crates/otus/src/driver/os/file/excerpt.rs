@@ -57,7 +57,7 @@ impl Excerpt {
     /// Whether one call can send the file's part, and most likely without the disk. If so, the
     /// message would also pass `check`.
     pub(in crate::driver) fn is_small_and_cached(&self, file: &File) -> bool {
-        let is_cached = |offset| file.read_cached(offset, &mut [MaybeUninit::uninit()]).is_some();
+        let is_cached = |offset| file.read_cached(offset, &mut [MaybeUninit::uninit()]) == Some(1);
         (1..=MOST_PER_CALL).contains(&self.len)
             && is_cached(self.offset.saturating_add(self.len as u64 - 1))
             && is_cached(self.offset)

@@ -1,16 +1,21 @@
 //! An open file, and the plain system calls on it. They block.
 #![allow(unsafe_code)]
 
+#[cfg_attr(not(target_os = "linux"), path = "uncached.rs")]
+pub(crate) mod cached;
 mod excerpt;
+mod lock;
 mod opened;
 mod options;
 mod paths;
 mod request;
 mod stat;
+pub(crate) mod whole;
 
 use std::fs;
 use std::io::{self, Seek};
 use std::mem::MaybeUninit;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -18,10 +23,11 @@ pub(crate) use excerpt::Excerpt;
 pub(in crate::driver) use excerpt::Part;
 #[cfg(windows)]
 pub(in crate::driver) use excerpt::ended_early;
+pub(crate) use lock::try_lock;
 pub(crate) use opened::Opened;
 pub(crate) use options::Options;
-pub(crate) use paths::{PathOperation, PathOutput};
-pub(crate) use request::{Action, Opening, Request};
+pub(crate) use paths::{PathOperation, PathOutput, remove_dir_all};
+pub(crate) use request::{Action, Request};
 #[cfg(feature = "sim")]
 pub(super) use stat::FileKind;
 pub use stat::{DirEntry, Stat};
@@ -30,8 +36,12 @@ pub(crate) struct File {
     pub(crate) file: Opened,
     /// Every write goes to the end.
     pub(in crate::driver) appends: bool,
+    /// It bypasses the cache, so its reads and writes must be aligned.
+    is_direct: bool,
+    /// It is on a local mount, as [`cached`] means that.
+    is_local: bool,
     /// The system can read what is cached and refuse the rest, as far as is known.
-    pub(in crate::driver) reads_cache: AtomicBool,
+    reads_cache: AtomicBool,
     /// It is tied to the completion port, so every read and write must go through that.
     #[cfg(windows)]
     pub(in crate::driver) is_overlapped: bool,
@@ -53,13 +63,20 @@ impl File {
         if flags.contains(OFlags::NONBLOCK) {
             fcntl_setfl(&file, flags - OFlags::NONBLOCK)?;
         }
-        // A direct read waits for the disk even when it is told not to wait.
-        let reads_cache = cfg_select! {
-            target_os = "linux" => !flags.contains(OFlags::DIRECT),
-            _ => false,
-        };
-        let appends = flags.contains(OFlags::APPEND);
-        Ok((Self { file: Opened::Real(file), appends, reads_cache: reads_cache.into() }, position))
+        let is_local = cached::is_local(&file);
+        Ok((Self::real(file, flags, is_local), position))
+    }
+
+    fn real(file: fs::File, flags: rustix::fs::OFlags, is_local: bool) -> Self {
+        let is_direct = flags.bits() as i32 & options::DIRECT != 0;
+        Self {
+            file: Opened::Real(file),
+            appends: flags.contains(rustix::fs::OFlags::APPEND),
+            is_direct,
+            is_local,
+            // A direct read waits for the disk even when it is told not to wait.
+            reads_cache: (cfg!(target_os = "linux") && !is_direct).into(),
+        }
     }
 
     fn read(&self, request: &mut Request) -> io::Result<usize> {
@@ -91,15 +108,8 @@ impl File {
     /// Also gives the file's position. The handle must not be overlapped.
     pub(crate) fn adopt(mut file: fs::File) -> io::Result<(Self, u64)> {
         let position = file.stream_position()?;
-        Ok((
-            Self {
-                file: Opened::Real(file),
-                appends: false,
-                reads_cache: false.into(),
-                is_overlapped: false,
-            },
-            position,
-        ))
+        let file = Self::uncached(Opened::Real(file), &Options::default());
+        Ok((Self { is_overlapped: false, ..file }, position))
     }
 
     fn read(&self, request: &mut Request) -> io::Result<usize> {
@@ -125,49 +135,61 @@ impl File {
 }
 
 impl File {
-    /// Takes on the file of an [`Action::Open`].
-    #[cfg_attr(all(unix, not(feature = "sim")), expect(unused_variables))]
-    pub(crate) fn opened(file: Opened, options: &Options) -> io::Result<Self> {
-        match file {
-            #[cfg(unix)]
-            Opened::Real(file) => Ok(Self::adopt(file)?.0),
-            #[cfg(any(windows, feature = "sim"))]
-            file => Ok(Self {
-                file,
-                appends: options.append,
-                reads_cache: false.into(),
-                #[cfg(windows)]
-                is_overlapped: true,
-            }),
+    pub(crate) fn open(path: &Path, options: &Options) -> io::Result<Self> {
+        #[cfg(feature = "sim")]
+        if let Some(process) = super::sim::Process::current() {
+            let file = Opened::Simulated(Box::new(process.open(path, options)?));
+            return Ok(Self::uncached(file, options));
+        }
+        let file = options.open(path)?;
+        cached::learn_mount(path);
+        cfg_select! {
+            unix => Ok(Self::adopt(file)?.0),
+            windows => Ok(Self::uncached(Opened::Real(file), options)),
         }
     }
 
-    /// Reads into `room` without blocking, and gives a count that is not zero, or else `None`.
-    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-    fn read_cached(&self, offset: u64, room: &mut [MaybeUninit<u8>]) -> Option<usize> {
-        #[cfg(target_os = "linux")]
-        if self.reads_cache.load(Relaxed) && i64::try_from(offset).is_ok() {
-            use std::os::fd::AsRawFd;
-
-            let room = libc::iovec { iov_base: room.as_mut_ptr().cast(), iov_len: room.len() };
-            // The kernel takes the offset in two words, and on 64 bits ignores the second.
-            let (low, high) = (offset as libc::c_ulong, (offset >> 32) as libc::c_ulong);
-            let (number, flags) = (
-                self.file.real().ok()?.as_raw_fd() as libc::c_long,
-                libc::RWF_NOWAIT as libc::c_long,
-            );
-            // SAFETY: the vector describes the room, which the call only writes. Not every C library
-            // has a function for this call.
-            let count = unsafe {
-                libc::syscall(libc::SYS_preadv2, number, &raw const room, 1_usize, low, high, flags)
-            };
-            if count < 0 && io::Error::last_os_error().kind() != io::ErrorKind::WouldBlock {
-                self.reads_cache.store(false, Relaxed);
-            }
-            // No bytes are not believed: Linux 5.9 and 5.10 give them short of the end.
-            return (count > 0).then_some(count as usize);
+    #[cfg(any(windows, feature = "sim"))]
+    fn uncached(file: Opened, options: &Options) -> Self {
+        Self {
+            file,
+            appends: options.append,
+            is_direct: options.direct,
+            is_local: false,
+            reads_cache: false.into(),
+            #[cfg(windows)]
+            is_overlapped: true,
         }
-        None
+    }
+
+    /// Reads into `room` and gives the count, unless that would have to wait.
+    fn read_cached(&self, offset: u64, room: &mut [MaybeUninit<u8>]) -> Option<usize> {
+        if !self.reads_cache.load(Relaxed) || i64::try_from(offset).is_err() {
+            return None;
+        }
+        match cached::read_at(self.file.real().ok()?, offset, room) {
+            // Linux 5.9 and 5.10 give no bytes short of the end. No mount counts as local there.
+            Ok(count) => (count > 0 || self.is_local).then_some(count),
+            Err(error) => {
+                if error.kind() != io::ErrorKind::WouldBlock {
+                    self.reads_cache.store(false, Relaxed);
+                }
+                None
+            }
+        }
+    }
+
+    /// Where the last write to a file that appends has ended.
+    fn end_of_append(&self) -> io::Result<u64> {
+        #[cfg(feature = "sim")]
+        if let Some(file) = self.file.simulated() {
+            return Ok(file.stat()?.len);
+        }
+        cfg_select! {
+            unix => self.file.real()?.stream_position(),
+            // An overlapped handle has no position.
+            windows => Ok(self.file.real()?.metadata()?.len()),
+        }
     }
 }
 
@@ -176,15 +198,22 @@ impl Request {
         self.file.as_ref().is_some_and(|open| open.appends)
     }
 
+    /// Whether `perform_cached` is worth a try.
     pub(in crate::driver) fn may_be_cached(&self) -> bool {
-        let reads_cache = |open: &File| open.reads_cache.load(Relaxed);
-        matches!(self.action, Action::Read) && self.file.as_deref().is_some_and(reads_cache)
+        self.file.as_ref().is_some_and(|open| match self.action {
+            Action::Read => open.reads_cache.load(Relaxed),
+            Action::Metadata(_) | Action::Stat(_) => open.is_local,
+            _ => false,
+        })
     }
 
-    /// Reads as much as can be had without blocking.
-    pub(in crate::driver) fn read_cached(&mut self) {
+    /// Does as much of a request that `may_be_cached` as can be done without waiting.
+    pub(in crate::driver) fn perform_cached(&mut self) {
         let (open, offset) = (self.file.clone(), self.offset);
-        if let Some(count) = open.and_then(|open| open.read_cached(offset, self.room())) {
+        if !matches!(self.action, Action::Read) {
+            let result = self.perform();
+            self.record(result);
+        } else if let Some(count) = open.and_then(|open| open.read_cached(offset, self.room())) {
             // SAFETY: the call has initialised that much.
             unsafe { self.filled(count) };
             self.record(Ok(count));
@@ -197,22 +226,18 @@ impl Request {
         if let Some(process) = super::sim::Process::current() {
             return process.perform(self);
         }
-        let open = self.file.clone();
-        let open = || open.as_deref().expect("only an open has no file");
+        let open = self.file.clone().expect("a request that has begun has its file");
+        let mut file = open.file.real()?;
         match &mut self.action {
-            Action::Read => return open().read(self),
-            Action::Write => return open().write(self),
-            Action::Sync { data_only: true } => open().file.real()?.sync_data()?,
-            Action::Sync { data_only: false } => open().file.real()?.sync_all()?,
-            Action::SetLen(len) => open().file.real()?.set_len(*len)?,
-            Action::Seek(from) => self.offset = open().file.real()?.seek(*from)?,
-            Action::Metadata(slot) => *slot = Some(open().file.real()?.metadata()?.into()),
-            Action::Stat(slot) => {
-                *slot = Some(Box::new(Stat::new(&open().file.real()?.metadata()?)))
-            }
-            Action::Open(opening) => {
-                opening.file = Some(Opened::Real(opening.options.open(&opening.path)?))
-            }
+            Action::Read => return open.read(self),
+            Action::Write => return open.write(self),
+            Action::Sync { data_only: true } => file.sync_data()?,
+            Action::Sync { data_only: false } => file.sync_all()?,
+            Action::SetLen(len) => file.set_len(*len)?,
+            Action::Seek(from) => self.offset = file.seek(*from)?,
+            Action::Metadata(slot) => *slot = Some(file.metadata()?.into()),
+            Action::Stat(slot) => *slot = Some(Box::new(Stat::new(&file.metadata()?))),
+            Action::Std(call) => call(file)?,
             Action::Flush => {}
         }
         Ok(0)

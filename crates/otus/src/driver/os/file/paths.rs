@@ -1,4 +1,4 @@
-//! The calls that name a path and need no open file. They block.
+//! The calls on a path that a simulated disk has too. They block.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
@@ -58,6 +58,21 @@ impl fmt::Display for PathOperation {
             Self::Stat(path) => write!(f, "stat {path:?}"),
         }
     }
+}
+
+pub(crate) fn remove_dir_all(path: &Path) -> io::Result<()> {
+    if !crate::base::thread::is_simulated() {
+        return fs::remove_dir_all(path);
+    }
+    if let PathOutput::Entries(entries) = PathOperation::ReadDir(path.into()).perform()? {
+        for entry in entries {
+            match path.join(&entry.name) {
+                inner if entry.is_dir() => remove_dir_all(&inner)?,
+                inner => drop(PathOperation::RemoveFile(inner).perform()?),
+            }
+        }
+    }
+    PathOperation::RemoveDir(path.into()).perform().map(drop)
 }
 
 fn list(path: &Path) -> io::Result<Vec<DirEntry>> {

@@ -3,17 +3,23 @@
 
 use std::fs;
 use std::io::{self, IoSlice, SeekFrom};
-use std::mem::MaybeUninit;
-use std::path::PathBuf;
+use std::mem::{self, MaybeUninit};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{File, Opened, Options, Stat};
-use crate::buf::Payload;
+use super::{File, Stat};
+use crate::base::error::while_doing;
+use crate::buf::{AlignedBuf, Payload};
 
 /// The most that one call moves, so that a cancel is soon noticed and a buffer grows as it fills.
 const MOST_PER_CALL: usize = 1024 * 1024;
+
+/// An append is one call however long it is, or another writer's bytes could land in the middle of it.
+/// This is about the most that any system takes.
+const MOST_PER_APPEND: usize = i32::MAX as usize;
+
+type StdCall = Box<dyn Fn(&fs::File) -> io::Result<()> + Send + Sync>;
 
 pub(crate) enum Action {
     Read,
@@ -26,21 +32,15 @@ pub(crate) enum Action {
     Seek(SeekFrom),
     Metadata(Option<Box<fs::Metadata>>),
     Stat(Option<Box<Stat>>),
-    Open(Box<Opening>),
+    /// A call that only a real file has, and no back end.
+    Std(StdCall),
     /// Only waits for its turn.
     Flush,
 }
 
-pub(crate) struct Opening {
-    pub(crate) path: PathBuf,
-    pub(crate) options: Options,
-    /// Closes itself if nobody comes for it.
-    pub(crate) file: Option<Opened>,
-}
-
 pub(crate) struct Request {
     pub(crate) action: Action,
-    /// Keeps the file open while a call is in flight. An open has none.
+    /// Keeps the file open while a call is in flight.
     pub(in crate::driver) file: Option<Arc<File>>,
     /// A back end has given the request up, so its calls are left to a thread.
     #[cfg_attr(not(io_uring), expect(dead_code))]
@@ -63,8 +63,7 @@ pub(crate) struct Request {
 impl Request {
     /// A request that moves no bytes.
     pub(crate) fn new(action: Action) -> Box<Self> {
-        let offset = matches!(action, Action::Open(_)).then_some(0);
-        Self::transfer(action, Payload::Static(&[]), offset, 0, false)
+        Self::transfer(action, Payload::Static(&[]), None, 0, false)
     }
 
     /// A read or a write, which is streamed if it has no offset.
@@ -115,12 +114,18 @@ impl Request {
     /// Where the next read puts its bytes. It stays in place until `filled` is called.
     pub(in crate::driver) fn room(&mut self) -> &mut [MaybeUninit<u8>] {
         let len = (self.most - self.moved).min(MOST_PER_CALL);
+        let is_direct = self.is_direct();
         let spare = match &mut self.buffer {
             Payload::Vec(buffer) => {
                 buffer.reserve(len);
                 buffer.spare_capacity_mut()
             }
             Payload::BytesMut(buffer) => {
+                if is_direct && buffer.capacity() - buffer.len() < len {
+                    let mut aligned = AlignedBuf::from(mem::take(buffer));
+                    aligned.reserve(len);
+                    *buffer = aligned.into();
+                }
                 buffer.reserve(len);
                 buffer.spare_capacity_mut()
             }
@@ -158,23 +163,57 @@ impl Request {
 
     /// What the next write sends.
     pub(in crate::driver) fn unwritten(&self) -> SmallVec<[IoSlice<'_>; 8]> {
-        self.buffer.slices(self.moved, MOST_PER_CALL)
+        self.buffer.slices(self.moved, if self.appends() { MOST_PER_APPEND } else { MOST_PER_CALL })
     }
 
     /// Takes the result of one call. An interrupted call is made again.
     pub(in crate::driver) fn record(&mut self, result: io::Result<usize>) {
         match (result, &self.action) {
             (Err(error), _) if error.kind() == io::ErrorKind::Interrupted => {}
+            (Err(error), Action::Read | Action::Write)
+                if error.kind() == io::ErrorKind::InvalidInput && self.is_direct() =>
+            {
+                self.error = Some(self.explain_misalignment(error))
+            }
             (Err(error), _) => self.error = Some(error),
             (Ok(0), Action::Read) if self.is_exact => {
                 self.error = Some(io::ErrorKind::UnexpectedEof.into())
             }
             (Ok(0), Action::Write) => self.error = Some(io::ErrorKind::WriteZero.into()),
             (Ok(0), _) => self.is_over = true,
-            (Ok(count), _) => {
+            (Ok(count), action) => {
                 self.moved += count;
                 self.offset += count as u64;
+                if matches!(action, Action::Write)
+                    && let Some(open) = self.file.as_ref().filter(|open| open.appends)
+                    && let Ok(end) = open.end_of_append()
+                {
+                    self.offset = end;
+                }
             }
         }
+    }
+
+    fn is_direct(&self) -> bool {
+        self.file.as_ref().is_some_and(|open| open.is_direct)
+    }
+
+    /// Disks differ in the alignment that they need, so it is looked at only once one has refused.
+    fn explain_misalignment(&mut self, error: io::Error) -> io::Error {
+        let (address, len) = match self.action {
+            Action::Read => (self.room().as_ptr().addr(), self.room().len()),
+            _ => self.unwritten().first().map_or((0, 0), |it| (it.as_ptr().addr(), it.len())),
+        };
+        let size = AlignedBuf::ALIGNMENT;
+        let part = if !self.offset.is_multiple_of(size as u64) {
+            format!("the offset {}", self.offset)
+        } else if !len.is_multiple_of(size) {
+            format!("the length {len}")
+        } else if !address.is_multiple_of(size) {
+            "the buffer (use an `AlignedBuf`)".to_owned()
+        } else {
+            return error;
+        };
+        while_doing(format_args!("{part} is not aligned to {size} bytes for direct I/O"), error)
     }
 }

@@ -41,7 +41,7 @@ pub struct Stat {
 }
 
 impl Stat {
-    pub(super) fn new(metadata: &fs::Metadata) -> Self {
+    pub(crate) fn new(metadata: &fs::Metadata) -> Self {
         Self {
             kind: metadata.file_type().into(),
             len: metadata.len(),

@@ -1,0 +1,117 @@
+//! Reading, writing and copying a whole file in one call.
+
+use std::io;
+use std::path::Path;
+
+use bytes::{Bytes, BytesMut};
+
+use super::Call;
+use super::call::{PathCall, name_failure};
+use crate::buf::Chunk;
+use crate::driver::os::file::cached;
+use crate::driver::os::file::whole::{self, Copied};
+use crate::executor::Handle;
+
+/// Reads a whole file. A cancel ends the wait at once.
+///
+/// ```
+/// use otus::fs;
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let (settings, spare) = (folder.path().join("settings"), folder.path().join("spare"));
+/// otus::run(async |io| {
+///     fs::write(&io, &settings, "speed = 9600\n").await?;
+///     fs::copy(&io, &settings, &spare).await?;
+///     assert_eq!(fs::read(&io, &spare).await?, b"speed = 9600\n");
+///     std::io::Result::Ok(())
+/// })?;
+/// # std::io::Result::Ok(())
+/// ```
+pub fn read(handle: &Handle, path: impl AsRef<Path>) -> Call<Vec<u8>> {
+    read_as(handle, path.as_ref(), Ok)
+}
+
+/// Like [`read`], but fails with [`InvalidData`](io::ErrorKind::InvalidData) unless the file is
+/// UTF-8.
+pub fn read_to_string(handle: &Handle, path: impl AsRef<Path>) -> Call<String> {
+    read_as(handle, path.as_ref(), |bytes| {
+        String::from_utf8(bytes)
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error.utf8_error()))
+    })
+}
+
+fn read_as<T: Send + 'static>(
+    handle: &Handle,
+    path: &Path,
+    convert: fn(Vec<u8>) -> io::Result<T>,
+) -> Call<T> {
+    // The path may name a pipe, whose writer can take any time.
+    PathCall::new(handle, "read", path).may_hang().make_unless_cached(
+        move |it| Some(cached::read(&it.path)?.and_then(convert)),
+        move |it| {
+            let bytes = whole::read(&it.path)?;
+            cached::learn_mount(&it.path);
+            convert(bytes)
+        },
+    )
+}
+
+/// Creates or empties a file, and writes `contents` to it. A crash or an error can leave a part of
+/// them; [`rename`](super::rename) shows how to replace a file safely, and [`read`] has an example.
+pub fn write(handle: &Handle, path: impl AsRef<Path>, contents: impl IntoContents) -> Call<()> {
+    let contents = contents.into_contents();
+    // The bytes come back even after a failure, since their owner's drop must not run on an internal
+    // thread.
+    let written = PathCall::new(handle, "write", path)
+        .make(|it| Ok((name_failure(it, whole::write(&it.path, &contents)), contents)));
+    Call::new(async { written.await?.0 })
+}
+
+/// Copies a file's contents and permissions, and gives its length. It replaces what `to` held, but
+/// refuses to copy a file onto itself. [`read`] has an example.
+///
+/// On Linux a long file is copied in steps, which keep its holes. A cancel or a drop between two steps
+/// leaves a part of the copy.
+pub fn copy(handle: &Handle, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Call<u64> {
+    let call = PathCall::new(handle, "copy", from).to(to);
+    Call::new(async move {
+        let mut copied = call.clone().make(|it| whole::copy(&it.path, &it.target)).await?;
+        loop {
+            match copied {
+                Copied::All(len) => return Ok(len),
+                Copied::Part(rest) => copied = call.clone().hand_over(|_| rest.step()).await?,
+            }
+        }
+    })
+}
+
+/// What [`write()`] takes: an owned buffer, which is written from where it is, or a reference to any
+/// bytes, which are copied first. [`read`] has an example.
+pub trait IntoContents {
+    /// The bytes to write.
+    fn into_contents(self) -> Bytes;
+}
+
+impl<T: AsRef<[u8]> + ?Sized> IntoContents for &T {
+    fn into_contents(self) -> Bytes {
+        Bytes::copy_from_slice(self.as_ref())
+    }
+}
+
+impl<const N: usize> IntoContents for [u8; N] {
+    fn into_contents(self) -> Bytes {
+        Bytes::copy_from_slice(&self)
+    }
+}
+
+macro_rules! owned_contents {
+    ($($type:ty),*) => {$(
+        impl IntoContents for $type {
+            fn into_contents(self) -> Bytes {
+                self.into()
+            }
+        }
+    )*};
+}
+
+owned_contents!(Vec<u8>, Box<[u8]>, String, Bytes, BytesMut, Chunk);
