@@ -17,6 +17,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 use otus::buf::BufError;
 use otus::net::{TcpListener, TcpStream};
+use otus::scope::Interruptible;
 use otus::{CancelToken, ContextSet, Executor, FutureExt, Handle, IoContext, Task, time};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -84,7 +85,12 @@ impl Meddler {
     }
 
     /// Returns `None` if it dropped the operation. Some are left alone, so that a lost wake shows.
-    async fn run<F: Future>(&mut self, future: F, drops: bool, cancels: bool) -> Option<F::Output> {
+    async fn run<F: Interruptible>(
+        &mut self,
+        future: F,
+        drops: bool,
+        cancels: bool,
+    ) -> Option<F::Output> {
         let (moment, token) = (self.moment(), CancelToken::new());
         let output = match self.random.u8(..5) {
             0 if drops => time::timeout(&self.handle, moment, future).await.ok(),

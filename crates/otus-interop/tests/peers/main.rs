@@ -5,5 +5,7 @@ mod authority;
 #[path = "../../../otus/tests/support/mod.rs"]
 mod support;
 
+mod compiler;
 mod libraries;
 mod programs;
+mod tokio_sync;

@@ -31,6 +31,12 @@ pub enum CallError<E = Infallible> {
     BadReply(String),
 }
 
+impl<E> otus::scope::ScopeError for CallError<E> {
+    fn from_scope(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::TimedOut { Self::TimedOut } else { Self::Cancelled }
+    }
+}
+
 /// [`otus::is_cancelled`] recognises a cancel. Any other result holds the `CallError`.
 impl<E: std::error::Error + Send + Sync + 'static> From<CallError<E>> for io::Error {
     fn from(error: CallError<E>) -> Self {

@@ -2,12 +2,15 @@
 
 use super::outbox::Outbox;
 use super::workers::Workers;
+use otus::Handle;
 use otus::sync::Event;
-use otus::{FutureExt, Handle};
+use std::future::poll_fn;
 use std::ops::Deref;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::task::Poll;
 use std::{fmt, io};
 
 /// One connection's state, a `T` that it derefs to, and its controls. Clones are the same session.
@@ -99,19 +102,17 @@ impl<T> Session<T> {
         self.0.closing.is_set()
     }
 
-    /// Waits until [`is_closing`](Self::is_closing), which is when a long poll should answer. Cancel
-    /// scopes do not end this wait, and dropping it changes nothing.
+    /// Waits until [`is_closing`](Self::is_closing), which is when a long poll should answer. It
+    /// cannot fail, so a cancel scope or a group drops it, which changes nothing.
     pub async fn closing(&self) {
-        // Only a scope could fail it.
-        _ = self.0.closing.wait().shield().await;
+        until_set(&self.0.closing).await;
     }
 
     /// Waits while replies are piling up because the client is not reading them. A handler with a
-    /// large reply can wait for this before making it. Cancel scopes do not end this wait, and
-    /// dropping it changes nothing.
+    /// large reply can wait for this before making it. It cannot fail, so a cancel scope or a group
+    /// drops it, which changes nothing.
     pub async fn writable(&self) {
-        // Only a scope could fail it.
-        _ = self.0.writable.wait().shield().await;
+        until_set(&self.0.writable).await;
     }
 
     /// Runs `work` on the server's [workers](super::Server::workers), once their queue has room. It
@@ -145,4 +146,14 @@ impl<T: fmt::Debug> fmt::Debug for Session<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session").field("state", &self.0.state).finish_non_exhaustive()
     }
+}
+
+/// Waits for `event`, and is deaf to cancel scopes. A shield would make them wait for it.
+async fn until_set(event: &Event) {
+    let mut wait = event.wait();
+    poll_fn(|cx| match Pin::new(&mut wait).poll(cx) {
+        Poll::Ready(Ok(())) => Poll::Ready(()),
+        _ => Poll::Pending,
+    })
+    .await;
 }

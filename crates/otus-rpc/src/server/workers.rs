@@ -1,7 +1,7 @@
 //! The executor for work that blocks, behind a bounded queue.
 
 use otus::sync::Semaphore;
-use otus::{AnyExecutor, Executor, FutureExt, Handle, TaskError};
+use otus::{AnyExecutor, Executor, Handle, TaskError};
 use std::num::NonZero;
 use std::{io, thread};
 
@@ -31,7 +31,7 @@ impl Workers {
         handle: &Handle,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<T> {
-        let place = self.places.acquire().shield().await?;
+        let place = self.places.acquire().await?;
         let job = move || {
             let _place = place;
             work()

@@ -1,16 +1,20 @@
 //! What an operation learns from the stack that polls it: the cancel scopes around it, and how
 //! much of its job's fair share is left.
-//!
-//! Scopes are a list of stack frames, linked for the length of one poll.
 #![allow(unsafe_code)]
 
+mod scopes;
+
 use std::cell::Cell;
+use std::ptr;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
-use std::{iter, ptr};
+
+use scopes::Scope;
+pub(crate) use scopes::{
+    Deadline, Patience, Protection, Trigger, Wait, for_each_scope, in_scope, note_wait,
+    polling_with, protect, reaches, scoped, scoped_as, shielded,
+};
 
 use super::primitives::thread_cell;
-use super::token::CancelToken;
 #[cfg(feature = "tokio-io")]
 use super::tokio_budget;
 
@@ -52,34 +56,6 @@ const OUTSIDE: Ambient = Ambient {
 };
 
 thread_cell!(AMBIENT: Ambient = OUTSIDE);
-
-struct Scope<'a> {
-    trigger: Trigger<'a>,
-    outer: *const Scope<'static>,
-}
-
-/// What makes a scope fire.
-#[derive(Clone, Copy)]
-pub(crate) enum Trigger<'a> {
-    Deadline(&'a Deadline),
-    Token(&'a CancelToken),
-}
-
-#[derive(Debug)]
-pub(crate) struct Deadline {
-    pub(crate) started: Instant,
-    /// `None` for a deadline at an instant, which is then `started`.
-    pub(crate) after: Option<Duration>,
-    /// On a manual clock, the time at which an operation first met this scope.
-    pub(crate) started_manually: Cell<Option<u64>>,
-}
-
-impl Deadline {
-    #[inline]
-    pub(crate) fn new(started: Instant, after: Option<Duration>) -> Self {
-        Self { started, after, started_manually: Cell::new(None) }
-    }
-}
 
 #[inline]
 fn get() -> Ambient {
@@ -170,51 +146,6 @@ pub(crate) fn has_handler() -> bool {
     get().has_handler
 }
 
-fn under<R>(innermost: *const Scope<'static>, body: impl FnOnce() -> R) -> R {
-    struct Restore(*const Scope<'static>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            set(Ambient { innermost: self.0, ..get() });
-        }
-    }
-    let _restore = Restore(get().innermost);
-    set(Ambient { innermost, ..get() });
-    body()
-}
-
-/// Runs `body` inside one more scope.
-pub(crate) fn scoped<R>(trigger: Trigger<'_>, body: impl FnOnce() -> R) -> R {
-    let scope = Scope { trigger, outer: get().innermost };
-    under(ptr::from_ref(&scope).cast(), body)
-}
-
-/// Runs `body` outside every scope.
-pub(crate) fn shielded<R>(body: impl FnOnce() -> R) -> R {
-    under(ptr::null(), body)
-}
-
-#[inline]
-pub(crate) fn in_scope() -> bool {
-    !get().innermost.is_null()
-}
-
-/// Whether one of the scopes around the caller is a deadline.
-#[inline]
-pub(crate) fn has_deadline() -> bool {
-    let mut has_deadline = false;
-    for_each_scope(|trigger| has_deadline |= matches!(trigger, Trigger::Deadline(_)));
-    has_deadline
-}
-
-/// Shows `visit` each scope around the caller, from the inside out.
-pub(crate) fn for_each_scope(mut visit: impl FnMut(Trigger<'_>)) {
-    // SAFETY: a scope is linked only while `scoped` is on this thread's stack, below the caller.
-    let follow = |scope: *const Scope<'static>| unsafe { scope.as_ref() };
-    for scope in iter::successors(follow(get().innermost), |scope| follow(scope.outer)) {
-        visit(scope.trigger);
-    }
-}
-
 /// Whether the running job may complete another operation.
 #[inline]
 pub(crate) fn has_share() -> bool {
@@ -262,6 +193,7 @@ fn spend_parts(parts: u16) {
 #[cold]
 pub(crate) fn give_way<T>(cx: &Context<'_>) -> Poll<T> {
     spend();
+    note_wait(cx.waker(), Wait::Turn);
     cx.waker().wake_by_ref();
     Poll::Pending
 }

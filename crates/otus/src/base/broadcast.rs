@@ -19,25 +19,17 @@ use super::wait_list::{Key, WaitList};
 pub(crate) struct Broadcast<T = ()>(Arc<(T, Lock<WaitList<Option<Waker>>>)>);
 
 impl<T> Broadcast<T> {
-    pub(crate) fn new(value: T) -> Self {
-        Self(Arc::new((value, Lock::default())))
-    }
-
     pub(crate) fn listen(&self) -> Listener<T> {
         Listener { source: self.clone(), key: self.0.1.lock().push(None) }
     }
 
-    /// Notifies the `count` oldest listeners that have not been notified yet.
-    pub(crate) fn notify(&self, count: usize) {
+    /// Notifies the listeners that have registered since they were last notified.
+    pub(crate) fn notify_all(&self) {
         let mut listeners = self.0.1.lock();
         let notified = iter::from_fn(|| listeners.unlink_oldest().map(Option::take));
-        let wakers: SmallVec<[Waker; 1]> = notified.take(count).flatten().collect();
+        let wakers: SmallVec<[Waker; 1]> = notified.flatten().collect();
         drop(listeners);
         for_all(wakers, Waker::wake);
-    }
-
-    pub(crate) fn notify_all(&self) {
-        self.notify(usize::MAX);
     }
 }
 
@@ -61,17 +53,12 @@ impl<T: fmt::Debug> fmt::Debug for Broadcast<T> {
     }
 }
 
-/// Dropped with a notification that it has not taken, it passes that on.
 pub(crate) struct Listener<T = ()> {
     source: Broadcast<T>,
     key: Key,
 }
 
 impl<T> Listener<T> {
-    pub(crate) fn is_on(&self, source: &Broadcast<T>) -> bool {
-        Arc::ptr_eq(&self.source.0, &source.0)
-    }
-
     /// Has `waker` woken by the next notification. Takes the last one, and says if there was one.
     pub(crate) fn register(&self, waker: &Waker) -> bool {
         let waker = waker.clone();
@@ -85,9 +72,6 @@ impl<T> Listener<T> {
 
 impl<T> Drop for Listener<T> {
     fn drop(&mut self) {
-        let (_waker, was_linked) = self.source.0.1.lock().remove(self.key);
-        if !was_linked {
-            self.source.notify(1);
-        }
+        let _waker = self.source.0.1.lock().remove(self.key);
     }
 }

@@ -39,10 +39,6 @@ impl CancelToken {
     pub(crate) fn listen(&self) -> TokenListener {
         self.0.listen()
     }
-
-    pub(crate) fn is_heard_by(&self, listener: &TokenListener) -> bool {
-        listener.is_on(&self.0)
-    }
 }
 
 impl fmt::Debug for CancelToken {
@@ -51,7 +47,7 @@ impl fmt::Debug for CancelToken {
     }
 }
 
-/// One operation's place on a token.
+/// One scope's place on a token.
 pub(crate) type TokenListener = Listener<AtomicBool>;
 
 #[cfg(test)]

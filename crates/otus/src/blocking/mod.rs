@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::executor::Handle;
 use crate::io::{ReadStream, WriteStream};
-use crate::scope::FutureExt;
+use crate::scope::{FutureExt, Interruptible};
 
 /// The most that one `write` copies.
 const LONGEST_WRITE: usize = 256 * 1024;
@@ -69,7 +69,11 @@ impl<S> Blocking<S> {
         self.stream
     }
 
-    fn wait<F: Future>(&self, operation: F, timeout: Option<Duration>) -> io::Result<F::Output> {
+    fn wait<F: Interruptible>(
+        &self,
+        operation: F,
+        timeout: Option<Duration>,
+    ) -> io::Result<F::Output> {
         match timeout {
             Some(timeout) => self.handle.wait_for(operation.cancel_after(timeout)),
             None => self.handle.wait_for(operation),

@@ -12,13 +12,23 @@ pub type BufResult<T, B> = Result<(T, B), BufError<B>>;
 pub struct BufError<B> {
     error: io::Error,
     transferred: usize,
-    buffer: B,
+    buffer: Option<B>,
 }
 
 impl<B> BufError<B> {
     /// For streams of your own to report a failure.
     pub fn new(error: io::Error, transferred: usize, buffer: B) -> Self {
-        Self { error, transferred, buffer }
+        Self { error, transferred, buffer: Some(buffer) }
+    }
+
+    pub(crate) fn without_buffer(error: io::Error) -> Self {
+        Self { error, transferred: 0, buffer: None }
+    }
+
+    /// Whether the buffer is here, as it is in every error of an Otus operation. It is gone, with the
+    /// count, if a [cancel scope](crate::FutureExt) had to drop a future of your own that held it.
+    pub fn has_buffer(&self) -> bool {
+        self.buffer.is_some()
     }
 
     /// The kind of the error.
@@ -31,14 +41,16 @@ impl<B> BufError<B> {
         self.transferred
     }
 
-    /// Takes the buffer back.
+    /// Takes the buffer back. It panics unless the error [has it](Self::has_buffer).
+    #[track_caller]
     pub fn into_buffer(self) -> B {
-        self.buffer
+        self.into_parts().1
     }
 
-    /// Takes both the error and the buffer.
+    /// Takes both the error and the buffer. It panics as [`into_buffer`](Self::into_buffer) does.
+    #[track_caller]
     pub fn into_parts(self) -> (io::Error, B) {
-        (self.error, self.buffer)
+        (self.error, self.buffer.expect("a cancel scope dropped the future that held the buffer"))
     }
 }
 

@@ -6,6 +6,7 @@ use std::{fmt, io};
 
 use super::Operation;
 use crate::base::waits;
+use crate::driver::Gate;
 use crate::scheduler::park_on;
 use crate::scheduler::task::{Join, TaskError};
 
@@ -13,7 +14,8 @@ use crate::scheduler::task::{Join, TaskError};
 ///
 /// The task's panic comes out as a [`TaskError`], or goes to the
 /// [builder's hook](crate::Builder::on_task_panic) if nobody takes the result. A cancel scope around
-/// the `Task` does not reach into the task.
+/// the `Task` ends the wait with an error that [`is_interrupted`](TaskError::is_interrupted), and the
+/// task runs on. To wait for it again, or to cancel it then, await it as `&mut task`.
 pub struct Task<T>(Join<T>);
 
 impl<T> Task<T> {
@@ -52,7 +54,11 @@ impl<T> Future for Task<T> {
     type Output = Result<T, TaskError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        waits::simple_operation::<Self, _>(self.0.poll(cx.waker()))
+        let mut poll = self.0.poll(cx.waker());
+        if poll.is_pending() {
+            poll = Gate::poll_scopes(cx).map(|cause| Err(TaskError::interrupted(cause.into())));
+        }
+        waits::simple_operation::<Self, _>(poll)
     }
 }
 

@@ -4,7 +4,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use super::Winner;
+use super::interrupting::InGroup;
 use crate::executor::Operation;
+use crate::scope::{Cause, Outcome};
 
 /// A tuple of two to eight futures, or an array or a `Vec` of futures. This trait is sealed.
 pub trait Members: sealed::Members {
@@ -20,13 +22,30 @@ pub trait Members: sealed::Members {
     fn winner(slots: Self::Slots, index: Option<usize>) -> Self::Winner;
 }
 
-/// [`Members`] whose outputs are all [`Result`]s. This trait is sealed.
-pub trait TryMembers: Members + sealed::Fallible {}
+/// [`Members`] that a group can end whatever they are waiting for: each is
+/// [`Interruptible`](crate::scope::Interruptible), or gives `()`. This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "a member's output cannot carry the error of its cancel: use `otus::group::race`",
+    label = "each member must give `()`, or a `Result` whose error is `From<io::Error>`",
+    note = "`race` and `otus::time::timeout` take any future, and so does `future.cancellable()`"
+)]
+pub trait InterruptibleMembers: Members + sealed::Interrupt<InGroup> {}
 
-impl<M: Members + sealed::Fallible> TryMembers for M {}
+#[diagnostic::do_not_recommend]
+impl<M: Members + sealed::Interrupt<InGroup>> InterruptibleMembers for M {}
+
+/// [`InterruptibleMembers`] whose outputs are all [`Result`]s. This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "each member must give a `Result` that can carry the error of its cancel",
+    note = "its error must be `From<io::Error>`, or implement `otus::scope::ScopeError`",
+    note = "`otus::group::all` and `otus::group::race` take any future"
+)]
+pub trait TryMembers: InterruptibleMembers + sealed::Fallible {}
+
+impl<M: InterruptibleMembers + sealed::Fallible> TryMembers for M {}
 
 pub(super) mod sealed {
-    use super::{Context, Pin, Poll};
+    use super::{Cause, Context, Pin, Poll};
 
     pub trait Members {
         type Slots: Unpin;
@@ -41,9 +60,14 @@ pub(super) mod sealed {
         fn has_succeeded(slots: &Self::Slots, index: usize) -> bool;
     }
 
+    pub trait Interrupt<Role>: Members {
+        /// Drops a member that has not ended, and gives it the output that says why.
+        fn interrupt(slots: &mut Self::Slots, index: usize, cause: Cause);
+    }
+
     pub trait Operations {}
 
-    pub trait Outcome {
+    pub trait Verdict {
         fn is_success(&self) -> bool;
     }
 
@@ -54,9 +78,9 @@ pub(super) mod sealed {
     }
 }
 
-use sealed::{Outcome, Slot};
+use sealed::{Slot, Verdict};
 
-impl<T, E> Outcome for Result<T, E> {
+impl<T, E> Verdict for Result<T, E> {
     fn is_success(&self) -> bool {
         self.is_ok()
     }
@@ -75,9 +99,18 @@ impl<F: Future> Slot<F> {
         Poll::Ready(())
     }
 
+    fn interrupt<Role>(&mut self, cause: Cause)
+    where
+        F::Output: Outcome<F, Role>,
+    {
+        if let Self::Running(future) = self {
+            *self = Self::Ended(Outcome::interrupted(future.as_mut(), cause));
+        }
+    }
+
     fn has_succeeded(&self) -> bool
     where
-        F::Output: Outcome,
+        F::Output: Verdict,
     {
         matches!(self, Self::Ended(output) if output.is_success())
     }
@@ -121,9 +154,15 @@ macro_rules! list {
             }
         }
 
-        impl<F: Future<Output: Outcome>, $($generics)*> sealed::Fallible for $members {
+        impl<F: Future<Output: Verdict>, $($generics)*> sealed::Fallible for $members {
             fn has_succeeded(slots: &$slots, index: usize) -> bool {
                 slots[index].has_succeeded()
+            }
+        }
+
+        impl<F: Future<Output: Outcome<F, Role>>, Role, $($generics)*> sealed::Interrupt<Role> for $members {
+            fn interrupt(slots: &mut $slots, index: usize, cause: Cause) {
+                slots[index].interrupt::<Role>(cause);
             }
         }
 
@@ -171,9 +210,18 @@ macro_rules! tuple {
             }
         }
 
-        impl<$($member: Future<Output: Outcome>),+> sealed::Fallible for ($($member,)+) {
+        impl<$($member: Future<Output: Verdict>),+> sealed::Fallible for ($($member,)+) {
             fn has_succeeded(slots: &Self::Slots, index: usize) -> bool {
                 [$(slots.$index.has_succeeded()),+][index]
+            }
+        }
+
+        impl<Role, $($member: Future<Output: Outcome<$member, Role>>),+> sealed::Interrupt<Role> for ($($member,)+) {
+            fn interrupt(slots: &mut Self::Slots, index: usize, cause: Cause) {
+                match index {
+                    $($index => slots.$index.interrupt::<Role>(cause),)+
+                    _ => unreachable!("a group interrupts only its members"),
+                }
             }
         }
 

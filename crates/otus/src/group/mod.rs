@@ -3,7 +3,7 @@
 //! [`all`], [`all_ok`], [`first`] and [`first_ok`] poll a tuple, an array or a `Vec` of futures in
 //! the caller's task. Once a group is decided it cancels the other members and waits for them, so
 //! every result and buffer comes back. A [`TaskGroup`] does the like for spawned tasks. [`race`]
-//! drops its losers instead, so it suits members that are not Otus's operations.
+//! drops its losers instead, and so takes any futures.
 //!
 //! ```
 //! use otus::{IoContext, group, sync, time};
@@ -19,14 +19,14 @@
 //! # std::io::Result::Ok(())
 //! ```
 
+mod interrupting;
 mod joined;
-mod known_scopes;
 mod members;
 mod race;
 mod tasks;
 mod wakers;
 
 pub use joined::{Finished, Group, all, all_ok, first, first_ok};
-pub use members::{Members, TryMembers};
+pub use members::{InterruptibleMembers, Members, TryMembers};
 pub use race::{Race, Winner, race};
 pub use tasks::TaskGroup;

@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
-use std::{fmt, mem};
+use std::{fmt, io, mem};
+
+use pin_project_lite::pin_project;
 
 use super::wakers::Wakers;
+use crate::base::ambient::{self, Wait};
 use crate::base::token::CancelToken;
+use crate::driver::Gate;
 use crate::executor::{Executor, Task};
 use crate::scheduler::task::TaskError;
 use crate::scope::FutureExt;
-use crate::sync::gate::AnyContextGate;
 
 /// Tasks, on any executors, that are cancelled and joined together. Dropping the group
 /// [aborts](Self::abort) them, and does not wait.
@@ -31,7 +34,7 @@ use crate::sync::gate::AnyContextGate;
 /// # std::io::Result::Ok(())
 /// ```
 pub struct TaskGroup<T> {
-    children: BTreeMap<usize, (Task<T>, Waker)>,
+    children: BTreeMap<usize, (Task<io::Result<T>>, Waker)>,
     spawned: usize,
     /// Taken from `wakers`, and still to be polled.
     woken: VecDeque<usize>,
@@ -62,13 +65,14 @@ impl<T> TaskGroup<T> {
     ) where
         T: Send + 'static,
     {
-        let task = executor.spawn(future.with_cancel(&self.token));
+        let task = executor.spawn(AsResult { future }.with_cancel(&self.token));
         self.children.insert(self.spawned, (task, self.wakers.add(self.spawned)));
         self.spawned = self.spawned.wrapping_add(1);
     }
 
     /// Cancels the operations of every task, those spawned later included, so that each ends in its
-    /// own way and gives its own output.
+    /// own way and gives its own output. A task that cannot hear the cancel is dropped, as by
+    /// [`abort`](Self::abort).
     pub fn cancel(&self) {
         self.token.cancel();
     }
@@ -110,13 +114,14 @@ impl<T> TaskGroup<T> {
     }
 
     async fn next_to_end(&mut self) -> Option<(usize, Result<T, TaskError>)> {
-        let mut gate = AnyContextGate::default();
         poll_fn(|cx| {
             let poll = self.poll_children(cx);
-            if poll.is_pending() && !self.token.is_cancelled() {
-                let fired =
-                    gate.poll(cx, |verdict| verdict.err().map_or(Poll::Pending, Poll::Ready));
-                _ = fired.map(|_| self.cancel());
+            if poll.is_pending() {
+                if !self.token.is_cancelled() && Gate::poll_scopes(cx).is_ready() {
+                    self.cancel();
+                }
+                // The tasks end in time, since they are in a scope of their own.
+                ambient::note_wait(cx.waker(), Wait::Protected);
             }
             poll
         })
@@ -133,10 +138,27 @@ impl<T> TaskGroup<T> {
                 && let Poll::Ready(result) = Pin::new(task).poll(&mut Context::from_waker(waker))
             {
                 self.children.remove(&number);
+                let result = result.and_then(|output| output.map_err(|_| TaskError::CANCELLED));
                 return Poll::Ready(Some((number, result)));
             }
         }
         Poll::Ready(None)
+    }
+}
+
+pin_project! {
+    /// Gives a task's output room for the group's cancel. An `async` block would hold `F` twice.
+    struct AsResult<F> {
+        #[pin]
+        future: F,
+    }
+}
+
+impl<F: Future> Future for AsResult<F> {
+    type Output = io::Result<F::Output>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.project().future.poll(cx).map(Ok)
     }
 }
 

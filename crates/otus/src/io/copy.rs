@@ -54,6 +54,12 @@ impl CopyError {
     }
 }
 
+impl crate::scope::ScopeError for CopyError {
+    fn from_scope(error: io::Error) -> Self {
+        Self { error, copied: 0, copied_back: 0 }
+    }
+}
+
 impl Deref for CopyError {
     type Target = io::Error;
 

@@ -133,7 +133,7 @@ impl Clock {
     }
 
     /// When a scope's deadline falls on this clock.
-    pub(super) fn resolve(&self, deadline: &Deadline) -> u64 {
+    pub(crate) fn resolve(&self, deadline: &Deadline) -> u64 {
         let Some(after) = deadline.after else { return self.at(deadline.started) };
         let started = if self.manual.is_some() {
             let started = deadline.started_manually.get().unwrap_or_else(|| self.now());

@@ -4,13 +4,14 @@
 //! around it has fired, or if its job has used up its fair share. While it waits, it must notice the
 //! first two. [`Gate::poll`] checks all three, and tells the operation what to do with a [`Cue`].
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use super::{Poller, Scheduler, Watch};
-use crate::base::ambient;
+use crate::base::ambient::{self, Wait};
 use crate::base::error::Abort;
 
 /// Counts the calls to an object's `cancel`, so that each reaches operations that have not been
@@ -42,28 +43,8 @@ pub(crate) enum Cue {
     Abort(Abort),
 }
 
-/// Whose clock and timers the deadlines around an operation follow.
-pub(crate) trait TimerSource<P: Poller> {
-    /// As [`Watch::check`].
-    fn check(&self) -> Result<(), Abort>;
-    /// As [`Watch::poll`].
-    fn watch(&self, watch: &mut Watch<P>, waker: &Waker) -> Result<(), Abort>;
-}
-
-impl<P: Poller> TimerSource<P> for Arc<Scheduler<P>> {
-    #[inline]
-    fn check(&self) -> Result<(), Abort> {
-        Watch::check(self)
-    }
-
-    #[inline]
-    fn watch(&self, watch: &mut Watch<P>, waker: &Waker) -> Result<(), Abort> {
-        watch.poll(self, waker)
-    }
-}
-
 pub(crate) struct Gate<P: Poller> {
-    watch: Watch<P>,
+    poller: PhantomData<fn() -> P>,
     /// The object's count when the operation was made.
     cancels_seen: u32,
     has_started: bool,
@@ -81,7 +62,7 @@ impl<P: Poller> Gate<P> {
     #[inline]
     pub(crate) fn new(cancels: Option<&CancelCount>) -> Self {
         let cancels_seen = cancels.map_or(0, CancelCount::get);
-        Self { watch: Watch::new(), cancels_seen, has_started: false }
+        Self { poller: PhantomData, cancels_seen, has_started: false }
     }
 
     /// Takes one or two steps of the operation. Deadlines follow `scheduler`'s clock.
@@ -93,44 +74,82 @@ impl<P: Poller> Gate<P> {
         cx: &Context<'_>,
         step: impl FnMut(Cue) -> Poll<T>,
     ) -> Poll<T> {
-        self.poll_with(scheduler, cancels, cx, step)
+        self.poll_with(|| Watch::check(scheduler), || Watch::poll(scheduler), cancels, cx, step)
     }
 
-    /// Like `poll`, for an operation that has no scheduler of its own.
+    /// Like `poll`, for a wait that belongs to no context.
     #[inline]
-    pub(crate) fn poll_with<T>(
+    pub(crate) fn poll_anywhere<T>(
         &mut self,
-        timers: &impl TimerSource<P>,
+        cx: &Context<'_>,
+        step: impl FnMut(Cue) -> Poll<T>,
+    ) -> Poll<T> {
+        let check =
+            || if ambient::in_scope() { Watch::<P>::check_on_this_thread() } else { Ok(()) };
+        self.poll_with(check, check, None, cx, step)
+    }
+
+    /// The whole gate, for a wait that has found nothing. It is ready if a scope has fired.
+    #[inline]
+    pub(crate) fn poll_scopes(cx: &Context<'_>) -> Poll<Abort> {
+        if !ambient::reaches(cx.waker()) || Watch::<P>::check_on_this_thread().is_ok() {
+            return Poll::Pending;
+        }
+        Self::new(None).poll_anywhere(cx, |cue| match cue {
+            Cue::Abort(cause) => Poll::Ready(cause),
+            _ => Poll::Pending,
+        })
+    }
+
+    /// Whether the running job has used up its share, so that its next operation will give way.
+    #[inline]
+    pub(crate) fn is_share_spent() -> bool {
+        !ambient::has_share()
+    }
+
+    #[inline(always)]
+    fn poll_with<T>(
+        &mut self,
+        check: impl FnOnce() -> Result<(), Abort>,
+        watch: impl FnOnce() -> Result<(), Abort>,
         cancels: Option<&CancelCount>,
         cx: &Context<'_>,
         mut step: impl FnMut(Cue) -> Poll<T>,
     ) -> Poll<T> {
-        let mut cue = Cue::Proceed;
-        if !self.has_started {
-            let verdict = self.check_cancels(cancels).and(timers.check());
-            if !ambient::has_share() {
-                if verdict.is_ok() {
-                    let poll = step(Cue::TakePlace);
-                    debug_assert!(poll.is_pending());
+        ambient::polling_with(
+            cx.waker(),
+            #[inline(always)]
+            || {
+                let mut cue = Cue::Proceed;
+                if !self.has_started {
+                    let verdict = self.check_cancels(cancels).and(check());
+                    if !ambient::has_share() {
+                        if verdict.is_ok() {
+                            let poll = step(Cue::TakePlace);
+                            debug_assert!(poll.is_pending());
+                        }
+                        return ambient::give_way(cx);
+                    }
+                    cue = verdict.map_or_else(Cue::Abort, |()| cue);
+                    self.has_started = true;
                 }
-                return ambient::give_way(cx);
-            }
-            cue = verdict.map_or_else(Cue::Abort, |()| cue);
-            self.has_started = true;
-        }
-        let mut poll = step(cue);
-        // The count is checked again now that the operation is where a cancel would find it.
-        if poll.is_pending()
-            && cue == Cue::Proceed
-            && let Err(cause) =
-                self.check_cancels(cancels).and_then(|()| timers.watch(&mut self.watch, cx.waker()))
-        {
-            poll = step(Cue::Abort(cause));
-        }
-        if poll.is_ready() {
-            self.finish();
-        }
-        poll
+                let mut poll = step(cue);
+                // The count is checked again now that the operation is where a cancel would find it.
+                if poll.is_pending()
+                    && cue == Cue::Proceed
+                    && let Err(cause) = self.check_cancels(cancels).and_then(|()| watch())
+                {
+                    cue = Cue::Abort(cause);
+                    poll = step(cue);
+                }
+                if poll.is_ready() {
+                    self.finish();
+                } else if cue != Cue::Proceed {
+                    ambient::note_wait(cx.waker(), Wait::Protected);
+                }
+                poll
+            },
+        )
     }
 
     /// The whole gate, for an operation that ends as soon as it has started.
@@ -186,14 +205,12 @@ impl<P: Poller> Gate<P> {
     #[inline(always)]
     pub(crate) fn finish(&mut self) {
         ambient::spend();
-        self.watch.clear();
     }
 
     /// Like `finish`, for an operation that only copied `len` bytes.
     #[inline(always)]
     pub(crate) fn finish_copy(&mut self, len: usize) {
         ambient::spend_on_copy(len);
-        self.watch.clear();
     }
 }
 

@@ -67,7 +67,7 @@ pub(crate) use counts::Count;
 pub(crate) use entry::innermost_entry;
 #[cfg(feature = "sim")]
 pub(crate) use entry::set_aside;
-pub(crate) use gate::{CancelCount, Cue, Gate, TimerSource, fair_step};
+pub(crate) use gate::{CancelCount, Cue, Gate, fair_step};
 pub use queue::Priority;
 pub(crate) use reference::SchedulerRef;
 pub(crate) use runner::Limits;

@@ -1,31 +1,39 @@
 //! Cancel scopes: wrappers that end the operations inside a future.
 
 mod cancellable;
+mod deadline;
+mod interruptible;
+mod shield;
+mod token;
 mod within;
 
 use std::borrow::Borrow;
 use std::io;
 use std::pin::Pin;
-use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 pub use cancellable::Cancellable;
-use pin_project_lite::pin_project;
+pub use deadline::CancelAfter;
+pub(crate) use interruptible::{Carrier, Cause, Outcome};
+pub use interruptible::{Interruptible, ScopeError};
+pub use shield::Shield;
+pub use token::WithCancel;
 pub use within::{Timed, Within};
 
-use crate::base::ambient::{self, Deadline, Trigger};
 use crate::base::token::CancelToken;
-use crate::executor::Operation;
-use crate::scheduler::Clock;
 
-/// Opens a cancel scope around any future.
+/// Opens a cancel scope around a future.
 ///
 /// When a scope fires, each Otus operation that is polled inside it completes with an error, its
 /// buffer and the count that moved, unless it had succeeded already. Operations that start later
 /// fail at once. So the future unwinds through its own `?`, and gives its own output.
 ///
-/// Nothing else is interrupted, unless it is made [`cancellable`](FutureExt::cancellable). A scope does
-/// not reach into a spawned task or any other job.
+/// If the future waits for anything else, or keeps on looping, it is dropped, and the result is the
+/// scope's error. So it must be [`Interruptible`]; [`time::timeout`](crate::time::timeout) takes any
+/// future. Only a [`shield`](FutureExt::shield) makes a scope wait.
+///
+/// A scope does not reach into a spawned task, or into a combinator that polls with wakers of its
+/// own, such as `FuturesUnordered` or `Shared`. It drops the wait for those.
 ///
 /// ```
 /// use otus::{FutureExt, IoContext, time};
@@ -38,25 +46,34 @@ use crate::scheduler::Clock;
 /// ```
 pub trait FutureExt: Future + Sized {
     /// Fires `duration` after the first poll, with [`TimedOut`](std::io::ErrorKind::TimedOut).
-    fn cancel_after(self, duration: Duration) -> CancelAfter<Self> {
-        CancelAfter { future: self, duration, deadline: None }
+    fn cancel_after(self, duration: Duration) -> CancelAfter<Self>
+    where
+        Self: Interruptible,
+    {
+        CancelAfter::after(self, duration)
     }
 
     /// Fires when `token` is cancelled, with an error that [`is_cancelled`](crate::is_cancelled)
     /// recognises.
-    fn with_cancel(self, token: &CancelToken) -> WithCancel<Self> {
-        WithCancel { future: self, token: token.clone() }
+    fn with_cancel(self, token: &CancelToken) -> WithCancel<Self>
+    where
+        Self: Interruptible,
+    {
+        WithCancel::new(self, token.clone())
     }
 
-    /// Hides the scopes around this future from it, for clean-up that must not be cut short.
+    /// Hides the scopes around this future from it, and has them wait for it. It is for clean-up
+    /// that must not be cut short.
     fn shield(self) -> Shield<Self> {
-        Shield { future: self }
+        Shield::new(self)
     }
 
     /// Like [`cancel_after`](FutureExt::cancel_after), at `deadline`.
-    fn cancel_at(self, deadline: Instant) -> CancelAfter<Self> {
-        let deadline = Some(Deadline::new(deadline, None));
-        CancelAfter { future: self, duration: Duration::ZERO, deadline }
+    fn cancel_at(self, deadline: Instant) -> CancelAfter<Self>
+    where
+        Self: Interruptible,
+    {
+        CancelAfter::at(self, deadline)
     }
 
     /// Like [`cancel_after`](FutureExt::cancel_after), but this deadline's own expiry is
@@ -84,25 +101,24 @@ pub trait FutureExt: Future + Sized {
     /// ```
     fn within<T, E: Borrow<io::Error>>(self, duration: Duration) -> Within<Self>
     where
-        Self: Future<Output = Result<T, E>>,
+        Self: Future<Output = Result<T, E>> + Interruptible,
     {
         Within { scope: self.cancel_after(duration) }
     }
 
-    /// Makes a future that is no Otus operation, such as a [`Task`](crate::Task) or another crate's
-    /// wait, obey the scopes around it. When one fires, the future is dropped and the scope's error
-    /// is the result. Operations inside it are dropped with it, and do not see the scope.
+    /// Makes any future fail as an operation does when a scope around it fires: it is dropped, and
+    /// gives the scope's error. The future that awaits it carries on, and so can clean up.
+    /// Operations and shields inside it are dropped with it, and do not see the scope.
     ///
     /// In a scope that has fired already, the future is never polled. To keep it, wrap `&mut` it.
     ///
     /// ```
-    /// use otus::{Executor, FutureExt, IoContext};
-    /// use std::{future, io::ErrorKind, time::Duration};
+    /// use otus::{CancelToken, FutureExt, IoContext};
     ///
-    /// let ctx = IoContext::new()?;
-    /// let task = ctx.spawn(future::pending::<()>());
-    /// let result = ctx.block_on(task.cancellable().cancel_after(Duration::from_millis(1)))?;
-    /// assert_eq!(result.unwrap_err().kind(), ErrorKind::TimedOut);
+    /// let token = CancelToken::new();
+    /// token.cancel();
+    /// let wait = std::future::pending::<u32>().cancellable().with_cancel(&token);
+    /// assert!(otus::is_cancelled(&IoContext::new()?.block_on(wait)?.unwrap_err()));
     /// # std::io::Result::Ok(())
     /// ```
     fn cancellable(self) -> Cancellable<Self> {
@@ -112,68 +128,14 @@ pub trait FutureExt: Future + Sized {
 
 impl<F: Future> FutureExt for F {}
 
-pin_project! {
-    /// The future of [`FutureExt::cancel_after`] and [`FutureExt::cancel_at`].
-    #[derive(Debug)]
-    #[must_use = "futures do nothing unless polled"]
-    pub struct CancelAfter<F> {
-        #[pin]
-        future: F,
-        duration: Duration,
-        deadline: Option<Deadline>,
-    }
+fn running<F>(future: Pin<&mut Option<F>>) -> Pin<&mut F> {
+    future.as_pin_mut().expect("a future was polled after it completed")
 }
 
-impl<F: Future> Future for CancelAfter<F> {
-    type Output = F::Output;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let this = self.project();
-        let start = || Clock::start_deadline(*this.duration);
-        ambient::scoped(Trigger::Deadline(this.deadline.get_or_insert_with(start)), || {
-            this.future.poll(cx)
-        })
-    }
+/// Drops a scope's future, and gives the output that says why.
+#[cold]
+fn interrupt<F: Interruptible>(mut future: Pin<&mut Option<F>>, cause: Cause) -> F::Output {
+    let output = running(future.as_mut()).interrupt(cause);
+    future.set(None);
+    output
 }
-
-pin_project! {
-    /// The future of [`FutureExt::with_cancel`].
-    #[derive(Debug)]
-    #[must_use = "futures do nothing unless polled"]
-    pub struct WithCancel<F> {
-        #[pin]
-        future: F,
-        token: CancelToken,
-    }
-}
-
-impl<F: Future> Future for WithCancel<F> {
-    type Output = F::Output;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let this = self.project();
-        ambient::scoped(Trigger::Token(this.token), || this.future.poll(cx))
-    }
-}
-
-pin_project! {
-    /// The future of [`FutureExt::shield`].
-    #[derive(Debug)]
-    #[must_use = "futures do nothing unless polled"]
-    pub struct Shield<F> {
-        #[pin]
-        future: F,
-    }
-}
-
-impl<F: Future> Future for Shield<F> {
-    type Output = F::Output;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        ambient::shielded(|| self.project().future.poll(cx))
-    }
-}
-
-impl<O: Operation> Operation for CancelAfter<O> {}
-impl<O: Operation> Operation for WithCancel<O> {}
-impl<O: Operation> Operation for Shield<O> {}

@@ -7,9 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::CancelAfter;
-use crate::base::ambient::{self, Trigger};
-use crate::driver::Watch;
+use super::{CancelAfter, Interruptible};
 use crate::executor::Operation;
 
 /// How a future that did not fail of itself ended [`within`](super::FutureExt::within) its time.
@@ -33,7 +31,7 @@ pin_project! {
     }
 }
 
-impl<T, E: Borrow<io::Error>, F: Future<Output = Result<T, E>>> Future for Within<F> {
+impl<T, E: Borrow<io::Error>, F: Interruptible<Output = Result<T, E>>> Future for Within<F> {
     type Output = Result<Timed<T, E>, E>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
@@ -42,11 +40,8 @@ impl<T, E: Borrow<io::Error>, F: Future<Output = Result<T, E>>> Future for Withi
             Ok(output) => return Poll::Ready(Ok(Timed::Done(output))),
             Err(error) => error,
         };
-        let has_fired = || Watch::check_on_this_thread().is_err();
-        let own = Trigger::Deadline(scope.deadline.as_ref().expect("the first poll starts it"));
-        let is_own = error.borrow().kind() == io::ErrorKind::TimedOut
-            && !has_fired()
-            && ambient::scoped(own, has_fired);
+        let is_own =
+            error.borrow().kind() == io::ErrorKind::TimedOut && scope.has_fired_alone(cx.waker());
         Poll::Ready(if is_own { Ok(Timed::Expired(error)) } else { Err(error) })
     }
 }

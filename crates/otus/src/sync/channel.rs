@@ -63,13 +63,14 @@ impl<T> Receiver<T> {
     ///
     /// A receive that is cancelled or dropped takes no message: the next one gets it.
     pub fn recv(&self) -> Receiving<T> {
-        Receiving { receiver: self.clone(), key: None, gate: AnyContextGate::default() }
+        let gate = AnyContextGate::default();
+        Receiving { receiver: self.clone(), key: None, has_given_way: false, gate }
     }
 
     /// Like [`recv`](Self::recv), but fails with [`WouldBlock`](io::ErrorKind::WouldBlock) instead
     /// of waiting.
     pub fn try_recv(&self) -> io::Result<Option<T>> {
-        match self.0.queue.pop(&mut None, None) {
+        match self.0.queue.pop(&mut None, &mut true, None) {
             Poll::Ready(message) => Ok(message),
             Poll::Pending => Err(io::ErrorKind::WouldBlock.into()),
         }
@@ -146,7 +147,7 @@ impl<T> Future for Sending<T> {
             if key.is_none() {
                 let message = message.take().expect("a send was polled after it completed");
                 if let Err(error) = verdict {
-                    return Poll::Ready(Err(SendError { error, message }));
+                    return Poll::Ready(Err(SendError::new(error, message)));
                 }
                 *key = queue.push(message, true)?;
             }
@@ -156,7 +157,7 @@ impl<T> Future for Sending<T> {
             Poll::Ready(match (key.take().and_then(|key| queue.end_send(key)), verdict) {
                 (None, _) => Ok(()),
                 (Some(message), Ok(())) => Err(SendError::closed(message)),
-                (Some(message), Err(error)) => Err(SendError { error, message }),
+                (Some(message), Err(error)) => Err(SendError::new(error, message)),
             })
         }))
     }
@@ -181,6 +182,7 @@ impl<T> fmt::Debug for Sending<T> {
 pub struct Receiving<T> {
     receiver: Receiver<T>,
     key: Option<Key>,
+    has_given_way: bool,
     gate: AnyContextGate,
 }
 
@@ -188,13 +190,13 @@ impl<T> Future for Receiving<T> {
     type Output = io::Result<Option<T>>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { receiver, key, gate } = self.get_mut();
+        let Self { receiver, key, has_given_way, gate } = self.get_mut();
         let queue = &receiver.0.queue;
         // Passed back through the gate, the message would be copied, at a sixth of the whole cost.
         let mut message = None;
         let outcome = ready!(waits::simple_operation::<Self, _>(gate.poll(cx, |verdict| {
             verdict.inspect_err(|_| key.take().into_iter().for_each(|it| queue.end_receive(it)))?;
-            message = ready!(queue.pop(key, Some(cx.waker())));
+            message = ready!(queue.pop(key, has_given_way, Some(cx.waker())));
             Poll::Ready(Ok(()))
         })));
         Poll::Ready(outcome.map(|()| message))

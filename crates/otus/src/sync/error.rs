@@ -4,23 +4,39 @@ use std::borrow::Borrow;
 use std::ops::Deref;
 use std::{error, fmt, io};
 
+use crate::scope::ScopeError;
+
 /// An [`io::Error`], with the message that was not sent. `?` turns it into the former.
 ///
 /// Its kind is [`BrokenPipe`](io::ErrorKind::BrokenPipe) for a closed channel and
 /// [`WouldBlock`](io::ErrorKind::WouldBlock) for a full one; or it comes from a cancel scope.
 pub struct SendError<T> {
-    pub(super) error: io::Error,
-    pub(super) message: T,
+    error: io::Error,
+    message: Option<T>,
 }
 
 impl<T> SendError<T> {
+    pub(super) fn new(error: io::Error, message: T) -> Self {
+        Self { error, message: Some(message) }
+    }
+
     pub(super) fn closed(message: T) -> Self {
-        Self { error: io::Error::new(io::ErrorKind::BrokenPipe, "the channel is closed"), message }
+        Self::new(io::Error::new(io::ErrorKind::BrokenPipe, "the channel is closed"), message)
     }
 
     /// Takes the message back.
+    ///
+    /// # Panics
+    /// If the error comes from no send, but from a cancel scope that had to drop a future of your own.
+    #[track_caller]
     pub fn into_message(self) -> T {
-        self.message
+        self.message.expect("a cancel scope dropped the future that held the message")
+    }
+}
+
+impl<T> ScopeError for SendError<T> {
+    fn from_scope(error: io::Error) -> Self {
+        Self { error, message: None }
     }
 }
 

@@ -48,7 +48,7 @@ impl<T> Queue<T> {
         } else if may_wait {
             Ok(Some(state.sends.push((Some(message), None))))
         } else {
-            Err(SendError { error: io::ErrorKind::WouldBlock.into(), message })
+            Err(SendError::new(io::ErrorKind::WouldBlock.into(), message))
         }
     }
 
@@ -70,9 +70,26 @@ impl<T> Queue<T> {
 
     /// The next message, or `None` at the end. A receive that is to wait gives a `waker`, and has a
     /// `key` for as long as it does.
+    ///
+    /// A newcomer gives way once if older receives have been woken for all the messages. It does not
+    /// wait for them, since one may have been put aside, and would then hold a message up for ever.
     #[inline(always)]
-    pub(super) fn pop(&self, key: &mut Option<Key>, waker: Option<&Waker>) -> Poll<Option<T>> {
+    pub(super) fn pop(
+        &self,
+        key: &mut Option<Key>,
+        has_given_way: &mut bool,
+        waker: Option<&Waker>,
+    ) -> Poll<Option<T>> {
         let mut state = self.state.lock();
+        if (1..=state.receives.len()).contains(&state.buffer.len())
+            && key.is_none()
+            && !mem::replace(has_given_way, true)
+            && let Some(waker) = waker
+        {
+            drop(state);
+            waker.wake_by_ref();
+            return Poll::Pending;
+        }
         let other_receives = state.receives.len() - usize::from(key.is_some());
         let mut sender = None;
         // The room that this receive is about to make goes to the oldest send.

@@ -7,10 +7,12 @@ use std::{error, fmt, io};
 
 use pin_project_lite::pin_project;
 
+use crate::base::error::{Abort, is_cancelled};
 use crate::base::grace;
 use crate::driver::Alarm;
 use crate::executor::{Handle, Operation};
 use crate::scheduler::NEVER;
+use crate::scope::ScopeError;
 
 /// Runs `future` until `duration` after this call, and drops it if it has not ended by then, or if
 /// the context is dropped first.
@@ -57,7 +59,11 @@ impl<F: Future> Future for Timeout<F> {
                 (poll, _) => poll,
             };
         }
-        let result = if let Poll::Ready(output) = poll { Ok(output) } else { Err(Elapsed) };
+        let result = if let Poll::Ready(output) = poll {
+            Ok(output)
+        } else {
+            Err(Elapsed { is_cancelled: false })
+        };
         this.future.set(None);
         this.alarm.reset(NEVER);
         Poll::Ready(result)
@@ -75,18 +81,31 @@ impl<F> fmt::Debug for Timeout<F> {
 /// A [`timeout`] ran out. `?` turns it into [`io::ErrorKind::TimedOut`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Elapsed;
+pub struct Elapsed {
+    /// A token around the timeout dropped it first.
+    is_cancelled: bool,
+}
+
+impl ScopeError for Elapsed {
+    fn from_scope(error: io::Error) -> Self {
+        Self { is_cancelled: is_cancelled(&error) }
+    }
+}
 
 impl fmt::Display for Elapsed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the deadline passed")
+        f.write_str(if self.is_cancelled {
+            "the wait was cancelled"
+        } else {
+            "the deadline passed"
+        })
     }
 }
 
 impl error::Error for Elapsed {}
 
 impl From<Elapsed> for io::Error {
-    fn from(_: Elapsed) -> Self {
-        io::ErrorKind::TimedOut.into()
+    fn from(elapsed: Elapsed) -> Self {
+        if elapsed.is_cancelled { Abort::TokenCancelled } else { Abort::TimedOut }.into()
     }
 }

@@ -1,7 +1,7 @@
 use std::io::{self, ErrorKind, Write};
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 use otus::net::TcpListener;
 use otus::time::{self, Timer};
@@ -133,7 +133,7 @@ fn a_deadline_follows_a_manual_clock() {
 }
 
 #[test]
-fn a_scope_reaches_operations_that_are_polled_only_when_woken() {
+fn a_scope_ends_the_wait_for_operations_that_are_polled_only_when_woken() {
     on_every_context(|ctx| {
         let pairs: Vec<_> = (0..8).map(|_| with_peer(&ctx)).collect();
         let reads = || {
@@ -141,14 +141,14 @@ fn a_scope_reaches_operations_that_are_polled_only_when_woken() {
                 .iter()
                 .map(|(stream, _)| stream.recv())
                 .collect::<FuturesUnordered<_>>()
-                .collect::<Vec<_>>()
+                .try_collect::<Vec<_>>()
         };
-        assert!(ctx.block_on(reads().cancel_after(MS)).iter().all(Result::is_err));
+        assert_eq!(ctx.block_on(reads().cancel_after(MS)).unwrap_err().kind(), ErrorKind::TimedOut);
         let token = CancelToken::new();
         let task = ctx.spawn(reads().with_cancel(&token));
         ctx.poll();
         thread::spawn(move || token.cancel());
-        assert!(ctx.block_on(task).unwrap().iter().all(Result::is_err));
+        assert!(is_cancelled(&ctx.block_on(task).unwrap().unwrap_err()));
     });
 }
 
@@ -182,7 +182,7 @@ fn a_scope_does_not_leak_into_other_jobs() {
             ctx.dispatch(move || drop(started(time::sleep(&handle, FOREVER))));
             let handler = submitted(&*ctx, time::sleep(&ctx, MS));
             ctx.block_on(time::sleep(&ctx, MS))?;
-            ctx.spawn(time::sleep(&ctx, MS)).await??;
+            ctx.spawn(time::sleep(&ctx, MS)).shield().await??;
             handler.recv().unwrap()?;
             io::Result::Ok(time::sleep(&ctx, MS).await.is_err())
         };

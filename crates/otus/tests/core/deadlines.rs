@@ -139,8 +139,9 @@ fn input_that_comes_after_a_timeout_is_left_for_a_read_outside_its_scope() {
             assert_eq!(stream.recv().await.unwrap_err().kind(), ErrorKind::TimedOut);
             deliver(&peer, b"late");
             assert_eq!(stream.recv().await.unwrap_err().kind(), ErrorKind::TimedOut);
+            std::io::Result::Ok(())
         };
-        ctx.block_on(body.cancel_after(MS));
+        ctx.block_on(body.cancel_after(MS)).unwrap();
         assert_eq!(&*ctx.block_on(stream.recv()).unwrap().unwrap(), b"late");
     });
 }

@@ -63,7 +63,8 @@ fn a_race_obeys_scopes_and_drops_its_members_when_it_ends_or_is_dropped() {
             let guard = log.on_drop(name);
             async move { (pending::<()>().await, guard) }
         };
-        let mut race = group::race((member("loser"), Event::new().wait())).cancel_after(MS);
+        let loser = async { drop(member("loser").await) };
+        let mut race = Box::pin(group::race((loser, Event::new().wait())).cancel_after(MS));
         let Winner::Second(Err(error)) = ctx.block_on(&mut race) else { panic!("not cancelled") };
         assert_eq!((error.kind(), log.take()), (ErrorKind::TimedOut, vec!["loser"]));
         drop(started(group::race((member("a"), member("b")))));
@@ -218,7 +219,10 @@ fn a_composed_operation_obeys_scopes_and_cannot_hold_up_its_submitter() {
     on_every_context_with(MANUAL_CLOCK, |ctx| {
         let (always, token, log) = (Event::new(), CancelToken::new(), Log::new());
         always.set();
-        let busy = compose(async move { while always.wait().await.is_ok() {} });
+        let busy = compose(async move {
+            while always.wait().await.is_ok() {}
+            io::Result::Ok(())
+        });
         let busy = submitted(&*ctx, busy.with_cancel(&token));
         token.cancel();
         let timed = compose(async { Event::new().wait().await });
@@ -226,36 +230,10 @@ fn a_composed_operation_obeys_scopes_and_cannot_hold_up_its_submitter() {
         let guard = log.on_drop("dropped");
         ctx.submit(compose(async { (pending::<()>().await, guard) }), |_| panic!("it never ends"));
         pass(&ctx, Duration::ZERO);
-        busy.try_recv().unwrap();
+        busy.try_recv().unwrap().unwrap();
         pass(&ctx, FOREVER);
         assert_eq!(timed.try_recv().unwrap().unwrap_err().kind(), ErrorKind::TimedOut);
         drop(ctx);
         assert_eq!(log.take(), ["dropped"]);
     });
-}
-
-mod beside_a_programs_own_trait {
-    use otus::FutureExt;
-
-    trait Own: Future + Sized {
-        fn cancel_at(self) -> Self {
-            self
-        }
-
-        fn within(self) -> Self {
-            self
-        }
-
-        fn cancellable(self) -> Self {
-            self
-        }
-    }
-
-    impl<F: Future> Own for F {}
-
-    #[test]
-    fn future_ext_leaves_the_names_of_scope_ext_free() {
-        let future = async { 7 }.cancel_at().within().cancellable().shield();
-        assert_eq!(otus::IoContext::new().unwrap().block_on(future).unwrap(), 7);
-    }
 }

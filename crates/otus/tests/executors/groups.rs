@@ -74,7 +74,7 @@ fn a_failure_cancels_a_sibling_that_would_loop_for_ever() {
         };
         let failing =
             async { time::sleep(&ctx, MS).await.and(Err::<(), _>(io::Error::other("no"))) };
-        let finished = ctx.block_on(group::all_ok((endless(), ready(Ok::<_, ()>(1)), failing)));
+        let finished = ctx.block_on(group::all_ok((endless(), ready(io::Result::Ok(1)), failing)));
         assert_eq!((finished.order(), finished.decided_by()), (&[1, 2, 0][..], Some(2)));
 
         let finished = ctx.block_on(group::all_ok([1, 2].map(|value| ctx.call(move || value))));
@@ -86,7 +86,8 @@ fn a_failure_cancels_a_sibling_that_would_loop_for_ever() {
 #[test]
 fn first_ok_passes_over_failures_and_the_leftmost_wins_a_tie() {
     let decided_by = |results: Vec<Result<(), ()>>| {
-        let mut race = group::first_ok(Vec::from_iter(results.into_iter().map(ready)));
+        let member = |result: Result<(), ()>| ready(result.map_err(|()| io::Error::other("no")));
+        let mut race = group::first_ok(Vec::from_iter(results.into_iter().map(member)));
         poll_once(&mut race).map(|finished| finished.decided_by())
     };
     assert_eq!(decided_by(vec![Err(()), Ok(()), Ok(())]), Poll::Ready(Some(1)));
@@ -137,7 +138,9 @@ fn racing_on_four_threads_ends_each_member_once() {
                     assert!(matches!(finished.order(), [0, 1] | [1, 0]));
                     let timer_won = finished.decided_by() == Some(0);
                     let (slept, called) = finished.into_results();
-                    assert_eq!(called.unwrap(), round);
+                    assert!(
+                        called.map_or_else(|it| timer_won && it.is_interrupted(), |it| it == round)
+                    );
                     assert!(slept.err().is_none_or(|error| !timer_won && is_cancelled(&error)));
                 }
             })

@@ -7,6 +7,8 @@ mod blocking;
 mod channels;
 mod completions;
 mod composing;
+mod deaf_waits;
+mod fairness;
 mod fixtures;
 mod groups;
 mod guarded;

@@ -121,7 +121,13 @@ fn waiting_is_refused_wherever_it_would_leave_a_frame_behind() {
                 panic_of(|| nested.block_on(async { wait() })),
                 panic_of(|| nested.wait_for(async { wait() })),
                 panic_of(|| co.wait(async { wait() })),
-                panic_of(|| poll_once(&mut Box::pin(async { wait() }.with_cancel(&token)))),
+                panic_of(|| {
+                    let scoped = async {
+                        wait();
+                        std::io::Result::Ok(())
+                    };
+                    poll_once(&mut Box::pin(scoped.with_cancel(&token)))
+                }),
             ];
             wait();
             refusals.iter().filter(|message| message.contains("cannot wait")).count()

@@ -152,7 +152,9 @@ async fn timers_and_scopes(io: &Handle, after: Duration, token: &CancelToken) {
     let timer = Timer::after(io, after);
     is::<usize>(timer.cancel());
     gives::<io::Result<()>>(timer.wait().cancel_after(after).with_cancel(token).shield());
-    is::<u8>(async { 0 }.cancel_after(after).with_cancel(token).shield().await);
+    is::<io::Result<u8>>(
+        async { io::Result::Ok(0) }.cancel_after(after).with_cancel(token).shield().await,
+    );
     is::<fn(&io::Error) -> bool>(otus::is_cancelled);
 }
 

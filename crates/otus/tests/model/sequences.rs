@@ -220,11 +220,14 @@ impl World {
     }
 
     fn in_scope(&mut self, operation: Boxed) -> Boxed {
-        Boxed(if self.random.bool() {
-            Box::pin(operation.with_cancel(&self.token))
+        let operation = async { io::Result::Ok(operation.await) };
+        let heard =
+            |outcome: io::Result<Outcome>| outcome.expect("every operation hears its scope");
+        if self.random.bool() {
+            boxed(operation.with_cancel(&self.token), heard)
         } else {
-            Box::pin(operation.cancel_after(MOMENT * self.random.u32(..10)))
-        })
+            boxed(operation.cancel_after(MOMENT * self.random.u32(..10)), heard)
+        }
     }
 
     fn start(&mut self, operation: Boxed, link: usize, write: Option<usize>) -> Report {

@@ -136,7 +136,7 @@ impl<P: Send + Sync + 'static> Client<'_, P> {
             return Err(error);
         }
         if self.is_shut_down.load(Relaxed) && !self.was_unused.load(Relaxed) {
-            discard_input(&stream).cancel_after(LINGER_TIME).await;
+            _ = discard_input(&stream).cancel_after(LINGER_TIME).await;
         }
         outcome
     }
@@ -218,6 +218,7 @@ async fn yield_now() {
 
 /// Closing a socket with input unread resets it. A client that was answered before it had sent all
 /// of its request would then see a broken pipe instead of the answer.
-async fn discard_input(stream: &impl Stream) {
-    while let Ok(Some(_)) = stream.recv().cancel_after(LINGER_PAUSE).await {}
+async fn discard_input(stream: &impl Stream) -> io::Result<()> {
+    while stream.recv().cancel_after(LINGER_PAUSE).await?.is_some() {}
+    Ok(())
 }

@@ -82,7 +82,8 @@ fn a_cancel_withdraws_a_waiting_call_and_lets_a_running_one_report() {
     on_every_backend(|ctx| {
         let Stuck { call, gate, .. } = stuck(&ctx, &ONE, false);
         let waiting = start(Call::new(&ctx.core, &ONE, None, Box::new(|go| (go, "buffer"))));
-        let (go, buffer) = ctx.wait_for(waiting.with_cancel(&cancelled())).unwrap();
+        let waiting = async { io::Result::Ok(waiting.await) }.with_cancel(&cancelled());
+        let (go, buffer) = ctx.wait_for(waiting).unwrap().unwrap();
         assert!(is_cancelled(&go.unwrap_err()));
         assert_eq!((buffer, ONE.alive()), ("buffer", 1));
 
