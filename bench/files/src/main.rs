@@ -1,86 +1,133 @@
-//! Cached 4 KiB reads from the start of a file to its end, on Otus and on `tokio::fs`.
+//! Work on files, by `otus::run`, by tokio, by blocking calls of `std` and by `fio`. It needs Linux.
 //!
-//! Both read from the file's position into one buffer, with one read at a time. The times are those
-//! of the whole process, so they include any helper threads.
+//! `bench-files [ROW...]` prints a table of interleaved rounds. `bench-files --one ROW CONTESTANT` prints
+//! only that contestant's CPU time. The times are those of the whole process, with any helper threads.
+//! The files are made in the temporary directory, which must be on a disk.
 
-use std::path::Path;
+mod blocking;
+mod fio;
+mod with_otus;
+mod with_tokio;
+mod work;
+
 use std::time::Instant;
-use std::{fs, io};
+use std::{env, io};
 
 use cpu_time::ProcessTime;
-use otus::{Backend, IoContext};
-use tokio::io::AsyncReadExt;
+use otus::Backend;
 
-const READ: usize = 4096;
-const READS: usize = 8192;
-const ROUNDS: usize = 9;
-const TARGET: f64 = 2.0;
+use work::{Files, Work};
 
-/// Reads the file, and gives the sum of the first byte of each read.
-type Reader<'a> = Box<dyn Fn() -> io::Result<usize> + 'a>;
+const ROUNDS: usize = 5;
 
-async fn with_otus(ctx: &IoContext, path: &Path) -> io::Result<usize> {
-    let file = otus::fs::File::open(ctx, path).await?;
-    let (mut buffer, mut sum) = (Vec::with_capacity(READ), 0);
-    for _ in 0..READS {
-        buffer.clear();
-        buffer = file.read_exact(buffer, READ).await?.1;
-        sum += usize::from(buffer[0]);
-    }
-    Ok(sum)
+const ROWS: &[(&str, Work, bool)] = &[
+    ("lines", Work::Lines, false),
+    ("reader", Work::LinesInPlace, false),
+    ("copy", Work::Copy, false),
+    ("stream_copy", Work::StreamCopy, false),
+    ("small", Work::ReadSmall, false),
+    ("open", Work::OpenSmall, false),
+    ("save", Work::WriteSmall, false),
+    ("pages", Work::ReadPages, false),
+    ("scatter", Work::ScatterPages, false),
+    ("cold_lines", Work::Lines, true),
+    ("cold_small", Work::ReadSmall, true),
+    ("direct", Work::Direct, false),
+];
+
+/// Nanoseconds for each unit of the work.
+#[derive(Clone, Copy)]
+struct Cost {
+    cpu: f64,
+    wall: f64,
 }
 
-async fn with_tokio(path: &Path) -> io::Result<usize> {
-    let mut file = tokio::fs::File::open(path).await?;
-    let (mut buffer, mut sum) = (vec![0; READ], 0);
-    for _ in 0..READS {
-        file.read_exact(&mut buffer).await?;
-        sum += usize::from(buffer[0]);
+/// The first is the one that the others are compared with.
+fn contestants(work: Work) -> &'static [&'static str] {
+    match work {
+        Work::Direct => &["fio", "fio_registered", "otus", "epoll", "tokio"],
+        _ => &["tokio", "otus", "epoll", "std"],
     }
-    Ok(sum)
 }
 
-fn median(mut samples: Vec<f64>) -> f64 {
+/// Times `job`, which gives the number of bytes that it moved.
+async fn timed(work: Work, job: impl Future<Output = io::Result<u64>>) -> io::Result<Cost> {
+    let (cpu, wall) = (ProcessTime::now(), Instant::now());
+    assert_eq!(job.await?, work.bytes(), "the work was not done");
+    let each = |time: std::time::Duration| time.as_nanos() as f64 / work.units().0 as f64;
+    Ok(Cost { cpu: each(cpu.elapsed()), wall: each(wall.elapsed()) })
+}
+
+fn measure(contestant: &str, work: Work, is_cold: bool, files: &Files) -> io::Result<Cost> {
+    files.prepare(work, is_cold)?;
+    let on_otus = async |io| timed(work, with_otus::run(&io, work, files)).await;
+    match contestant {
+        "otus" => otus::run(on_otus),
+        "epoll" => otus::ThreadPool::builder().backend(Backend::Epoll).run(on_otus),
+        "tokio" => {
+            tokio::runtime::Runtime::new()?.block_on(timed(work, with_tokio::run(work, files)))
+        }
+        "std" => {
+            let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+            runtime.block_on(timed(work, async { blocking::run(work, files) }))
+        }
+        "fio" => fio::run(&files.large, &[]),
+        "fio_registered" => fio::run(&files.large, &["--fixedbufs", "--registerfiles"]),
+        _ => Err(io::Error::other(format!("there is no contestant {contestant:?}"))),
+    }
+}
+
+fn median(samples: impl Iterator<Item = f64>) -> f64 {
+    let mut samples = Vec::from_iter(samples);
     samples.sort_by(f64::total_cmp);
     samples[samples.len() / 2]
 }
 
-fn main() -> io::Result<()> {
-    let folder = tempfile::tempdir()?;
-    let path = &folder.path().join("cached");
-    let bytes: Vec<u8> = (0..=250).cycle().take(READ * READS).collect();
-    let expected: usize = bytes.iter().step_by(READ).map(|&byte| usize::from(byte)).sum();
-    fs::write(path, bytes)?;
-
-    let runtime = tokio::runtime::Builder::new_current_thread().build()?;
-    let mut readers: Vec<(String, Reader)> =
-        vec![("tokio::fs".to_owned(), Box::new(move || runtime.block_on(with_tokio(path))))];
-    for &backend in Backend::ALL {
-        if let Ok(ctx) = IoContext::builder().backend(backend).build() {
-            let reader = move || ctx.block_on(with_otus(&ctx, path))?;
-            readers.push((format!("otus on {backend}"), Box::new(reader)));
-        }
-    }
-
-    let mut samples = vec![(Vec::new(), Vec::new()); readers.len()];
-    for _ in 0..ROUNDS {
-        for ((name, reader), (cpu, wall)) in readers.iter().zip(&mut samples) {
-            let start = (ProcessTime::now(), Instant::now());
-            assert_eq!(reader()?, expected, "{name} read the wrong bytes");
-            cpu.push(start.0.elapsed().as_nanos() as f64 / READS as f64);
-            wall.push(start.1.elapsed().as_nanos() as f64 / READS as f64);
-        }
-    }
-
-    let medians: Vec<_> =
-        samples.into_iter().map(|(cpu, wall)| (median(cpu), median(wall))).collect();
+fn compare(key: &str, work: Work, is_cold: bool, files: &Files) -> io::Result<()> {
+    let names = contestants(work);
+    let round = |_| names.iter().map(|name| measure(name, work, is_cold, files)).collect();
+    let rounds: Vec<Vec<Cost>> = (0..ROUNDS).map(round).collect::<io::Result<_>>()?;
     println!(
-        "Per cached 4 KiB read, median of {ROUNDS} rounds. The target is {TARGET}x tokio::fs."
+        "{:<28}{:>11}{:>8}{:>11}{:>8}",
+        format!("{key}, per {}", work.units().1),
+        "CPU ns",
+        "speed",
+        "wall ns",
+        "speed"
     );
-    println!("{:<18}{:>9}{:>8}{:>9}{:>8}", "", "CPU ns", "speed", "wall ns", "speed");
-    for ((name, _), (cpu, wall)) in readers.iter().zip(&medians) {
-        let (by_cpu, by_wall) = (medians[0].0 / cpu, medians[0].1 / wall);
-        println!("{name:<18}{cpu:>9.0}{by_cpu:>7.1}x{wall:>9.0}{by_wall:>7.1}x");
+    for (index, name) in names.iter().enumerate() {
+        print!("  {name:<26}");
+        for figure in [|cost: Cost| cost.cpu, |cost: Cost| cost.wall] {
+            let time = median(rounds.iter().map(|costs| figure(costs[index])));
+            let speed = median(rounds.iter().map(|costs| figure(costs[0]) / figure(costs[index])));
+            print!("{time:>11.1}{speed:>8.2}");
+        }
+        println!();
+    }
+    Ok(())
+}
+
+fn row(key: &str) -> io::Result<(Work, bool)> {
+    let found = ROWS.iter().find(|(known, ..)| *known == key);
+    let &(_, work, is_cold) =
+        found.ok_or_else(|| io::Error::other(format!("there is no row {key:?}")))?;
+    Ok((work, is_cold))
+}
+
+fn main() -> io::Result<()> {
+    let arguments = Vec::from_iter(env::args().skip(1));
+    let mut keys = Vec::from_iter(arguments.iter().map(String::as_str));
+    let files = Files::new()?;
+    if let ["--one", key, contestant] = keys[..] {
+        let (work, is_cold) = row(key)?;
+        println!("{}", measure(contestant, work, is_cold, &files)?.cpu);
+        return Ok(());
+    } else if keys.is_empty() {
+        keys.extend(ROWS.iter().map(|(key, ..)| key));
+    }
+    for key in keys {
+        let (work, is_cold) = row(key)?;
+        compare(key, work, is_cold, &files)?;
     }
     Ok(())
 }
