@@ -298,8 +298,16 @@ impl<P: Poller> Scheduler<P> {
 
     /// Has some runner call [`Poller::attend`] and look at the timers.
     pub(crate) fn request_turn(&self) {
+        self.request_turn_near(None);
+    }
+
+    /// Like `request_turn`, but wakes the runner of `lane` if that one sleeps. What comes of the turn
+    /// is most likely for it, so any other would only have to wake it in turn.
+    pub(crate) fn request_turn_near(&self, lane: Option<usize>) {
         self.turn_requested.store(true, Release);
-        self.wake(|idle| idle.sleepers.take(|_| true));
+        self.wake(|idle| {
+            idle.sleepers.take(|it| Some(it.lane) == lane).or_else(|| idle.sleepers.take(|_| true))
+        });
     }
 
     pub(super) fn is_turn_requested(&self) -> bool {

@@ -85,8 +85,8 @@ pub(crate) struct Lane {
     wakeups: Lock<Wakeups>,
 }
 
-/// An owned operation on its way to a thread.
-pub(in crate::driver) struct Pooled(Arc<Core>, Box<dyn OwnedOp>);
+/// An owned operation on its way to a thread, and the lane that launched it.
+pub(in crate::driver) struct Pooled(Arc<Core>, Box<dyn OwnedOp>, Option<usize>);
 
 /// What it takes to cancel an owned operation that has not finished.
 pub(in crate::driver) enum Receipt {
@@ -331,9 +331,10 @@ impl Driver {
             Submission::NeedsRunner(operation) => return Err(operation),
             Submission::Declined(operation) => operation,
         };
-        Ok(match threads.enqueue(Pooled(core.clone(), operation)) {
+        let lane = core.with_own_lane(|lane| lane.map(|(index, _)| index));
+        Ok(match threads.enqueue(Pooled(core.clone(), operation, lane)) {
             Ok(ticket) => Receipt::Pooled(threads, ticket),
-            Err((Pooled(_, operation), error)) => {
+            Err((Pooled(_, operation, _), error)) => {
                 wakeups.defer(|wakeups| operation.finish(Err(error), wakeups));
                 Receipt::Failed
             }
@@ -351,7 +352,7 @@ impl Driver {
                 return backend.cancel_submission(core, place, value).is_ok();
             }
             (Receipt::Pooled(threads, ticket), Ok(_)) => {
-                if let Some(Pooled(_, operation)) = threads.withdraw(*ticket) {
+                if let Some(Pooled(_, operation, _)) = threads.withdraw(*ticket) {
                     let withdrawn = Err(io::ErrorKind::Interrupted.into());
                     wakeups.defer(|wakeups| operation.finish(withdrawn, wakeups));
                 }
@@ -364,14 +365,14 @@ impl Driver {
 
 impl Pooled {
     pub(in crate::driver) fn run(self) {
-        let Self(core, mut operation) = self;
+        let Self(core, mut operation, lane) = self;
         let result = operation.perform();
         let mut mailbox = core.poller.mailbox.lock();
         mailbox.performed.push((operation, result));
         let is_closed = mailbox.is_closed;
         drop(mailbox);
         // With the context gone, this thread has to make the wake after all.
-        if is_closed { Driver::attend(&core) } else { core.request_turn() }
+        if is_closed { Driver::attend(&core) } else { core.request_turn_near(lane) }
     }
 }
 
