@@ -79,7 +79,10 @@ fn seeds() -> Range<u64> {
 
 /// One seed in four has slow links.
 fn settings(seed: u64) -> Builder {
-    let settings = Sim::builder().disk_capacity(DISK_BYTES).disk_latency(DISK_TICK..=6 * DISK_TICK);
+    let settings = Sim::builder()
+        .announced_restarts()
+        .disk_capacity(DISK_BYTES)
+        .disk_latency(DISK_TICK..=6 * DISK_TICK);
     match seed % 8 {
         0 => settings.latency(Duration::from_millis(1)..=Duration::from_millis(20)),
         1 => settings.bandwidth(200_000),

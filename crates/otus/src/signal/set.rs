@@ -30,18 +30,25 @@ struct Shared {
     members: Mutex<Members>,
 }
 
+/// The end that a set reads, the end that a handler rings, and their kind.
+fn doorbell() -> io::Result<(Descriptor, Descriptor, Kind)> {
+    #[cfg(feature = "sim")]
+    if let Some(process) = crate::sim::current::process() {
+        let [receiver, sender] = process.doorbell()?;
+        return Ok((receiver, sender, Kind::TcpStream));
+    }
+    let (receiver, sender) = capture::socket_pair()?;
+    let kind = if cfg!(unix) { Kind::LocalStream } else { Kind::TcpStream };
+    Ok((Descriptor::adopt_socket(receiver)?, Descriptor::adopt_socket(sender)?, kind))
+}
+
 impl SignalSet {
     /// A set that captures `signals` from now on. It fails as [`add`](Self::add) does.
     pub fn new(handle: &Handle, signals: impl IntoIterator<Item = Signal>) -> io::Result<Self> {
-        crate::base::thread::refuse_if_simulated("signals")?;
-        let (receiver, sender) = capture::socket_pair()?;
-        let kind = if cfg!(unix) { Kind::LocalStream } else { Kind::TcpStream };
+        let (receiver, sender, kind) = doorbell()?;
         let set = Self {
-            object: Object::new(&handle.core, Descriptor::adopt_socket(receiver)?, kind)?,
-            shared: Arc::new(Shared {
-                mailbox: Listed::new(Descriptor::adopt_socket(sender)?),
-                members: Mutex::default(),
-            }),
+            object: Object::new(&handle.core, receiver, kind)?,
+            shared: Arc::new(Shared { mailbox: Listed::new(sender), members: Mutex::default() }),
         };
         signals.into_iter().try_for_each(|signal| set.add(signal))?;
         Ok(set)
@@ -86,7 +93,10 @@ impl SignalSet {
         }
         // First, so that a signal is never captured and then dropped.
         mailbox.admit(signal);
-        if let Err(error) = capture::capture(signal, flags) {
+        if !mailbox.is_real() {
+            members.insert(signal, flags);
+            return Ok(());
+        } else if let Err(error) = capture::capture(signal, flags) {
             if earlier.is_none() {
                 mailbox.discard(signal);
             }
@@ -147,7 +157,7 @@ impl Shared {
     }
 
     fn release(&self, signal: Signal, flags: Option<Flags>) {
-        if !self.mailbox.is_inherited() {
+        if self.mailbox.is_real() && !self.mailbox.is_inherited() {
             capture::release(signal, flags);
         }
         self.mailbox.discard(signal);

@@ -21,6 +21,7 @@ use super::operation::OwnedOp;
 use super::wakeups::Wakeups;
 use crate::base::lock::Lock;
 use crate::driver::os::Kind;
+use crate::driver::os::file::Action;
 use crate::driver::os::sim::Poller;
 use crate::scheduler::WakeFlag;
 use crate::sim::current::{self, Process, unsupported};
@@ -171,7 +172,9 @@ impl Contract for Simulated {
         if self.poller.has_crashed() {
             wakeups.defer(|wakeups| operation.finish(Err(gone()), wakeups));
         } else if operation.can_be_simulated() {
-            self.poller.begin_call(self.operations.lock().insert(operation));
+            let is_sync =
+                operation.native().is_some_and(|it| matches!(it.action, Action::Sync { .. }));
+            self.poller.begin_call(self.operations.lock().insert(operation), is_sync);
         } else {
             wakeups.defer(|wakeups| operation.finish(Err(unsupported("this call")), wakeups));
         }

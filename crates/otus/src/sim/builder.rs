@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::kernel::settings::Settings;
 
-/// Settings for a [`Sim`](super::Sim). By default the network and the disks take time, and nothing fails.
+/// Settings for a [`Sim`](super::Sim). By default nothing fails, and the seed chooses how fast the
+/// network and the disks are, and how large the sockets' buffers.
 ///
 /// ```
 /// use otus::sim::Sim;
@@ -43,10 +44,10 @@ fn times(range: RangeInclusive<Duration>) -> RangeInclusive<Duration> {
 
 impl Builder {
     /// How long a packet takes from one host to another. The seed chooses each packet's time from
-    /// this range, which is 100 µs to 2 ms by default.
+    /// this range. By default it also chooses the range, within 100 µs to 2 ms.
     #[track_caller]
     pub fn latency(mut self, range: RangeInclusive<Duration>) -> Self {
-        self.world.latency = times(range);
+        self.world.latency = Some(times(range));
         self
     }
 
@@ -55,6 +56,15 @@ impl Builder {
     pub fn bandwidth(mut self, bytes_per_second: u64) -> Self {
         assert!(bytes_per_second > 0, "the bandwidth is 0; use a partition to stop all traffic");
         self.world.bandwidth = Some(bytes_per_second);
+        self
+    }
+
+    /// The size of both buffers of a new TCP socket, in bytes. By default the seed chooses from 16 KiB
+    /// to 1 MiB for sending, and from 64 to 256 KiB for receiving.
+    #[track_caller]
+    pub fn socket_buffers(mut self, bytes: usize) -> Self {
+        assert!(bytes > 0, "a socket's buffer needs room for some bytes");
+        self.world.socket_buffers = Some(bytes);
         self
     }
 
@@ -72,10 +82,11 @@ impl Builder {
         self
     }
 
-    /// How long a call on a disk, or a look-up of a name, takes; 20 to 500 µs by default.
+    /// How long a call on a disk, or a look-up of a name, takes. By default the seed chooses a range
+    /// within 20 to 500 µs, and for the sync of a file mostly one within 2 to 24 ms.
     #[track_caller]
     pub fn disk_latency(mut self, range: RangeInclusive<Duration>) -> Self {
-        self.world.disk_latency = times(range);
+        self.world.disk_latency = Some(times(range));
         self
     }
 
@@ -105,7 +116,15 @@ impl Builder {
     /// Has a host that [restarts](super::Sim::restart) tell its old peers nothing, as after a real loss of
     /// power. Each gets its reset only when it next sends, so a read with no deadline waits for ever.
     pub fn silent_restarts(mut self) -> Self {
-        self.world.restarts_silently = true;
+        self.world.restarts_silently = Some(true);
+        self
+    }
+
+    /// Has a host that [restarts](super::Sim::restart) reset its old connections at once, which spares
+    /// a test's clients a deadline. Without this or [`silent_restarts`](Self::silent_restarts), the seed
+    /// chooses between the two.
+    pub fn announced_restarts(mut self) -> Self {
+        self.world.restarts_silently = Some(false);
         self
     }
 

@@ -22,28 +22,40 @@ pub(super) struct Host {
     pub(super) program: Option<Rc<dyn Fn(Handle) -> Main>>,
     /// `None` while it is down.
     pub(super) process: Option<Arc<Process>>,
-    /// It is a client, and has not ended.
-    pub(super) is_awaited: Rc<Cell<bool>>,
+    /// Its program has started and has not ended.
+    pub(super) is_running: Rc<Cell<bool>>,
 }
 
-/// Counts a client as running until it is dropped.
+impl Host {
+    pub(super) fn is_running_client(&self) -> bool {
+        self.program.is_none() && self.is_running.get()
+    }
+}
+
+/// Marks a host's program as running until it is dropped.
 pub(super) struct Running {
-    clients: Rc<Cell<usize>>,
-    is_awaited: Rc<Cell<bool>>,
+    is_running: Rc<Cell<bool>>,
+    /// The count of running clients, if the host is one.
+    clients: Option<Rc<Cell<usize>>>,
 }
 
 impl Running {
-    pub(super) fn new(clients: &Rc<Cell<usize>>, host: &Host) -> Self {
-        clients.update(|count| count + 1);
-        host.is_awaited.set(true);
-        Self { clients: clients.clone(), is_awaited: host.is_awaited.clone() }
+    pub(super) fn new(host: &Host, clients: &Rc<Cell<usize>>) -> Self {
+        host.is_running.set(true);
+        let clients = host.is_running_client().then(|| clients.clone());
+        if let Some(clients) = &clients {
+            clients.update(|count| count + 1);
+        }
+        Self { is_running: host.is_running.clone(), clients }
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.clients.update(|count| count - 1);
-        self.is_awaited.set(false);
+        self.is_running.set(false);
+        if let Some(clients) = &self.clients {
+            clients.update(|count| count - 1);
+        }
     }
 }
 
@@ -52,7 +64,7 @@ impl Drop for Running {
 pub(super) fn run_main_thread(
     process: &Process,
     threads: usize,
-    client: Option<Running>,
+    running: Running,
     main: impl FnOnce(Handle) -> Main,
 ) {
     let context = match IoContext::new() {
@@ -67,7 +79,7 @@ pub(super) fn run_main_thread(
     };
     // The panics are caught here so that the context is not dropped while one unwinds.
     report(process, catch(|| context.block_on(program)?));
-    drop(client);
+    drop(running);
     while !process.has_crashed() {
         report(process, catch(|| context.block_on(Idle)));
     }

@@ -27,13 +27,14 @@
 //! # std::io::Result::Ok(())
 //! ```
 //!
-//! What is real by nature, such as a socket from `std`, a signal or a child process, fails with
+//! What is real by nature, such as a socket from `std` or a child process, fails with
 //! [`Unsupported`](std::io::ErrorKind::Unsupported). `std`'s own I/O, threads, clocks and hash order
 //! are not simulated, and a program whose course depends on them does not replay.
 
 mod builder;
 pub(crate) mod current;
 mod failure;
+mod faults;
 mod host;
 pub(crate) mod kernel;
 mod seeds;

@@ -1,4 +1,4 @@
-//! The simulation's loop, and what a test does to its hosts.
+//! The simulation's loop.
 
 use std::cell::Cell;
 use std::net::IpAddr;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::builder::{Builder, probability};
+use super::builder::Builder;
 use super::current::Process;
 use super::failure;
 use super::host::{Host, Main, Running, run_main_thread};
@@ -27,8 +27,9 @@ const UNWINDING_ROUNDS: usize = 1000;
 
 /// A simulation: hosts, the network between them, and a clock. The [module](super) has an example.
 ///
-/// Nothing happens except within [`run`](Self::run) and [`run_for`](Self::run_for), which run all
-/// hosts on the calling thread. Between those calls a test may crash hosts and cut links.
+/// Nothing happens except within [`run`](Self::run), [`run_for`](Self::run_for) and
+/// [`run_until`](Self::run_until), which run all hosts on the calling thread.
+/// Between those calls a test may crash hosts and cut links.
 ///
 /// # Panics
 /// A method that takes the name of a host panics if there is no such host.
@@ -42,6 +43,7 @@ pub struct Sim {
 }
 
 /// Why the loop has stopped, if nothing failed.
+#[derive(PartialEq)]
 enum Stop {
     Done,
     TimeIsUp,
@@ -79,8 +81,9 @@ impl Sim {
         F: Future<Output = io::Result<()>> + 'static,
     {
         let host = self.add_host(name.as_ref());
-        self.hosts[host].program = Some(Rc::new(move |io| Box::pin(program(io))));
-        self.restart(name);
+        let program: Rc<dyn Fn(Handle) -> Main> = Rc::new(move |io| Box::pin(program(io)));
+        self.hosts[host].program = Some(program.clone());
+        self.start(host, move |io| program(io));
     }
 
     /// Like [`host`](Self::host), but [`run`](Self::run) waits for `program` to end, and the host
@@ -91,37 +94,32 @@ impl Sim {
         F: Future<Output = io::Result<()>> + 'static,
     {
         let host = self.add_host(name.as_ref());
-        let running = Running::new(&self.running_clients, &self.hosts[host]);
-        self.start(host, Some(running), |io| Box::pin(program(io)));
+        self.start(host, |io| Box::pin(program(io)));
     }
 
     #[track_caller]
     fn add_host(&mut self, name: &str) -> usize {
         assert!(self.world.find_host(name).is_none(), "there is a host named {name:?} already");
-        let (program, process, is_awaited) = Default::default();
-        self.hosts.push(Host { name: name.to_owned(), program, process, is_awaited });
+        let (program, process, is_running) = Default::default();
+        self.hosts.push(Host { name: name.to_owned(), program, process, is_running });
         self.world.add_host(name)
     }
 
     #[track_caller]
-    fn find(&self, name: impl AsRef<str>) -> usize {
+    pub(super) fn find(&self, name: impl AsRef<str>) -> usize {
         let name = name.as_ref();
         let Some(host) = self.world.find_host(name) else { panic!("no host is named {name:?}") };
         host
     }
 
-    fn start(
-        &mut self,
-        host: usize,
-        client: Option<Running>,
-        main: impl FnOnce(Handle) -> Main + 'static,
-    ) {
+    pub(super) fn start(&mut self, host: usize, main: impl FnOnce(Handle) -> Main + 'static) {
         self.world.start(host);
+        let running = Running::new(&self.hosts[host], &self.running_clients);
         let (process, threads) =
             (Process::new(&self.world, host), self.settings.threads.unwrap_or(1));
         self.hosts[host].process = Some(process.clone());
         let (thread, own) = (self.world.add_thread(host, "main"), process.clone());
-        self.give_stack(host, thread, move || run_main_thread(&own, threads, client, main));
+        self.give_stack(host, thread, move || run_main_thread(&own, threads, running, main));
     }
 
     fn give_stack(&mut self, host: usize, thread: usize, body: impl FnOnce() + 'static) {
@@ -137,25 +135,61 @@ impl Sim {
     /// If a program fails or panics, if the clients wait for something that can never happen, or if
     /// the [time limit](Builder::time_limit) passes. The error names the host, the time and the seed.
     pub fn run(&mut self) -> io::Result<()> {
+        let Some(stop) = self.run_within_limit(|sim| sim.running_clients.get() == 0)? else {
+            return Ok(());
+        };
+        let clients = self.hosts.iter().filter(|host| host.is_running_client());
+        let names: Vec<_> = clients.map(|host| format!("{:?}", host.name)).collect();
+        Err(self.unfinished(stop, &names.join(", ")))
+    }
+
+    /// Runs until `condition` holds, so that a test can cause a fault at just that point. It is asked
+    /// each time that a thread of a host begins to wait.
+    ///
+    /// ```
+    /// use otus::{fs::File, sim::Sim};
+    /// use std::{cell::Cell, rc::Rc};
+    ///
+    /// let (mut sim, has_written) = (Sim::new(7), Rc::new(Cell::new(false)));
+    /// let flag = has_written.clone();
+    /// sim.client("writer", async move |io| {
+    ///     let log = File::create(&io, "log").await?;
+    ///     log.write_all("hoot").await?;
+    ///     flag.set(true);
+    ///     log.sync_data().await
+    /// });
+    /// sim.run_until(|_| has_written.get())?;
+    /// assert!(sim.is_running("writer"));
+    /// sim.crash("writer");
+    /// # std::io::Result::Ok(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`run`](Self::run). It is a deadlock if nothing more can happen before the condition holds.
+    pub fn run_until(&mut self, condition: impl FnMut(&Self) -> bool) -> io::Result<()> {
+        match self.run_within_limit(condition)? {
+            Some(stop) => Err(self.unfinished(stop, "the condition")),
+            None => Ok(()),
+        }
+    }
+
+    /// Gives the reason if it has stopped before `is_done` held.
+    fn run_within_limit(
+        &mut self,
+        mut is_done: impl FnMut(&Self) -> bool,
+    ) -> io::Result<Option<Stop>> {
         let (limit, long) = (self.settings.time_limit, Clock::add(self.world.now(), LONG_TIME));
         let until = limit.map_or(u64::MAX, |limit| Clock::add(0, limit));
         let mut switches = 0;
-        let stop = self.run_until(until, |sim| {
+        let stop = self.run_loop(until, |sim| {
             switches += 1;
             let is_endless = limit.is_none() && switches > MANY_SWITCHES && sim.world.now() > long;
-            let is_done = sim.running_clients.get() == 0;
-            is_done.then_some(Stop::Done).or(is_endless.then_some(Stop::TimeIsUp))
+            is_done(sim).then_some(Stop::Done).or(is_endless.then_some(Stop::TimeIsUp))
         })?;
-        match stop {
-            Stop::Done => Ok(()),
-            Stop::TimeIsUp => {
-                if limit.is_some() {
-                    self.world.skip_to(until.max(self.world.now()));
-                }
-                Err(self.unfinished(io::ErrorKind::TimedOut, "the time limit passed"))
-            }
-            Stop::Stuck => Err(self.unfinished(io::ErrorKind::Deadlock, "deadlock")),
+        if stop == Stop::TimeIsUp && limit.is_some() {
+            self.world.skip_to(until.max(self.world.now()));
         }
+        Ok(Some(stop).filter(|stop| *stop != Stop::Done))
     }
 
     /// Runs for `duration` of simulated time, whether or not there are clients.
@@ -164,12 +198,12 @@ impl Sim {
     /// If a program fails or panics. The error names the host, the time and the seed.
     pub fn run_for(&mut self, duration: Duration) -> io::Result<()> {
         let until = Clock::add(self.world.now(), duration).min(u64::MAX / 2);
-        self.run_until(until, |_| None)?;
+        self.run_loop(until, |_| None)?;
         self.world.skip_to(until);
         Ok(())
     }
 
-    fn run_until(
+    fn run_loop(
         &mut self,
         until: u64,
         mut should_stop: impl FnMut(&Self) -> Option<Stop>,
@@ -177,7 +211,7 @@ impl Sim {
         outside_threads(|| {
             loop {
                 if let Some(Failure { host, error }) = self.world.take_failure() {
-                    self.world.note(host, "failure");
+                    self.world.note(host, "failure", &error);
                     let text =
                         format!("host {:?} failed {}: {error}", self.hosts[host].name, self.when());
                     return Err(failure::error(error.kind(), text));
@@ -207,101 +241,44 @@ impl Sim {
         format!("at {:?} with seed {}", self.elapsed(), self.seed)
     }
 
-    fn unfinished(&self, kind: io::ErrorKind, what: &str) -> io::Error {
-        let awaited = self.hosts.iter().filter(|host| host.is_awaited.get());
-        let names: Vec<_> = awaited.map(|host| format!("{:?}", host.name)).collect();
-        let mut report = format!("{what} {}, waiting for {}", self.when(), names.join(", "));
+    fn unfinished(&self, stop: Stop, awaited: &str) -> io::Error {
+        let (kind, what) = match stop {
+            Stop::Stuck => (io::ErrorKind::Deadlock, "deadlock"),
+            _ => (io::ErrorKind::TimedOut, "the time limit passed"),
+        };
+        let mut report = format!("{what} {}, waiting for {awaited}", self.when());
         self.hosts.iter().for_each(|host| failure::describe_tasks(host, &mut report));
         failure::error(kind, report)
     }
 
-    /// Cuts a host's power, unless it is down already. Its tasks are dropped, and nothing that their
-    /// destructors do reaches the network or the disk. Its peers hear nothing. Its disk keeps what was
-    /// synced, and loses or tears the rest. A client that crashes has ended.
-    #[track_caller]
-    pub fn crash(&mut self, name: impl AsRef<str>) {
-        self.crash_host(self.find(name));
-    }
-
-    fn crash_host(&mut self, host: usize) {
-        let Some(process) = self.hosts[host].process.take() else { return };
+    /// Ends a host's process, if it has one. `stop` tells the world, after which the threads unwind.
+    pub(super) fn end_process(&mut self, host: usize, stop: fn(&World, usize)) {
+        let Some(process) = self.hosts[host].process.take() else { return stop(&self.world, host) };
         process.set_crashed();
-        self.world.crash(host);
+        stop(&self.world, host);
         // The youngest go first, since a thread often waits for those that it has started.
         let mut threads = self.world.threads_of(host);
         threads.reverse();
         outside_threads(|| {
             let mut left = threads.clone();
-            (0..UNWINDING_ROUNDS).for_each(|_| left.retain(|&thread| !self.stacks.unwind(thread)));
-            left.into_iter().for_each(|thread| self.stacks.leak(thread));
-            threads.into_iter().for_each(|thread| self.world.remove_thread(thread));
+            for _ in 0..UNWINDING_ROUNDS {
+                left.retain(|&thread| !self.stacks.unwind(thread));
+            }
+            for thread in left {
+                self.stacks.leak(thread);
+            }
+            for thread in threads {
+                self.world.remove_thread(thread);
+            }
             let globals = process.globals.lock().take();
             drop(globals);
         });
     }
 
-    /// Starts a host's program again, with the disk as the crash left it. A host that is up is
-    /// [crashed](Self::crash) first. The peers of its old connections then get a reset, unless
-    /// restarts are [silent](Builder::silent_restarts).
-    ///
-    /// # Panics
-    /// If the host is a client.
+    /// Whether a host's program has yet to return. A crash or a kill ends it too.
     #[track_caller]
-    pub fn restart(&mut self, name: impl AsRef<str>) {
-        let host = self.find(name);
-        let Some(program) = self.hosts[host].program.clone() else {
-            panic!("{:?} is a client, and only a host can be restarted", self.hosts[host].name)
-        };
-        self.crash_host(host);
-        self.start(host, None, move |io| program(io));
-    }
-
-    /// Stops a host's threads, as `SIGSTOP` or a suspended virtual machine would. Its clock goes on,
-    /// and its system still takes connections and fills the sockets' buffers.
-    #[track_caller]
-    pub fn pause(&mut self, name: impl AsRef<str>) {
-        self.world.set_paused(self.find(name), true);
-    }
-
-    /// Undoes [`pause`](Self::pause). A crash does so too.
-    #[track_caller]
-    pub fn resume(&mut self, name: impl AsRef<str>) {
-        self.world.set_paused(self.find(name), false);
-    }
-
-    /// Cuts the link between two hosts. Datagrams are lost. TCP keeps trying, and so loses nothing if
-    /// the link is repaired within 15 minutes, or 2 for a new connection.
-    #[track_caller]
-    pub fn partition(&mut self, one: impl AsRef<str>, other: impl AsRef<str>) {
-        self.partition_one_way(&one, &other);
-        self.partition_one_way(other, one);
-    }
-
-    /// Cuts the link in one direction: nothing from `from` reaches `to`.
-    #[track_caller]
-    pub fn partition_one_way(&mut self, from: impl AsRef<str>, to: impl AsRef<str>) {
-        self.world.set_link(self.find(from), self.find(to), true);
-    }
-
-    /// Restores the link between two hosts, in both directions.
-    #[track_caller]
-    pub fn repair(&mut self, one: impl AsRef<str>, other: impl AsRef<str>) {
-        let (one, other) = (self.find(one), self.find(other));
-        self.world.set_link(one, other, false);
-        self.world.set_link(other, one, false);
-    }
-
-    /// Changes the [size](Builder::disk_capacity) of one host's disk. Its files stay, even if they no
-    /// longer fit.
-    #[track_caller]
-    pub fn set_disk_capacity(&mut self, name: impl AsRef<str>, bytes: u64) {
-        self.world.change_disk(self.find(name), Some(bytes), None);
-    }
-
-    /// Changes the [rate of errors](Builder::disk_error_rate) of one host's disk.
-    #[track_caller]
-    pub fn set_disk_error_rate(&mut self, name: impl AsRef<str>, rate: f64) {
-        self.world.change_disk(self.find(name), None, Some(probability(rate)));
+    pub fn is_running(&self, name: impl AsRef<str>) -> bool {
+        self.hosts[self.find(name)].is_running.get()
     }
 
     /// The address that a host's name resolves to.
@@ -346,14 +323,18 @@ fn outside_threads<R>(body: impl FnOnce() -> R) -> R {
 /// Crashes every host.
 impl Drop for Sim {
     fn drop(&mut self) {
-        (0..self.hosts.len()).for_each(|host| self.crash_host(host));
+        for host in 0..self.hosts.len() {
+            self.end_process(host, World::crash);
+        }
         self.world.clear();
     }
 }
 
+/// Shows the settings that the seed has chosen.
 impl fmt::Debug for Sim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Sim");
-        fields.field("seed", &self.seed).field("elapsed", &self.elapsed()).finish_non_exhaustive()
+        fields.field("seed", &self.seed).field("elapsed", &self.elapsed());
+        fields.field("conditions", &self.world.conditions()).finish_non_exhaustive()
     }
 }

@@ -106,7 +106,7 @@ fn a_rename_is_kept_whole_or_not_at_all_and_for_sure_once_synced() {
 #[test]
 fn after_a_failed_sync_the_next_succeeds_and_a_crash_may_still_lose_the_bytes() {
     let (log, seen) = Log::new();
-    on_seeds(30, |sim| {
+    on_seeds(100, |sim| {
         let log = log.clone();
         sim.host("host", move |io| {
             let log = log.clone();

@@ -140,7 +140,6 @@ fn what_is_real_by_nature_is_unsupported() -> io::Result<()> {
         refused(File::from_std(&io, real_file));
         refused(IoContext::builder().backend(real_context.backend()).build());
         refused(otus::pipe::pair(&io));
-        refused(otus::signal::SignalSet::new(&io, []));
         refused(otus::serial::SerialPort::open(
             &io,
             "no such port",

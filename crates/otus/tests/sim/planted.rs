@@ -122,7 +122,7 @@ fn scenario(sim: &mut Sim, bug: Bug) -> io::Result<()> {
 
 /// The first failure among a thousand seeds, after a check that its seed gives it again.
 fn find(bug: Bug) -> String {
-    let settings = Sim::builder();
+    let settings = Sim::builder().announced_restarts();
     let error = settings.run_seeds(0..1000, |sim| scenario(sim, bug)).unwrap_err().to_string();
     let (cause, seed) = error.split_once("\nreplay it with OTUS_SIM_SEED=").unwrap();
     let replay = |_| {
@@ -137,7 +137,7 @@ fn find(bug: Bug) -> String {
 
 #[test]
 fn the_ledger_without_its_bugs_passes() {
-    on_seeds(200, |sim| scenario(sim, Bug::None));
+    Sim::builder().announced_restarts().run_seeds(0..200, |sim| scenario(sim, Bug::None)).unwrap();
 }
 
 #[test]

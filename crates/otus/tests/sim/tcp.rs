@@ -209,7 +209,7 @@ fn a_crash_tells_the_peer_nothing_until_the_restart_resets_it() {
 
 #[test]
 fn bytes_that_a_crashed_host_had_not_delivered_are_never_read() {
-    on_seeds(20, |sim| {
+    let test = |sim: &mut Sim| {
         sim.host("server", |io| async move {
             let stream = TcpListener::bind(&io, any(80))?.accept().await?.0;
             stream.write_all("delivered").await?;
@@ -230,7 +230,8 @@ fn bytes_that_a_crashed_host_had_not_delivered_are_never_read() {
         sim.restart("server");
         sim.repair("client", "server");
         sim.run()
-    });
+    };
+    Sim::builder().announced_restarts().run_seeds(0..20, test).unwrap();
 }
 
 #[test]
@@ -298,5 +299,5 @@ fn a_client_that_reconnects_gets_through_any_faults_that_end() {
         sim.repair("two", "server");
         sim.run()
     };
-    Sim::builder().threads(2).run_seeds(0..100, test).unwrap();
+    Sim::builder().announced_restarts().threads(2).run_seeds(0..100, test).unwrap();
 }

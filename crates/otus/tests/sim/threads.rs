@@ -106,7 +106,7 @@ fn a_crash_stops_threads_in_the_middle_of_their_blocking_calls() {
                 forever.wait()?.map_err(io::Error::from)
             }
         });
-        sim.run_for(20 * MS)?;
+        sim.run_until(|_| steps.load(Relaxed) > 10)?;
         let before = steps.load(Relaxed);
         sim.crash("host");
         sim.run_for(SECOND)?;

@@ -83,7 +83,11 @@ pub(super) fn run(label: String, test: impl FnOnce() + Send + 'static) {
             _ = sender.send(panic::catch_unwind(AssertUnwindSafe(test)));
         };
         // Some tests are about such panics, and on a real system they fail no test either.
-        let mut sim = otus::sim::Sim::builder().tolerate_panics().build(super::seed());
+        let settings = otus::sim::Sim::builder().tolerate_panics();
+        // The tests count on speeds and buffers like those of a real machine's loopback and cache.
+        let settings =
+            settings.socket_buffers(256 * 1024).disk_latency(super::MS / 50..=super::MS / 2);
+        let mut sim = settings.build(super::seed());
         // The hook has a thread to itself, outside any job, as a test on a real system has.
         let pool = otus::ThreadPool::builder().threads(1).on_thread_start(body);
         sim.client("host", |_| async { pool.build().map(drop) });

@@ -117,11 +117,11 @@ impl Contents {
         let changes = mem::take(&mut self.unsynced);
         let count = changes.len() as u64;
         // The changes that get through whole. Of the others: none, a start of the next, or any parts.
-        let (whole, has_start, is_scattered) = match random.below(if count == 0 { 0 } else { 5 }) {
-            0 => (0, false, false),
-            1 => (count, false, false),
-            2 => (random.below(count), false, false),
-            3 => (random.below(count), true, false),
+        let (whole, has_start, is_scattered) = match random.below(if count == 0 { 0 } else { 10 }) {
+            0..3 => (0, false, false),
+            3 => (count, false, false),
+            4..6 => (random.below(count), false, false),
+            6..8 => (random.below(count), true, false),
             _ => (0, false, true),
         };
         let (whole, rest) = changes.split_at(whole as usize);

@@ -29,6 +29,8 @@ pub(crate) struct Disk {
     pub(crate) used: u64,
     nodes: BTreeMap<Inode, Node>,
     nodes_made: Inode,
+    /// The node of each file that the process has open.
+    open_files: Vec<Inode>,
     /// The changes to directories that are not durable, oldest first.
     journal: Vec<Vec<Edit>>,
 }
@@ -111,6 +113,7 @@ impl Disk {
             used: 0,
             nodes: [(ROOT, root)].into(),
             nodes_made: 0,
+            open_files: Vec::new(),
             journal: Vec::new(),
         }
     }
@@ -223,9 +226,13 @@ impl Disk {
                 .iter()
                 .chain(&edit.target)
                 .for_each(|&it| self.node(it).references += 1);
-            edit.target.into_iter().for_each(|target| self.acquire(target));
+            if let Some(target) = edit.target {
+                self.add_user(target);
+            }
             self.node(edit.directory).modified = now;
-            self.apply(edit, false).into_iter().for_each(|replaced| self.release(replaced));
+            if let Some(replaced) = self.apply(edit, false) {
+                self.remove_user(replaced);
+            }
         }
         self.journal.push(edits);
     }
@@ -266,13 +273,31 @@ impl Disk {
         chosen.into_iter().rev().for_each(|edits| self.make_durable(edits));
     }
 
-    /// Counts an open file or a visible entry.
+    /// Counts an open file.
     pub(crate) fn acquire(&mut self, inode: Inode) {
-        let node = self.node(inode);
-        (node.references, node.users) = (node.references + 1, node.users + 1);
+        self.open_files.push(inode);
+        self.add_user(inode);
     }
 
     pub(crate) fn release(&mut self, inode: Inode) {
+        let place = self.open_files.iter().rposition(|&open| open == inode);
+        self.open_files.swap_remove(place.expect("the file is open"));
+        self.remove_user(inode);
+    }
+
+    pub(crate) fn close_files(&mut self) {
+        for inode in mem::take(&mut self.open_files) {
+            self.remove_user(inode);
+        }
+    }
+
+    fn add_user(&mut self, inode: Inode) {
+        let node = self.node(inode);
+        node.references += 1;
+        node.users += 1;
+    }
+
+    fn remove_user(&mut self, inode: Inode) {
         let node = self.node(inode);
         node.users -= 1;
         if node.users == 0 {
@@ -297,6 +322,7 @@ impl Disk {
         mem::take(&mut self.journal).into_iter().take(kept).for_each(|it| self.make_durable(it));
         let (mut old, mut unvisited) = (mem::take(&mut self.nodes), vec![ROOT]);
         self.used = 0;
+        self.open_files.clear();
         while let Some(inode) = unvisited.pop() {
             let mut node = old.remove(&inode).expect("a node has one durable name");
             match &mut node.kind {

@@ -67,7 +67,7 @@ impl State {
             departure = departure.max(*busy_until) + len as u64 * 1_000_000_000 / rate;
             *busy_until = departure;
         }
-        departure + self.random.time_within(&self.settings.latency)
+        departure + self.random.time_within(&self.conditions.latency)
     }
 
     pub(crate) fn bind(&mut self, key: Key, address: SocketAddr) -> io::Result<()> {

@@ -3,9 +3,9 @@
 
 use std::any::Any;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::state::State;
@@ -17,6 +17,12 @@ use crate::base::waits::WaitingTasks;
 /// The time of day at the start: 2030-01-01, in seconds since 1970.
 const FIRST_DAY: Duration = Duration::from_secs(1_893_456_000);
 
+/// Where a process takes signals.
+pub(crate) trait SignalHandler: Send + Sync {
+    /// Returns whether it wants the signal with this number.
+    fn accept(&self, number: usize) -> bool;
+}
+
 pub(crate) struct Process {
     pub(crate) world: Arc<World>,
     pub(crate) host: usize,
@@ -24,6 +30,7 @@ pub(crate) struct Process {
     has_crashed: AtomicBool,
     has_spawned: AtomicBool,
     pub(crate) waiting_tasks: WaitingTasks,
+    signal_handlers: Lock<Vec<Weak<dyn SignalHandler>>>,
     /// What a real process would keep in a `static`. It is dropped at the crash.
     pub(crate) globals: Lock<Option<Box<dyn Any + Send>>>,
 }
@@ -36,13 +43,15 @@ pub(crate) fn wall_time(now: u64) -> SystemTime {
 impl Process {
     /// The new process has no thread yet.
     pub(crate) fn new(world: &Arc<World>, host: usize) -> Arc<Self> {
-        let (has_crashed, has_spawned, waiting_tasks, globals) = Default::default();
+        let (has_crashed, has_spawned, waiting_tasks, signal_handlers, globals) =
+            Default::default();
         Arc::new(Self {
             world: world.clone(),
             host,
             has_crashed,
             has_spawned,
             waiting_tasks,
+            signal_handlers,
             globals,
         })
     }
@@ -103,6 +112,19 @@ impl Process {
         if self.lock().is_ok_and(|state| !state.settings.tolerates_panics) {
             self.fail(error);
         }
+    }
+
+    pub(crate) fn add_signal_handler(&self, handler: Weak<dyn SignalHandler>) {
+        let mut handlers = self.signal_handlers.lock();
+        handlers.retain(|handler| handler.strong_count() > 0);
+        handlers.push(handler);
+    }
+
+    /// Offers a signal to every handler, and returns whether any wanted it.
+    pub(crate) fn deliver_signal(&self, number: usize) -> bool {
+        let handlers: Vec<_> =
+            self.signal_handlers.lock().iter().filter_map(Weak::upgrade).collect();
+        handlers.iter().filter(|handler| handler.accept(number)).count() > 0
     }
 
     pub(crate) fn spawn(&self, name: String, body: Body) {

@@ -17,6 +17,8 @@ const SMALLEST_BUFFER: usize = 2048;
 /// Addresses are kept in their canonical form.
 pub(crate) struct SocketState {
     pub(crate) host: usize,
+    /// The program has it open.
+    pub(crate) is_held: bool,
     pub(crate) is_ipv6: bool,
     pub(crate) local: Option<SocketAddr>,
     pub(crate) peer: Option<SocketAddr>,
@@ -64,11 +66,11 @@ pub(crate) struct Options {
     pub(crate) ttl: u32,
 }
 
-impl Default for Options {
-    fn default() -> Self {
+impl Options {
+    pub(crate) fn new(send_buffer_size: usize, recv_buffer_size: usize) -> Self {
         Self {
-            send_buffer_size: 256 * 1024,
-            recv_buffer_size: 256 * 1024,
+            send_buffer_size,
+            recv_buffer_size,
             nodelay: false,
             keepalive: false,
             keepalive_times: (Duration::from_secs(7200), Duration::from_secs(75)),

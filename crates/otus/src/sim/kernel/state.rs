@@ -10,7 +10,7 @@ use super::events::Events;
 use super::history::{History, Record, digest};
 use super::pollers::{News, PollerState};
 use super::random::Random;
-use super::settings::Settings;
+use super::settings::{Conditions, Settings};
 use super::socket::{Options, Role, SocketState};
 use super::table::{Key, Table};
 use super::threads::{Body, Threads};
@@ -20,6 +20,7 @@ const DATAGRAM_BUFFER: usize = 104 * 1024;
 
 pub(crate) struct State {
     pub(crate) settings: Settings,
+    pub(crate) conditions: Conditions,
     pub(crate) random: Random,
     pub(crate) history: History,
     pub(crate) events: Events,
@@ -56,9 +57,11 @@ pub(crate) struct Interface {
 
 impl State {
     pub(crate) fn new(seed: u64, settings: Settings) -> Self {
+        let mut random = Random(seed);
         Self {
+            conditions: Conditions::choose(&settings, &mut random),
             settings,
-            random: Random(seed),
+            random,
             history: History::default(),
             events: Events::default(),
             hosts: Vec::new(),
@@ -103,12 +106,13 @@ impl State {
     }
 
     pub(crate) fn add_socket(&mut self, host: usize, is_ipv6: bool, role: Role) -> Key {
-        let mut options = Options::default();
-        if let Role::Datagram(_) = role {
-            options.recv_buffer_size = DATAGRAM_BUFFER;
-        }
-        let (local, peer, watcher, error) = Default::default();
-        let socket = SocketState { host, is_ipv6, local, peer, options, watcher, error, role };
+        let options = match role {
+            Role::Datagram(_) => Options::new(DATAGRAM_BUFFER, DATAGRAM_BUFFER),
+            _ => Options::new(self.conditions.send_buffer, self.conditions.receive_buffer),
+        };
+        let (is_held, local, peer, watcher, error) = Default::default();
+        let socket =
+            SocketState { host, is_held, is_ipv6, local, peer, options, watcher, error, role };
         let key = self.sockets.insert(socket);
         self.hosts[host].interface.sockets.insert(key);
         key

@@ -110,6 +110,7 @@ impl State {
         let socket = &mut self.sockets[key];
         let is_abrupt = socket.options.linger.is_some_and(|linger| linger.is_zero());
         socket.watcher = None;
+        socket.is_held = false;
         let Some(stream) = socket.stream().filter(|stream| stream.is_open()) else {
             if let Role::Listener(listener) = self.remove_socket(key).role {
                 for key in listener.waiting {
@@ -144,7 +145,7 @@ impl State {
     fn discard_unsent(&mut self, key: Key) {
         let (host, peer_host) = (self.sockets[key].host, self.stream(key).peer_host);
         let is_reachable = self.is_reachable(host, peer_host);
-        let latest_arrival = self.events.now + nanos(*self.settings.latency.end());
+        let latest_arrival = self.events.now + nanos(*self.conditions.latency.end());
         let stream = self.stream(key);
         stream.held_back = 0;
         stream.owes_end = false;
@@ -398,6 +399,25 @@ impl State {
         }
     }
 
+    /// Closes the sockets of a process that has ended. The system still delivers what they hold.
+    pub(crate) fn close_sockets(&mut self, host: usize) {
+        for key in self.hosts[host].interface.sockets.clone() {
+            // The others are the system's own: they are closing, or in a listener's backlog.
+            if self.sockets.get(key).is_some_and(|socket| socket.is_held) {
+                self.close(key);
+            }
+        }
+    }
+
+    /// Makes two sockets that are connected to each other, and have no addresses.
+    pub(crate) fn connected_pair(&mut self, host: usize) -> [Key; 2] {
+        let end = |peer| Role::Stream(Stream::new(Phase::Open, host, peer));
+        let one = self.add_socket(host, false, end(None));
+        let other = self.add_socket(host, false, end(Some(one)));
+        self.stream(one).peer = Some(other);
+        [one, other]
+    }
+
     /// Takes a crashed host's sockets away, with all that they had yet to deliver. Connections to
     /// other hosts stay as empty shells, for `reset_lost_connections`.
     pub(crate) fn lose_sockets(&mut self, host: usize) {
@@ -425,7 +445,7 @@ impl State {
         for key in self.hosts[host].interface.sockets.clone() {
             // In the middle of a handshake, the peer's system sends that packet by itself.
             let peer_phase = self.stream(key).peer.and_then(|peer| self.phase(peer));
-            if self.settings.restarts_silently && peer_phase == Some(Phase::Open) {
+            if self.conditions.restarts_silently && peer_phase == Some(Phase::Open) {
                 self.remove_socket(key);
             } else {
                 self.abort(key);

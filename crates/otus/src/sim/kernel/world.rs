@@ -3,6 +3,7 @@
 //! Time moves only when no thread is ready, and then straight to the next event, so an idle host
 //! costs nothing.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -12,7 +13,7 @@ use std::{io, mem};
 use super::disk::Disk;
 use super::events::Event;
 use super::history::Record;
-use super::settings::Settings;
+use super::settings::{Conditions, Settings};
 use super::state::{Host, Interface, State};
 use super::threads::Body;
 use crate::base::lock::Lock;
@@ -108,6 +109,10 @@ impl World {
         self.state.lock().random.below(end)
     }
 
+    pub(crate) fn conditions(&self) -> Conditions {
+        self.state.lock().conditions.clone()
+    }
+
     pub(crate) fn fingerprint(&self) -> u64 {
         self.state.lock().history.fingerprint
     }
@@ -132,8 +137,8 @@ impl World {
         self.state.lock().history.records.clone()
     }
 
-    pub(crate) fn note(&self, host: usize, action: &'static str) {
-        self.state.lock().note(host, action, 0, |_| String::new());
+    pub(crate) fn note(&self, host: usize, action: &'static str, detail: &dyn Display) {
+        self.state.lock().note(host, action, 0, |_| detail.to_string());
     }
 
     pub(crate) fn find_host(&self, name: &str) -> Option<usize> {
@@ -190,15 +195,27 @@ impl World {
     pub(crate) fn start(&self, host: usize) {
         let mut state = self.state.lock();
         state.note(host, "start", 0, |_| String::new());
-        state.hosts[host].is_up = true;
-        state.reset_lost_connections(host);
+        if !mem::replace(&mut state.hosts[host].is_up, true) {
+            state.reset_lost_connections(host);
+        }
     }
 
-    /// Cuts a host's power. Its threads are left for the caller to end.
+    /// Closes all that a host's process has open. Its threads are left for the caller to end.
+    pub(crate) fn kill(&self, host: usize) {
+        let mut state = self.state.lock();
+        state.note(host, "kill", 0, |_| String::new());
+        state.threads.halt(host);
+        state.close_sockets(host);
+        state.hosts[host].disk.close_files();
+    }
+
+    /// Cuts a host's power, unless it is down. Its threads are left for the caller to end.
     pub(crate) fn crash(&self, host: usize) {
         let state = &mut *self.state.lock();
+        if !mem::take(&mut state.hosts[host].is_up) {
+            return;
+        }
         state.note(host, "crash", 0, |_| String::new());
-        state.hosts[host].is_up = false;
         state.threads.halt(host);
         state.lose_sockets(host);
         state.hosts[host].disk.crash(&mut state.random);

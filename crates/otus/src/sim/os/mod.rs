@@ -6,6 +6,7 @@
 mod file;
 mod names;
 mod poller;
+mod signal;
 mod socket;
 mod tcp;
 mod udp;

@@ -9,6 +9,7 @@ use crate::sim::current;
 use crate::sim::kernel::events::{Call, Event};
 use crate::sim::kernel::pollers::{News, PollerState};
 use crate::sim::kernel::process::Process;
+use crate::sim::kernel::settings::Conditions;
 use crate::sim::kernel::socket::Role;
 use crate::sim::kernel::table::Key;
 use crate::sim::kernel::threads::Wait;
@@ -57,13 +58,15 @@ impl Poller {
     }
 
     /// Announces `call` once it has taken as long as the disk does.
-    pub(in crate::driver) fn begin_call(&self, call: usize) {
+    pub(in crate::driver) fn begin_call(&self, call: usize, is_sync: bool) {
         let Ok(mut guard) = self.process.lock() else { return };
         let (state, thread) = (&mut *guard, self.process.own_thread());
         if let Some(id) = thread {
             state.threads.all[id].disk_calls += 1;
         }
-        let time = state.events.now + state.random.time_within(&state.settings.disk_latency);
+        let Conditions { disk_latency, sync_latency, .. } = &state.conditions;
+        let latency = if is_sync { sync_latency } else { disk_latency };
+        let time = state.events.now + state.random.time_within(latency);
         let call = Call { poller: self.key, number: call, thread };
         state.events.schedule(time, Event::CallEnded(Box::new(call)));
     }

@@ -33,8 +33,20 @@ impl Socket {
             Protocol::Stream => Role::Unused,
             Protocol::Datagram => Role::Datagram(Mailbox::default()),
         };
-        let key = process.lock()?.add_socket(process.host, is_ipv6, role);
-        Ok(Self { process, key })
+        let mut state = process.lock()?;
+        let key = state.add_socket(process.host, is_ipv6, role);
+        Ok(Self::hold(&process, key, &mut state))
+    }
+
+    /// Two sockets that are connected to each other.
+    pub(super) fn pair(process: &Arc<Process>) -> io::Result<[Self; 2]> {
+        let mut state = process.lock()?;
+        Ok(state.connected_pair(process.host).map(|key| Self::hold(process, key, &mut state)))
+    }
+
+    pub(super) fn hold(process: &Arc<Process>, key: Key, state: &mut State) -> Self {
+        state.sockets[key].is_held = true;
+        Self { process: process.clone(), key }
     }
 
     pub(super) fn lock(&self) -> io::Result<Guard<'_, State>> {

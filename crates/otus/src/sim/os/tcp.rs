@@ -63,7 +63,7 @@ impl Socket {
                 state.note(self.process.host, "accept", key.serial(), |state| state.describe(key));
                 let socket = &state.sockets[key];
                 let peer = socket.present(socket.peer.expect("it is connected"));
-                return Ok((Self { process: self.process.clone(), key }, peer));
+                return Ok((Self::hold(&self.process, key, &mut state), peer));
             }
             state.close(key);
         }

@@ -72,22 +72,40 @@ impl Mailbox {
     }
 }
 
+#[cfg(feature = "sim")]
+impl crate::sim::kernel::process::SignalHandler for Mailbox {
+    fn accept(&self, number: usize) -> bool {
+        self.accept(number)
+    }
+}
+
 /// A mailbox that handlers can find.
 pub(crate) struct Listed {
     mailbox: Arc<Mailbox>,
-    place: &'static Place,
+    /// A simulated process keeps a list of its own, which real signals never reach.
+    place: Option<&'static Place>,
 }
 
 impl Listed {
     pub(crate) fn new(doorbell: Descriptor) -> Self {
         let counts = [const { AtomicUsize::new(ABSENT) }; NUMBERS];
         let mailbox = Arc::new(Mailbox { process: process::id(), doorbell, counts });
+        #[cfg(feature = "sim")]
+        if let Some(process) = crate::sim::current::process() {
+            process.add_signal_handler(Arc::<Mailbox>::downgrade(&mailbox));
+            return Self { mailbox, place: None };
+        }
         let address = Arc::as_ptr(&mailbox).cast_mut();
         let vacant = PLACES.iter().find(|(_, place)| {
             place.mailbox.compare_exchange(ptr::null_mut(), address, SeqCst, SeqCst).is_ok()
         });
         let fresh = || PLACES.push(Place { mailbox: address.into(), visitors: 0.into() });
-        Self { mailbox, place: &PLACES[vacant.map_or_else(fresh, |(index, _)| index)] }
+        Self { mailbox, place: Some(&PLACES[vacant.map_or_else(fresh, |(index, _)| index)]) }
+    }
+
+    /// Whether signals come to it from the real system.
+    pub(crate) fn is_real(&self) -> bool {
+        self.place.is_some()
     }
 }
 
@@ -101,12 +119,13 @@ impl Deref for Listed {
 
 impl Drop for Listed {
     fn drop(&mut self) {
+        let Some(place) = self.place else { return };
         if self.is_inherited() {
             // A visitor may have been counted on a thread that the fork left behind.
             return std::mem::forget(self.mailbox.clone());
         }
-        self.place.mailbox.store(ptr::null_mut(), SeqCst);
-        while self.place.visitors.load(SeqCst) > 0 {
+        place.mailbox.store(ptr::null_mut(), SeqCst);
+        while place.visitors.load(SeqCst) > 0 {
             // A handler may have woken this thread and lost its processor to it. A real-time thread
             // that only yielded would never let that handler finish.
             thread::sleep(Duration::from_micros(50));

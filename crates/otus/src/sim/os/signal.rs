@@ -1,0 +1,15 @@
+//! Signals, which a test sends to a process and which never reach the real system.
+
+use std::io;
+use std::sync::Arc;
+
+use super::socket::Socket;
+use crate::driver::os::Descriptor;
+use crate::sim::kernel::process::Process;
+
+impl Process {
+    /// Two sockets by which a signal's handler wakes a context.
+    pub(crate) fn doorbell(self: &Arc<Self>) -> io::Result<[Descriptor; 2]> {
+        Ok(Socket::pair(self)?.map(Descriptor::simulating))
+    }
+}
