@@ -6,6 +6,8 @@ mod console;
 mod process;
 #[cfg(unix)]
 mod queueing;
+#[cfg(unix)]
+mod sharing;
 #[path = "../support/mod.rs"]
 mod support;
 mod waits;

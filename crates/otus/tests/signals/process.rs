@@ -60,23 +60,25 @@ fn a_second_interrupt_kills_once_the_set_is_dropped() {
 }
 
 #[test]
-fn the_earlier_handler_comes_back_with_the_last_set() {
+fn the_earlier_handler_is_called_meanwhile_and_comes_back_with_the_last_set() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     extern "C" fn count(_: c_int) {
         CALLS.fetch_add(1, SeqCst);
     }
     in_child_process(|| {
-        set_handler(Signal::TERMINATE, count as extern "C" fn(c_int) as _);
+        let earlier = count as extern "C" fn(c_int) as _;
+        set_handler(Signal::TERMINATE, earlier);
         let ctx = IoContext::new().unwrap();
         ctx.poll().unwrap();
         let descriptors = open_descriptors();
         let [first, second] = [(); 2].map(|()| SignalSet::termination(&ctx).unwrap());
         drop(first);
         raise(Signal::TERMINATE);
-        assert_eq!(CALLS.load(SeqCst), 0);
-        second.close();
-        raise(Signal::TERMINATE);
         assert_eq!(CALLS.load(SeqCst), 1);
+        second.close();
+        assert_eq!(action(Signal::TERMINATE).sa_sigaction, earlier);
+        raise(Signal::TERMINATE);
+        assert_eq!(CALLS.load(SeqCst), 2);
         drop(second);
         assert_eq!(open_descriptors(), descriptors);
     });
