@@ -26,6 +26,8 @@ use crate::pipe::{IntoStd, Owned};
 pub struct SerialPort {
     object: Object,
     lines: Arc<ModemLines>,
+    #[cfg(target_os = "linux")]
+    board_flags: Arc<system::BoardFlags>,
 }
 
 impl SerialPort {
@@ -73,7 +75,12 @@ impl SerialPort {
 
     fn attach(handle: &Handle, port: Descriptor) -> io::Result<Self> {
         let object = Object::new(&handle.core, port, Kind::Device)?;
-        Ok(Self { object, lines: Arc::new(ModemLines::raised()) })
+        Ok(Self {
+            object,
+            lines: Arc::new(ModemLines::raised()),
+            #[cfg(target_os = "linux")]
+            board_flags: Arc::default(),
+        })
     }
 
     /// Takes the port out of the context, as [`Device::into_std`](crate::pipe::Device::into_std)
@@ -161,9 +168,10 @@ impl SerialPort {
     /// effect at once, so [`drain`](Self::drain) first.
     ///
     /// What the driver cannot do is [`Unsupported`](io::ErrorKind::Unsupported), and changes nothing.
+    /// A driver that cannot turn the echo off leaves it on, which [`rs485`](Self::rs485) shows.
     /// Most USB adapters switch by themselves, and have no such mode.
     pub fn set_rs485(&self, mode: Option<super::Rs485>) -> io::Result<()> {
-        system::set_rs485(&duplicate(&self.object)?, mode)
+        system::set_rs485(&duplicate(&self.object)?, mode, &self.board_flags)
     }
 }
 

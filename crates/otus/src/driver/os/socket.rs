@@ -201,7 +201,7 @@ impl Descriptor {
             linger::clear_before_close(&self.socket());
         }
         #[cfg(unix)]
-        if kind == Kind::Device && self.has_unsent_output() {
+        if matches!(kind, Kind::Device | Kind::Unwatched) && self.has_unsent_output() {
             // With no thread to be had, it is closed here after all.
             _ = super::threads::detach(move || drop(self));
         }

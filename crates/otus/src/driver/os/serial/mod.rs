@@ -10,7 +10,7 @@ mod system;
 #[cfg(target_os = "linux")]
 pub use rs485::Rs485;
 #[cfg(target_os = "linux")]
-pub(crate) use rs485::{rs485, set_rs485};
+pub(crate) use rs485::{BoardFlags, rs485, set_rs485};
 pub(crate) use settings::ModemLines;
 pub use settings::{CharacterSize, FlowControl, Parity, Settings, StopBits};
 pub(crate) use system::*;
