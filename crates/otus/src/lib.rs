@@ -31,7 +31,7 @@
 //!
 //! # Features
 //!
-//! All are off by default.
+//! Only `tokio-budget` is on by default.
 //!
 //! | Feature | Gives |
 //! |---|---|
@@ -40,6 +40,7 @@
 //! | `tokio` | `Builder::with_tokio`, with which jobs can use tokio's timers, sockets and `spawn` |
 //! | `axum`, `tonic` | `hyper`, and what those crates' own servers give a request; a tonic channel |
 //! | `tokio-io`, `futures-io` | Those crates' `AsyncRead` and `AsyncWrite`, on `compat::Compat` |
+//! | `tokio-budget` | tokio's futures go on inside a `block_on` that is called from a tokio task |
 //! | `stackful` | The module `stackful`: coroutines with stacks of their own |
 //! | `sim` | The module `sim`: hosts, a network, disks and time that replay from a seed |
 //! | `tracing` | A span for each handler and task |

@@ -21,11 +21,11 @@ pub(super) async fn supervise(
     journal: Receiver<String>,
     stop: Event,
 ) -> io::Result<()> {
-    let mut command = Command::new("sh");
-    // In a group of its own, it is spared the terminal's Ctrl-C, and gets the last entries.
-    command.args(["-c", &format!("exec {script}")]).stdin(Stdio::piped()).process_group(0);
     while !stop.is_set() {
-        match Child::spawn(&io, &mut command) {
+        let mut command = Command::new("sh");
+        // In a group of its own, it is spared the terminal's Ctrl-C, and gets the last entries.
+        command.args(["-c", &format!("exec {script}")]).stdin(Stdio::piped()).process_group(0);
+        match Child::start(&io, command).await {
             Ok(child) => {
                 eprintln!("the helper is process {}", child.id());
                 let overdue = async {

@@ -15,7 +15,7 @@ pub(crate) use scopes::{
 };
 
 use super::primitives::thread_cell;
-#[cfg(feature = "tokio-io")]
+#[cfg(feature = "tokio-budget")]
 use super::tokio_budget;
 
 /// Operations that one job may complete before it has to let others run.
@@ -106,7 +106,7 @@ pub(crate) fn with_tokio_budget<R>(body: impl FnOnce() -> R) -> R {
 /// Runs `body`, which is a loop, free of the budget of any tokio task that calls it.
 #[inline]
 pub(crate) fn without_tokio_budget<R>(body: impl FnOnce() -> R) -> R {
-    #[cfg(feature = "tokio-io")]
+    #[cfg(feature = "tokio-budget")]
     let body = || {
         tokio_budget::suspended(|| replacing(Ambient { budget: Budget::NotRenewed, ..get() }, body))
     };
@@ -152,7 +152,7 @@ pub(crate) fn has_share() -> bool {
     match get() {
         Ambient { spent: Some(spent), .. } => spent < SHARE * PARTS,
         // `submit` must start its operation at once, or a later one could overtake it.
-        #[cfg(feature = "tokio-io")]
+        #[cfg(feature = "tokio-budget")]
         Ambient { has_handler: false, .. } => tokio_budget::has_share(REFUSALS),
         _ => true,
     }
@@ -181,7 +181,7 @@ pub(crate) fn spend_on_copy(len: usize) {
 #[inline]
 fn spend_parts(parts: u16) {
     let ambient = get();
-    #[cfg(feature = "tokio-io")]
+    #[cfg(feature = "tokio-budget")]
     if ambient.spent.is_none() && !ambient.has_handler {
         return tokio_budget::spend(SHARE + REFUSALS);
     }

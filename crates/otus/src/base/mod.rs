@@ -1,5 +1,6 @@
 //! What every layer above needs: locks, errors, jobs and cancel scopes.
 
+pub(crate) mod affinity;
 pub(crate) mod ambient;
 pub(crate) mod broadcast;
 pub(crate) mod error;
@@ -13,7 +14,7 @@ pub(crate) mod primitives;
 pub(crate) mod surplus;
 pub(crate) mod thread;
 pub(crate) mod token;
-#[cfg(feature = "tokio-io")]
+#[cfg(feature = "tokio-budget")]
 mod tokio_budget;
 pub(crate) mod unwind;
 pub(crate) mod wait_list;

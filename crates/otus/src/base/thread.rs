@@ -4,6 +4,8 @@
 use std::sync::mpsc::{Receiver, RecvError};
 use std::{io, thread};
 
+use super::affinity;
+
 #[cfg(feature = "sim")]
 use {
     super::unwind::{Panic, catch},
@@ -54,7 +56,11 @@ pub(crate) fn refuse_if_simulated(what: &str) -> io::Result<()> {
 
 /// How many threads can run at once. A simulated host has the same number on every machine.
 pub(crate) fn cores() -> usize {
-    if is_simulated() { 4 } else { thread::available_parallelism().map_or(1, usize::from) }
+    if is_simulated() {
+        4
+    } else {
+        affinity::unpinned(thread::available_parallelism).map_or(1, usize::from)
+    }
 }
 
 #[derive(Debug)]
@@ -75,7 +81,7 @@ pub(crate) fn spawn<T: Send + 'static>(
         process.spawn(name, Box::new(body));
         return Ok(JoinHandle::Simulated(receiver));
     }
-    thread::Builder::new().name(name).spawn(body).map(JoinHandle::Real)
+    affinity::unpinned(|| thread::Builder::new().name(name).spawn(body)).map(JoinHandle::Real)
 }
 
 impl<T> JoinHandle<T> {

@@ -6,11 +6,12 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use super::Service;
 use super::workers::lock;
+use crate::base::fork::Origin;
 use crate::base::job::Job;
 use crate::base::thread;
 use crate::base::unwind::for_all;
@@ -28,7 +29,8 @@ impl Handle {
     /// the function runs as an ordinary job.
     ///
     /// [`Task::cancel`] and the context's drop keep a waiting function from starting. One that has
-    /// started runs to its end, and the drop does not wait for it.
+    /// started runs to its end, and the drop does not wait for it. [`run`](crate::run) waits for
+    /// every function that has not been cancelled.
     ///
     /// ```
     /// let ctx = otus::IoContext::new()?;
@@ -42,13 +44,43 @@ impl Handle {
         function: impl FnOnce() -> R + Send + 'static,
     ) -> Task<R> {
         // There is none once the context is dropped, and dropping the job then cancels the task.
-        let create = |handle: &Handle| Ok(Pool { handle: handle.clone(), state: Mutex::default() });
-        let pool = self.service(create).ok();
+        let pool = self.blocking_pool();
         self.call_elsewhere(function, move |job| {
             if let Some(pool) = &pool {
                 pool.execute(job);
             }
         })
+    }
+
+    fn blocking_pool(&self) -> Option<Arc<Pool>> {
+        self.service(|handle| Ok(Pool { handle: handle.clone(), state: Mutex::default() })).ok()
+    }
+
+    /// Has the context's blocking functions outlast its drop, and gives what waits for them.
+    pub(super) fn await_blocking_work(&self) -> BlockingWork {
+        #[cfg(feature = "tokio")]
+        self.await_tokio_threads();
+        let (busy, finished) = mpsc::channel();
+        if let Some(pool) = self.blocking_pool() {
+            lock(&pool.state).awaited_by = Some(busy);
+        }
+        BlockingWork { finished, origin: Origin::this_process() }
+    }
+}
+
+/// Its drop waits until the context has been dropped and its blocking functions have returned. In
+/// that order, a function that waits for one of the context's tasks sees the task go.
+pub(super) struct BlockingWork {
+    finished: mpsc::Receiver<()>,
+    origin: Origin,
+}
+
+impl Drop for BlockingWork {
+    fn drop(&mut self) {
+        // A forked child has none of the threads.
+        if !self.origin.is_inherited() {
+            _ = thread::receive(|| &self.finished);
+        }
     }
 }
 
@@ -65,6 +97,16 @@ struct State {
     idle: Vec<Arc<Condvar>>,
     threads: usize,
     is_closed: bool,
+    /// A `BlockingWork` waits for this to be dropped.
+    awaited_by: Option<mpsc::Sender<()>>,
+}
+
+impl State {
+    fn tell_if_finished(&mut self) {
+        if self.is_closed && self.threads == 0 {
+            self.awaited_by = None;
+        }
+    }
 }
 
 impl Pool {
@@ -91,6 +133,7 @@ impl Pool {
         if is_foreign || thread::spawn("otus-worker".to_owned(), move || pool.serve()).is_err() {
             let mut state = lock(&self.state);
             state.threads -= 1;
+            state.tell_if_finished();
             let stranded = (state.threads == 0).then(|| mem::take(&mut state.queue));
             drop(state);
             stranded.into_iter().flatten().for_each(|job| self.handle.core.post(job));
@@ -119,6 +162,7 @@ impl Pool {
                 return Some(job);
             } else if state.is_closed || !may_wait {
                 state.threads -= 1;
+                state.tell_if_finished();
                 state.queue.shrink_to_fit();
                 return None;
             }
@@ -147,8 +191,11 @@ impl Service for Pool {
         let mut state = lock(&self.state);
         state.is_closed = true;
         state.idle.drain(..).for_each(|thread| thread.notify_one());
-        let unstarted = mem::take(&mut state.queue);
-        drop(state);
-        for_all(unstarted, drop);
+        state.tell_if_finished();
+        if state.awaited_by.is_none() {
+            let unstarted = mem::take(&mut state.queue);
+            drop(state);
+            for_all(unstarted, drop);
+        }
     }
 }

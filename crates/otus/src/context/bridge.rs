@@ -16,8 +16,8 @@ use tokio::runtime::{self, RuntimeFlavor};
 
 use super::entry::Entry;
 use super::{Builder, Service};
-use crate::base::ambient;
 use crate::base::error::while_doing;
+use crate::base::{affinity, ambient};
 use crate::executor::Handle;
 
 /// How long the drop of a context waits for what is still running on its runtime's threads.
@@ -30,7 +30,8 @@ impl<C> Builder<C> {
     ///
     /// The runtime has a thread for each core. Those run what is given to `tokio::spawn`, and wait
     /// for tokio's sockets and timers. Dropping the context shuts the runtime down, and waits up to
-    /// a second for its threads. The contexts of a [`ContextSet`](crate::ContextSet) share one.
+    /// a second for its threads; [`run`](Builder::run) waits until they have finished. The contexts of
+    /// a [`ContextSet`](crate::ContextSet) share one.
     ///
     /// Each job gets tokio's budget, as a tokio task does, so tokio's futures give way in it. On
     /// the thread that drives a current-thread runtime, `run` and `block_on` of such a context fail
@@ -53,7 +54,7 @@ impl<C> Builder<C> {
     /// not shut down. A current-thread runtime works only while a thread is in its `block_on`,
     /// so on that thread `wait_for` fails with [`Deadlock`](io::ErrorKind::Deadlock) too.
     pub fn with_tokio_handle(mut self, handle: runtime::Handle) -> Self {
-        self.tokio = Choice::Use(Bridge { handle, _owned: None });
+        self.tokio = Choice::Use(Bridge { handle, owned: None });
         self
     }
 
@@ -82,7 +83,10 @@ impl Choice {
         let Self::Start = self else { return Ok(self) };
         let runtime = start(&mut runtime::Builder::new_multi_thread())?;
         let handle = runtime.handle().clone();
-        Ok(Self::Use(Bridge { handle, _owned: Some(Arc::new(Owned(Some(runtime)))) }))
+        Ok(Self::Use(Bridge {
+            handle,
+            owned: Some(Arc::new(Owned { runtime: Some(runtime), is_awaited: false.into() })),
+        }))
     }
 
     pub(super) fn attach(self, context: &Handle) -> io::Result<()> {
@@ -92,14 +96,19 @@ impl Choice {
 }
 
 fn start(builder: &mut runtime::Builder) -> io::Result<runtime::Runtime> {
-    let started = builder.thread_name("otus-tokio").enable_all().build();
+    let started = builder
+        .thread_name("otus-tokio")
+        // tokio starts a blocking thread from whichever thread needs it, which may be pinned.
+        .on_thread_start(affinity::unpinner())
+        .enable_all()
+        .build();
     started.map_err(|error| while_doing("starting a tokio runtime", error))
 }
 
 #[derive(Clone)]
 pub(super) struct Bridge {
     handle: runtime::Handle,
-    _owned: Option<Arc<Owned>>,
+    owned: Option<Arc<Owned>>,
 }
 
 impl Service for Bridge {}
@@ -110,6 +119,13 @@ impl Handle {
         self.bridge().map(|bridge| bridge.handle.clone())
     }
 
+    /// Has the context's drop wait for its runtime's blocking functions, however long they take.
+    pub(super) fn await_tokio_threads(&self) {
+        if let Some(owned) = self.bridge().and_then(|bridge| bridge.owned.clone()) {
+            owned.is_awaited.store(true, Relaxed);
+        }
+    }
+
     fn bridge(&self) -> Option<Arc<Bridge>> {
         let absent = |_: &_| Err(io::ErrorKind::NotFound.into());
         self.has_service::<Bridge>().then(|| self.service(absent))?.ok()
@@ -117,26 +133,34 @@ impl Handle {
 }
 
 /// A runtime that any thread may drop. tokio's own drop panics in a task.
-struct Owned(Option<runtime::Runtime>);
+struct Owned {
+    runtime: Option<runtime::Runtime>,
+    is_awaited: AtomicBool,
+}
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        let Some(runtime) = self.0.take() else { return };
+        let Some(runtime) = self.runtime.take() else { return };
         // This may be one of the threads that there would be a wait for.
         if runtime::Handle::try_current().is_ok_and(|here| here.id() == runtime.handle().id()) {
             return runtime.shutdown_background();
         }
+        let patience = if *self.is_awaited.get_mut() { Duration::MAX } else { SHUTDOWN_TIME };
         let (hand_over, handed) = mpsc::channel::<runtime::Runtime>();
         let (running, finished) = mpsc::channel::<()>();
         let shut_down = move || {
             let _running = running;
-            handed.into_iter().for_each(|runtime| runtime.shutdown_timeout(SHUTDOWN_TIME));
+            match handed.recv() {
+                Ok(runtime) if patience == Duration::MAX => drop(runtime),
+                Ok(runtime) => runtime.shutdown_timeout(patience),
+                Err(_) => {}
+            }
         };
         _ = thread::Builder::new().name("otus-tokio".to_owned()).spawn(shut_down);
         // It comes back if the thread could not be started.
         hand_over.send(runtime).unwrap_or_else(|returned| returned.0.shutdown_background());
         drop(hand_over);
-        _ = finished.recv_timeout(SHUTDOWN_TIME);
+        _ = finished.recv_timeout(patience);
     }
 }
 

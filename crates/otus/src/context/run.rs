@@ -9,7 +9,8 @@ use crate::executor::Handle;
 /// the pool fails, its error is converted into `main`'s. [`Builder::run`] takes other settings.
 ///
 /// `main` itself runs on the calling thread, so it may borrow and need not be `Send`. When it ends
-/// the pool is dropped, and with it any tasks that are unfinished.
+/// the pool is dropped, and with it any tasks that are unfinished. Then this waits for the functions
+/// that were given to [`spawn_blocking`](Handle::spawn_blocking).
 ///
 /// # Panics
 /// With the panic of `main`, or else of a handler once `main` has ended.
@@ -35,7 +36,10 @@ impl Builder<ThreadPool> {
         self,
         main: impl AsyncFnOnce(Handle) -> Result<T, E>,
     ) -> Result<T, E> {
+        // Declared first, so that it waits after the pool has been dropped.
+        let _blocking_work;
         let pool = self.build()?;
+        _blocking_work = pool.await_blocking_work();
         // Called inside the context, since a closure may do work before it gives its future.
         let outcome = pool.wait_for(async { main(pool.handle()).await });
         pool.stop();

@@ -6,6 +6,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::{io, mem};
 
+use crate::base::affinity;
 use crate::base::error::{Abort, while_doing};
 use crate::base::fork::Origin;
 use crate::base::thread::{self, JoinHandle, ThreadId};
@@ -39,29 +40,13 @@ impl Threads {
 
     /// Called on the new thread.
     fn prepare(&self, index: usize) -> io::Result<()> {
-        if self.pinned && !thread::is_simulated() && pin_this_thread(index).is_none() {
+        if self.pinned && !thread::is_simulated() && affinity::pin(index).is_none() {
             let cause = "the system would not pin a thread to a core";
             return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
         }
         self.on_start.iter().for_each(|hook| hook(index));
         Ok(())
     }
-}
-
-/// Keeps this thread on one of the cores that it may use, which indices take in turn.
-#[cfg(target_os = "linux")]
-fn pin_this_thread(index: usize) -> Option<()> {
-    use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
-
-    let (allowed, mut chosen) = (sched_getaffinity(None).ok()?, CpuSet::new());
-    chosen.set((0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).cycle().nth(index)?);
-    sched_setaffinity(None, &chosen).ok()
-}
-
-#[cfg(not(target_os = "linux"))]
-fn pin_this_thread(index: usize) -> Option<()> {
-    let core = core_affinity::get_core_ids()?.into_iter().cycle().nth(index)?;
-    core_affinity::set_for_current(core).then_some(())
 }
 
 fn invalid(cause: &str) -> io::Error {
@@ -216,7 +201,8 @@ macro_rules! thread_settings {
             }
 
             /// Keeps each thread on one of the cores that the building thread may use, taking them
-            /// in turn. Building fails if the system refuses.
+            /// in turn. The threads and children that Otus starts for them are not pinned. Building
+            /// fails if the system refuses.
             pub fn pinned(mut self) -> Self {
                 self.threads.pinned = true;
                 self

@@ -30,7 +30,8 @@ struct Shared {
 }
 
 impl Child {
-    /// Starts `command`, as [`Command::spawn`] does. An error names the program.
+    /// The blocking form of [`start`](Self::start), for code that is not a job of the context. This
+    /// thread starts the child, as in [`Command::spawn`].
     pub fn spawn(handle: &Handle, command: &mut Command) -> io::Result<Self> {
         crate::base::thread::refuse_if_simulated("child processes")?;
         let started = Process::spawn(command).and_then(|(process, pipes)| {

@@ -5,7 +5,9 @@
 //! use std::process::{Command, Stdio};
 //!
 //! let ctx = IoContext::new()?;
-//! let child = Child::spawn(&ctx, Command::new("date").stdout(Stdio::piped()))?;
+//! let mut command = Command::new("date");
+//! command.stdout(Stdio::piped());
+//! let child = ctx.block_on(Child::start(&ctx, command))??;
 //! let output = child.take_stdout().expect("it was piped");
 //! let (_, text) = ctx.block_on(output.read_to_end(Vec::new(), 1024))??;
 //! let status = ctx.block_on(child.wait())??;
@@ -13,5 +15,7 @@
 //! ```
 
 mod child;
+mod start;
 
 pub use child::{Child, Wait};
+pub use start::Start;

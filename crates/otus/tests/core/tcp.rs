@@ -190,7 +190,7 @@ fn a_write_completes_while_reads_are_pending() {
 }
 
 #[test]
-fn clients_that_died_in_the_backlog_are_skipped() {
+fn clients_that_died_in_the_backlog_fail_no_accept() {
     on_every_context(|ctx| {
         for dead in [1, 3, 40] {
             // A new listener has no accept under way, which could take a client while it lived.
@@ -198,8 +198,9 @@ fn clients_that_died_in_the_backlog_are_skipped() {
             let connect = || BlockingPeer::connect(listener.local_addr().unwrap()).unwrap();
             (0..dead).for_each(|_| reset(connect()));
             let live = connect();
-            let (stream, peer) = ctx.block_on(listener.accept()).unwrap();
-            assert_eq!(peer, live.local_addr().unwrap(), "after {dead} dead clients");
+            // Some systems hand the dead ones over too.
+            let mut accepted = (0..=dead).map(|_| ctx.block_on(listener.accept()).unwrap());
+            let (stream, peer) = accepted.find(|it| it.1 == live.local_addr().unwrap()).unwrap();
             assert_eq!(stream.peer_addr().unwrap(), peer);
         }
     });

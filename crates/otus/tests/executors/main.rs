@@ -8,12 +8,15 @@ mod channels;
 mod completions;
 mod composing;
 mod deaf_waits;
+mod exiting;
 mod fairness;
 mod fixtures;
 mod groups;
 mod guarded;
 #[cfg(unix)]
 mod hosting;
+#[cfg(target_os = "linux")]
+mod pinning;
 mod pools;
 mod priorities;
 mod services;
@@ -25,5 +28,7 @@ mod starting;
 mod strands;
 #[cfg(feature = "tokio")]
 mod tokio_bridge;
+#[cfg(feature = "tokio-budget")]
+mod tokio_budget;
 #[cfg(feature = "tokio")]
 mod tokio_nesting;

@@ -14,6 +14,8 @@ mod gateway;
 mod lending;
 #[cfg(target_os = "linux")]
 mod messages;
+#[cfg(target_os = "linux")]
+mod packets;
 mod pipes;
 #[cfg(target_os = "linux")]
 mod priority_events;
@@ -21,11 +23,15 @@ mod priority_events;
 mod process;
 mod queueing;
 #[cfg(target_os = "linux")]
+mod replies;
+#[cfg(target_os = "linux")]
 mod resuming;
 mod segments;
 #[cfg(unix)]
 mod serial;
 mod standard_streams;
+#[cfg(unix)]
+mod starting;
 mod udp;
 #[cfg(unix)]
 mod unix_datagrams;

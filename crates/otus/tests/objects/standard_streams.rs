@@ -138,3 +138,26 @@ fn a_process_ends_although_its_standard_input_stays_idle() {
         });
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn standard_input_ends_if_it_is_a_fifo_whose_writer_has_already_gone() {
+    use rustix::fs::{CWD, Mode, mkfifoat};
+
+    if is_child() {
+        return on_every_context(|ctx| {
+            let rest = ctx.block_on(all_of(&pipe::stdin(&ctx).unwrap()));
+            print!("{}", String::from_utf8(rest).unwrap());
+        });
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("fifo");
+    mkfifoat(CWD, &path, Mode::RWXU).unwrap();
+    let input = std::thread::scope(|threads| {
+        threads.spawn(|| fs::write(&path, "all of it").unwrap());
+        fs::File::open(&path).unwrap()
+    });
+    let output = child_command().stdin(input).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("all of it"));
+    assert_passed(output);
+}

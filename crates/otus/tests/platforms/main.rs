@@ -4,6 +4,8 @@
 mod support;
 
 mod addresses;
+#[cfg(target_os = "linux")]
+mod backlog;
 mod endings;
 mod half_closed;
 #[cfg(unix)]

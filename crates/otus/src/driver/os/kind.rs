@@ -20,8 +20,10 @@ pub(crate) enum Kind {
     LocalDatagram,
     /// The writing end of a pipe, which only a close can shut down.
     Pipe,
-    /// Any other stream that is not a socket, such as a terminal or the reading end of a pipe.
+    /// A terminal, the reading end of a pipe, or on Windows any other handle.
     Device,
+    /// Any other device. It may take each write as one packet, as a tunnel does.
+    PacketDevice,
     /// A stream whose calls block, and must go on doing so for the others who have it open.
     Shared,
     /// A stream that has no events, such as a regular file.
@@ -46,7 +48,7 @@ impl Kind {
     /// Whether each write is a message of its own to the peer, so that none may be joined.
     #[inline]
     pub(in crate::driver) fn keeps_boundaries(self) -> bool {
-        matches!(self, Self::Seqpacket | Self::RawDatagram)
+        matches!(self, Self::Seqpacket | Self::RawDatagram | Self::PacketDevice)
     }
 
     /// Whether its input is separate things, such as datagrams, and not a stream. A failure then

@@ -128,16 +128,15 @@ pub(super) fn destination(received: &[u8], is_flagged_broadcast: bool) -> Option
     Some(if is_broadcast { Ipv4Addr::BROADCAST.into() } else { address })
 }
 
-/// Has a datagram sent from `source`, unless that is no single host's address.
-pub(super) fn push_source(control: &mut Control, source: IpAddr) {
+/// Has a datagram sent from `source`, unless that is no single host's address. An `interface` of
+/// zero leaves that to the route.
+fn push_source(control: &mut Control, source: IpAddr, interface: u32) {
     match source.to_canonical() {
         source if source.is_unspecified() || source.is_multicast() => {}
         IpAddr::V4(Ipv4Addr::BROADCAST) => {}
         // An IPv6 socket hands a datagram for an IPv4 peer to IPv4, with its control messages.
         IpAddr::V4(source) => control.push(INFO_V4, InfoV4::sending_from(source)),
-        IpAddr::V6(source) => {
-            control.push(INFO_V6, InfoV6 { address: source.octets(), interface: 0 })
-        }
+        IpAddr::V6(source) => control.push(INFO_V6, InfoV6 { address: source.octets(), interface }),
     }
 }
 
@@ -186,8 +185,58 @@ impl Descriptor {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         }
         if_simulated!(self, socket => socket.send_datagram(payload, Some(from), Some(to)));
+        let sent = self.send_through(payload, from, 0, to);
+        #[cfg(unix)]
+        if let Err(error) = &sent
+            && error.kind() != io::ErrorKind::WouldBlock
+            && let Some(retried) = self.send_with_help_of_interfaces(payload, from, to)
+        {
+            return retried;
+        }
+        sent
+    }
+
+    /// Sends from either of two kinds of address that a datagram may have been sent to, but that the
+    /// system refuses as a source. Gives `None` if `from` is of neither kind.
+    #[cfg(unix)]
+    #[cold]
+    fn send_with_help_of_interfaces(
+        &self,
+        payload: &Payload,
+        from: IpAddr,
+        to: &Address,
+    ) -> Option<io::Result<usize>> {
+        let mut outcome = None;
+        for interface in if_addrs::get_if_addrs().ok()? {
+            match interface.addr {
+                // A subnet's broadcast address, for which the system is to choose another.
+                if_addrs::IfAddr::V4(own)
+                    if own.prefixlen < 31 && from.to_canonical() == own.ip | !own.netmask =>
+                {
+                    return Some(self.send_datagram(payload, Some(to)));
+                }
+                // A link-local address needs its interface, and several may have the same address.
+                if_addrs::IfAddr::V6(own) if from == own.ip && own.ip.is_unicast_link_local() => {
+                    match self.send_through(payload, from, interface.index?, to) {
+                        Ok(count) => return Some(Ok(count)),
+                        failure => outcome = Some(failure),
+                    }
+                }
+                _ => {}
+            }
+        }
+        outcome
+    }
+
+    fn send_through(
+        &self,
+        payload: &Payload,
+        from: IpAddr,
+        interface: u32,
+        to: &Address,
+    ) -> io::Result<usize> {
         let mut control = Control::new();
-        push_source(&mut control, from);
+        push_source(&mut control, from, interface);
         if control.as_bytes().is_empty() {
             return self.send_datagram(payload, Some(to));
         }

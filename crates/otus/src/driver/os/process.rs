@@ -9,6 +9,7 @@ use std::process::{self, Command, ExitStatus};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Descriptor;
+use crate::base::affinity;
 
 /// Dropping it leaves the child running, and sees that it is reaped.
 pub(crate) struct Process {
@@ -22,7 +23,7 @@ pub(crate) type Pipes =
 
 impl Process {
     pub(crate) fn spawn(command: &mut Command) -> io::Result<(Arc<Self>, Pipes)> {
-        let mut child = command.spawn()?;
+        let mut child = affinity::unpinned(|| command.spawn())?;
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         Ok((Arc::new(Self { id: child.id(), child: Mutex::new(child) }), pipes))
     }
@@ -76,12 +77,11 @@ mod unix {
     use std::net::Shutdown;
     use std::os::unix::net::UnixStream;
 
-    use rustix::io::retry_on_intr;
     use rustix::process::Pid;
 
     use super::*;
     use crate::driver::os::signal::Signal;
-    use crate::driver::os::threads;
+    use crate::driver::os::{orphans, threads};
 
     impl Process {
         fn pid(&self) -> Pid {
@@ -135,12 +135,7 @@ mod unix {
     impl Drop for Process {
         fn drop(&mut self) {
             if let Ok(None) = self.try_wait() {
-                let pid = self.pid();
-                let reap = move || {
-                    rustix::process::waitpid(Some(pid), rustix::process::WaitOptions::empty())
-                };
-                // With no thread to be had, it stays a zombie.
-                _ = threads::detach(move || _ = retry_on_intr(reap));
+                orphans::adopt(self.pid());
             }
         }
     }

@@ -6,6 +6,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, mem, process, thread};
 
+use crate::base::affinity;
 use crate::base::unwind::catch;
 
 /// How long an idle thread stays.
@@ -58,7 +59,7 @@ impl<T: Send + 'static> Threads<T> {
         }
         if state.queue.len() + state.busy >= state.alive && state.alive < self.most {
             let builder = thread::Builder::new().name("otus-blocking".to_owned());
-            match without_signals(|| builder.spawn(|| self.serve())) {
+            match affinity::unpinned(|| without_signals(|| builder.spawn(|| self.serve()))) {
                 Ok(_) => state.alive += 1,
                 Err(error) if state.alive == 0 => return Err((call, error)),
                 Err(_) => {}

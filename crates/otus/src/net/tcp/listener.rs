@@ -57,7 +57,8 @@ impl TcpListener {
 
     /// Waits for a connection, and gives it with its peer's address.
     ///
-    /// Connections that died in the backlog are skipped. After an error, such as a shortage of
+    /// A connection that was reset in the backlog fails no accept. On Linux its reads give the bytes
+    /// that had arrived, and then the reset. After an error, such as a shortage of
     /// descriptors, the next try waits 50 ms, so a loop that carries on does not spin. A cancel or
     /// a drop loses nothing: the next accept gets the connection.
     pub fn accept(&self) -> Accept {

@@ -53,20 +53,15 @@ impl Socket {
         Ok(())
     }
 
-    /// Skips connections that were reset while they waited.
+    /// As on Linux, a connection that was reset while it waited is handed over too.
     pub(in crate::driver::os) fn accept(&self) -> io::Result<(Self, Address)> {
         let mut state = self.lock()?;
-        loop {
-            let listener = state.sockets[self.key].listener().ok_or(ErrorKind::InvalidInput)?;
-            let key = listener.waiting.pop_front().ok_or(ErrorKind::WouldBlock)?;
-            if state.stream(key).is_open() {
-                state.note(self.process.host, "accept", key.serial(), |state| state.describe(key));
-                let socket = &state.sockets[key];
-                let peer = socket.present(socket.peer.expect("it is connected"));
-                return Ok((Self::hold(&self.process, key, &mut state), peer));
-            }
-            state.close(key);
-        }
+        let listener = state.sockets[self.key].listener().ok_or(ErrorKind::InvalidInput)?;
+        let key = listener.waiting.pop_front().ok_or(ErrorKind::WouldBlock)?;
+        state.note(self.process.host, "accept", key.serial(), |state| state.describe(key));
+        let socket = &state.sockets[key];
+        let peer = socket.present(socket.peer.expect("it was connected"));
+        Ok((Self::hold(&self.process, key, &mut state), peer))
     }
 
     pub(in crate::driver::os) fn begin_connect(&self, address: &Address) -> io::Result<()> {

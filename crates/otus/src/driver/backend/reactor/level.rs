@@ -70,7 +70,10 @@ impl Selector for Level {
         true
     }
 
-    fn add(&self, _: &Descriptor, _: u32) -> io::Result<()> {
+    #[cfg_attr(not(target_vendor = "apple"), expect(unused_variables))]
+    fn add(&self, descriptor: &Descriptor, _: u32) -> io::Result<()> {
+        #[cfg(target_vendor = "apple")]
+        descriptor.check_pollable()?;
         Ok(())
     }
 

@@ -70,12 +70,24 @@ impl Descriptor {
         Ok(unsafe { select(number + 1, reads, writes, None, Some(&Timespec::default())) }? > 0)
     }
 
+    /// Fails for the many devices that Apple's `poll` calls invalid, and so ready for ever.
+    #[cfg(target_vendor = "apple")]
+    pub(in crate::driver) fn check_pollable(&self) -> io::Result<()> {
+        let mut polled = [PollFd::new(self, PollFlags::IN)];
+        rustix::io::retry_on_intr(|| poll(&mut polled, Some(&Timespec::default())))?;
+        if polled[0].revents().contains(PollFlags::NVAL) {
+            Err(Errno::NODEV.into())
+        } else {
+            Ok(())
+        }
+    }
+
     /// Fails as epoll does for a device that has no events. `poll` and io_uring would call it ready for
     /// ever, and so spin. Other systems say so when it is added to a selector.
     #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     pub(in crate::driver) fn check_for_events(&self, kind: Kind) -> io::Result<()> {
         #[cfg(target_os = "linux")]
-        if kind == Kind::Device {
+        if matches!(kind, Kind::Device | Kind::PacketDevice) {
             use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 
             let set = epoll::create(CreateFlags::CLOEXEC)?;
@@ -95,7 +107,9 @@ impl Descriptor {
             _ if !Errno::from_io_error(&refusal).is_some_and(|it| refusals.contains(&it)) => {
                 Err(refusal)
             }
-            Kind::Device | Kind::Shared | Kind::Unwatched => Ok(Kind::Unwatched),
+            Kind::Device | Kind::PacketDevice | Kind::Shared | Kind::Unwatched => {
+                Ok(Kind::Unwatched)
+            }
             // Nobody will wait for what polls as ready, but on macOS a device may not.
             Kind::Watched if self.check_readable().is_ok() => Ok(kind),
             _ => Err(refusal),
@@ -122,11 +136,20 @@ impl Descriptor {
 
     /// Whether closing the descriptor would wait for a serial line to send what it holds.
     pub(in crate::driver) fn has_unsent_output(&self) -> bool {
-        let mut count: libc::c_int = 0;
+        let ask = |request| {
+            let mut answer: libc::c_int = 0;
+            // SAFETY: the descriptor is an open terminal, for which these requests write one `int`.
+            (unsafe { libc::ioctl(self.as_raw_fd(), request, &mut answer) } == 0).then_some(answer)
+        };
+        // Flow control can also hold bytes in the UART itself, which the count leaves out.
+        let is_transmitting = || {
+            cfg_select! {
+                target_os = "linux" => ask(libc::TIOCSERGETLSR) == Some(0),
+                _ => false,
+            }
+        };
         rustix::termios::isatty(self)
-        // SAFETY: the descriptor is an open terminal, for which this request writes one `int`.
-        && unsafe { libc::ioctl(self.as_raw_fd(), libc::TIOCOUTQ, &mut count) } == 0
-        && count > 0
+            && (ask(libc::TIOCOUTQ).is_some_and(|count| count > 0) || is_transmitting())
     }
 
     /// Appends to `block`, within its capacity. Gives 0 only at the end.

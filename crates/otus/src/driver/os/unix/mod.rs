@@ -6,6 +6,7 @@ pub(crate) mod address;
 mod batches;
 mod device;
 mod local;
+pub(super) mod orphans;
 pub(crate) mod pipes;
 mod sendfile;
 
@@ -128,8 +129,9 @@ impl Descriptor {
         // Not `adopt_socket`: `SO_NOSIGPIPE` is inherited, and Apple refuses it once the peer is gone.
         #[cfg(not(target_os = "linux"))]
         socket.set_nonblocking(true)?;
-        // Linux hands over a connection that was reset in the backlog; it has no peer any more.
-        if !peer.is_unix() && net::getpeername(&socket).is_err() {
+        // Linux gives the address of a peer that has reset, and its bytes. Apple gives neither.
+        #[cfg(not(target_os = "linux"))]
+        if !peer.is_unix() && peer.as_socket().is_none() && net::getpeername(&socket).is_err() {
             return Err(Errno::CONNABORTED.into());
         }
         Ok((socket.into(), peer))
@@ -175,7 +177,8 @@ impl Descriptor {
                 if matches!(kind, Kind::Shared | Kind::Unwatched) {
                     self.check_readable()?;
                 }
-                let block = pool.room(BLOCK / 2);
+                // A read with too little room would cut a packet.
+                let block = pool.room(if kind == Kind::PacketDevice { BLOCK } else { BLOCK / 2 });
                 self.read_device(block)?;
                 Input::Bytes(block.split().freeze())
             }

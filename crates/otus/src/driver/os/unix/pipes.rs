@@ -46,7 +46,8 @@ pub(crate) fn adopt(descriptor: OwnedFd, only_writes: bool) -> io::Result<(Descr
             let socket = Descriptor::adopt_socket(descriptor)?;
             return socket.socket_kind(Kind::LocalStream).map(|kind| (socket, kind));
         }
-        _ => Kind::Device,
+        file_type if file_type == FileType::Fifo || isatty(&descriptor) => Kind::Device,
+        _ => Kind::PacketDevice,
     };
     ioctl_fionbio(&descriptor, true)?;
     Ok((descriptor.into(), kind))
@@ -69,6 +70,7 @@ pub(crate) fn share(stream: impl AsFd) -> io::Result<(Descriptor, Kind)> {
 /// The same pipe or terminal with a mode of its own, so that no call on it can block.
 #[cfg(target_os = "linux")]
 fn reopen(descriptor: &OwnedFd) -> Option<OwnedFd> {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
     use rustix::fs::{OFlags, fcntl_getfl};
 
     // Opening one of these, such as a pseudo-terminal's master, may give another terminal.
@@ -79,7 +81,11 @@ fn reopen(descriptor: &OwnedFd) -> Option<OwnedFd> {
     let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(descriptor));
     let access = fcntl_getfl(descriptor).ok()? & OFlags::RWMODE;
     let flags = access | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    rustix::fs::open(path, flags, rustix::fs::Mode::empty()).ok()
+    let own = rustix::fs::open(path, flags, rustix::fs::Mode::empty()).ok()?;
+    // Whoever opens a FIFO after its last writer has gone waits for the next, and sees no end.
+    let mut original = [PollFd::new(descriptor, PollFlags::empty())];
+    poll(&mut original, Some(&Timespec::default())).ok()?;
+    (!original[0].revents().contains(PollFlags::HUP)).then_some(own)
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -1,0 +1,50 @@
+//! Starting a child on a thread where that may take its time.
+
+use std::io;
+use std::pin::Pin;
+use std::process::Command;
+use std::task::{Poll, ready};
+
+use super::Child;
+use crate::base::named::operation;
+use crate::executor::{Handle, Task};
+
+impl Child {
+    /// Starts `command` without holding up this thread, however long the system takes to load the
+    /// program. An error names the program.
+    ///
+    /// After a cancel or a drop, a child that has been started by then is killed.
+    pub fn start(handle: &Handle, command: Command) -> Start {
+        Start { handle: handle.clone(), command: Some(command), task: None }
+    }
+}
+
+/// The operation of [`Child::start`].
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct Start {
+    handle: Handle,
+    command: Option<Command>,
+    task: Option<Task<io::Result<Unclaimed>>>,
+}
+
+operation!(Start => io::Result<Child>, |this, cx| {
+    if let Some(mut command) = this.command.take() {
+        let handle = this.handle.clone();
+        let spawn = move || Child::spawn(&handle, &mut command).map(|child| Unclaimed(Some(child)));
+        this.task = Some(this.handle.spawn_blocking(spawn));
+    }
+    let task = this.task.as_mut().expect("the first poll has made it");
+    let mut started = ready!(Pin::new(task).poll(cx))??;
+    Poll::Ready(Ok(started.0.take().expect("a task gives its result once")))
+});
+
+/// Kills the child unless it is taken out, since nobody would know that it runs.
+struct Unclaimed(Option<Child>);
+
+impl Drop for Unclaimed {
+    fn drop(&mut self) {
+        if let Some(child) = &self.0 {
+            _ = child.kill();
+        }
+    }
+}
