@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fs::{Metadata, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use otus::fs::{self, File};
@@ -91,6 +91,8 @@ fn random_calls_give_what_std_gives_with_the_same_numbers_in_their_errors() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_sparse_file_past_four_gibibytes_is_copied_with_its_holes_and_permissions() {
+    use std::os::unix::fs::FileExt;
+
     on_every_context(|ctx| {
         needs_real("sparse files");
         let (from, to, bytes) = (Scratch::new(b"near"), Scratch::new(&[1; 9000]), pattern(9000));

@@ -96,7 +96,7 @@ mod unix {
         on_every_context(|ctx| {
             let scratch = Scratch::new(b"");
             let fifo = scratch.path.with_extension("fifo");
-            assert!(std::process::Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+            make_fifo(&fifo);
             let error = ctx.block_on(File::open(&ctx, &fifo)).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::NotSeekable);
             assert!(ctx.block_on(File::create(&ctx, &fifo)).is_err());

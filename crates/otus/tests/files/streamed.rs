@@ -1,6 +1,6 @@
 //! Operations that share the file's position.
 
-use std::io::{ErrorKind, Seek, SeekFrom};
+use std::io::{Seek, SeekFrom};
 use std::sync::mpsc;
 
 use otus::Executor;
@@ -167,6 +167,8 @@ fn a_file_can_be_copied_to_another() {
 #[test]
 #[cfg(unix)]
 fn a_full_disk_is_reported_with_the_true_count() {
+    use std::io::ErrorKind;
+
     const LIMIT: usize = 1024 * 1024 + 5000;
     in_child_process(|| {
         limit_file_size(LIMIT);

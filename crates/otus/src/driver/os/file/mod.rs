@@ -68,7 +68,7 @@ impl File {
     }
 
     fn real(file: fs::File, flags: rustix::fs::OFlags, is_local: bool) -> Self {
-        let is_direct = flags.bits() as i32 & options::DIRECT != 0;
+        let is_direct = flags.intersects(options::DIRECT);
         Self {
             file: Opened::Real(file),
             appends: flags.contains(rustix::fs::OFlags::APPEND),

@@ -5,9 +5,9 @@ use std::{fs, io};
 
 /// The flag that bypasses the cache, where the system has one.
 #[cfg(unix)]
-pub(super) const DIRECT: i32 = cfg_select! {
-    any(target_os = "linux", target_os = "freebsd", target_os = "netbsd") => libc::O_DIRECT,
-    _ => 0,
+pub(super) const DIRECT: rustix::fs::OFlags = cfg_select! {
+    any(target_os = "linux", target_os = "freebsd", target_os = "netbsd") => rustix::fs::OFlags::DIRECT,
+    _ => rustix::fs::OFlags::empty(),
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -34,7 +34,8 @@ impl Options {
         cfg_select! {
             unix => {
                 use std::os::unix::fs::OpenOptionsExt;
-                let flags = self.flags | libc::O_NOCTTY | if self.direct { DIRECT } else { 0 };
+                let direct = if self.direct { DIRECT.bits().cast_signed() } else { 0 };
+                let flags = self.flags | libc::O_NOCTTY | direct;
                 options.mode(self.mode.unwrap_or(0o666));
                 let file = match options.custom_flags(flags | libc::O_NONBLOCK).open(path) {
                     // Somebody holds a lease on it, which the kernel will break.
