@@ -61,7 +61,7 @@ impl Control {
 #[repr(C, align(8))]
 pub(super) struct Room(pub(super) [u8; ROOM]);
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(all(unix, not(target_os = "linux")))]
 impl Room {
     pub(super) const EMPTY: Self = Self([0; ROOM]);
 }

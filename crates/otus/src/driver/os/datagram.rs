@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use super::{Address, Descriptor};
 use crate::buf::Payload;
 
-pub(in crate::driver) const LARGEST_UDP: usize = 64 * 1024;
+pub(super) const LARGEST_UDP: usize = 64 * 1024;
 pub(super) const RECEIVED_AT_ONCE: usize = if cfg!(target_os = "linux") { 16 } else { 1 };
 
 /// Whether an event follows a send that found no room. Windows has none, and the BSDs poll as
@@ -58,19 +58,13 @@ impl Descriptor {
     }
 
     /// Returns whether more may be waiting.
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(all(unix, not(target_os = "linux")))]
     pub(super) fn receive_udp(
         &self,
         scratch: &mut [u8],
         mut deliver: impl FnMut(Arrival<'_>),
     ) -> io::Result<bool> {
-        match self.receive_datagram(scratch, &mut { super::control::Room::EMPTY }.0) {
-            Ok(arrival) => deliver(arrival),
-            #[cfg(windows)]
-            Err(error) => return self.udp_failure(error).map_or(Ok(true), Err),
-            #[cfg(unix)]
-            Err(error) => return Err(error),
-        }
+        deliver(self.receive_datagram(scratch, &mut { super::control::Room::EMPTY }.0)?);
         Ok(true)
     }
 

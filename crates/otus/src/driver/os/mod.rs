@@ -46,8 +46,6 @@ pub(crate) mod splice;
 mod system;
 pub(super) mod threads;
 
-#[cfg(windows)]
-pub(super) use datagram::LARGEST_UDP;
 pub(crate) use datagram::ROOM_IS_ANNOUNCED;
 pub(crate) use input::{Input, Item};
 pub(crate) use kind::Kind;

@@ -12,7 +12,7 @@ use super::port::Port;
 use super::socket::{self, Acceptance};
 use crate::driver::backend::{Core, Driver, Endpoint, Event, Interest, RequestKind};
 use crate::driver::os::file::{File, Part, ended_early};
-use crate::driver::os::{self, Input, Item, Kind};
+use crate::driver::os::{self, Input, Item, Kind, Reception};
 
 /// The most that one request sends, and so the most that a cancel can leave uncounted.
 const MOST_PER_SEND: usize = 64 * 1024;
@@ -22,6 +22,8 @@ pub(super) enum Request {
     Readable,
     /// Filled in by `issue`.
     Accept(Option<Box<Acceptance>>),
+    /// Filled in by `issue`.
+    Datagram(Option<Box<Reception>>),
     Connect,
     /// If it sends part of a file, it keeps that open.
     Send(Option<Arc<File>>),
@@ -36,6 +38,7 @@ impl Request {
                 Self::Handle(HandleRequest::new(endpoint.kind, interest))
             }
             Interest::Input if endpoint.kind == Kind::Listener => Self::Accept(None),
+            Interest::Input if endpoint.kind == Kind::Udp => Self::Datagram(None),
             Interest::Input => Self::Readable,
             Interest::Connect(_) => Self::Connect,
             Interest::SendFile(file, _) => Self::Send(Some(file.clone())),
@@ -48,7 +51,9 @@ impl Request {
             Self::Readable => RequestKind::Poll,
             Self::Send(_) => RequestKind::IrrevocableSend,
             Self::Handle(request) if request.is_write => RequestKind::IrrevocableSend,
-            Self::Accept(_) | Self::Connect | Self::Handle(_) => RequestKind::Transfer,
+            Self::Accept(_) | Self::Datagram(_) | Self::Connect | Self::Handle(_) => {
+                RequestKind::Transfer
+            }
         }
     }
 
@@ -75,8 +80,8 @@ impl Request {
                 (Self::Accept(slot), _) => {
                     slot.insert(Acceptance::new(&socket())?).begin(&socket(), overlapped)
                 }
-                (_, Interest::Input) if endpoint.kind == Kind::Udp => {
-                    socket::await_datagram(&socket(), overlapped)
+                (Self::Datagram(slot), _) => {
+                    slot.insert(Reception::new()).begin(endpoint.descriptor(), overlapped)
                 }
                 (_, Interest::Input) => socket::await_input(&socket(), overlapped),
                 (_, Interest::Connect(address)) => socket::connect(&socket(), address, overlapped),
@@ -122,9 +127,6 @@ impl Request {
                     endpoint.input.ready = true;
                     Event::Nothing
                 }
-                Err(error) if endpoint.kind == Kind::Udp => {
-                    after_failed_peek(core, endpoint, error)
-                }
                 Err(error) => Event::Input(Err(os::as_on_linux(error))),
             },
             Self::Accept(acceptance) => {
@@ -135,6 +137,17 @@ impl Request {
                     result.and_then(|_| acceptance.expect("the call was made").finish(&listener));
                 let item = accepted.map(|(connection, peer)| Item::Connection(connection, peer));
                 Event::Input(item.map(Input::Item).map_err(os::skip_if_dead))
+            }
+            Self::Datagram(reception) => {
+                endpoint.input.ready = true;
+                let reception = reception.expect("the call was made");
+                match result.map_err(|error| endpoint.descriptor().udp_failure(error)) {
+                    Ok(len) => Event::Input(Ok(Driver::with_pool(core, |pool| {
+                        reception.finish(len, pool)
+                    }))),
+                    Err(Some(error)) => Event::Input(Err(error)),
+                    Err(None) => Event::Nothing,
+                }
             }
             Self::Connect => {
                 endpoint.output.ready = true;
@@ -150,15 +163,4 @@ impl Request {
             }
         }
     }
-}
-
-/// A peek may leave its failure queued, where every later peek would find it, so receive once.
-fn after_failed_peek(core: &Core, endpoint: &Endpoint, error: io::Error) -> Event {
-    let (descriptor, mut found) = (endpoint.descriptor(), None);
-    let received = Driver::with_pool(core, |pool| {
-        descriptor.read_input(Kind::Udp, pool, |input| found = Some(input))
-    });
-    let failure = received.err().filter(|error| error.kind() != io::ErrorKind::WouldBlock);
-    let failure = || failure.or_else(|| descriptor.udp_failure(error)).map(Err);
-    found.map(Ok).or_else(failure).map_or(Event::Nothing, Event::Input)
 }

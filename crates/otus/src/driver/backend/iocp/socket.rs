@@ -11,15 +11,14 @@ use std::ptr;
 
 use socket2::{SockAddr, Socket, Type};
 use windows_sys::Win32::Networking::WinSock::{
-    AcceptEx, LPFN_CONNECTEX, MSG_PEEK, SIO_GET_EXTENSION_FUNCTION_POINTER,
-    SO_UPDATE_ACCEPT_CONTEXT, SO_UPDATE_CONNECT_CONTEXT, SOCKADDR_STORAGE, SOCKET, SOL_SOCKET,
-    TF_WRITE_BEHIND, TransmitFile, WSABUF, WSAGetOverlappedResult, WSAID_CONNECTEX, WSAIoctl,
-    WSARecv, WSASend, XP1_IFS_HANDLES, setsockopt,
+    AcceptEx, LPFN_CONNECTEX, SIO_GET_EXTENSION_FUNCTION_POINTER, SO_UPDATE_ACCEPT_CONTEXT,
+    SO_UPDATE_CONNECT_CONTEXT, SOCKADDR_STORAGE, SOCKET, SOL_SOCKET, TF_WRITE_BEHIND, TransmitFile,
+    WSABUF, WSAGetOverlappedResult, WSAID_CONNECTEX, WSAIoctl, WSARecv, WSASend, XP1_IFS_HANDLES,
+    setsockopt,
 };
 use windows_sys::Win32::System::IO::OVERLAPPED;
 
 use crate::driver::os;
-use crate::driver::os::LARGEST_UDP;
 
 /// `AcceptEx` wants 16 bytes more than an address takes.
 const ADDRESS_ROOM: usize = size_of::<SOCKADDR_STORAGE>() + 16;
@@ -54,21 +53,6 @@ pub(super) unsafe fn await_input(
     let nothing = WSABUF::default();
     // SAFETY: the caller keeps `overlapped`; the other pointers are used only during the call.
     let status = unsafe { WSARecv(number(socket), &nothing, 1, &mut 0, &mut 0, overlapped, None) };
-    outcome(status == 0, 0)
-}
-
-/// Ends when a datagram or an error is waiting. It only peeks, so a cancel loses nothing.
-pub(super) unsafe fn await_datagram(
-    socket: &Socket,
-    overlapped: *mut OVERLAPPED,
-) -> io::Result<usize> {
-    // Any datagram fits, since it is unclear whether a truncated peek queues a packet.
-    static mut SINK: [u8; LARGEST_UDP] = [0; _];
-    let sink = WSABUF { len: LARGEST_UDP as u32, buf: (&raw mut SINK).cast() };
-    // SAFETY: only the system ever touches the sink, and the caller keeps `overlapped`.
-    let status = unsafe {
-        WSARecv(number(socket), &sink, 1, &mut 0, &mut (MSG_PEEK as u32), overlapped, None)
-    };
     outcome(status == 0, 0)
 }
 

@@ -23,6 +23,7 @@ use windows_sys::Win32::Networking::WinSock::{
     ioctlsocket,
 };
 
+pub(in crate::driver) use datagram::Reception;
 pub(crate) use descriptor::Descriptor;
 
 use super::file::Part;
