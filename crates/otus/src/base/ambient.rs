@@ -10,8 +10,8 @@ use std::task::{Context, Poll};
 
 use scopes::Scope;
 pub(crate) use scopes::{
-    Deadline, Patience, Protection, Trigger, Wait, for_each_scope, in_scope, note_wait,
-    polling_with, protect, reaches, scoped, scoped_as, shielded,
+    Deadline, Patience, Protection, Trigger, Wait, fired_cause, for_each_scope, in_scope,
+    note_timely_input, note_wait, polling_with, protect, scoped, scoped_as, shielded,
 };
 
 use super::primitives::thread_cell;
@@ -193,7 +193,7 @@ fn spend_parts(parts: u16) {
 #[cold]
 pub(crate) fn give_way<T>(cx: &Context<'_>) -> Poll<T> {
     spend();
-    note_wait(cx.waker(), Wait::Turn);
+    scopes::note_turn(cx.waker());
     cx.waker().wake_by_ref();
     Poll::Pending
 }

@@ -149,10 +149,7 @@ impl<M: Members> Group<M> {
     fn woken_members(&mut self, group: &Waker) -> Option<Vec<usize>> {
         let many = self.many.as_mut()?;
         let mut woken = Vec::from(many.wakers.take_woken(group));
-        let mut has_fired = false;
-        if ambient::reaches(group) {
-            ambient::for_each_scope(|trigger| has_fired |= trigger.cause().is_some());
-        }
+        let has_fired = ambient::fired_cause(group).is_some();
         // A member learns of a scope only by being polled in it.
         let had_fired = mem::replace(&mut many.was_in_fired_scope, has_fired);
         if has_fired && !had_fired {

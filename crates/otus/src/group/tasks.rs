@@ -11,7 +11,6 @@ use pin_project_lite::pin_project;
 use super::wakers::Wakers;
 use crate::base::ambient::{self, Wait};
 use crate::base::token::CancelToken;
-use crate::driver::Gate;
 use crate::executor::{Executor, Task};
 use crate::scheduler::task::TaskError;
 use crate::scope::FutureExt;
@@ -42,6 +41,8 @@ pub struct TaskGroup<T> {
     /// What a `join` that was dropped had collected.
     collected: BTreeMap<usize, Result<T, TaskError>>,
     token: CancelToken,
+    /// What `spawned` was when a scope last waited for the cancelled tasks.
+    awaited: usize,
 }
 
 impl<T> TaskGroup<T> {
@@ -54,6 +55,7 @@ impl<T> TaskGroup<T> {
             wakers: Wakers::default(),
             collected: BTreeMap::new(),
             token: CancelToken::new(),
+            awaited: 0,
         }
     }
 
@@ -117,15 +119,27 @@ impl<T> TaskGroup<T> {
         poll_fn(|cx| {
             let poll = self.poll_children(cx);
             if poll.is_pending() {
-                if !self.token.is_cancelled() && Gate::poll_scopes(cx).is_ready() {
-                    self.cancel();
-                }
-                // The tasks end in time, since they are in a scope of their own.
-                ambient::note_wait(cx.waker(), Wait::Protected);
+                self.obey_scopes(cx);
             }
             poll
         })
         .await
+    }
+
+    /// Passes a scope's cancel on to the tasks, which then end in time, and has the scope wait for them.
+    fn obey_scopes(&mut self, cx: &Context<'_>) {
+        if ambient::fired_cause(cx.waker()).is_none() {
+            return;
+        }
+        self.cancel();
+        if mem::replace(&mut self.awaited, self.spawned) == self.spawned {
+            ambient::note_wait(cx.waker(), Wait::Protected);
+        } else {
+            // Each wait for new tasks tries the scope's patience, or a loop that restarts them
+            // would never end.
+            ambient::note_wait(cx.waker(), Wait::Turn);
+            cx.waker().wake_by_ref();
+        }
     }
 
     fn poll_children(&mut self, cx: &Context<'_>) -> Poll<Option<(usize, Result<T, TaskError>)>> {

@@ -114,8 +114,8 @@ impl<S: ReadStream, C: Consumer> Feeder<S, C> {
             } else if let Some(output) = consumer.take(&mut self.inbox) {
                 break (output, Bytes::new());
             } else if !consumer.must_scan() {
-                let received =
-                    ready!(Pin::new(self.recv.get_or_insert_with(|| self.stream.recv())).poll(cx));
+                let recv = Pin::new(self.recv.get_or_insert_with(|| self.stream.recv()));
+                let received = ready!(Gate::poll_part(cx, |cx| recv.poll(cx)));
                 self.recv = None;
                 match received {
                     Ok(Some(chunk)) => self.inbox.unread(chunk.into()),

@@ -12,7 +12,7 @@ use super::traits::Internal;
 use super::{ReadStream, WriteStream};
 use crate::base::error::is_cancelled;
 use crate::buf::Chunk;
-use crate::driver::{SpliceIn, SpliceOut, Splicer};
+use crate::driver::{Gate, SpliceIn, SpliceOut, Splicer};
 use crate::scheduler::fair_step;
 
 /// A step that moves this much is bulk.
@@ -50,7 +50,7 @@ impl<R: ReadStream, W: WriteStream> Pump<R, W> {
 
     /// Once it has given its result, it gives `Ok`.
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let result = ready!(self.advance(cx));
+        let result = ready!(Gate::poll_part(cx, |cx| self.advance(cx)));
         (self.stage, self.splicer) = (Stage::Over, None);
         Poll::Ready(result)
     }

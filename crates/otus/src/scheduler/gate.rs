@@ -4,6 +4,7 @@
 //! around it has fired, or if its job has used up its fair share. While it waits, it must notice the
 //! first two. [`Gate::poll`] checks all three, and tells the operation what to do with a [`Cue`].
 
+use std::io;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -11,7 +12,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll};
 
 use super::{Poller, Scheduler, Watch};
-use crate::base::ambient::{self, Wait};
+use crate::base::ambient::{self, Patience, Trigger, Wait};
 use crate::base::error::Abort;
 
 /// Counts the calls to an object's `cancel`, so that each reaches operations that have not been
@@ -86,19 +87,36 @@ impl<P: Poller> Gate<P> {
     ) -> Poll<T> {
         let check =
             || if ambient::in_scope() { Watch::<P>::check_on_this_thread() } else { Ok(()) };
-        self.poll_with(check, check, None, cx, step)
+        let watch = || ambient::fired_cause(cx.waker()).map_or(Ok(()), Err);
+        self.poll_with(check, watch, None, cx, step)
     }
 
     /// The whole gate, for a wait that has found nothing. It is ready if a scope has fired.
     #[inline]
     pub(crate) fn poll_scopes(cx: &Context<'_>) -> Poll<Abort> {
-        if !ambient::reaches(cx.waker()) || Watch::<P>::check_on_this_thread().is_ok() {
+        if ambient::fired_cause(cx.waker()).is_none() {
             return Poll::Pending;
         }
         Self::new(None).poll_anywhere(cx, |cue| match cue {
             Cue::Abort(cause) => Poll::Ready(cause),
             _ => Poll::Pending,
         })
+    }
+
+    /// Polls a part of an operation that may be a user's future, and fails it if it does not hear a
+    /// scope that has fired. The scope would otherwise drop the operation, with its buffer and count.
+    #[inline]
+    pub(crate) fn poll_part<T>(
+        cx: &mut Context<'_>,
+        poll: impl FnOnce(&mut Context<'_>) -> Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
+        let waker = cx.waker();
+        let Some(cause) = ambient::fired_cause(waker) else { return poll(cx) };
+        let trigger = Trigger::Group { is_decided: false };
+        match ambient::scoped(trigger, &mut Patience::default(), waker, || poll(cx)) {
+            (Poll::Pending, Wait::Other) => Poll::Ready(Err(cause.into())),
+            (poll, _) => poll,
+        }
     }
 
     /// Whether the running job has used up its share, so that its next operation will give way.

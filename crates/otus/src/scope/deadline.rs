@@ -12,7 +12,7 @@ use pin_project_lite::pin_project;
 use smallvec::SmallVec;
 
 use super::{Cause, Interruptible, interrupt, running};
-use crate::base::ambient::{self, Deadline, Patience, Trigger};
+use crate::base::ambient::{self, Deadline, Patience, Trigger, Wait};
 use crate::base::error::Abort;
 use crate::base::grace;
 use crate::context::system;
@@ -103,7 +103,7 @@ impl<F: Interruptible> Future for CancelAfter<F> {
             if !this.patience.has_run_out(wait, waker) {
                 *this.is_in_grace = false;
                 return Poll::Pending;
-            } else if !*this.is_in_grace && cause == Abort::TimedOut {
+            } else if !*this.is_in_grace && cause == Abort::TimedOut && wait == Wait::Other {
                 // A read that the scope does not reach may yet have input that came in time.
                 *this.is_in_grace = true;
             } else if is_extended {

@@ -3,14 +3,16 @@
 use std::cell::Cell;
 use std::future::{pending, poll_fn, ready};
 use std::io::{self, ErrorKind, Write};
-use std::pin::pin;
+use std::pin::{Pin, pin};
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use futures_util::future::{join, select};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt as _, StreamExt};
-use otus::buf::BufResult;
+use otus::buf::{BufResult, Chunk};
 use otus::group::{self, TaskGroup, Winner};
+use otus::io::{ReadStream, ReadStreamExt};
 use otus::scope::Timed;
 use otus::sync::Event;
 use otus::{CancelReason, CancelToken, Executor, FutureExt, cancel_reason, is_cancelled, time};
@@ -155,11 +157,16 @@ fn a_deadline_ends_a_loop_that_retries_or_reads_on_at_the_end() {
                 match kind {
                     0 => _ = silent.recv().cancel_after(FOREVER).await,
                     1 => _ = ended.recv().await?,
-                    _ => _ = (&mut task).await,
+                    2 => _ = (&mut task).await,
+                    _ => {
+                        let mut workers = TaskGroup::new();
+                        workers.spawn(&*ctx, time::sleep(&ctx, FOREVER));
+                        workers.join().await;
+                    }
                 }
             }
         };
-        for kind in 0..3 {
+        for kind in 0..4 {
             assert_timed_out(ctx.block_on(for_ever(kind).cancel_after(MS)));
         }
         let (lost, ()) = ctx.block_on(group::first((for_ever(0), ready(())))).into_results();
@@ -219,6 +226,59 @@ fn input_that_came_in_time_is_read_where_the_scope_does_not_reach() {
             poll
         });
         assert_eq!(ctx.block_on(reply).unwrap().unwrap().unwrap()[0], b'x');
+    });
+}
+
+#[test]
+fn a_long_reply_that_came_in_time_is_not_taken_for_an_endless_loop() {
+    const LEN: usize = 24_000;
+    on_every_context_with(MANUAL_CLOCK, |ctx| {
+        let (stream, mut peer) = with_peer(&ctx);
+        let read = async {
+            for _ in 0..LEN {
+                stream.read_exact(Vec::new(), 1).await?;
+            }
+            io::Result::Ok(())
+        };
+        let read = started(Box::pin(read.cancel_after(MS)));
+        peer.write_all(&[0; LEN]).unwrap();
+        if cfg!(not(target_os = "linux")) {
+            thread::sleep(20 * MS);
+        }
+        time::advance(&ctx, FOREVER).unwrap();
+        ctx.block_on(read).unwrap();
+    });
+}
+
+/// Gives the chunk that it holds, and then waits for ever without hearing a scope.
+#[derive(Clone)]
+struct DeafStream(Arc<Mutex<Option<Chunk>>>);
+
+impl ReadStream for DeafStream {
+    type Recv = Pin<Box<dyn Future<Output = io::Result<Option<Chunk>>> + Send>>;
+
+    fn recv(&self) -> Self::Recv {
+        match self.0.lock().unwrap().take() {
+            Some(chunk) => Box::pin(ready(Ok(Some(chunk)))),
+            None => Box::pin(pending()),
+        }
+    }
+
+    fn unread(&self, chunk: Chunk) {
+        *self.0.lock().unwrap() = Some(chunk);
+    }
+}
+
+#[test]
+fn a_read_or_a_copy_of_a_deaf_stream_keeps_its_buffer_and_its_count() {
+    on_every_context(|ctx| {
+        let stream = || DeafStream(Arc::new(Mutex::new(Some(b"abc".to_vec().into()))));
+        let error = ctx.block_on(stream().read_exact(Vec::new(), 9).cancel_after(MS)).unwrap_err();
+        assert_eq!((error.kind(), error.into_buffer()), (ErrorKind::TimedOut, b"abc".to_vec()));
+        let (near, _far) = tcp_pair(&ctx);
+        let error =
+            ctx.block_on(otus::io::copy(&stream(), &near).cancel_after(20 * MS)).unwrap_err();
+        assert_eq!((error.kind(), error.copied()), (ErrorKind::TimedOut, 3));
     });
 }
 

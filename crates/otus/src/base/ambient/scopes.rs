@@ -17,11 +17,14 @@ use std::{iter, ptr};
 use super::{Ambient, get, set};
 use crate::base::error::Abort;
 use crate::base::lock::Lock;
+use crate::base::primitives::thread_cell;
 use crate::base::token::CancelToken;
 
 /// How often a future may use up its job's share after its scope has fired, before it is taken for
-/// a loop that will never end. That allows some 30,000 operations for unwinding.
-const MOST_YIELDS: u16 = 256;
+/// a loop that will never end. That allows some 16,000 operations for unwinding.
+const MOST_YIELDS: u16 = 128;
+
+thread_cell!(HAS_TAKEN_INPUT: bool = false);
 
 pub(super) struct Scope<'a> {
     trigger: Trigger<'a>,
@@ -82,6 +85,8 @@ pub(crate) enum Wait {
     Other,
     /// Its next turn, because its job's share has run out.
     Turn,
+    /// The same, while it is working through input that came in time.
+    TurnToRead,
     /// Something that must not be dropped: a shielded future, or an operation that has been
     /// cancelled and waits for the system to let go of it.
     Protected,
@@ -107,6 +112,10 @@ impl Patience {
             Wait::Turn => {
                 self.yields = self.yields.saturating_add(1);
                 self.yields > MOST_YIELDS
+            }
+            Wait::TurnToRead => {
+                self.yields = 0;
+                false
             }
             Wait::Protected => false,
         }
@@ -202,7 +211,7 @@ pub(crate) fn in_scope() -> bool {
 
 /// Whether a scope reaches what is polled with `waker`.
 #[inline]
-pub(crate) fn reaches(waker: &Waker) -> bool {
+fn reaches(waker: &Waker) -> bool {
     with_scopes(|scopes| scopes.next().is_some_and(|scope| scope.waker.will_wake(waker)))
 }
 
@@ -217,6 +226,34 @@ pub(crate) fn for_each_scope(mut visit: impl FnMut(Trigger<'_>)) {
             }
         }
     });
+}
+
+/// Why one of the scopes that reach a poll with `waker` has fired. It reads no clock, so it finds a
+/// deadline only once the alarm has gone off, which always leads to another poll.
+#[inline]
+pub(crate) fn fired_cause(waker: &Waker) -> Option<Abort> {
+    let mut cause = None;
+    if reaches(waker) {
+        for_each_scope(|trigger| {
+            // A cancel counts before a deadline.
+            if matches!(cause, None | Some(Abort::TimedOut)) {
+                cause = trigger.cause().or(cause);
+            }
+        });
+    }
+    cause
+}
+
+/// Says that a read has taken input which came before a deadline that has passed, so that the loop
+/// around it is not taken for an endless one. The caller must not say so without limit.
+pub(crate) fn note_timely_input() {
+    HAS_TAKEN_INPUT.with(|cell| cell.set(true));
+}
+
+/// Tells the scopes that a poll with `waker` gives way to other jobs.
+pub(super) fn note_turn(waker: &Waker) {
+    let has_taken_input = HAS_TAKEN_INPUT.with(Cell::take);
+    note_wait(waker, if has_taken_input { Wait::TurnToRead } else { Wait::Turn });
 }
 
 /// Tells the scopes that reach a poll with `waker` why it gives `Pending`.

@@ -6,6 +6,7 @@
 //! more. They wait for nothing new, so a peer that keeps sending cannot keep a deadline at bay.
 
 use super::transport::Transport;
+use crate::base::ambient;
 use crate::driver::backend::{Driver, RequestKind, Side};
 
 #[derive(Default)]
@@ -18,6 +19,8 @@ pub(super) struct Overdue {
     allowance: usize,
     /// What was left to read when `has_progressed` last said yes.
     least_left: Option<usize>,
+    /// The least that any read has found left.
+    least_found: Option<usize>,
 }
 
 impl Overdue {
@@ -29,6 +32,11 @@ impl Overdue {
         deadline: u64,
     ) {
         if !transport.is_open() || deadline < self.measured_until {
+            let left = self.allowance + in_inbox;
+            if self.least_found.is_none_or(|least| left < least) {
+                self.least_found = Some(left);
+                ambient::note_timely_input();
+            }
             return;
         }
         *self = Self { measured_until: transport.core.clock.now() + 1, ..Self::default() };
@@ -56,6 +64,7 @@ impl Overdue {
     fn grant_allowance(&mut self, transport: &mut Transport<'_>) {
         // One more call finds an end, an error, or input that is not counted in bytes.
         (self.allowance, self.least_left) = (transport.descriptor().bytes_waiting() + 1, None);
+        self.least_found = None;
         transport.endpoint.input.ready = true;
     }
 
