@@ -3,11 +3,10 @@
 
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use otus::process::Child;
 use otus::{Executor, time};
-use rustix::process::{Pid, test_kill_process};
 
 use crate::support::*;
 
@@ -51,6 +50,10 @@ fn a_child_whose_start_was_dropped_is_killed() {
 #[cfg(target_os = "linux")]
 #[test]
 fn dropped_children_share_one_thread_and_hold_no_descriptors() {
+    use std::process::Stdio;
+
+    use rustix::process::{Pid, test_kill_process};
+
     in_child_process(|| {
         let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
         let (ctx, (input, keep_running)) = (otus::IoContext::new().unwrap(), io::pipe().unwrap());
