@@ -21,7 +21,8 @@ extern "C" {
 enum {
     OTUS_STORE_OK = 0,
     OTUS_STORE_NOT_FOUND = 1,  /* No record has the key. */
-    OTUS_STORE_DENIED = 2,     /* A wrong password, too low a role, or a write to a mirror. */
+    OTUS_STORE_DENIED = 2,     /* A wrong password, too low a role, or a write to a server that
+                                  is not the primary. */
     OTUS_STORE_INVALID = 3,    /* A NULL, text that is not UTF-8, or input past a limit. */
     OTUS_STORE_CONNECTION = 4, /* No connection, or no answer in time. A write may have happened. */
     OTUS_STORE_FAILED = 5,     /* Anything else, such as a full disk. */
@@ -33,13 +34,17 @@ enum {
 /* A timeout that never ends. */
 #define OTUS_STORE_FOREVER UINT32_MAX
 
+/* In place of a `ca_file`: lets the password and the data cross a network unprotected. */
+#define OTUS_STORE_PLAIN_TEXT "(plain text)"
+
 typedef struct otus_store otus_store;
 
 /* Describes this thread's last failure. The text lasts until the thread's next failure. */
 const char *otus_store_error(void);
 
 /* Connects to `address`, which is "host:port", and logs in. On failure `*store` is NULL.
- * `ca_file` is NULL for plain TCP, or a PEM file of the authorities to trust for TLS. */
+ * `ca_file` is a PEM file of the authorities to trust for TLS. For plain TCP it is NULL, which gives
+ * OTUS_STORE_DENIED beyond loopback, or OTUS_STORE_PLAIN_TEXT, which allows any address. */
 int otus_store_open(const char *address, const char *user, const char *password,
                     const char *ca_file, otus_store **store);
 
@@ -94,6 +99,30 @@ typedef bool (*otus_store_visitor)(void *context, const char *name, size_t name_
 int otus_store_list(const otus_store *store, const char *prefix, bool recursive,
                     otus_store_visitor visit, void *context);
 
+/* The keys that start with `prefix`, from `from` up to `to`, which is left out. Those two are whole
+ * keys, and either may be NULL for no bound. */
+typedef struct otus_store_range {
+    const char *prefix;
+    const char *from;
+    const char *to;
+} otus_store_range;
+
+/* Is shown one record of a scan, and returns whether to go on. `key` and `value` last for the call.
+ * A zero byte follows each, and the sizes do not count it. */
+typedef bool (*otus_store_scanner)(void *context, const char *key, size_t key_size,
+                                   const char *value, size_t size);
+
+#define OTUS_STORE_NO_LIMIT UINT64_MAX
+
+/* Shows up to `limit` records of a range, in the order of their keys or in reverse. `context` may be
+ * anything. The scanner may use the client. */
+int otus_store_scan(const otus_store *store, const otus_store_range *range, bool reverse,
+                    uint64_t limit, otus_store_scanner visit, void *context);
+
+/* Removes the records of a range, durably, a page at a time from the first key on. `*count` is how
+ * many are known to be gone, also after a failure. */
+int otus_store_delete_range(const otus_store *store, const otus_store_range *range, uint64_t *count);
+
 /* The changes to the keys with one prefix. One thread at a time may use it. It may outlive its
  * client. */
 typedef struct otus_store_watch otus_store_watch;
@@ -111,9 +140,24 @@ typedef struct otus_store_change {
 #define OTUS_STORE_FROM_NOW UINT64_MAX
 
 /* Starts to watch a primary for the writes that follow the one numbered `after`, or for those from
- * now on. On failure `*watch` is NULL. */
+ * now on. A number that a restore or a promotion has used again gives OTUS_STORE_CANNOT_RESUME. On
+ * failure `*watch` is NULL. */
 int otus_store_watch_open(const otus_store *store, const char *prefix, uint64_t after,
                           otus_store_watch **watch);
+
+/* A place in a store's history. Keep both fields to resume a watch in another process. */
+typedef struct otus_store_position {
+    uint64_t sequence;
+    uint64_t run;
+} otus_store_position;
+
+/* The last write that the watch has passed. */
+otus_store_position otus_store_watch_position(const otus_store_watch *watch);
+
+/* Like otus_store_watch_open, for the writes that follow a position. One that is not in the
+ * server's history gives OTUS_STORE_CANNOT_RESUME. */
+int otus_store_watch_resume(const otus_store *store, const char *prefix, otus_store_position after,
+                            otus_store_watch **watch);
 
 /* Waits for the next write to the prefix, and gives its changes, of which a batch has several. They
  * last until the watch's next call of this, or its close. On failure `*count` is 0.
@@ -125,7 +169,7 @@ int otus_store_watch_open(const otus_store *store, const char *prefix, uint64_t 
 int otus_store_watch_next(otus_store_watch *watch, uint32_t timeout_ms,
                           const otus_store_change **changes, size_t *count);
 
-/* The number of the last write that the watch has passed: the `after` with which to resume it. */
+/* The number of the last write that the watch has passed. */
 uint64_t otus_store_watch_sequence(const otus_store_watch *watch);
 
 /* Ends and frees a watch. NULL is ignored. */

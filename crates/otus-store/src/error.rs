@@ -144,6 +144,32 @@ pub enum Error {
     /// The call could not be finished, for this reason. It is safe to make it again.
     #[error("interrupted: {0}")]
     Interrupted(String),
+    /// A mirror of this server was promoted. A write that was waiting for that mirror is on this
+    /// server's disk, but the new primary may lack it.
+    #[error("this primary was replaced by a promoted mirror, and takes no writes: use the new one")]
+    Replaced,
+    /// A watch was to resume from a position that is not in this store's history. Start a new watch
+    /// from now, and then read the records afresh.
+    #[error(
+        "the server's write {0} is not the one that the watch saw: it was restored or promoted, or \
+         is another store, so start afresh"
+    )]
+    AnotherHistory(u64),
+    /// A watch was to resume after a bare number, which more than one write has had.
+    #[error(
+        "the server was restored or promoted before write {0}, so that number may mean a lost \
+         write: resume from a whole position, with its run"
+    )]
+    AmbiguousWrite(u64),
+    /// A mirror was to be promoted in the middle of a full copy.
+    #[error(
+        "the mirror is in the middle of a full copy, and has only the older data that it was \
+         serving: promote another mirror, or force the promotion to keep that data"
+    )]
+    CopyUnfinished,
+    /// The primary knows of no mirror with this address.
+    #[error("there is no mirror at {0:?}: `info` lists them")]
+    NoSuchMirror(String),
 }
 
 impl Error {

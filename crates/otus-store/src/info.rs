@@ -29,7 +29,7 @@ pub struct Info {
     pub sequence: u64,
     /// Figures about the server's work, by name. Later versions may have more.
     pub counters: BTreeMap<String, u64>,
-    /// On a primary, the mirrors that are connected.
+    /// On a primary, its mirrors, including those that have gone and are not yet forgotten.
     pub mirrors: Vec<MirrorLag>,
     /// On a mirror, how it stands with its primary.
     pub primary: Option<PrimaryLink>,
@@ -41,6 +41,11 @@ impl Info {
         let flags = [
             ("disk_full", "the disk is full"),
             ("storage_failed", "the data file cannot be written"),
+            ("replaced", "a promoted mirror has replaced this primary"),
+            (
+                "missing_mirrors",
+                "a mirror is silent or not level, so writes may be on this disk alone",
+            ),
         ];
         let raised = flags.into_iter().filter(|(name, _)| self.counters.get(*name) > Some(&0));
         let mut problems = Vec::from_iter(raised.map(|(_, problem)| problem.to_owned()));
@@ -60,7 +65,7 @@ impl Info {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MirrorLag {
-    /// Where it connects from.
+    /// The host that it connects from, and the port on which it serves.
     pub address: String,
     /// How many writes it has yet to confirm.
     pub lag: u64,

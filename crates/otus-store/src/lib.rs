@@ -26,6 +26,8 @@ mod error;
 
 mod record;
 
+mod range;
+
 mod info;
 
 mod maintenance;
@@ -50,11 +52,12 @@ pub use info::{Info, MirrorLag, PrimaryLink};
 pub use maintenance::{BackupPart, Compaction};
 pub use otus_rpc::{BlockingItems, CallError, Items};
 pub use protocol::{BlockingClient, Client, DEFAULT_ADDRESS};
-pub use record::{Edit, Entry, ListRequest, Page, WatchEvent};
+pub use range::{DeletedPage, KeyRange, Record, ScanPage, ScanRequest};
+pub use record::{Edit, Entry, ListRequest, Page, WatchEvent, WatchPosition};
 pub use server::{Server, ServerBuilder};
-pub use storage::{promote, reset_password, restore};
+pub use storage::{force_promote, promote, reset_password, restore};
 pub use user::{Role, User};
 
 // For the program alone. They may change in any release.
 #[doc(hidden)]
-pub use {record::escape_key, storage::generate_password};
+pub use {record::escape_key, storage::generate_password, storage::store_of_backup};

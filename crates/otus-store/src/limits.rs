@@ -13,10 +13,11 @@ pub const MAX_BATCH_EDITS: usize = 10_000;
 /// The most bytes of keys and values in one batch.
 pub const MAX_BATCH_BYTES: usize = 8 << 20;
 
-/// The most entries in one page of a listing.
+/// The most entries in one page of a listing or a scan.
 pub const MAX_PAGE_ENTRIES: usize = 1000;
 
-/// The most bytes of keys in one page of a listing.
+/// The most bytes of keys in one page of a listing, and of keys and values in one of a scan. A
+/// larger record has a page to itself.
 pub const MAX_PAGE_BYTES: usize = 256 << 10;
 
 /// The most users of one store.

@@ -1,7 +1,8 @@
 //! The calls: one declaration makes the server's trait and both clients.
 
-use crate::storage::{MAX_UPDATE_BYTES, Position, Runs, Update};
+use crate::storage::{MAX_UPDATE_BYTES, MirrorSecret, Position, Runs, Update};
 use crate::{BackupPart, Compaction, Edit, Error, Info, ListRequest, Page, Role, User, WatchEvent};
+use crate::{DeletedPage, KeyRange, ScanPage, ScanRequest, WatchPosition};
 use bytes::Bytes;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
@@ -15,6 +16,9 @@ pub(crate) const LOGIN_BODY_BYTES: u32 = 4 << 10;
 /// answer that names the limit it broke, instead of ending the connection.
 pub(crate) const BODY_BYTES: u32 = 16 << 20;
 const _: () = assert!(MAX_UPDATE_BYTES <= BODY_BYTES as usize);
+
+/// The calls for which a mirror's secret stands in for an admin's password.
+pub(crate) const MIRROR_CALLS: [&str; 2] = ["pull", "runs"];
 
 otus_rpc::service! {
     pub(crate) trait Store {
@@ -45,8 +49,21 @@ otus_rpc::service! {
         /// Streams the durable writes to keys that start with `prefix`, each once and in order:
         /// those that follow the write numbered `after`, or those from now on. Only a primary can
         /// be watched. The stream ends only with an error, such as [`Error::TooFarBehind`].
+        ///
+        /// A number that a restore or a promotion has used again is refused, so resume a watch
+        /// with `resume_watch`.
         17 => stream fn watch(prefix: &str, after: Option<u64>) -> WatchEvent,
             requires Some(Role::Reader);
+        /// Like `watch`, for the writes that follow an [event](WatchEvent::position). It fails if
+        /// that event is not in the server's history.
+        18 => stream fn resume_watch(prefix: &str, after: WatchPosition) -> WatchEvent,
+            requires Some(Role::Reader);
+
+        /// Returns one page of the records in a range, with their values.
+        50 => async fn scan(request: ScanRequest) -> ScanPage, requires Some(Role::Reader);
+        /// Removes the first records of a range, in one write. `delete_range` repeats this until
+        /// none is left.
+        51 => async fn delete_page(range: KeyRange) -> DeletedPage, requires Some(Role::Writer);
 
         /// Lists the users by name.
         20 => async fn users() -> Vec<User>, requires Some(Role::Admin);
@@ -67,6 +84,17 @@ otus_rpc::service! {
         /// The primary's history, which a mirror needs in case it is promoted.
         #[doc(hidden)]
         31 => async fn runs() -> Runs, requires Some(Role::Admin);
+        /// A mirror's first call, with the port on which it serves. The secret of a mirror that is
+        /// known logs the connection in, for `pull` and `runs` alone. Another mirror must have
+        /// logged in as an admin, and is known from then on.
+        #[doc(hidden)]
+        32 => async fn join(secret: MirrorSecret, port: u16, is_distant: bool), requires None;
+        /// A promoted mirror's notice to its former primary, which then takes no more writes.
+        #[doc(hidden)]
+        33 => async fn replace(secret: MirrorSecret), requires None;
+        /// Makes a primary forget the mirror with this [address](crate::MirrorLag::address), which
+        /// is gone for good. It is no longer waited for, and its credential stops working.
+        34 => async fn forget_mirror(address: &str), requires Some(Role::Admin);
 
         /// Streams a file for [`restore`](crate::restore), which holds the records and users as of
         /// one moment. The file is whole only if the stream ends without an error.
@@ -77,7 +105,7 @@ otus_rpc::service! {
     }
 
     /// A connection to a server, made by [`open`](Self::open). Clones share it, and any number of
-    /// calls can be in flight, which then take effect in any order.
+    /// calls can be in flight. Its writes take effect in the order in which they were sent.
     ///
     /// A call fails after 30 s, unless [`with_timeout`](Self::with_timeout) says otherwise. A write
     /// that timed out, was cancelled or dropped, or lost its connection happens whole or not at all.

@@ -3,7 +3,9 @@
 use crate::error::{Error, check_limit};
 use crate::limits::{MAX_KEY_BYTES, MAX_PAGE_ENTRIES, MAX_VALUE_BYTES};
 use serde::{Deserialize, Serialize};
-use std::fmt::Display;
+use std::fmt::{self, Display};
+use std::num::ParseIntError;
+use std::str::FromStr;
 
 /// One step of an atomic batch.
 // Variants are stored by position: add new ones at the end.
@@ -65,15 +67,53 @@ impl Edit {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WatchEvent {
-    /// The write's number. A watch that is started after it misses nothing and repeats nothing.
+    /// The write's number.
     pub sequence: u64,
     /// Identifies the start of a primary that made the write. A restored or promoted primary uses
-    /// the numbers of lost writes again, but never their runs. So a resumed watch has missed nothing
-    /// only if its first event has the run of the event that it resumes after.
+    /// the numbers of lost writes again, but never their runs.
     pub run: u64,
     /// The write's edits to keys with the prefix, in order. There are none in a watch's first
     /// event, nor in the one that follows each five seconds without a change.
     pub edits: Vec<Edit>,
+}
+
+impl WatchEvent {
+    /// A watch that [resumes](crate::Client::resume_watch) from here misses nothing and repeats
+    /// nothing.
+    pub fn position(&self) -> WatchPosition {
+        WatchPosition { sequence: self.sequence, run: self.run }
+    }
+}
+
+/// A place in a store's history, from which a watch can [resume](crate::Client::resume_watch).
+///
+/// As text it is a write's number and its run:
+///
+/// ```
+/// let position: otus_store::WatchPosition = "42@7017".parse()?;
+/// assert_eq!(position.to_string(), "42@7017");
+/// # Ok::<(), std::num::ParseIntError>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(C)]
+pub struct WatchPosition {
+    pub(crate) sequence: u64,
+    pub(crate) run: u64,
+}
+
+impl Display for WatchPosition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.sequence, self.run)
+    }
+}
+
+impl FromStr for WatchPosition {
+    type Err = ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, ParseIntError> {
+        let (sequence, run) = text.trim().split_once('@').unwrap_or((text, ""));
+        Ok(Self { sequence: sequence.parse()?, run: run.parse()? })
+    }
 }
 
 /// Asks for one page of the keys that start with a prefix, in the order of their bytes.

@@ -28,10 +28,6 @@ impl Connection {
         self.0.lock().unwrap().timeout = Some(timeout);
     }
 
-    pub(super) fn has_timeout(&self) -> bool {
-        self.0.lock().unwrap().timeout.is_some()
-    }
-
     /// Makes a call that changes nothing, and so can be made again if its connection is lost.
     pub(super) fn read<T>(
         &self,

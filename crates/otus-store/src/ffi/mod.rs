@@ -2,6 +2,7 @@
 
 mod arguments;
 mod connection;
+mod ranges;
 mod records;
 mod status;
 mod watch;
@@ -13,6 +14,9 @@ use otus::tls::{ClientConfig, Roots};
 use status::{Failure, INVALID, status};
 use std::ffi::c_int;
 use std::time::Duration;
+
+/// `OTUS_STORE_PLAIN_TEXT`.
+const PLAIN_TEXT: &str = "(plain text)";
 
 #[unsafe(no_mangle)]
 extern "C" fn otus_store_open(
@@ -45,7 +49,9 @@ fn open(
     let store = given("store", store)?.write(None);
     let mut endpoint =
         Endpoint::new(address.get("address")?, user.get("user")?, password.get("password")?);
-    if !ca_file.is_null() {
+    if !ca_file.is_null() && ca_file.get("ca_file")? == PLAIN_TEXT {
+        endpoint = endpoint.allow_plain_text(true);
+    } else if !ca_file.is_null() {
         let config = Roots::from_pem_file(ca_file.get("ca_file")?)
             .and_then(|roots| ClientConfig::builder().roots(roots).build());
         endpoint = endpoint.tls(&config.map_err(|error| Failure(INVALID, error.to_string()))?);

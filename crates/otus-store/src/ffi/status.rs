@@ -13,7 +13,7 @@ pub(super) const INVALID: c_int = 3;
 pub(super) const CONNECTION: c_int = 4;
 const FAILED: c_int = 5;
 const CONFLICT: c_int = 6;
-pub(super) const CANNOT_RESUME: c_int = 7;
+const CANNOT_RESUME: c_int = 7;
 pub(super) const NO_CHANGE: c_int = 8;
 
 thread_local! {
@@ -27,10 +27,12 @@ impl From<CallError<Error>> for Failure {
         use {CallError::*, Error::*};
         let code = match &error {
             Service(NotFound(_)) => NOT_FOUND,
-            Service(LoginFailed | LoginRevoked | Forbidden { .. } | ReadOnly) => DENIED,
+            Service(LoginFailed | LoginRevoked | Forbidden { .. } | ReadOnly | Replaced) => DENIED,
             Service(EmptyKey | TooLarge { .. }) | BadArguments(_) => INVALID,
             Service(Conflict(_)) => CONFLICT,
-            Service(TooFarBehind { .. } | NoSuchWrite { .. }) => CANNOT_RESUME,
+            Service(
+                TooFarBehind { .. } | NoSuchWrite { .. } | AnotherHistory(_) | AmbiguousWrite(_),
+            ) => CANNOT_RESUME,
             Service(Closing | TooManyLogins) | Disconnected(_) | TimedOut => CONNECTION,
             Fault(fault) if fault.code() == otus_rpc::FaultCode::CLOSING => CONNECTION,
             _ => FAILED,
@@ -42,7 +44,13 @@ impl From<CallError<Error>> for Failure {
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         let refusal = error.downcast::<CallError<Error>>();
-        refusal.map_or_else(|error| Self(CONNECTION, error.to_string()), Self::from)
+        refusal.map_or_else(
+            |error| match error.kind() {
+                io::ErrorKind::PermissionDenied => Self(DENIED, error.to_string()),
+                _ => Self(CONNECTION, error.to_string()),
+            },
+            Self::from,
+        )
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::arguments::{EDIT_DELETE, EDIT_PUT, Out, Text, given, terminated, timeout};
 use super::connection::Connection;
-use super::status::{CANNOT_RESUME, CONNECTION, Failure, NO_CHANGE, status};
-use crate::{BlockingItems, CallError, Edit, Error, WatchEvent};
+use super::status::{CONNECTION, Failure, NO_CHANGE, status};
+use crate::{BlockingClient, BlockingItems, CallError, Edit, Error, WatchEvent, WatchPosition};
 use std::ffi::c_int;
 use std::ptr;
 use std::time::{Duration, Instant};
@@ -28,9 +28,7 @@ struct Change {
 struct Watch {
     connection: Connection,
     prefix: String,
-    sequence: u64,
-    /// The run that made write `sequence`.
-    run: u64,
+    position: WatchPosition,
     /// `None` after a failure.
     events: Option<Events>,
     /// The time spent waiting since the last event.
@@ -43,29 +41,39 @@ struct Watch {
 /// Starts a watch, and waits for its first event, which says where it starts.
 fn start(
     connection: &Connection,
-    prefix: &str,
-    after: Option<u64>,
+    call: impl Fn(&BlockingClient) -> Events,
 ) -> Result<(Events, WatchEvent), Failure> {
     connection.read(|client| {
-        let mut events = client.watch(prefix, after);
-        let first =
-            if connection.has_timeout() { events.next() } else { events.next_within(SILENCE) };
-        let first = first.unwrap_or(Err(CallError::Service(Error::Closing)))?;
+        let mut events = call(client);
+        let first = events.next().unwrap_or(Err(CallError::Service(Error::Closing)))?;
         Ok((events, first))
     })
 }
 
 impl Watch {
+    fn open(
+        store: Option<&Connection>,
+        prefix: Text,
+        watch: Out<Option<Box<Self>>>,
+        call: impl Fn(&BlockingClient, &str) -> Events,
+    ) -> Result<(), Failure> {
+        let watch = given("watch", watch)?.write(None);
+        let (connection, prefix) = (given("store", store)?, prefix.get("prefix")?);
+        let (events, first) = start(connection, |client| call(client, prefix))?;
+        *watch = Some(Box::new(Self {
+            connection: connection.clone(),
+            prefix: prefix.into(),
+            position: first.position(),
+            events: Some(events),
+            silence: Duration::ZERO,
+            changes: Vec::new(),
+            texts: Vec::new(),
+        }));
+        Ok(())
+    }
+
     fn resume(&self) -> Result<Events, Failure> {
-        let (events, first) = start(&self.connection, &self.prefix, Some(self.sequence))?;
-        if first.run != self.run {
-            let cause = format!(
-                "the server's write {} is not the one that the watch saw: it was restored or promoted",
-                self.sequence
-            );
-            return Err(Failure(CANNOT_RESUME, cause));
-        }
-        Ok(events)
+        Ok(start(&self.connection, |client| client.resume_watch(&self.prefix, self.position))?.0)
     }
 
     fn next(&mut self, timeout: Duration) -> Result<Vec<Edit>, Failure> {
@@ -80,11 +88,12 @@ impl Watch {
             let wait =
                 time_left.min(SILENCE.saturating_sub(self.silence)).max(Duration::from_millis(1));
             match events.next_within(wait).unwrap_or(Err(CallError::Service(Error::Closing))) {
-                Ok(WatchEvent { sequence, run, edits }) => {
-                    (self.events, self.sequence, self.run) = (Some(events), sequence, run);
+                Ok(event) => {
+                    self.events = Some(events);
+                    self.position = event.position();
                     self.silence = Duration::ZERO;
-                    if !edits.is_empty() {
-                        return Ok(edits);
+                    if !event.edits.is_empty() {
+                        return Ok(event.edits);
                     }
                     continue;
                 }
@@ -132,21 +141,19 @@ extern "C" fn otus_store_watch_open(
     after: u64,
     watch: Out<Option<Box<Watch>>>,
 ) -> c_int {
+    let after = (after != FROM_NOW).then_some(after);
+    status(|| Watch::open(store, prefix, watch, |client, prefix| client.watch(prefix, after)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn otus_store_watch_resume(
+    store: Option<&Connection>,
+    prefix: Text,
+    after: WatchPosition,
+    watch: Out<Option<Box<Watch>>>,
+) -> c_int {
     status(|| {
-        let watch = given("watch", watch)?.write(None);
-        let (connection, prefix) = (given("store", store)?, prefix.get("prefix")?);
-        let (events, first) = start(connection, prefix, (after != FROM_NOW).then_some(after))?;
-        *watch = Some(Box::new(Watch {
-            connection: connection.clone(),
-            prefix: prefix.into(),
-            sequence: first.sequence,
-            run: first.run,
-            events: Some(events),
-            silence: Duration::ZERO,
-            changes: Vec::new(),
-            texts: Vec::new(),
-        }));
-        Ok(())
+        Watch::open(store, prefix, watch, |client, prefix| client.resume_watch(prefix, after))
     })
 }
 
@@ -170,7 +177,12 @@ extern "C" fn otus_store_watch_next(
 
 #[unsafe(no_mangle)]
 extern "C" fn otus_store_watch_sequence(watch: Option<&Watch>) -> u64 {
-    watch.map_or(0, |watch| watch.sequence)
+    watch.map_or(0, |watch| watch.position.sequence)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn otus_store_watch_position(watch: Option<&Watch>) -> WatchPosition {
+    watch.map_or(WatchPosition { sequence: 0, run: 0 }, |watch| watch.position)
 }
 
 #[unsafe(no_mangle)]

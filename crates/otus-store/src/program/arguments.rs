@@ -1,6 +1,7 @@
 //! The command line and the environment.
 
 use crate::input::{PASSWORD_VARIABLE, USER_VARIABLE, variable};
+use crate::text::parse_key;
 use anyhow::{Context, Result, bail};
 use clap::{Args, Parser, Subcommand};
 use otus::tls::{ClientConfig, Roots};
@@ -34,6 +35,9 @@ pub(crate) struct Reach {
     /// Like --tls, trusting the authorities in this PEM file instead of the system's
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) ca: Option<PathBuf>,
+    /// Let passwords and data cross the network without TLS, which is otherwise for loopback only
+    #[arg(long, global = true)]
+    pub(crate) allow_plain_text: bool,
     /// How long to wait for a connection, and for each answer [default: 10 and 30]
     #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
     pub(crate) timeout: Option<Duration>,
@@ -56,6 +60,9 @@ pub(crate) enum Command {
         /// The mirror's data folder
         #[arg(long, value_name = "DIR")]
         data: PathBuf,
+        /// Even a mirror that is in the middle of a full copy, or a primary that was replaced
+        #[arg(long)]
+        force: bool,
     },
     /// Give a user of a stopped primary the password on standard input
     ResetPassword {
@@ -80,6 +87,12 @@ pub(crate) struct Settings {
     /// Be a read-only mirror of this primary
     #[arg(long, value_name = "ADDR", value_parser = host_and_port)]
     pub(crate) mirror_of: Option<String>,
+    /// Be a mirror that no write waits for, and whose promotion may lose the latest writes
+    #[arg(long, requires = "mirror_of")]
+    pub(crate) distant: bool,
+    /// How long writes wait for a silent mirror, before the primary goes on alone [default: 5]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub(crate) mirror_timeout: Option<Duration>,
     /// Serve over TLS, with the certificate chain in this PEM file
     #[arg(long, value_name = "FILE", requires = "key")]
     pub(crate) cert: Option<PathBuf>,
@@ -89,8 +102,8 @@ pub(crate) struct Settings {
     /// How many threads serve clients [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub(crate) threads: Option<u16>,
-    /// How much of the recent writes to keep for mirrors [default: 64 MiB]
-    #[arg(long, value_name = "BYTES")]
+    /// How much of the recent writes to keep for mirrors and watches [default: 64MiB]
+    #[arg(long, value_name = "BYTES", value_parser = size)]
     pub(crate) log_bytes: Option<u64>,
 }
 
@@ -98,16 +111,53 @@ pub(crate) struct Settings {
 pub(crate) enum Call {
     /// Store standard input as a record's value
     Put {
+        #[arg(value_parser = key)]
         key: String,
         #[command(flatten)]
         condition: Condition,
     },
     /// Write a record's value to standard output, as it is
-    Get { key: String },
+    Get {
+        #[arg(value_parser = key)]
+        key: String,
+    },
     /// Remove a record
-    Delete { key: String },
+    Delete {
+        #[arg(value_parser = key)]
+        key: String,
+    },
+    /// Remove the records that start with a prefix, or those of them in a range
+    DeleteRange {
+        #[arg(value_parser = key)]
+        prefix: String,
+        #[command(flatten)]
+        bounds: Bounds,
+    },
+    /// Print the key and the value of each record that starts with a prefix
+    Scan {
+        #[arg(value_parser = key)]
+        prefix: Option<String>,
+        #[command(flatten)]
+        bounds: Bounds,
+        /// Go from the last key to the first
+        #[arg(long)]
+        reverse: bool,
+        /// Stop after this many records
+        #[arg(long, value_name = "N")]
+        limit: Option<u64>,
+    },
+    /// Store a record for each row of a CSV file
+    Import(Import),
+    /// Print the records that start with a prefix as CSV, which `import` reads back
+    Export {
+        #[arg(value_parser = key)]
+        prefix: Option<String>,
+        #[command(flatten)]
+        bounds: Bounds,
+    },
     /// List the records and folders that start with a prefix
     List {
+        #[arg(value_parser = key)]
         prefix: Option<String>,
         /// List what is in the folders instead
         #[arg(long, short)]
@@ -115,11 +165,12 @@ pub(crate) enum Call {
     },
     /// Print the changes to the keys that start with a prefix, as they are made
     Watch {
+        #[arg(value_parser = key)]
         prefix: Option<String>,
-        /// Start after the write with this number, instead of now
-        #[arg(long, value_name = "SEQUENCE")]
-        after: Option<u64>,
-        /// Fail unless that write is of this run, as it may not be on a restored or promoted server
+        /// Start after this position, as a watch has printed it, instead of now
+        #[arg(long, value_name = "POSITION")]
+        after: Option<String>,
+        /// The part of that position after its @, if it is given apart
         #[arg(long, requires = "after")]
         run: Option<u64>,
     },
@@ -131,7 +182,7 @@ pub(crate) enum Call {
     },
     /// Exit with 0 if the server is healthy, and otherwise say why not
     Health {
-        /// A mirror that lacks more writes than this is unhealthy
+        /// A mirror that lacks more writes than this is unhealthy, and so is its primary
         #[arg(long, value_name = "WRITES")]
         max_lag: Option<u64>,
     },
@@ -142,9 +193,42 @@ pub(crate) enum Call {
     },
     /// Give the space of deleted records back to the disk, while other calls wait
     Compact,
+    /// Make a primary forget a mirror that is gone for good
+    ForgetMirror {
+        /// The mirror's address, as `info` shows it
+        address: String,
+    },
     /// Manage users
     #[command(subcommand)]
     User(UserCall),
+}
+
+#[derive(Args)]
+pub(crate) struct Bounds {
+    /// Leave out the keys before this one
+    #[arg(long, value_name = "KEY", value_parser = key)]
+    pub(crate) from: Option<String>,
+    /// Leave out this key and those after it
+    #[arg(long, value_name = "KEY", value_parser = key)]
+    pub(crate) to: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Import {
+    /// The file, or - for standard input. With no other option, it is read as an export
+    pub(crate) file: PathBuf,
+    /// Each record's key, with columns in braces, such as 'plant/{tag}/{time}' [default: {key}]
+    #[arg(long, value_name = "TEMPLATE")]
+    pub(crate) key: Option<String>,
+    /// Each record's value, in the same way [default: {value}]
+    #[arg(long, value_name = "TEMPLATE")]
+    pub(crate) value: Option<String>,
+    /// Store a value such as 1.234,5 as 1234.5
+    #[arg(long)]
+    pub(crate) decimal_comma: bool,
+    /// Store numbers with commas, and keys with dates such as 31/01/2027, as they stand
+    #[arg(long)]
+    pub(crate) verbatim: bool,
 }
 
 #[derive(Args)]
@@ -192,18 +276,33 @@ impl Reach {
         let user = variable(USER_VARIABLE)?.unwrap_or_else(|| "admin".into());
         let password = variable(PASSWORD_VARIABLE)?
             .with_context(|| format!("set {PASSWORD_VARIABLE} to the password of {user:?}"))?;
-        let mut endpoint = Endpoint::new(address.trim(), user, password);
+        let mut endpoint =
+            Endpoint::new(address.trim(), user, password).allow_plain_text(self.allow_plain_text);
         if let Some(timeout) = self.timeout {
             endpoint = endpoint.timeout(timeout);
         }
-        Ok(match &self.ca {
-            Some(ca) => {
-                endpoint.tls(&ClientConfig::builder().roots(Roots::from_pem_file(ca)?).build()?)
-            }
-            None if self.tls => endpoint.tls(&ClientConfig::new()?),
+        Ok(match self.tls_config()? {
+            Some(config) => endpoint.tls(&config),
             None => endpoint,
         })
     }
+
+    pub(crate) fn tls_config(&self) -> Result<Option<ClientConfig>> {
+        Ok(match &self.ca {
+            Some(ca) => Some(ClientConfig::builder().roots(Roots::from_pem_file(ca)?).build()?),
+            None if self.tls => Some(ClientConfig::new()?),
+            None => None,
+        })
+    }
+}
+
+fn key(text: &str) -> Result<String> {
+    Ok(parse_key(text))
+}
+
+fn size(text: &str) -> Result<u64> {
+    let size = text.trim().parse::<bytesize::ByteSize>().ok();
+    Ok(size.context("expected a number of bytes, such as 500000 or 64MiB")?.as_u64())
 }
 
 fn seconds(text: &str) -> Result<Duration> {

@@ -1,12 +1,12 @@
 //! `otus-store backup` and `otus-store restore`.
 
+use crate::output::progress_bar;
 use anyhow::{Context, Result, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
 use otus::Executor;
 use otus::signal::SignalSet;
 use otus_store::BlockingClient;
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, ErrorKind, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process;
 use std::time::Duration;
@@ -39,6 +39,7 @@ pub(crate) fn back_up(
             "{} is not a backup, so it is not replaced: remove it, or name another file",
             path.display()
         );
+        check_same_store(client, &path)?;
         let folder = path.parent().with_context(cannot_write)?;
         let signals = SignalSet::termination(otus::system()?)?;
         let mut draft = tempfile::Builder::new()
@@ -64,6 +65,29 @@ fn may_replace(path: &Path) -> io::Result<bool> {
         File::open(path)?.take(BACKUP_START.len() as u64).read_to_end(&mut start)?;
     }
     Ok(BACKUP_START.starts_with(&start))
+}
+
+/// A server whose volume was not mounted has a new, empty store. Its backup must not take the place
+/// of the real one's.
+fn check_same_store(client: &BlockingClient, path: &Path) -> Result<()> {
+    let old = match File::open(path).and_then(otus_store::store_of_backup) {
+        Ok(old) => old,
+        // There is nothing there that could be restored.
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidData) => {
+            return Ok(());
+        }
+        Err(error) => {
+            return Err(error).with_context(|| format!("cannot check {}", path.display()));
+        }
+    };
+    let own = client.info()?.store;
+    ensure!(
+        old == own,
+        "{} is a backup of another store ({old}, where the server has {own}), so it is not \
+         replaced: check the server's data folder, or name another file",
+        path.display()
+    );
+    Ok(())
 }
 
 /// Otherwise each backup that is interrupted would leave its draft to fill the disk.
@@ -100,10 +124,4 @@ pub(crate) fn restore(path: &Path, folder: &Path) -> Result<()> {
     };
     let sequence = restored.with_context(|| format!("cannot restore {}", path.display()))?;
     Ok(writeln!(io::stderr(), "restored {}, as of write {sequence}", folder.display())?)
-}
-
-/// It is drawn on standard error, and only if that is a terminal.
-fn progress_bar(template: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(template).expect("the template is valid");
-    ProgressBar::no_length().with_style(style)
 }

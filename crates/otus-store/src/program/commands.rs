@@ -3,10 +3,11 @@
 use crate::arguments::{Call, Condition, Reach, UserCall};
 use crate::input::{read_all, read_password};
 use crate::output::print;
-use crate::{backup, info, watch};
+use crate::text::show_key;
+use crate::{backup, import, info, ranges, watch};
 use anyhow::{Context, Result, ensure};
 use otus_store::limits::MAX_VALUE_BYTES;
-use otus_store::{BlockingClient, DEFAULT_ADDRESS, Endpoint, ListRequest, escape_key};
+use otus_store::{BlockingClient, DEFAULT_ADDRESS, Endpoint, ListRequest, ScanRequest};
 use std::fs::File;
 use std::io;
 use std::time::Duration;
@@ -18,13 +19,28 @@ pub(crate) fn run(call: Call, reach: &Reach) -> Result<()> {
         Call::Put { key, condition } => put(server, &key, condition),
         Call::Get { key } => print(open(server)?.get(&key)?),
         Call::Delete { key } => Ok(open(server)?.delete(&key)?),
+        Call::DeleteRange { prefix, bounds } => {
+            let range = ranges::range(Some(prefix), bounds)?;
+            ranges::delete(&open(server)?, range)
+        }
+        Call::Scan { prefix, bounds, reverse, limit } => {
+            let request = ScanRequest::new(ranges::range(prefix, bounds)?).reverse(reverse);
+            ranges::scan(&open(server)?, request.limit(limit.unwrap_or(u64::MAX)))
+        }
+        Call::Import(settings) => import::run(&open(server)?, settings),
+        Call::Export { prefix, bounds } => {
+            let range = ranges::range(prefix, bounds)?;
+            ranges::export(&open(server)?, range)
+        }
         Call::List { prefix, recursive } => {
             let mut request = ListRequest::new(prefix.unwrap_or_default());
             request.recursive = recursive;
             list(&open(server)?, request)
         }
         Call::Watch { prefix, after, run } => {
-            watch::run(&open(server)?, &prefix.unwrap_or_default(), after, run)
+            let after =
+                after.map(|after| run.map_or(after.clone(), |run| format!("{after}@{run}")));
+            watch::run(&open(server)?, &prefix.unwrap_or_default(), after.as_deref())
         }
         Call::Info { json: false } => print(info::describe(&open(server)?.info()?)),
         Call::Info { json: true } => {
@@ -40,6 +56,7 @@ pub(crate) fn run(call: Call, reach: &Reach) -> Result<()> {
                 done.bytes_before, done.bytes_after
             ))
         }
+        Call::ForgetMirror { address } => Ok(open(server)?.forget_mirror(address.trim())?),
         Call::User(call) => manage_users(call, server),
     }
 }
@@ -64,10 +81,12 @@ fn put(server: &Endpoint, key: &str, condition: Condition) -> Result<()> {
 fn check_health(client: &BlockingClient, max_lag: Option<u64>) -> Result<()> {
     let info = client.info()?;
     let mut problems = info.problems();
-    if let Some((link, max_lag)) = info.primary.zip(max_lag)
-        && link.lag > max_lag
-    {
+    let max_lag = max_lag.unwrap_or(u64::MAX);
+    if let Some(link) = info.primary.filter(|link| link.lag > max_lag) {
         problems.push(format!("{} writes behind {}", link.lag, link.address));
+    }
+    for mirror in info.mirrors.iter().filter(|mirror| mirror.lag > max_lag) {
+        problems.push(format!("the mirror at {} is {} writes behind", mirror.address, mirror.lag));
     }
     ensure!(problems.is_empty(), "unhealthy: {}", problems.join("; "));
     print("healthy\n")
@@ -76,7 +95,7 @@ fn check_health(client: &BlockingClient, max_lag: Option<u64>) -> Result<()> {
 fn list(client: &BlockingClient, mut request: ListRequest) -> Result<()> {
     loop {
         let page = client.list(request.clone())?;
-        let lines = page.entries.iter().map(|entry| format!("{}\n", escape_key(entry.name())));
+        let lines = page.entries.iter().map(|entry| format!("{}\n", show_key(entry.name())));
         print(lines.collect::<String>())?;
         let Some(next) = page.next else { return Ok(()) };
         request.start = next;

@@ -21,13 +21,22 @@ pub(crate) fn read_password() -> Result<String> {
     if io::stdin().is_terminal() {
         let password = rpassword::prompt_password("New password: ")?;
         ensure!(password == rpassword::prompt_password("Again: ")?, "the passwords differ");
-        return Ok(password);
+        return check_new_password(password);
     }
     // With room for what an editor may put around it.
     let input = read_all(io::stdin(), "password file", MAX_PASSWORD_BYTES + "\u{feff}\r\n".len())?;
     // No variable could hold such a password.
     ensure!(!input.contains(&0), "the password has zero bytes, as UTF-16 does: save it as UTF-8");
-    Ok(trim_file(str::from_utf8(&input).context("the password is not UTF-8")?).into())
+    check_new_password(
+        trim_file(str::from_utf8(&input).context("the password is not UTF-8")?).into(),
+    )
+}
+
+/// Refuses what is more likely a slip than a choice, and could not be seen when logging in.
+pub(crate) fn check_new_password(password: String) -> Result<String> {
+    ensure!(!password.contains(['\r', '\n']), "the password has more than one line");
+    ensure!(password.trim() == password, "the password starts or ends with a space");
+    Ok(password)
 }
 
 /// The variable as [`trim_file`] leaves it, since it is often set from a file. If that is empty it

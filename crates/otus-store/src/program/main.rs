@@ -3,10 +3,14 @@
 mod arguments;
 mod backup;
 mod commands;
+mod import;
 mod info;
 mod input;
 mod output;
+mod ranges;
 mod serve;
+mod table;
+mod text;
 mod watch;
 
 use arguments::{Arguments, Command};
@@ -18,6 +22,9 @@ use std::process::ExitCode;
 
 /// The exit status of a conditional put that found another value.
 const CONFLICT: u8 = 3;
+
+/// The exit status when the server has no record with the key.
+const NOT_FOUND: u8 = 4;
 
 fn main() -> ExitCode {
     let Arguments { command, reach } = Arguments::parse();
@@ -31,7 +38,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Serve(settings) => serve::run(settings, &reach),
         Command::Restore { file, data } => backup::restore(&file, &data),
-        Command::Promote { data } => promote(&data),
+        Command::Promote { data, force } => promote(&data, force),
         Command::ResetPassword { name, data } => reset_password(&data, &name),
         Command::Call(call) => commands::run(call, &reach),
     };
@@ -40,12 +47,14 @@ fn main() -> ExitCode {
     _ = writeln!(io::stderr(), "otus-store: {error:#}");
     match error.downcast_ref() {
         Some(CallError::Service(Error::Conflict(_))) => CONFLICT.into(),
+        Some(CallError::Service(Error::NotFound(_))) => NOT_FOUND.into(),
         _ => ExitCode::FAILURE,
     }
 }
 
-fn promote(folder: &Path) -> anyhow::Result<()> {
-    let sequence = otus_store::promote(folder)?;
+fn promote(folder: &Path, is_forced: bool) -> anyhow::Result<()> {
+    let sequence =
+        if is_forced { otus_store::force_promote(folder) } else { otus_store::promote(folder) }?;
     Ok(writeln!(io::stderr(), "{} is now a primary's, as of write {sequence}", folder.display())?)
 }
 

@@ -1,7 +1,7 @@
 //! `otus-store serve`.
 
 use crate::arguments::{Reach, Settings};
-use crate::input::{PASSWORD_VARIABLE, variable};
+use crate::input::{PASSWORD_VARIABLE, check_new_password, variable};
 use anyhow::{Result, ensure};
 use otus::LocalContext;
 use otus::signal::{Signal, SignalSet};
@@ -23,14 +23,8 @@ pub(crate) fn run(settings: Settings, reach: &Reach) -> Result<()> {
     #[cfg(unix)]
     let _file_size = SignalSet::new(&ctx, [Signal::from_raw(libc::SIGXFSZ)])?;
 
-    let is_exposed = settings.cert.is_none() && !settings.listen.ip().is_loopback();
     let server = configure(&settings, reach)?.start(first_password)?;
     writeln!(io::stdout(), "listening on {}", server.local_addr())?;
-    if is_exposed {
-        tracing::warn!(
-            "without --cert and --key, passwords and data cross the network unprotected"
-        );
-    }
 
     while ctx.block_on(signals.wait())?? == Signal::HANGUP && cfg!(unix) {
         reload(&server, &settings, reach);
@@ -69,13 +63,23 @@ fn tls_config(settings: &Settings) -> Result<Option<ServerConfig>> {
 
 fn configure(settings: &Settings, reach: &Reach) -> Result<ServerBuilder> {
     ensure!(reach.server.is_none(), "--server is for clients: use --listen or --mirror-of");
-    let mut builder = Server::builder(&settings.data).listen(settings.listen);
-    match &settings.mirror_of {
-        Some(primary) => builder = builder.mirror_of(reach.endpoint(primary)?),
-        None => ensure!(
-            !reach.tls && reach.ca.is_none(),
+    let mut builder = Server::builder(&settings.data)
+        .listen(settings.listen)
+        .distant(settings.distant)
+        .allow_plain_text(reach.allow_plain_text);
+    if let Some(primary) = &settings.mirror_of {
+        builder = builder.mirror_of(reach.endpoint(primary)?);
+    } else if reach.tls || reach.ca.is_some() {
+        ensure!(
+            settings.cert.is_some(),
             "--tls and --ca are for reaching a primary: to serve over TLS, use --cert and --key"
-        ),
+        );
+        if let Some(config) = reach.tls_config()? {
+            builder = builder.former_primary_tls(&config);
+        }
+    }
+    if let Some(timeout) = settings.mirror_timeout {
+        builder = builder.mirror_timeout(timeout);
     }
     if let Some(config) = tls_config(settings)? {
         builder = builder.tls(&config);
@@ -93,7 +97,7 @@ fn configure(settings: &Settings, reach: &Reach) -> Result<ServerBuilder> {
 /// nobody has seen.
 fn first_password() -> io::Result<String> {
     if let Some(password) = variable(PASSWORD_VARIABLE).map_err(io::Error::other)? {
-        return Ok(password);
+        return check_new_password(password).map_err(io::Error::other);
     }
     let password = generate_password().map_err(io::Error::other)?;
     writeln!(io::stderr(), "the password of admin, shown only this once: {password}")?;

@@ -1,5 +1,6 @@
 //! What the server knows about the other end of a connection.
 
+use super::order::WriteOrder;
 use super::sender::Progress;
 use crate::storage::{Login, Storage};
 use crate::{Error, Role};
@@ -15,6 +16,7 @@ pub(super) struct Caller {
     pub(super) login: OnceLock<Login>,
     /// Set if the caller turns out to be a mirror.
     pub(super) progress: OnceLock<Arc<Progress>>,
+    pub(super) order: WriteOrder,
     /// The connection has one password hashed at a time.
     pub(super) hashing: Semaphore,
     /// It has one large reply made at a time, too.
@@ -27,6 +29,7 @@ impl Caller {
             address,
             login: OnceLock::new(),
             progress: OnceLock::new(),
+            order: WriteOrder::default(),
             hashing: Semaphore::new(1),
             reading: Semaphore::new(1),
         }

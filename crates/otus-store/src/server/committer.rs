@@ -1,8 +1,11 @@
 //! The group commit: the writes that arrive during one commit share the next.
 
+use super::order::Place;
+use super::roster::Roster;
+use super::watchers::Watchers;
 use crate::storage::{Storage, Write};
 use crate::{Compaction, Error};
-use otus::sync::{self, Event, OneshotSender, Permit, Semaphore};
+use otus::sync::{self, Event, OneshotReceiver, OneshotSender, Permit, Semaphore};
 use otus::{Executor, Handle, time};
 use std::io;
 use std::sync::Arc;
@@ -22,121 +25,175 @@ const GROUP_BYTES: usize = 16 << 20;
 /// How often a disk that is full or failing is tried again while nobody writes.
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
 
+type Reply = OneshotSender<Result<u64, Error>>;
+
 struct Queued {
-    write: Write,
-    reply: OneshotSender<Result<u64, Error>>,
-    /// A large write keeps its place until it leaves the queue, even if its caller has gone.
-    _place: Option<Permit>,
+    /// `None` only asks for a reply once the writes before it are made.
+    write: Option<Write>,
+    reply: Reply,
+    /// A large write keeps its room until it leaves the queue, even if its caller has gone.
+    _room: Option<Permit>,
 }
 
 pub(super) struct Committer {
     context: Handle,
     storage: Arc<Storage>,
+    roster: Arc<Roster>,
     queue: sync::Sender<Queued>,
-    large_places: Semaphore,
-    tally: Arc<Tally>,
-}
-
-#[derive(Default)]
-struct Tally {
+    large_rooms: Semaphore,
+    pub(super) watchers: Watchers,
+    /// Ends its waits after each commit.
+    pub(super) committed: Event,
+    /// Set once the queue is closed and empty.
+    finished: Event,
     writes: AtomicU64,
     commits: AtomicU64,
-    committed: Event,
 }
 
 impl Committer {
     /// Commits on `context`, whose thread it blocks.
-    pub(super) fn start(context: &Handle, storage: Arc<Storage>) -> Self {
+    pub(super) fn start(context: &Handle, storage: Arc<Storage>, roster: Arc<Roster>) -> Arc<Self> {
         let (queue, queued) = sync::channel(QUEUED_WRITES);
-        let tally = Arc::<Tally>::default();
-        context.spawn(commit_groups(storage.clone(), queued, tally.clone()));
-        context.spawn(probe_disk(context.clone(), storage.clone()));
-        let large_places = Semaphore::new(QUEUED_LARGE_WRITES);
-        Self { context: context.clone(), storage, queue, large_places, tally }
+        let this = Arc::new(Self {
+            context: context.clone(),
+            watchers: Watchers::new(storage.position().sequence()),
+            storage,
+            roster,
+            queue,
+            large_rooms: Semaphore::new(QUEUED_LARGE_WRITES),
+            committed: Event::new(),
+            finished: Event::new(),
+            writes: AtomicU64::new(0),
+            commits: AtomicU64::new(0),
+        });
+        context.spawn(this.clone().commit_groups(queued));
+        context.spawn(this.clone().probe_disk());
+        this
     }
 
-    /// Succeeds once the write is durable. A drop withdraws it only if it is not yet queued.
-    pub(super) async fn write(&self, write: Write) -> Result<(), Error> {
+    /// Succeeds once the write is durable, here and on the mirrors that are level. A drop withdraws
+    /// it only if it is not yet queued.
+    pub(super) async fn write(&self, place: Place<'_>, write: Write) -> Result<(), Error> {
         write.check()?;
-        let _place = if write.memory() > SMALL_WRITE_BYTES {
-            Some(self.large_places.acquire().await.map_err(Error::internal)?)
+        let replied = self.enqueue(&place, Some(write)).await?;
+        drop(place);
+        let sequence = replied.await.map_err(Error::internal)??;
+        self.roster.confirmation(sequence).await
+    }
+
+    /// Waits until the writes of the connection that come before `place` have been made.
+    pub(super) async fn flush(&self, place: &Place<'_>) -> Result<u64, Error> {
+        self.enqueue(place, None).await?.await.map_err(Error::internal)?
+    }
+
+    async fn enqueue(
+        &self,
+        place: &Place<'_>,
+        write: Option<Write>,
+    ) -> Result<OneshotReceiver<Result<u64, Error>>, Error> {
+        place.front().await;
+        if self.roster.is_replaced() {
+            return Err(Error::Replaced);
+        }
+        let _room = if write.as_ref().is_some_and(|write| write.memory() > SMALL_WRITE_BYTES) {
+            Some(self.large_rooms.acquire().await.map_err(Error::internal)?)
         } else {
             None
         };
         let (reply, replied) = sync::oneshot();
-        self.queue.send(Queued { write, reply, _place }).await.map_err(Error::internal)?;
-        replied.await.map_err(Error::internal)?.map(|_sequence| ())
+        if let Err(full) = self.queue.try_send(Queued { write, reply, _room }) {
+            self.queue.send(full.into_message()).await.map_err(|_| Error::Closing)?;
+        }
+        Ok(replied)
     }
 
-    /// Compacts between two commits. The log keeps the writes after `keep_after`.
+    /// Refuses new writes, and waits until the level mirrors have all the others. They could not
+    /// confirm those once their connections are closing.
+    pub(super) async fn finish(&self) -> Result<(), Error> {
+        self.queue.close();
+        self.finished.wait().await.map_err(Error::internal)?;
+        self.roster.confirmation(self.storage.position().sequence()).await
+    }
+
+    /// Compacts between two commits. The log keeps the writes after `keep_after`, and those that
+    /// a watcher has yet to see.
     pub(super) async fn compact(&self, keep_after: u64) -> Result<Compaction, Error> {
-        let storage = self.storage.clone();
+        let (storage, keep_after) = (self.storage.clone(), keep_after.min(self.watchers.passed()));
         let compacting = self.context.spawn(async move { storage.compact(keep_after) });
         let (bytes_before, bytes_after) = compacting.await.map_err(Error::internal)??;
         Ok(Compaction { bytes_before, bytes_after })
     }
 
-    /// An event that ends its waits after each commit.
-    pub(super) fn announcements(&self) -> Event {
-        self.tally.committed.clone()
-    }
-
     pub(super) fn writes(&self) -> u64 {
-        self.tally.writes.load(Relaxed)
+        self.writes.load(Relaxed)
     }
 
     pub(super) fn commits(&self) -> u64 {
-        self.tally.commits.load(Relaxed)
+        self.commits.load(Relaxed)
     }
-}
 
-async fn commit_groups(
-    storage: Arc<Storage>,
-    queued: sync::Receiver<Queued>,
-    tally: Arc<Tally>,
-) -> io::Result<()> {
-    while let Some(first) = queued.recv().await? {
-        let group = gather(first, &queued).into_iter();
-        let (writes, replies): (Vec<_>, Vec<_>) =
-            group.map(|next| (next.write, next.reply)).unzip();
-        let results = storage.commit(writes);
+    async fn commit_groups(self: Arc<Self>, queued: sync::Receiver<Queued>) -> io::Result<()> {
+        while let Some(first) = queued.recv().await? {
+            let (mut writes, mut replies, mut flushes) = (Vec::new(), Vec::new(), Vec::new());
+            for Queued { write, reply, .. } in gather(first, &queued) {
+                if let Some(write) = write {
+                    writes.push(write);
+                    replies.push(reply);
+                } else {
+                    flushes.push(reply);
+                }
+            }
+            // A client may have left, so a reply that cannot be sent is no failure.
+            for (reply, result) in replies.into_iter().zip(self.commit(&writes)) {
+                _ = reply.send(result);
+            }
+            for reply in flushes {
+                _ = reply.send(Ok(self.storage.position().sequence()));
+            }
+        }
+        self.finished.set();
+        Ok(())
+    }
+
+    fn commit(&self, writes: &[Write]) -> Vec<Result<u64, Error>> {
+        let before = self.storage.position().sequence();
+        let results = self.storage.commit(writes);
         let made = results.iter().flatten().count() as u64;
         if made > 0 {
-            tally.writes.fetch_add(made, Relaxed);
-            tally.commits.fetch_add(1, Relaxed);
+            self.writes.fetch_add(made, Relaxed);
+            self.commits.fetch_add(1, Relaxed);
         }
-        // Even a write that is reported as failed may have become durable.
-        tally.committed.set();
-        tally.committed.reset();
+        self.committed.set();
+        self.committed.reset();
+        self.watchers.announce(writes, before, self.storage.position().sequence());
         let mut errors = results.iter().filter_map(|result| result.as_ref().err());
         if let Some(error) = errors
             .find(|error| matches!(error, Error::DiskFull(_) | Error::Damaged(_) | Error::Io(_)))
         {
             tracing::error!("a commit failed: {error}");
         }
-        for (reply, result) in replies.into_iter().zip(results) {
-            // The client may have left.
-            _ = reply.send(result);
-        }
+        results
     }
-    Ok(())
-}
 
-/// Without this, a server that gets no writes because it is unhealthy would stay so.
-async fn probe_disk(context: Handle, storage: Arc<Storage>) {
-    while time::sleep(&context, PROBE_PERIOD).await.is_ok() {
-        storage.probe();
+    /// Without this, a server that gets no writes because it is unhealthy would stay so.
+    async fn probe_disk(self: Arc<Self>) {
+        while time::sleep(&self.context, PROBE_PERIOD).await.is_ok() {
+            self.storage.probe();
+            let sequence = self.storage.position().sequence();
+            self.watchers.announce(&[], sequence, sequence);
+        }
     }
 }
 
 fn gather(first: Queued, queued: &sync::Receiver<Queued>) -> Vec<Queued> {
-    let mut bytes = first.write.memory();
+    let memory = |queued: &Queued| queued.write.as_ref().map_or(0, Write::memory);
+    let mut bytes = memory(&first);
     let mut group = vec![first];
     while group.len() < GROUP_WRITES
         && bytes < GROUP_BYTES
         && let Ok(Some(next)) = queued.try_recv()
     {
-        bytes += next.write.memory();
+        bytes += memory(&next);
         group.push(next);
     }
     group

@@ -1,11 +1,12 @@
 //! One method for each call that `protocol` declares.
 
 use super::caller::{Caller, Session, read_for, require, turn_to_read};
-use super::watches::Watch;
 use super::{committer::Committer, logins::Logins, receiver::Receiver, sender::Sender};
-use crate::protocol::{BODY_BYTES, Store};
-use crate::storage::{Position, Runs, Storage, Update, Write};
+use super::{roster::Roster, watches::Watch};
+use crate::protocol::{BODY_BYTES, MIRROR_CALLS, Store};
+use crate::storage::{KnownMirror, MirrorSecret, Position, Runs, Storage, Update, Write};
 use crate::{BackupPart, Compaction, Edit, Error, Info, ListRequest, Page, Role, User, WatchEvent};
+use crate::{DeletedPage, KeyRange, ScanPage, ScanRequest, WatchPosition};
 use bytes::Bytes;
 use otus::group::{Winner, race};
 use otus::server::Control;
@@ -22,19 +23,36 @@ const BACKUP_PATIENCE: Duration = Duration::from_secs(60);
 pub(super) struct Handlers {
     pub(super) storage: Arc<Storage>,
     pub(super) logins: Arc<Logins>,
-    pub(super) committer: Committer,
-    pub(super) sender: Sender,
+    pub(super) committer: Arc<Committer>,
+    pub(super) roster: Arc<Roster>,
+    pub(super) sender: Arc<Sender>,
     pub(super) receiver: Option<Arc<Receiver>>,
     pub(super) control: Control<SocketAddr>,
     pub(super) started: Instant,
     pub(super) gets: AtomicU64,
 }
 
+impl Handlers {
+    /// A handler must call this before its first wait, or else take its place in line by itself.
+    async fn write(&self, session: &Session, write: Write) -> Result<(), Error> {
+        self.committer.write(session.order.take_place(), write).await
+    }
+
+    fn watch_of<'a>(&'a self, session: &'a Session, prefix: &str) -> Watch<'a> {
+        let (storage, watchers) = (&self.storage, &self.committer.watchers);
+        Watch { storage, watchers, session, prefix: prefix.into() }
+    }
+}
+
 impl Store for Handlers {
     type State = Arc<Caller>;
 
     fn authorize(&self, session: &Session, call: &Message<Option<Role>>) -> Result<(), Error> {
-        call.requirement().map_or(Ok(()), |needed| require(&self.storage, session, needed))
+        let Some(needed) = *call.requirement() else { return Ok(()) };
+        if session.login()?.is_of_mirror() && !MIRROR_CALLS.contains(&call.name()) {
+            return Err(Error::NotLoggedIn);
+        }
+        require(&self.storage, session, needed)
     }
 
     async fn log_in(&self, session: &Session, name: &str, password: &str) -> Result<Role, Error> {
@@ -59,6 +77,8 @@ impl Store for Handlers {
             ("file_bytes", self.storage.file_bytes()),
             ("disk_full", status.is_disk_full.into()),
             ("storage_failed", status.has_failed.into()),
+            ("missing_mirrors", self.roster.missing()),
+            ("replaced", self.roster.is_replaced().into()),
             ("io_jobs", context.jobs),
             ("io_operations_in_flight", context.operations_in_flight),
             ("io_submissions", context.submissions),
@@ -93,16 +113,16 @@ impl Store for Handlers {
         read_for(session, move || storage.list(&request)).await
     }
 
-    async fn put(&self, _: &Session, key: &str, value: &[u8]) -> Result<(), Error> {
-        self.committer.write(Write::Put { key: key.into(), value: value.into() }).await
+    async fn put(&self, session: &Session, key: &str, value: &[u8]) -> Result<(), Error> {
+        self.write(session, Write::Put { key: key.into(), value: value.into() }).await
     }
 
-    async fn delete(&self, _: &Session, key: &str) -> Result<(), Error> {
-        self.committer.write(Write::Delete { key: key.into() }).await
+    async fn delete(&self, session: &Session, key: &str) -> Result<(), Error> {
+        self.write(session, Write::Delete { key: key.into() }).await
     }
 
-    async fn batch(&self, _: &Session, edits: Vec<Edit>) -> Result<(), Error> {
-        self.committer.write(Write::Batch(edits)).await
+    async fn batch(&self, session: &Session, edits: Vec<Edit>) -> Result<(), Error> {
+        self.write(session, Write::Batch(edits)).await
     }
 
     fn size(&self, _: &Session, key: &str) -> Result<u64, Error> {
@@ -111,13 +131,13 @@ impl Store for Handlers {
 
     async fn put_if(
         &self,
-        _: &Session,
+        session: &Session,
         key: &str,
         expected: Option<&[u8]>,
         value: &[u8],
     ) -> Result<(), Error> {
         let (key, expected, value) = (key.into(), expected.map(Vec::from), value.into());
-        self.committer.write(Write::PutIf { key, expected, value }).await
+        self.write(session, Write::PutIf { key, expected, value }).await
     }
 
     async fn watch(
@@ -127,8 +147,40 @@ impl Store for Handlers {
         after: Option<u64>,
         events: &mut ItemSender<WatchEvent>,
     ) -> Result<(), Error> {
-        let (storage, committed) = (&self.storage, self.committer.announcements());
-        Watch { storage, committed, session, prefix: prefix.into() }.run(after, events).await
+        self.watch_of(session, prefix).run(after, None, events).await
+    }
+
+    async fn resume_watch(
+        &self,
+        session: &Session,
+        prefix: &str,
+        after: WatchPosition,
+        events: &mut ItemSender<WatchEvent>,
+    ) -> Result<(), Error> {
+        self.watch_of(session, prefix).run(Some(after.sequence), Some(after.run), events).await
+    }
+
+    async fn scan(&self, session: &Session, request: ScanRequest) -> Result<ScanPage, Error> {
+        let storage = self.storage.clone();
+        read_for(session, move || storage.scan(&request)).await
+    }
+
+    // The keys are found on a worker, so the committer gets only an ordinary batch of deletes.
+    async fn delete_page(&self, session: &Session, range: KeyRange) -> Result<DeletedPage, Error> {
+        let (place, storage) = (session.order.take_place(), self.storage.clone());
+        storage.check_primary()?;
+        self.committer.flush(&place).await?;
+        let (keys, rest) = read_for(session, move || storage.first_keys(&range)).await?;
+        let records = keys.len() as u64;
+        if records > 0 {
+            let edits = keys.into_iter().map(|key| Edit::Delete { key }).collect();
+            self.committer.write(place, Write::Batch(edits)).await?;
+        } else {
+            // The range may be empty through deletes that a mirror has yet to get.
+            drop(place);
+            self.roster.confirmation(self.storage.position().sequence()).await?;
+        }
+        Ok(DeletedPage { records, rest })
     }
 
     async fn users(&self, session: &Session) -> Result<Vec<User>, Error> {
@@ -143,17 +195,18 @@ impl Store for Handlers {
         role: Role,
         password: &str,
     ) -> Result<(), Error> {
+        let place = session.order.take_place();
         let hash = self.logins.hash(session, password).await?;
         require(&self.storage, session, Role::Admin)?;
-        self.committer.write(Write::AddUser { name: name.into(), role, hash }).await
+        self.committer.write(place, Write::AddUser { name: name.into(), role, hash }).await
     }
 
-    async fn remove_user(&self, _: &Session, name: &str) -> Result<(), Error> {
-        self.committer.write(Write::RemoveUser { name: name.into() }).await
+    async fn remove_user(&self, session: &Session, name: &str) -> Result<(), Error> {
+        self.write(session, Write::RemoveUser { name: name.into() }).await
     }
 
-    async fn set_role(&self, _: &Session, name: &str, role: Role) -> Result<(), Error> {
-        self.committer.write(Write::SetRole { name: name.into(), role }).await
+    async fn set_role(&self, session: &Session, name: &str, role: Role) -> Result<(), Error> {
+        self.write(session, Write::SetRole { name: name.into(), role }).await
     }
 
     async fn set_password(
@@ -162,10 +215,11 @@ impl Store for Handlers {
         name: &str,
         password: &str,
     ) -> Result<(), Error> {
+        let place = session.order.take_place();
         let hash = self.logins.hash(session, password).await?;
         // The caller may have been locked out while the hash waited for a worker.
         self.storage.role(session.login()?)?;
-        self.committer.write(Write::SetPassword { name: name.into(), hash }).await
+        self.committer.write(place, Write::SetPassword { name: name.into(), hash }).await
     }
 
     async fn change_password(&self, session: &Session, password: &str) -> Result<(), Error> {
@@ -174,19 +228,54 @@ impl Store for Handlers {
 
     async fn pull(&self, session: &Session, position: Position) -> Result<Update, Error> {
         let _turn = turn_to_read(session).await?;
-        let progress = session.progress.get_or_init(|| self.sender.enrol(session.address));
+        let connect = || self.sender.connect(None, session.address.to_string());
+        let progress = session.progress.get_or_init(connect);
         let update = self.sender.next_update(progress, position);
         let Winner::First(update) = race((update, session.closing())).await else {
             return Err(Error::Closing);
         };
         // The write that ended the wait may be the one that locks this mirror out.
         require(&self.storage, session, Role::Admin)?;
-        update.map_err(Error::internal)?
+        update
     }
 
     async fn runs(&self, session: &Session) -> Result<Runs, Error> {
         let storage = self.storage.clone();
         read_for(session, move || storage.runs()).await
+    }
+
+    async fn join(
+        &self,
+        session: &Session,
+        secret: MirrorSecret,
+        port: u16,
+        is_distant: bool,
+    ) -> Result<(), Error> {
+        let id = secret.id();
+        if let Some(login) = self.storage.log_in_mirror(id) {
+            // A connection that has logged in with a password stays so.
+            _ = session.login.set(login);
+        }
+        require(&self.storage, session, Role::Admin)?;
+        let login = session.login()?;
+        // A mirror's secret must not vouch for another, which would outlive its being forgotten.
+        if login.is_of_mirror() && !login.is_of(id) {
+            return Err(Error::NotLoggedIn);
+        }
+        let address = SocketAddr::new(session.address.ip().to_canonical(), port).to_string();
+        let user = login.name().into();
+        let known = KnownMirror { address: address.clone(), user, is_distant, is_expected: false };
+        self.sender.join(id, known).await?;
+        session.progress.get_or_init(|| self.sender.connect(Some(id), address));
+        Ok(())
+    }
+
+    async fn replace(&self, _: &Session, secret: MirrorSecret) -> Result<(), Error> {
+        self.sender.step_down(secret.id()).await
+    }
+
+    async fn forget_mirror(&self, _: &Session, address: &str) -> Result<(), Error> {
+        self.sender.forget(address.into()).await
     }
 
     async fn backup(

@@ -5,7 +5,7 @@
 //! | `clients` | one a core | Leader/followers: connections, TLS, authorisation and gets |
 //! | `workers` | one a core, at least 2 | Listings, watches, backups and password hashes, behind a bounded queue |
 //! | `committer` | 1 | Writes, many to a commit, behind a bounded queue; compaction |
-//! | `sender` | 1 | Reads the updates that mirrors ask for |
+//! | `sender` | 1 | Reads the updates that mirrors ask for, and keeps their roster |
 //! | `receiver` | 1, on a mirror | Asks the primary for updates, and commits them |
 
 mod caller;
@@ -13,11 +13,16 @@ mod committer;
 mod connections;
 mod handlers;
 mod logins;
+mod order;
 mod receiver;
+mod roster;
 mod sender;
+mod succession;
 mod turns;
+mod watchers;
 mod watches;
 
+use crate::client::check_plain_text;
 use crate::protocol::{BODY_BYTES, LOGIN_BODY_BYTES, Store};
 use crate::storage::{Options, Storage, Write, in_folder};
 use crate::{DEFAULT_ADDRESS, Endpoint, Error, Role};
@@ -27,8 +32,9 @@ use handlers::Handlers;
 use logins::Logins;
 use otus::net::TcpListener;
 use otus::server::{Acceptor, Control};
-use otus::{Executor, Task, ThreadPool, time, tls};
-use receiver::Receiver;
+use otus::{Executor, Handle, Task, ThreadPool, time, tls};
+use receiver::{Introduction, Receiver};
+use roster::Roster;
 use sender::Sender;
 use std::net::SocketAddr;
 use std::num::NonZero;
@@ -47,6 +53,10 @@ const MAX_HASHES: usize = 4;
 /// How long a client may leave its replies unread.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// A process that was killed can hold its port for a moment after it has gone.
+const BIND_TRIES: u32 = 50;
+const BIND_PAUSE: Duration = Duration::from_millis(20);
+
 /// The settings of a [`Server`].
 #[derive(Clone, Debug)]
 #[must_use = "a builder does nothing until it is started"]
@@ -60,6 +70,10 @@ pub struct ServerBuilder {
     workers: Option<usize>,
     storage: Options,
     login_timeout: Duration,
+    mirror_timeout: Duration,
+    is_distant: bool,
+    allows_plain_text: bool,
+    authorities: Option<tls::ClientConfig>,
 }
 
 impl ServerBuilder {
@@ -71,6 +85,29 @@ impl ServerBuilder {
     /// Makes the server a read-only mirror of `primary`, whose user must be an admin.
     pub fn mirror_of(self, primary: Endpoint) -> Self {
         Self { primary: Some(primary), ..self }
+    }
+
+    /// Makes a mirror one that no write waits for, so that a slow link does not slow its primary.
+    /// Its promotion may then lose acknowledged writes.
+    pub fn distant(self, is_distant: bool) -> Self {
+        Self { is_distant, ..self }
+    }
+
+    /// How long a primary's writes wait for a mirror that has fallen silent, before it goes on
+    /// alone: 5 s by default, and at least 10 ms.
+    pub fn mirror_timeout(self, timeout: Duration) -> Self {
+        Self { mirror_timeout: timeout.max(Duration::from_millis(10)), ..self }
+    }
+
+    /// How a promoted mirror checks the certificate of its former primary, when it tells that of
+    /// the promotion. By default it trusts the system's authorities.
+    pub fn former_primary_tls(self, config: &tls::ClientConfig) -> Self {
+        Self { authorities: Some(config.clone()), ..self }
+    }
+
+    /// Lets the server listen beyond loopback without TLS, which is otherwise refused.
+    pub fn allow_plain_text(self, allows_plain_text: bool) -> Self {
+        Self { allows_plain_text, ..self }
     }
 
     /// Serves clients over TLS only.
@@ -105,20 +142,22 @@ impl ServerBuilder {
     /// A primary that has no users yet calls `first_password`, and then adds the user `admin` with
     /// that password.
     pub fn start(self, first_password: impl FnOnce() -> io::Result<String>) -> io::Result<Server> {
-        let Self { folder, address, primary, tls, threads, workers, storage, login_timeout } = self;
+        let Self { folder, address, primary, tls, threads, workers, storage, .. } = self;
+        check_plain_text(address, self.allows_plain_text || tls.is_some())?;
         let in_folder = |error: Error| in_folder(&folder, error);
         let options = Options { mirror: primary.is_some(), ..storage };
         let storage = Arc::new(Storage::open(&folder, &options).map_err(in_folder)?);
 
         let clients = pool("clients", threads.unwrap_or_else(cores))?;
-        let listener = TcpListener::bind(&clients, address).map_err(|error| {
+        let listener = bind(&clients, address).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
         })?;
         let address = listener.local_addr()?;
         if primary.is_none() && storage.status().map_err(in_folder)?.users == 0 {
+            tracing::warn!("{} held no store, so this is a new and empty one", folder.display());
             let hash = storage.hash(&first_password()?).map_err(io::Error::other)?;
             let admin = Write::AddUser { name: "admin".into(), role: Role::Admin, hash };
-            storage.commit(vec![admin]).remove(0).map_err(in_folder)?;
+            storage.commit([admin]).remove(0).map_err(in_folder)?;
         }
 
         let workers = pool("workers", workers.unwrap_or_else(|| cores().max(2)))?;
@@ -126,15 +165,28 @@ impl ServerBuilder {
         let receiver = primary.is_some().then(|| pool("receiver", 1)).transpose()?;
         let acceptor = Acceptor::new(listener).max_connections(MAX_CONNECTIONS);
         let control = acceptor.control();
-        let commits = Committer::start(&committer, storage.clone());
-        let following = (receiver.as_ref().zip(primary))
-            .map(|(context, primary)| Receiver::start(context, storage.clone(), primary));
+        let roster = Arc::new(Roster::new(storage.clone()));
+        let commits = Committer::start(&committer, storage.clone(), roster.clone());
+        let introduction = Introduction { port: address.port(), is_distant: self.is_distant };
+        let following = (receiver.as_ref().zip(primary)).map(|(context, primary)| {
+            Receiver::start(context, storage.clone(), primary, introduction)
+        });
+        if following.is_none() {
+            sender.spawn(succession::announce(sender.handle(), storage.clone(), self.authorities));
+        }
         let handlers = Handlers {
             // Half of the workers stay free for those who have logged in.
             logins: Logins::new(storage.clone(), (workers.threads() / 2).min(MAX_HASHES)),
-            sender: Sender::new(sender.handle(), storage.clone(), commits.announcements()),
+            sender: Sender::start(
+                sender.handle(),
+                storage.clone(),
+                roster.clone(),
+                commits.committed.clone(),
+                self.mirror_timeout,
+            ),
             receiver: following.clone(),
-            committer: commits,
+            committer: commits.clone(),
+            roster,
             storage,
             control: control.clone(),
             started: time::now(&clients),
@@ -147,11 +199,21 @@ impl ServerBuilder {
             .write_timeout(WRITE_TIMEOUT)
             .workers(workers.handle(), MAX_WORKER_JOBS);
         let tls = Arc::new(Mutex::new(tls));
+        let (handle, login_timeout) = (clients.handle(), self.login_timeout);
         let connections =
-            Connections { handle: clients.handle(), calls, tls: tls.clone(), login_timeout };
+            Connections { handle: handle.clone(), calls, tls: tls.clone(), login_timeout };
         let serving = clients.spawn(connections.serve(acceptor));
         let _pools = [clients, workers, committer, sender].into_iter().chain(receiver).collect();
-        Ok(Server { address, control, serving, tls, receiver: following, _pools })
+        Ok(Server {
+            address,
+            handle,
+            committer: commits,
+            control,
+            serving,
+            tls,
+            receiver: following,
+            _pools,
+        })
     }
 }
 
@@ -161,6 +223,8 @@ impl ServerBuilder {
 /// acknowledged write.
 pub struct Server {
     address: SocketAddr,
+    handle: Handle,
+    committer: Arc<Committer>,
     control: Control<SocketAddr>,
     serving: Task<io::Result<()>>,
     tls: Arc<Mutex<Option<tls::ServerConfig>>>,
@@ -181,6 +245,10 @@ impl Server {
             workers: None,
             storage: Options::default(),
             login_timeout: Duration::from_secs(30),
+            mirror_timeout: Duration::from_secs(5),
+            is_distant: false,
+            allows_plain_text: false,
+            authorities: None,
         }
     }
 
@@ -206,7 +274,14 @@ impl Server {
     /// Takes no more connections or calls, answers the calls in flight, and stops. Connections that
     /// are still open after `grace` are cut. This call blocks.
     pub fn shutdown(self, grace: Duration) -> io::Result<()> {
-        self.control.shutdown(grace);
+        let (handle, committer) = (self.handle.clone(), self.committer.clone());
+        let finishing = self.handle.spawn(async move {
+            let started = time::now(&handle);
+            // Writes that are still unconfirmed then get no answer.
+            _ = time::timeout(&handle, grace, committer.finish()).await;
+            time::now(&handle) - started
+        });
+        self.control.shutdown(grace.saturating_sub(finishing.wait()??));
         self.serving.wait()??
     }
 }
@@ -215,6 +290,18 @@ impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Server").field("address", &self.address).finish_non_exhaustive()
     }
+}
+
+fn bind(context: &Handle, address: SocketAddr) -> io::Result<TcpListener> {
+    for _ in 1..BIND_TRIES {
+        match TcpListener::bind(context, address) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                context.wait_for(time::sleep(context, BIND_PAUSE))??;
+            }
+            bound => return bound,
+        }
+    }
+    TcpListener::bind(context, address)
 }
 
 fn pool(name: &str, threads: usize) -> io::Result<ThreadPool> {

@@ -1,7 +1,7 @@
 //! The mirror's half of mirroring: ask for an update, commit it, and ask again.
 
-use crate::storage::Storage;
-use crate::{Client, Endpoint, PrimaryLink};
+use crate::storage::{Followed, Storage};
+use crate::{CallError, Client, Endpoint, Error, PrimaryLink};
 use otus::server::Connector;
 use otus::{Executor, Handle, time};
 use std::convert::Infallible;
@@ -19,7 +19,14 @@ pub(super) struct Receiver {
     context: Handle,
     storage: Arc<Storage>,
     primary: Mutex<Endpoint>,
+    introduction: Introduction,
     news: Mutex<News>,
+}
+
+/// What a mirror tells its primary about itself.
+pub(super) struct Introduction {
+    pub(super) port: u16,
+    pub(super) is_distant: bool,
 }
 
 #[derive(Default)]
@@ -33,20 +40,21 @@ struct News {
 impl Receiver {
     /// Follows `primary` on `context`, whose thread it blocks, until that is dropped. No error
     /// stops it: the copy is still worth serving, and the right primary may come back.
-    pub(super) fn start(context: &Handle, storage: Arc<Storage>, primary: Endpoint) -> Arc<Self> {
+    pub(super) fn start(
+        context: &Handle,
+        storage: Arc<Storage>,
+        primary: Endpoint,
+        introduction: Introduction,
+    ) -> Arc<Self> {
         let this = Arc::new(Self {
             context: context.clone(),
             storage,
             primary: Mutex::new(primary),
+            introduction,
             news: Mutex::default(),
         });
         let (caller, reporter, follower) = (this.clone(), this.clone(), this.clone());
-        let log_in = move || {
-            let (handle, primary) =
-                (caller.context.clone(), caller.primary.lock().unwrap().clone());
-            async move { Client::open(&handle, &primary).await }
-        };
-        let connector = Connector::new(context, log_in)
+        let connector = Connector::new(context, move || caller.clone().join())
             .backoff(FIRST_PAUSE, LONGEST_PAUSE)
             .on_error(move |error| reporter.report(error));
         context.spawn(connector.serve(move |client| follower.clone().follow(client)));
@@ -78,11 +86,37 @@ impl Receiver {
         self.news.lock().unwrap().full_copies
     }
 
+    /// The password is needed only the first time, so a later change to it locks no mirror out.
+    async fn join(self: Arc<Self>) -> io::Result<Client> {
+        let primary = self.primary.lock().unwrap().clone();
+        let secret = self.storage.mirror_secret().map_err(io::Error::other)?;
+        let client = primary.connect(&self.context).await?;
+        let join = || client.join(secret, self.introduction.port, self.introduction.is_distant);
+        match join().await {
+            Err(CallError::Service(Error::NotLoggedIn)) => {
+                primary.log_in(&client).await?;
+                join().await?;
+            }
+            joined => joined?,
+        }
+        Ok(client)
+    }
+
+    /// Notes whom to tell if this mirror is promoted.
+    fn remember_primary(&self) -> Result<(), Error> {
+        let primary = self.primary.lock().unwrap().clone();
+        let followed = Followed { address: primary.address().into(), has_tls: primary.has_tls() };
+        self.storage.change_notes(|notes| notes.followed = Some(followed.clone()))
+    }
+
     async fn follow(self: Arc<Self>, client: Client) -> io::Result<Infallible> {
         let client = client.with_timeout(PULL_TIMEOUT);
         let (mut is_announced, mut known_run) = (false, None);
         loop {
             let update = client.pull(self.storage.position()).await?;
+            if !is_announced {
+                self.remember_primary().map_err(io::Error::other)?;
+            }
             if update.starts_copy() {
                 tracing::info!("taking a full copy of {}", self.address());
             }

@@ -65,7 +65,9 @@ impl Audit {
         };
         require_level_watcher()?;
         if primary != 0 {
-            list(&cluster, &self.reach_healthy(0).await?.0, 0).await?;
+            let (client, info) = self.reach(0).await?;
+            require(info.counters["replaced"] == 1, || "the old primary takes writes".into())?;
+            list(&cluster, &client, 0).await?;
         }
 
         let records = read_all(&cluster, &client, primary).await?;

@@ -22,9 +22,9 @@ pub(super) async fn pause(io: &Handle, longest_millis: usize) -> io::Result<()> 
 /// Panics at an error that no fault explains.
 #[track_caller]
 pub(super) fn excuse(error: &io::Error) {
-    use Error::{Closing, DiskFull, Io, NotReady};
+    use Error::{Closing, DiskFull, Io, NotReady, Replaced};
     let is_excused = match refusal(error) {
-        Some(refusal) => matches!(refusal, Closing | DiskFull(_) | Io(_) | NotReady),
+        Some(refusal) => matches!(refusal, Closing | DiskFull(_) | Io(_) | NotReady | Replaced),
         None => !matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput),
     };
     assert!(is_excused, "a client was told: {error}");

@@ -22,6 +22,7 @@ const CHEAPEST_HASH: &str = "$argon2id$v=19$m=8,t=1,p=1\
 const SHORT_PATIENCE: Duration = Duration::from_millis(150);
 const LONG_PATIENCE: Duration = Duration::from_secs(2);
 const RESTART_PAUSE: Duration = Duration::from_millis(20);
+const MIRROR_TIMEOUT: Duration = Duration::from_millis(100);
 const GRACE: Duration = Duration::from_millis(30);
 
 /// Server 0 is the first primary. After a promotion it stays up, with nobody to follow it.
@@ -74,7 +75,7 @@ pub(super) fn pick<T: Copy>(sim: &mut Sim, choices: &[T]) -> T {
 }
 
 fn endpoint(server: usize) -> Endpoint {
-    Endpoint::new(format!("{}:{PORT}", NAMES[server]), "admin", PASSWORD)
+    Endpoint::new(format!("{}:{PORT}", NAMES[server]), "admin", PASSWORD).allow_plain_text(true)
 }
 
 /// The store's own error, if that is why a call or a login failed.
@@ -181,6 +182,8 @@ impl Cluster {
         }
         let mut builder = Server::builder(host.folder.get())
             .listen(([0, 0, 0, 0], PORT).into())
+            .allow_plain_text(true)
+            .mirror_timeout(MIRROR_TIMEOUT)
             .threads(host.threads)
             .on_machine(options, 2);
         if server != 0 && server != chosen {
@@ -201,7 +204,7 @@ impl Cluster {
                 let shared = if position.is_copying() { 0 } else { position.sequence() };
                 self.last_shared_write.set(Some(shared));
                 self.ledger.borrow_mut().confirm_up_to(shared, server);
-                mirror.promote()?;
+                mirror.promote(true)?;
             }
         }
         self.primary.set(server);

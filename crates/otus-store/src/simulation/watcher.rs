@@ -2,7 +2,7 @@
 
 use super::clients::{excuse, pause, read_all};
 use super::cluster::{Cluster, Replica, refusal};
-use crate::{CallError, Edit, Error, Items, WatchEvent};
+use crate::{CallError, Edit, Error, Items, WatchEvent, WatchPosition};
 use otus::Handle;
 use std::io;
 use std::rc::Rc;
@@ -14,7 +14,9 @@ pub(super) async fn run(cluster: Rc<Cluster>, io: Handle) -> io::Result<()> {
             let source = cluster.replica.borrow().as_ref().map(|replica| replica.primary);
             match refusal(&error) {
                 Some(Error::TooFarBehind { .. }) => _ = cluster.replica.take(),
-                Some(Error::NoSuchWrite { .. }) if source != Some(primary) => {
+                Some(Error::NoSuchWrite { .. } | Error::AnotherHistory(_))
+                    if source != Some(primary) =>
+                {
                     cluster.replica.take();
                 }
                 _ => excuse(&error),
@@ -28,13 +30,17 @@ async fn watch(cluster: &Cluster, io: &Handle, primary: usize) -> io::Result<()>
     let client = cluster.connect(io, primary).await?;
     // Until the watch has passed the writes that it copied, no run vouches for those.
     cluster.replica.borrow_mut().take_if(|it| it.primary != primary && it.sequence < it.copied_by);
-    let after = cluster.replica.borrow().as_ref().map(|replica| replica.sequence);
-    let mut events = client.watch("", after);
-    let WatchEvent { sequence, run, edits } = next(&mut events).await?;
-    assert!(edits.is_empty() && after.is_none_or(|after| after == sequence));
-    if let Some(replica) = cluster.replica.take() {
-        assert!(replica.run == run || replica.primary != primary, "write {sequence} was replaced");
-        cluster.replica.replace((replica.run == run).then_some(Replica { primary, ..replica }));
+    let position = |it: &Replica| WatchPosition { sequence: it.sequence, run: it.run };
+    let after = cluster.replica.borrow().as_ref().map(position);
+    let mut events = match after {
+        Some(after) => client.resume_watch("", after),
+        None => client.watch("", None),
+    };
+    let first = next(&mut events).await?;
+    assert!(first.edits.is_empty() && after.is_none_or(|after| after == first.position()));
+    let WatchEvent { sequence, run, .. } = first;
+    if let Some(replica) = &mut *cluster.replica.borrow_mut() {
+        replica.primary = primary;
     }
     if cluster.replica.borrow().is_none() {
         let records = read_all(cluster, &client, primary).await?;

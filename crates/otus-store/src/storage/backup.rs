@@ -8,6 +8,7 @@
 use super::engine::{Snapshot, commit, create_tables};
 use super::fault::Fallible;
 use super::history::History;
+use super::notes::Notes;
 use super::schema::{Change, Contents, RECORDS, USERS, all_users, encode};
 use crate::{BackupPart, Edit, Error};
 use redb::{Database, ReadableTable, ReadableTableMetadata};
@@ -134,9 +135,19 @@ pub(super) fn restore(backup: impl Read, database: &Database) -> Fallible<io::Re
         }
     };
     drop(contents);
-    let state = history.start_primary(&txn)?;
+    let state = history.start_primary(&txn, &Notes::default())?;
     commit(txn, &state)?;
     Ok(Ok(state.position.sequence))
+}
+
+/// Reads a whole backup, and returns the [identity](crate::Info::store) of the store that it is of.
+pub fn store_of_backup(backup: impl Read) -> io::Result<String> {
+    let mut blocks = Blocks::new(io::BufReader::new(backup))?;
+    loop {
+        if let Block::End { history, .. } = blocks.next()? {
+            return Ok(history.position.store.map(|id| id.to_string()).unwrap_or_default());
+        }
+    }
 }
 
 struct Blocks<R> {
@@ -150,13 +161,16 @@ impl<R: Read> Blocks<R> {
         let mut blocks = Self { file, offset: 0, checksum: <_>::default() };
         let line = blocks.read_up_to(FIRST_LINE.len() as u32)?;
         if line != FIRST_LINE {
-            let cause = if line.starts_with(b"otus-store backup ") && line.len() == FIRST_LINE.len()
-            {
-                "the backup is of a later format than this program reads, or is damaged"
+            let is_backup =
+                line.starts_with(b"otus-store backup ") && line.len() == FIRST_LINE.len();
+            return Err(if is_backup {
+                let cause =
+                    "the backup is of a later format than this program reads, or is damaged";
+                io::Error::new(ErrorKind::Unsupported, cause)
             } else {
-                "this is not a backup of otus-store, or its start is damaged"
-            };
-            return Err(io::Error::new(ErrorKind::InvalidData, cause));
+                let cause = "this is not a backup of otus-store, or its start is damaged";
+                io::Error::new(ErrorKind::InvalidData, cause)
+            });
         }
         blocks.checksum.update(&line);
         Ok(blocks)

@@ -13,11 +13,12 @@ use super::data_file::DataFile;
 use super::device::Devices;
 use super::fault::{Fallible, from_redb};
 use super::last_commit::LastCommit;
-use super::schema::{LOG, Position, RECORDS, RUNS, STATE, State, USERS, decode, encode};
+use super::schema::{LOG, NOTES, Position, RECORDS, RUNS, STATE, State, USERS, decode, encode};
 use crate::Error;
-use redb::{CompactionMode, Database, ReadOnlyTable, WriteTransaction};
+use redb::{AccessGuard, CompactionMode, Database, ReadOnlyTable, WriteTransaction};
 use redb::{ReadableDatabase, ReadableTable};
 use std::mem;
+use std::ops::Bound;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
@@ -32,7 +33,33 @@ pub(super) struct Snapshot {
     is_closed: Arc<AtomicBool>,
 }
 
+/// A record, borrowed from a snapshot.
+pub(super) struct Row<'a>(AccessGuard<'a, &'static str>, AccessGuard<'a, &'static [u8]>);
+
+impl Row<'_> {
+    pub(super) fn key(&self) -> &str {
+        self.0.value()
+    }
+
+    pub(super) fn value(&self) -> &[u8] {
+        self.1.value()
+    }
+}
+
 impl Snapshot {
+    /// The records from the key `start` up to `end`, which is left out.
+    pub(super) fn rows<'a>(
+        &'a self,
+        start: &str,
+        end: Option<&str>,
+        reverse: bool,
+    ) -> Fallible<impl Iterator<Item = Fallible<Row<'a>>> + use<'a>> {
+        let end = end.map_or(Bound::Unbounded, |end| Bound::Excluded(end.max(start)));
+        let mut rows = self.records.range((Bound::Included(start), end))?;
+        let rows = std::iter::from_fn(move || if reverse { rows.next_back() } else { rows.next() });
+        Ok(rows.map(|row| Ok(row.map(|(key, value)| Row(key, value))?)))
+    }
+
     /// Runs `work`, or gives nothing if the database has been closed or has to be.
     pub(super) fn try_read<T>(
         &self,
@@ -80,8 +107,17 @@ impl Opening {
         let txn = self.database.begin_read()?;
         let state = txn.open_table(STATE)?;
         let state = state.get(())?.ok_or_else(|| redb::Error::Corrupted("no state".into()))?;
+        let mut state: State = decode(state.value())?;
+        match txn.open_table(NOTES) {
+            Err(redb::TableError::TableDoesNotExist(_)) => {}
+            table => {
+                if let Some(notes) = table?.get(())? {
+                    state.notes = Arc::new(decode(notes.value())?);
+                }
+            }
+        }
         Ok(Snapshot {
-            state: decode(state.value())?,
+            state,
             records: txn.open_table(RECORDS)?,
             users: txn.open_table(USERS)?,
             log: txn.open_table(LOG)?,
@@ -334,5 +370,6 @@ pub(super) fn create_tables(txn: &WriteTransaction) -> Fallible<()> {
 
 pub(super) fn commit(txn: WriteTransaction, state: &State) -> Fallible<()> {
     txn.open_table(STATE)?.insert((), &*encode(state))?;
+    txn.open_table(NOTES)?.insert((), &*encode(&*state.notes))?;
     Ok(txn.commit()?)
 }

@@ -6,6 +6,7 @@
 
 use super::engine::Snapshot;
 use super::fault::Fallible;
+use super::notes::Notes;
 use super::schema::{Position, RUNS, STAGED, State};
 use redb::{ReadableTable, WriteTransaction};
 use serde::{Deserialize, Serialize};
@@ -67,10 +68,11 @@ impl History {
     }
 
     /// Makes the database a primary's, with this history and an empty log.
-    pub(super) fn start_primary(&self, txn: &WriteTransaction) -> Fallible<State> {
+    pub(super) fn start_primary(&self, txn: &WriteTransaction, notes: &Notes) -> Fallible<State> {
         txn.delete_table(STAGED)?;
         self.runs.store(txn, self.position.sequence)?;
         let position = self.position.clone();
-        Ok(State { is_mirror: false, is_whole: true, position, log_bytes: 0 })
+        let notes = Notes { forked_after: Some(position.sequence), ..notes.clone() }.into();
+        Ok(State { is_mirror: false, is_whole: true, position, log_bytes: 0, notes })
     }
 }

@@ -1,12 +1,9 @@
 //! Listings, which show flat keys as if `/` separated folders.
 
-use super::{engine::Snapshot, fault::Fallible};
+use super::{engine::Snapshot, fault::Fallible, scan::MAX_SCANNED_BYTES};
 use crate::limits::{MAX_PAGE_BYTES, MAX_PAGE_ENTRIES};
 use crate::{Entry, ListRequest, Page};
 use redb::ReadableTable;
-
-/// Reading a key brings its value in from the disk, so large values end a page early.
-const MAX_SCANNED_BYTES: usize = 32 << 20;
 
 pub(super) fn page(snapshot: &Snapshot, request: &ListRequest) -> Fallible<Page> {
     let ListRequest { prefix, recursive, start, limit } = request;

@@ -155,6 +155,13 @@ impl CopySource {
     }
 }
 
+/// Refuses a mirror at `from` unless all that it has is of the primary's history.
+pub(super) fn check_follower(primary: &Snapshot, from: &Position) -> Fallible<Result<(), Error>> {
+    let head = &primary.state.position;
+    let has_diverged = from.sequence > head.sequence || from.run != run_of(primary, from.sequence)?;
+    Ok(check_same_store(from, head).and(if has_diverged { Err(Error::Diverged) } else { Ok(()) }))
+}
+
 /// Also says whether a copy had most of the update's room.
 fn make_update(
     primary: &Snapshot,
@@ -162,11 +169,8 @@ fn make_update(
     room: usize,
 ) -> Fallible<Result<(Update, bool), Error>> {
     let head = &primary.state.position;
-    if let Err(refusal) = check_same_store(from, head) {
+    if let Err(refusal) = check_follower(primary, from)? {
         return Ok(Err(refusal));
-    }
-    if from.sequence > head.sequence || from.run != run_of(primary, from.sequence)? {
-        return Ok(Err(Error::Diverged));
     }
     let starts_copy = from.store.is_none() || from.sequence + 1 < log::oldest(primary)?;
     let to = if starts_copy {

@@ -16,9 +16,11 @@ mod last_commit;
 mod list;
 mod log;
 mod mirror;
+mod notes;
 mod offline;
 mod password;
 mod reserve;
+mod scan;
 mod schema;
 mod space;
 mod system;
@@ -27,13 +29,15 @@ mod tests;
 mod watch;
 mod write;
 
+pub use backup::store_of_backup;
 #[cfg(test)]
 pub(crate) use device::Device;
 pub(crate) use device::{FileSystem, Random};
 pub(crate) use history::Runs;
 pub(crate) use mirror::{CopySource, MAX_UPDATE_BYTES, Update};
+pub(crate) use notes::{Followed, KnownMirror, MirrorId, MirrorSecret, Notes};
 pub(crate) use offline::in_folder;
-pub use offline::{promote, reset_password, restore};
+pub use offline::{force_promote, promote, reset_password, restore};
 pub(crate) use password::PasswordHash;
 pub use password::generate_password;
 pub(crate) use schema::{Position, StoreId};
@@ -41,6 +45,7 @@ pub(crate) use write::Write;
 
 use crate::error::{Error, check_limit};
 use crate::limits::MAX_KEY_BYTES;
+use crate::range::{KeyRange, ScanPage, ScanRequest};
 use crate::record::{ListRequest, Page, WatchEvent, check_key};
 use crate::user::{Role, User};
 use backup::Backup;
@@ -116,17 +121,34 @@ pub(crate) struct Status {
     pub(crate) has_failed: bool,
 }
 
-/// Proof that somebody knew a user's password. It has no role in it, since roles change.
+/// Proof that somebody may act as a user. It has no role in it, since roles change.
 #[derive(Clone, Debug)]
 pub(crate) struct Login {
     name: String,
-    hash: PasswordHash,
+    proof: Proof,
+}
+
+#[derive(Clone, Debug)]
+enum Proof {
+    Password(PasswordHash),
+    /// The secret of a mirror that once joined with the user's password.
+    Mirror(MirrorId),
 }
 
 impl Login {
     /// The user's name.
     pub(crate) fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Whether it rests on a mirror's secret, and so is good for mirroring alone.
+    pub(crate) fn is_of_mirror(&self) -> bool {
+        matches!(self.proof, Proof::Mirror(_))
+    }
+
+    /// Whether it rests on the secret of this very mirror.
+    pub(crate) fn is_of(&self, mirror: MirrorId) -> bool {
+        matches!(self.proof, Proof::Mirror(id) if id == mirror)
     }
 }
 
@@ -186,23 +208,39 @@ impl Storage {
         self.read(|data| list::page(data, request))
     }
 
+    /// Returns one page of a scan.
+    pub(crate) fn scan(&self, request: &ScanRequest) -> Result<ScanPage, Error> {
+        request.range.check()?;
+        self.read(|data| scan::page(data, request))
+    }
+
+    /// Returns as many of a range's first keys as one write should delete, and the rest of the range.
+    pub(crate) fn first_keys(
+        &self,
+        range: &KeyRange,
+    ) -> Result<(Vec<String>, Option<KeyRange>), Error> {
+        range.check()?;
+        self.read(|data| scan::first_keys(data, range))
+    }
+
     /// Makes the writes in order, in one durable commit, and returns for each its sequence number
     /// or its error. A refused write does not affect the others. A failure of the disk fails all,
     /// except that those which only remove data go ahead on a full one.
     #[must_use]
-    pub(crate) fn commit(&self, writes: Vec<Write>) -> Vec<Result<u64, Error>> {
+    pub(crate) fn commit(&self, writes: impl AsRef<[Write]>) -> Vec<Result<u64, Error>> {
+        let writes = writes.as_ref();
         let count = writes.len();
-        if self.is_mirror() {
-            return vec![Err(Error::ReadOnly); count];
+        if let Err(refusal) = self.check_primary() {
+            return vec![Err(refusal); count];
         }
         let before = self.position();
-        let error = match self.commit_group(&writes) {
+        let error = match self.commit_group(writes) {
             Ok(results) => return results,
             Err(error) => error,
         };
         let mut results = vec![Err(error.clone()); count];
         let (places, removals): (Vec<_>, Vec<_>) =
-            writes.into_iter().enumerate().filter(|(_, write)| write.only_removes()).unzip();
+            writes.iter().cloned().enumerate().filter(|(_, write)| write.only_removes()).unzip();
         if matches!(error, Error::DiskFull(_))
             && (1..count).contains(&removals.len())
             && self.engine.is_settled_at(&before)
@@ -261,7 +299,55 @@ impl Storage {
     pub(crate) fn log_in(&self, name: &str, password: &str) -> Result<Login, Error> {
         let user = self.read(|data| find_user(&data.users, name))?;
         let hash = password::verify(password, user.map(|(_, hash)| hash))?;
-        Ok(Login { name: name.to_owned(), hash })
+        Ok(Login { name: name.to_owned(), proof: Proof::Password(hash) })
+    }
+
+    /// The login of a mirror that has joined before, if its user is still an admin.
+    pub(crate) fn log_in_mirror(&self, id: MirrorId) -> Option<Login> {
+        let name = self.notes().mirrors.get(&id)?.user.clone();
+        let login = Login { name, proof: Proof::Mirror(id) };
+        (self.role(&login) == Ok(Role::Admin)).then_some(login)
+    }
+
+    /// What the server remembers about its peers.
+    pub(crate) fn notes(&self) -> Arc<Notes> {
+        self.engine.snapshot().state.notes.clone()
+    }
+
+    /// Changes the notes, durably.
+    pub(crate) fn change_notes(&self, change: impl Fn(&mut Notes)) -> Result<(), Error> {
+        let mut changed = Notes::clone(&self.notes());
+        change(&mut changed);
+        if changed == *self.notes() {
+            return Ok(());
+        }
+        let written = self.space.write(&self.engine, Effect::OnlyRemoves, |_, state| {
+            change(Arc::make_mut(&mut state.notes));
+            Ok(())
+        });
+        written.map_err(from_redb)
+    }
+
+    /// A mirror's credential, which is made when it is first needed.
+    pub(crate) fn mirror_secret(&self) -> Result<MirrorSecret, Error> {
+        let secret = self.notes().secret.unwrap_or(MirrorSecret(self.options.random.bytes()?));
+        self.change_notes(|notes| notes.secret = Some(secret))?;
+        Ok(secret)
+    }
+
+    /// Fails on a mirror, and on a primary that was replaced.
+    pub(crate) fn check_primary(&self) -> Result<(), Error> {
+        match &self.engine.snapshot().state {
+            state if state.is_mirror => Err(Error::ReadOnly),
+            state if state.notes.is_replaced => Err(Error::Replaced),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails unless a mirror at `position` may follow this store.
+    pub(crate) fn check_follower(&self, position: &Position) -> Result<(), Error> {
+        self.check_primary()?;
+        self.engine.read(|data| mirror::check_follower(data, position))
     }
 
     /// Returns the user's present role. It is cheap enough to ask on every call.
@@ -269,8 +355,12 @@ impl Storage {
         let role = self.read(|data| {
             let Some(row) = data.users.get(login.name())? else { return Ok(None) };
             let (role, hash): (Role, &str) = decode(row.value())?;
-            // Hashes are salted, so a new user of the same name and password does not match.
-            Ok((hash == login.hash.0).then_some(role))
+            let is_valid = match &login.proof {
+                // Hashes are salted, so a new user of the same name and password does not match.
+                Proof::Password(proven) => hash == proven.0,
+                Proof::Mirror(id) => data.state.notes.mirrors.contains_key(id),
+            };
+            Ok(is_valid.then_some(role))
         })?;
         role.ok_or(Error::LoginRevoked)
     }
@@ -306,9 +396,7 @@ impl Storage {
         bytes: usize,
         source: &mut CopySource,
     ) -> Result<Update, Error> {
-        if self.is_mirror() {
-            return Err(Error::ReadOnly);
-        }
+        self.check_primary()?;
         let update;
         (update, *source) =
             self.engine.read(|latest| source.next_update(latest, position, bytes))?;
@@ -332,15 +420,27 @@ impl Storage {
         applied.map_err(from_redb)?
     }
 
-    /// Checks that a watch can start after the write `after`, by default the last, and returns
-    /// its first event.
+    /// Checks that a watch can start after the write `after`, by default the last, which was made
+    /// by `run` if that is known. Returns the watch's first event.
     pub(crate) fn start_watch(
         &self,
         prefix: &str,
         after: Option<u64>,
+        run: Option<u64>,
     ) -> Result<WatchEvent, Error> {
         check_limit("bytes in the prefix", prefix.len(), MAX_KEY_BYTES)?;
-        self.engine.read(|data| watch::start(data, after.unwrap_or(data.state.position.sequence)))
+        self.check_primary()?;
+        self.engine.read(|data| {
+            let Some(after) = after else {
+                return watch::start(data, data.state.position.sequence);
+            };
+            Ok(watch::check_history(data, after, run)?.and(watch::start(data, after)?))
+        })
+    }
+
+    /// The event without edits that tells a watcher that it has passed write `sequence`.
+    pub(crate) fn empty_event(&self, sequence: u64) -> Result<WatchEvent, Error> {
+        self.read(|data| watch::event(data, sequence, Vec::new()))
     }
 
     /// Returns some of the writes to `prefix` that follow the write `after`.

@@ -34,15 +34,31 @@ pub(super) fn restore_with(backup: impl Read, folder: &Path, options: &Options) 
 /// This call blocks.
 ///
 /// Other mirrors of the old primary can follow the new one, unless they have writes that it lacks.
+/// Once it is served, it tells the old primary to take no more writes. A mirror that is in the
+/// middle of a full copy is refused.
 ///
 /// ```no_run
 /// otus_store::promote("copy")?;
 /// # std::io::Result::Ok(())
 /// ```
 pub fn promote(folder: impl AsRef<Path>) -> io::Result<u64> {
-    let folder = folder.as_ref();
-    let mirror = open_existing(folder, &Options { mirror: true, ..Options::default() });
-    mirror.and_then(Storage::promote).map_err(|error| match error {
+    promote_folder(folder.as_ref(), false)
+}
+
+/// Like [`promote`], but it accepts a loss. A mirror in the middle of a full copy keeps the older
+/// data that it was serving, and a primary that was replaced takes writes again.
+pub fn force_promote(folder: impl AsRef<Path>) -> io::Result<u64> {
+    promote_folder(folder.as_ref(), true)
+}
+
+fn promote_folder(folder: &Path, is_forced: bool) -> io::Result<u64> {
+    let promoted = match open_existing(folder, &Options { mirror: true, ..Options::default() }) {
+        Err(Error::FolderOfPrimary) if is_forced => {
+            open_existing(folder, &Options::default()).and_then(Storage::reinstate)
+        }
+        mirror => mirror.and_then(|mirror| mirror.promote(is_forced)),
+    };
+    promoted.map_err(|error| match error {
         Error::FolderOfPrimary => in_folder(folder, "the data folder is a primary's already"),
         error => in_folder(folder, error),
     })
@@ -73,19 +89,28 @@ fn open_existing(folder: &Path, options: &Options) -> Result<Storage, Error> {
 }
 
 impl Storage {
-    pub(crate) fn promote(self) -> Result<u64, Error> {
+    pub(crate) fn promote(self, is_forced: bool) -> Result<u64, Error> {
         let history = self.read(|data| History::of(data, self.run))?;
-        if self.position().is_copying() {
-            tracing::warn!(
-                "the mirror was in the middle of a full copy: it keeps the older data that it was \
-                 serving, and other mirrors need empty folders to follow it"
-            );
+        if self.position().is_copying() && !is_forced {
+            return Err(Error::CopyUnfinished);
         }
         let promoted = self.space.write(&self.engine, Effect::OnlyRemoves, |txn, state| {
-            *state = history.start_primary(txn)?;
+            *state = history.start_primary(txn, &state.notes)?;
             Ok(state.position.sequence)
         });
         promoted.map_err(from_redb)
+    }
+
+    fn reinstate(self) -> Result<u64, Error> {
+        if !self.notes().is_replaced {
+            return Err(Error::FolderOfPrimary);
+        }
+        self.change_notes(|notes| {
+            notes.is_replaced = false;
+            // The server that replaced it is among them, and could do so again.
+            notes.mirrors.clear();
+        })?;
+        Ok(self.position().sequence)
     }
 }
 

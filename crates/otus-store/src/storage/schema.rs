@@ -1,15 +1,18 @@
 //! What is stored. All of it is part of the format that `FORMAT_VERSION` names, including the order
 //! of fields and variants, since structured values are encoded with postcard.
 
-use super::{fault::Fallible, password::PasswordHash};
+use super::{fault::Fallible, notes::Notes, password::PasswordHash};
 use crate::{Edit, Role};
 use redb::{ReadableTable, Table, TableDefinition};
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The one [`State`].
 pub(super) const STATE: TableDefinition<(), &[u8]> = TableDefinition::new("state");
+/// The one [`Notes`]. A folder that version 0.1 wrote lacks this table.
+pub(super) const NOTES: TableDefinition<(), &[u8]> = TableDefinition::new("notes");
 pub(super) const RECORDS: TableDefinition<&str, &[u8]> = TableDefinition::new("records");
 /// A user's name, to their role and password hash.
 pub(super) const USERS: TableDefinition<&str, &[u8]> = TableDefinition::new("users");
@@ -67,6 +70,9 @@ pub(super) struct State {
     pub(super) is_whole: bool,
     pub(super) position: Position,
     pub(super) log_bytes: u64,
+    /// Stored in a table of its own.
+    #[serde(skip)]
+    pub(super) notes: Arc<Notes>,
 }
 
 /// An effect of a write that has passed every check, so that a mirror can repeat it blindly.

@@ -15,8 +15,8 @@ const PAGE_BYTES: usize = 64 << 10;
 #[derive(Debug)]
 pub(crate) struct WatchPage {
     pub(crate) events: Vec<WatchEvent>,
-    /// An empty event for the last write of the stretch.
-    pub(crate) end: WatchEvent,
+    /// The last write of the stretch.
+    pub(crate) last: u64,
 }
 
 /// The first event of a watch. It fails unless the log has every write after `after`.
@@ -33,7 +33,21 @@ pub(super) fn start(data: &Snapshot, after: u64) -> Fallible<Result<WatchEvent, 
     })
 }
 
-fn event(data: &Snapshot, sequence: u64, edits: Vec<Edit>) -> Fallible<WatchEvent> {
+/// Refuses to resume after write `after` unless the watcher surely saw the same write as the store.
+pub(super) fn check_history(
+    data: &Snapshot,
+    after: u64,
+    run: Option<u64>,
+) -> Fallible<Result<(), Error>> {
+    let is_reused = data.state.notes.forked_after.is_some_and(|fork| after > fork);
+    Ok(match run {
+        Some(run) if run != run_of(data, after)? => Err(Error::AnotherHistory(after)),
+        None if is_reused => Err(Error::AmbiguousWrite(after)),
+        _ => Ok(()),
+    })
+}
+
+pub(super) fn event(data: &Snapshot, sequence: u64, edits: Vec<Edit>) -> Fallible<WatchEvent> {
     Ok(WatchEvent { sequence, run: run_of(data, sequence)?, edits })
 }
 
@@ -63,5 +77,5 @@ pub(super) fn page(
             events.push(event(data, last, edits)?);
         }
     }
-    Ok(Ok(WatchPage { events, end: event(data, last, Vec::new())? }))
+    Ok(Ok(WatchPage { events, last }))
 }

@@ -44,6 +44,18 @@ impl Write {
         }
     }
 
+    /// The keys of the records that it may change.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        let (key, edits) = match self {
+            Self::Put { key, .. } | Self::PutIf { key, .. } | Self::Delete { key } => {
+                (Some(key.as_str()), &[][..])
+            }
+            Self::Batch(edits) => (None, &edits[..]),
+            _ => (None, &[][..]),
+        };
+        key.into_iter().chain(edits.iter().map(Edit::key))
+    }
+
     /// About how much memory it holds, for bounding a queue or a group.
     pub(crate) fn memory(&self) -> usize {
         match self {

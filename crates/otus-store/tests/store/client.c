@@ -50,6 +50,24 @@ static void list_records(const otus_store *store) {
     CHECK(otus_store_list(store, "m", true, count_down, &left) == OTUS_STORE_OK && left == 0);
 }
 
+static bool append(void *text, const char *key, size_t key_size, const char *value, size_t size) {
+    CHECK(strlen(key) == key_size && strlen(value) == size && strlen(text) + key_size < 100);
+    sprintf((char *)text + strlen(text), "%s=%s;", key, value);
+    return true;
+}
+
+static void use_ranges(const otus_store *store) {
+    char text[128] = "";
+    uint64_t count;
+    otus_store_range some = {"many/", "many/100", "many/1002"}, all = {"many/", NULL, NULL};
+    CHECK(otus_store_put(store, "many/1001", "x", 1) == OTUS_STORE_OK);
+    CHECK(otus_store_scan(store, &some, true, 2, append, text) == OTUS_STORE_OK);
+    CHECK(strcmp(text, "many/1001=x;many/1000=;") == 0);
+    CHECK(otus_store_delete_range(store, &some, &count) == OTUS_STORE_OK && count == 3);
+    CHECK(otus_store_delete_range(store, &all, &count) == OTUS_STORE_OK && count == 1002);
+    CHECK(otus_store_scan(store, NULL, false, OTUS_STORE_NO_LIMIT, append, text) == OTUS_STORE_INVALID);
+}
+
 static void pass_bad_arguments(const otus_store *store) {
     size_t size;
     CHECK(otus_store_put(NULL, "key", "", 0) == OTUS_STORE_INVALID);
@@ -71,9 +89,10 @@ int main(int argc, char **argv) {
     CHECK(otus_store_open(argv[1], "admin", "", "missing.pem", &store) == OTUS_STORE_INVALID);
     otus_store_close(store);
 
-    CHECK(otus_store_open(argv[1], "admin", argv[2], NULL, &store) == OTUS_STORE_OK);
+    CHECK(otus_store_open(argv[1], "admin", argv[2], OTUS_STORE_PLAIN_TEXT, &store) == OTUS_STORE_OK);
     keep_records(store);
     list_records(store);
+    use_ranges(store);
     pass_bad_arguments(store);
     otus_store_close(store);
     return 0;

@@ -97,7 +97,7 @@ fn kill_under_load(seed: u64, log_bytes: &str) {
     let (primary_folder, mirror_folder) = (tempdir().unwrap(), tempdir().unwrap());
     let primary_at = |address| {
         let mut command = serve(primary_folder.path(), address);
-        command.args(["--log-bytes", log_bytes]);
+        command.args(["--log-bytes", log_bytes, "--mirror-timeout", "0.1"]);
         command
     };
     let (mut primary, primary_address) = Process::listen(&mut primary_at(own_address()));
@@ -141,7 +141,7 @@ fn kill_under_load(seed: u64, log_bytes: &str) {
 
 #[test]
 fn acknowledged_writes_outlive_kills_while_the_mirror_follows_the_log() {
-    kill_under_load(1, "64000000");
+    kill_under_load(1, "64MiB");
 }
 
 #[test]

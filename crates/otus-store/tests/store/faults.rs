@@ -37,7 +37,9 @@ fn bad_settings_are_named() {
     let folder = tempdir().unwrap();
     let missing = folder.path().join("missing.pem").display().to_string();
     let unused = own_address().to_string();
-    let cases: [(&[&str], &str); 6] = [
+    let cases: [(&[&str], &str); 8] = [
+        (&["--log-bytes", "lots"], "such as 500000 or 64MiB"),
+        (&["--distant"], "--mirror-of"),
         (&["--mirror-of", "nowhere"], "expected HOST:PORT"),
         (&["--threads", "0"], "--threads"),
         (&["--cert", &missing], "--key"),

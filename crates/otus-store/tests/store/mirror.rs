@@ -34,13 +34,11 @@ fn a_mirror_copies_and_then_follows_records_and_users() {
     eventually("the mirror to confirm", || {
         (writer.info().unwrap().mirrors[0].lag == 0).then_some(())
     });
-    drop(mirror);
-    eventually("the mirror to leave", || writer.info().unwrap().mirrors.is_empty().then_some(()));
 }
 
 #[test]
 fn a_restarted_mirror_resumes_unless_it_is_too_far_behind() {
-    let primary = Store::with(|builder| builder.log_bytes(1000));
+    let primary = Store::with(|builder| builder.log_bytes(1000).mirror_timeout(SHORT_TIMEOUT));
     let writer = primary.admin();
     let mirror = mirror_of(&primary);
     catch_up(&mirror.admin(), &writer);
@@ -78,7 +76,7 @@ fn a_mirror_refuses_another_primary_and_resumes_with_its_own() {
 
 #[test]
 fn a_mirror_whose_user_is_demoted_gets_nothing_more() {
-    let primary = Store::new();
+    let primary = Store::with(|builder| builder.mirror_timeout(SHORT_TIMEOUT));
     let writer = primary.admin();
     writer.add_user("mirror", Role::Admin, PASSWORD).unwrap();
     let as_mirror = endpoint(primary.server.local_addr(), "mirror");
@@ -100,7 +98,7 @@ fn a_mirror_answers_nothing_before_its_first_copy() {
 
 #[test]
 fn the_largest_update_reaches_the_mirror() {
-    let primary = Store::new();
+    let primary = Store::with(|builder| builder.mirror_timeout(SHORT_TIMEOUT));
     let writer = primary.admin();
     let mirror = mirror_of(&primary);
     catch_up(&mirror.admin(), &writer);
@@ -119,15 +117,16 @@ fn the_largest_update_reaches_the_mirror() {
 
 #[cfg(unix)]
 #[test]
-fn a_stopped_mirror_does_not_hold_the_primary_up() {
-    use crate::process::{Process, serve};
-    let primary = Store::with(|builder| builder.log_bytes(1 << 20));
+fn a_stopped_mirror_that_is_distant_does_not_hold_the_primary_up() {
+    use crate::process::{Process, call, fails, serve};
+    let primary = Store::with(|builder| builder.log_bytes(1 << 20).mirror_timeout(10 * PATIENCE));
     let writer = primary.admin();
     let folder = tempfile::tempdir().unwrap();
-    let flags = ["--mirror-of", &primary.server.local_addr().to_string()];
+    let flags = ["--distant", "--mirror-of", &primary.server.local_addr().to_string()];
     let (mirror, address) = Process::listen(serve(folder.path(), own_address()).args(flags));
     let reader = admin(address);
 
+    await_level(&writer);
     mirror.signal("STOP");
     // More than the log, and than a socket's buffers.
     for number in 0..16 {
@@ -135,6 +134,8 @@ fn a_stopped_mirror_does_not_hold_the_primary_up() {
     }
     let info = writer.info().unwrap();
     assert!(info.mirrors[0].lag >= 15 && info.counters["log_bytes"] <= 1 << 20, "{info:?}");
+    let health = ["health", "--max-lag", "10"];
+    fails(&mut call(primary.server.local_addr(), &health), b"", "writes behind");
     mirror.signal("CONT");
     catch_up(&reader, &writer);
     assert!(records(&reader) == records(&writer));

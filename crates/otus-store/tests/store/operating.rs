@@ -38,6 +38,8 @@ fn a_backup_of_a_primary_or_a_mirror_restores_its_records_and_users() {
 
     // A backup that fails leaves the last one, and nothing else.
     let before = fs::read(path("file")).unwrap();
+    let other = Store::new();
+    fails(&mut call(other.server.local_addr(), &["backup", &path("file")]), b"", "another store");
     writer.add_user("ann", otus_store::Role::Writer, PASSWORD).unwrap();
     let mut refused = call(primary.server.local_addr(), &["backup", &path("file")]);
     fails(refused.env("OTUS_STORE_USER", "ann"), b"", "takes the role admin");
@@ -50,9 +52,9 @@ fn a_backup_of_a_primary_or_a_mirror_restores_its_records_and_users() {
 fn a_backup_that_is_interrupted_leaves_nothing_behind() {
     use std::io::{Read, copy};
     use std::net::{TcpListener, TcpStream};
-    const LOGIN_REPLY_BYTES: u64 = 28;
+    const PING_AND_LOGIN_REPLY_BYTES: u64 = 24 + 28;
     let (store, folder) = (Store::new(), tempdir().unwrap());
-    // The relay passes on no reply but the login's, so the backup cannot end.
+    // The relay passes on no reply after the login's, so the backup cannot end.
     let relay = TcpListener::bind(own_address()).unwrap();
     let backup =
         Process::spawn(call(relay.local_addr().unwrap(), &["backup", "file"]).current_dir(&folder));
@@ -60,7 +62,7 @@ fn a_backup_that_is_interrupted_leaves_nothing_behind() {
     std::thread::spawn(move || {
         let (client, _) = relay.accept().unwrap();
         std::thread::scope(|threads| {
-            threads.spawn(|| copy(&mut (&server).take(LOGIN_REPLY_BYTES), &mut &client));
+            threads.spawn(|| copy(&mut (&server).take(PING_AND_LOGIN_REPLY_BYTES), &mut &client));
             copy(&mut &client, &mut &server)
         })
     });
@@ -73,8 +75,8 @@ fn a_backup_that_is_interrupted_leaves_nothing_behind() {
 
 #[test]
 fn the_manual_s_procedure_for_losing_the_primary_works() {
-    let (primary, folder) = (Store::new(), tempdir().unwrap());
-    let writer = primary.admin();
+    let primary = Store::with(|builder| builder.mirror_timeout(SHORT_TIMEOUT));
+    let (writer, folder) = (primary.admin(), tempdir().unwrap());
     let mut addresses = Vec::new();
     // Mirror b is stopped first, so it needs writes that the new primary has no log of.
     for name in ["mirror-b", "mirror-a"] {
@@ -121,7 +123,7 @@ fn the_manual_s_procedure_for_losing_the_primary_works() {
 }
 
 #[test]
-fn a_mirror_that_cannot_log_in_any_more_is_unhealthy_and_does_not_know_its_lag() {
+fn a_mirror_that_has_lost_its_primary_is_unhealthy_and_does_not_know_its_lag() {
     let primary = Store::new();
     let mirror = Store::with(|builder| builder.mirror_of(primary.endpoint()));
     let (reader, address) = (mirror.admin(), mirror.server.local_addr());
@@ -134,7 +136,7 @@ fn a_mirror_that_cannot_log_in_any_more_is_unhealthy_and_does_not_know_its_lag()
     assert_eq!(succeeds(&mut call(address, &["health", "--max-lag", "0"]), b""), b"healthy\n");
     assert_eq!(described(), json!(["mirror", true, 0, 1]));
 
-    primary.admin().change_password("another").unwrap();
+    drop(primary);
     eventually("a problem", || reader.info().unwrap().problems().pop());
     fails(&mut call(address, &["health"]), b"", "unhealthy: not following");
     assert_eq!(described(), json!(["mirror", false, null, 1]));

@@ -50,7 +50,6 @@ impl Process {
         lines_of(self.0.stdout.take().unwrap())
     }
 
-    #[cfg(unix)]
     pub(crate) fn log_lines(&mut self) -> mpsc::Receiver<String> {
         lines_of(self.0.stderr.take().unwrap())
     }
@@ -114,7 +113,7 @@ pub(crate) fn succeeds(command: &mut Command, input: &[u8]) -> Vec<u8> {
 pub(crate) fn fails(command: &mut Command, input: &[u8], cause: &str) {
     let output = run(command, input);
     let message = text(&output.stderr);
-    assert!(matches!(output.status.code(), Some(1 | 2)), "{}: {message}", output.status);
+    assert!(matches!(output.status.code(), Some(1 | 2 | 4)), "{}: {message}", output.status);
     assert!(message.contains(cause), "{message:?} does not say {cause:?}");
     assert_eq!(text(&output.stdout), "");
 }

@@ -12,11 +12,44 @@ fn records_go_in_and_come_out_unchanged() {
     assert_eq!(run(&["put", "a/größe"], value), b"");
     assert_eq!(run(&["get", "a/größe"], b""), value);
     store.admin().put("b\n\x1b[2J", b"").unwrap();
-    assert_eq!(text(&run(&["list"], b"")), "a/\nb\\n\\u{1b}[2J\n");
+    assert_eq!(text(&run(&["list"], b"")), "a/\n\"b\\n\\u{1b}[2J\"\n");
     assert_eq!(text(&run(&["list", "a/"], b"")), "a/größe\n");
     run(&["delete", "a/größe"], b"");
     let info = text(&run(&["info"], b""));
     assert!(info.contains("\nrole: primary\n") && info.contains("\nrecords: 1\n"), "{info}");
+}
+
+#[test]
+fn each_key_that_a_listing_prints_can_be_given_to_get() {
+    let store = Store::new();
+    let run = |words: &[&str]| text(&succeeds(&mut call(store.server.local_addr(), words), b""));
+    let mut keys =
+        ["it's", r"C:\new", "\"quoted\"", "a\nb", r"a\nb", r#""a\nb""#, "\0", "\u{301}", " é"];
+    keys.sort_unstable();
+    store.admin().batch(keys.map(|key| put(key, key)).into()).unwrap();
+    let listing = run(&["list"]);
+    assert_eq!(Vec::from_iter(listing.lines().map(|line| run(&["get", line]))), keys);
+    assert!(listing.contains("\nC:\\new\n") && listing.contains("\nit's\n"), "{listing}");
+}
+
+#[cfg(unix)]
+#[test]
+fn the_manual_s_update_fails_without_a_server_and_a_missing_key_has_its_own_status() {
+    let manual = include_str!("../../../../docs/data-server.md");
+    let section = manual.split_once("## Conditional puts").unwrap().1;
+    let script = section.split("```").nth(1).unwrap().strip_prefix("sh\n").unwrap();
+    let store = Store::new();
+    let address = store.server.local_addr();
+    let mut shell = std::process::Command::new("sh");
+    let script = script.replace("otus-store", &format!("'{PROGRAM}' --server {address}"));
+    shell.args(["-c", &script]).env("OTUS_STORE_PASSWORD", PASSWORD);
+    succeeds(&mut shell, b"");
+    assert_eq!(store.admin().get("count").unwrap(), "1");
+    let status = || run(&mut call(address, &["get", "missing"]), b"").status.code();
+    assert_eq!(status(), Some(4));
+    drop(store);
+    fails(&mut shell, b"", "cannot log in");
+    assert_eq!(status(), Some(1));
 }
 
 #[test]
@@ -41,6 +74,8 @@ fn bad_calls_say_what_is_wrong() {
     fails(call(&["info"]).env_remove("OTUS_STORE_PASSWORD"), b"", "set OTUS_STORE_PASSWORD");
     fails(&mut call(&["user", "add", "ann", "boss"]), b"", "reader, writer or admin");
     fails(&mut call(&["user", "add", "ann", "reader"]), b"\n", "password must not be empty");
+    fails(&mut call(&["user", "add", "ann", "reader"]), b"secret \n", "ends with a space");
+    fails(&mut call(&["user", "add", "ann", "reader"]), b"secret\nmore\n", "more than one line");
     assert_eq!(store.admin().info().unwrap().sequence, 1);
 
     let (address, mut late) = (store.server.local_addr(), call(&["info"]));
@@ -119,6 +154,7 @@ fn a_generated_password_is_shown_once_and_stays() {
     let log = Process::listen(first.env_remove("OTUS_STORE_PASSWORD")).0.log();
     let password = log.split_once("once: ").unwrap().1.lines().next().unwrap();
     assert_eq!(password.len(), 32);
+    assert!(log.contains("a new and empty one"), "{log}");
 
     let (server, address) = Process::listen(&mut serve(folder.path(), own_address()));
     succeeds(call(address, &["info"]).env("OTUS_STORE_PASSWORD", password), b"");
@@ -126,6 +162,7 @@ fn a_generated_password_is_shown_once_and_stays() {
     fails(call(address, &["info"]).env("OTUS_STORE_USER", "a\nforged"), b"", "wrong user name");
     let log = server.log();
     assert!(!log.contains(password) && !log.contains(PASSWORD), "{log}");
+    assert!(!log.contains("a new and empty one"), "{log}");
     assert!(log.contains(r#"failed login as "a\nforged""#), "{log}");
 }
 
@@ -144,7 +181,7 @@ fn clients_and_mirrors_reach_a_server_over_tls_only_if_they_trust_it() {
 
     succeeds(call(address, &["put", "key"]).arg("--ca").arg(path("cert")), b"secret");
     fails(call(address, &["get", "key"]).arg("--ca").arg(path("other-cert")), b"", "certificate");
-    fails(&mut call(address, &["get", "key"]), b"", "cannot log in");
+    fails(&mut call(address, &["get", "key"]), b"", "may take TLS only");
 
     let mut mirror = serve(&path("mirror"), own_address());
     mirror.args(["--mirror-of", &address.to_string(), "--ca"]).arg(path("cert"));
@@ -152,4 +189,15 @@ fn clients_and_mirrors_reach_a_server_over_tls_only_if_they_trust_it() {
     assert_eq!(admin(address).get("key").unwrap(), "secret");
     let info = text(&succeeds(&mut call(address, &["info"]), b""));
     assert!(info.contains("\nrole: mirror\n") && info.contains("\nlag: 0 writes\n"), "{info}");
+}
+
+#[test]
+fn no_password_goes_to_a_peer_that_has_not_answered_as_a_server() {
+    use std::io::Read;
+    let peer = std::net::TcpListener::bind(own_address()).unwrap();
+    fails(&mut call(peer.local_addr().unwrap(), &["info", "--timeout", "0.5"]), b"", "timed out");
+    let mut sent = Vec::new();
+    // A reset after the bytes is as good as an end.
+    _ = peer.accept().unwrap().0.read_to_end(&mut sent);
+    assert!(!sent.is_empty() && !text(&sent).contains(PASSWORD));
 }

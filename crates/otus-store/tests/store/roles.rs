@@ -1,6 +1,6 @@
 use crate::support::*;
 use otus_store::Role::{self, Admin, Reader, Writer};
-use otus_store::{BlockingClient, CallError, Client, Error, ListRequest};
+use otus_store::{BlockingClient, CallError, Client, Error, KeyRange, ListRequest, ScanRequest};
 use std::collections::BTreeSet;
 
 type Call = fn(&BlockingClient) -> Result<(), CallError<Error>>;
@@ -12,6 +12,15 @@ const CALLS: &[(&str, Role, Call)] = &[
     ("size", Reader, |client| client.size("fixed").map(drop)),
     ("list", Reader, |client| client.list(ListRequest::new("")).map(drop)),
     ("watch", Reader, |client| client.watch("", None).next().unwrap().map(drop)),
+    ("resume_watch", Reader, |client| {
+        let anywhere = "1@1".parse().unwrap();
+        unless(
+            Error::AnotherHistory(1),
+            client.resume_watch("", anywhere).next().unwrap().map(drop),
+        )
+    }),
+    ("scan", Reader, |client| client.scan(ScanRequest::new(KeyRange::new(""))).map(drop)),
+    ("delete_page", Writer, |client| client.delete_page(KeyRange::new("none")).map(drop)),
     ("put", Writer, |client| client.put("key", b"")),
     ("put_if", Writer, |client| client.put_if("key", Some(b""), b"")),
     ("batch", Writer, |client| client.batch(vec![put("key", "")])),
@@ -23,15 +32,29 @@ const CALLS: &[(&str, Role, Call)] = &[
     ("remove_user", Admin, |client| client.remove_user("new")),
     ("pull", Admin, |client| client.pull(Default::default()).map(drop)),
     ("runs", Admin, |client| client.runs().map(drop)),
+    ("forget_mirror", Admin, |client| {
+        unless(Error::NoSuchMirror("x".into()), client.forget_mirror("x"))
+    }),
     ("backup", Admin, |client| client.backup().try_for_each(|part| part.map(drop))),
     ("compact", Admin, |client| client.compact().map(drop)),
     ("change_password", Reader, |client| client.change_password(PASSWORD)),
 ];
 
+/// For a call whose arguments make it fail once it has been allowed.
+fn unless(expected: Error, result: Result<(), CallError<Error>>) -> Result<(), CallError<Error>> {
+    match result {
+        Err(CallError::Service(error)) if error == expected => Ok(()),
+        other => other,
+    }
+}
+
 #[test]
-fn the_table_has_every_call_but_the_login() {
+fn the_table_has_every_call_but_those_that_bring_a_credential() {
     let declared = BTreeSet::from_iter(Client::MESSAGES.iter().map(|message| message.name()));
-    assert_eq!(declared, CALLS.iter().map(|(name, ..)| *name).chain(["log_in"]).collect());
+    assert_eq!(
+        declared,
+        CALLS.iter().map(|(name, ..)| *name).chain(["log_in", "join", "replace"]).collect()
+    );
 }
 
 #[test]
@@ -63,9 +86,29 @@ fn a_stranger_may_only_ping() {
     let store = Store::new();
     let stranger = store.stranger();
     assert_eq!(stranger.channel().ping("hello").unwrap(), "hello");
+    assert_eq!(refusal(stranger.join(Default::default(), 1, false)), Error::NotLoggedIn);
+    assert_eq!(refusal(stranger.replace(Default::default())), Error::NotLoggedIn);
     for (name, _, call) in CALLS {
         assert_eq!(refusal(call(&stranger)), Error::NotLoggedIn, "{name}");
     }
+}
+
+#[test]
+fn a_mirror_s_secret_is_good_for_mirroring_alone_and_only_until_it_is_forgotten() {
+    let (store, secret) = (Store::new(), Default::default());
+    let admin = store.admin();
+    admin.join(secret, 1, true).unwrap();
+    let mirror = store.stranger();
+    mirror.join(secret, 1, true).unwrap();
+    for (name, _, call) in CALLS {
+        match *name {
+            "pull" | "runs" => call(&mirror).unwrap(),
+            _ => assert_eq!(refusal(call(&mirror)), Error::NotLoggedIn, "{name}"),
+        }
+    }
+    admin.forget_mirror(&admin.info().unwrap().mirrors[0].address).unwrap();
+    assert_eq!(refusal(mirror.runs()), Error::LoginRevoked);
+    assert_eq!(refusal(store.stranger().join(secret, 1, true)), Error::NotLoggedIn);
 }
 
 #[test]
@@ -76,7 +119,9 @@ fn a_mirror_takes_no_write_from_anybody() {
     let client = mirror.admin();
     for (name, role, call) in CALLS {
         match (*name, role) {
-            ("watch" | "change_password", _) => assert_eq!(refusal(call(&client)), Error::ReadOnly),
+            ("watch" | "resume_watch" | "change_password", _) => {
+                assert_eq!(refusal(call(&client)), Error::ReadOnly)
+            }
             ("users" | "runs" | "backup" | "compact", _) | (_, Reader) => call(&client).unwrap(),
             _ => assert_eq!(refusal(call(&client)), Error::ReadOnly, "{name}"),
         }

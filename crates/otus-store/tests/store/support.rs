@@ -13,6 +13,9 @@ use tempfile::{TempDir, tempdir};
 pub(crate) const PASSWORD: &str = "correct horse";
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
+/// For the primary of a test that stops a mirror, and writes on.
+pub(crate) const SHORT_TIMEOUT: Duration = Duration::from_millis(200);
+
 pub(crate) struct Store {
     pub(crate) server: Server,
     pub(crate) folder: TempDir,
@@ -89,6 +92,16 @@ pub(crate) fn catch_up(mirror: &BlockingClient, primary: &BlockingClient) {
     eventually("the mirror to catch up", || {
         let info = mirror.info().unwrap();
         (info.sequence >= sequence && !info.primary.unwrap().copying).then_some(())
+    });
+}
+
+/// Waits until writes wait for a mirror that has just started.
+#[track_caller]
+pub(crate) fn await_level(primary: &BlockingClient) {
+    eventually("a level mirror", || {
+        let info = primary.info().unwrap();
+        let is_level = info.mirrors.first().is_some_and(|it| it.lag == 0 && !it.copying);
+        (is_level && info.problems().is_empty()).then_some(())
     });
 }
 

@@ -58,6 +58,7 @@ int main(int argc, char **argv) {
     otus_store *store;
     otus_store_watch *watch;
     const otus_store_change *changes;
+    otus_store_position position;
     size_t count;
     CHECK(argc == 4);
     CHECK(otus_store_open_within(argv[3], "admin", "", NULL, 50, &store) == OTUS_STORE_CONNECTION);
@@ -68,6 +69,12 @@ int main(int argc, char **argv) {
     CHECK(otus_store_watch_open(store, "w/", 99, &watch) == OTUS_STORE_CANNOT_RESUME && !watch);
     CHECK(otus_store_watch_open(store, "w/", OTUS_STORE_FROM_NOW, &watch) == OTUS_STORE_OK);
     make_batches(store, watch);
+    position = otus_store_watch_position(watch);
+    otus_store_watch_close(watch);
+    position.run++;
+    CHECK(otus_store_watch_resume(store, "w/", position, &watch) == OTUS_STORE_CANNOT_RESUME);
+    position.run--;
+    CHECK(otus_store_watch_resume(store, "w/", position, &watch) == OTUS_STORE_OK);
     put_conditionally(store, watch);
 
     ask("restart the server");

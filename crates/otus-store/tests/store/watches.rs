@@ -60,7 +60,7 @@ fn a_watcher_that_falls_behind_the_log_is_told_so_and_skips_nothing_before() {
 }
 
 #[test]
-fn a_watch_that_resumes_on_a_restored_server_can_tell_whether_its_last_write_was_lost() {
+fn a_watch_that_resumes_on_a_restored_server_is_refused_if_its_last_write_may_be_lost() {
     let store = Store::new();
     let client = store.admin().with_timeout(PATIENCE);
     let mut events = client.watch("", Some(1));
@@ -72,17 +72,56 @@ fn a_watch_that_resumes_on_a_restored_server_can_tell_whether_its_last_write_was
     let server = start(folder.path(), |builder| builder);
     let client = admin(server.local_addr()).with_timeout(PATIENCE);
     client.put("another", b"").unwrap();
-    let run_at = |sequence| client.watch("", Some(sequence)).next().unwrap().unwrap().run;
-    assert_eq!(run_at(kept.sequence), kept.run);
-    assert_ne!(run_at(lost.sequence), lost.run);
+    let first = |mut events: BlockingItems<WatchEvent, Error>| events.next().unwrap();
+    assert_eq!(
+        first(client.resume_watch("", kept.position())).unwrap().position(),
+        kept.position()
+    );
+    assert_eq!(refusal(first(client.resume_watch("", lost.position()))), Error::AnotherHistory(3));
+    assert_eq!(first(client.watch("", Some(kept.sequence))).unwrap().position(), kept.position());
+    assert_eq!(refusal(first(client.watch("", Some(lost.sequence)))), Error::AmbiguousWrite(3));
 
-    let resume = |seen: &WatchEvent| {
-        let (after, run) = (seen.sequence.to_string(), seen.run.to_string());
-        call(server.local_addr(), &["watch", "--after", &after, "--run", &run])
-    };
-    fails(&mut resume(&lost), b"", "restored or promoted");
-    let mut watcher = Process::spawn(&mut resume(&kept));
-    assert_eq!(watcher.lines().recv_timeout(PATIENCE).unwrap(), "3\tput\tanother\t");
+    let resume =
+        |after: &[&str]| call(server.local_addr(), &[&["watch", "--after"], after].concat());
+    fails(&mut resume(&[&lost.position().to_string()]), b"", "restored or promoted");
+    fails(&mut resume(&["3", "--run", &lost.run.to_string()]), b"", "restored or promoted");
+    fails(&mut resume(&["3"]), b"", "restored or promoted");
+    let mut watcher = Process::spawn(&mut resume(&[&kept.position().to_string()]));
+    let another = first(client.watch("", None)).unwrap().position();
+    assert_eq!(
+        watcher.lines().recv_timeout(PATIENCE).unwrap(),
+        format!("{another}\tput\tanother\t")
+    );
+}
+
+#[test]
+fn a_watcher_of_a_quiet_prefix_is_not_left_behind_by_the_writes_to_others() {
+    let store = Store::with(|builder| builder.log_bytes(1 << 20));
+    let client = store.admin().with_timeout(PATIENCE);
+    let mut events = client.watch("quiet/", None);
+    events.next().unwrap().unwrap();
+    for round in 0..2 {
+        for _ in 0..8 {
+            client.put("quiet", &vec![0; 300_000]).unwrap();
+        }
+        client.batch(vec![put("é", ""), put("quiet/é", [round])]).unwrap();
+        assert_eq!(next_write(&mut events).unwrap().edits, [put("quiet/é", [round])]);
+    }
+}
+
+#[test]
+fn a_compaction_keeps_the_writes_that_a_slow_watcher_has_yet_to_see() {
+    let store = Store::new();
+    let (watcher, writer) = (store.admin().with_timeout(PATIENCE), store.admin());
+    let mut events = watcher.watch("", None);
+    events.next().unwrap().unwrap();
+    for number in 0..40 {
+        writer.put("k", &vec![number; 300_000]).unwrap();
+    }
+    writer.compact().unwrap();
+    for number in 0..40 {
+        assert!(next_write(&mut events).unwrap().edits == [put("k", vec![number; 300_000])]);
+    }
 }
 
 #[test]
@@ -138,9 +177,10 @@ fn the_program_watches_and_puts_on_conditions() {
     succeeds(&mut call(&["put", "k", "--if-value", "-1"]), b"a\t\n\xff");
     succeeds(&mut call(&["put", "k", "--if-file", &file]), "größe".as_bytes());
     succeeds(&mut call(&["delete", "k"]), b"");
+    let run = format!("@{}\t", store.admin().watch("", None).next().unwrap().unwrap().run);
     for expected in ["2\tput\tk\t-1", "3\tput\tk\ta\\t\\n\\xff", "4\tput\tk\tgröße", "5\tdelete\tk"]
     {
-        assert_eq!(lines.recv_timeout(PATIENCE).unwrap(), expected);
+        assert_eq!(lines.recv_timeout(PATIENCE).unwrap(), expected.replacen('\t', &run, 1));
     }
     drop(store);
     assert!(text(&watcher.wait().stderr).contains("resume it with --after 5"));

@@ -109,6 +109,7 @@ fn a_mirror_that_fails_at_any_step_of_ending_a_copy_serves_the_old_data_or_the_n
             return;
         }
         disk.platter().steps_left = None;
+        mirror.probe();
         for mirror in [disk.after_power_cut().open(&as_mirror()), mirror] {
             assert!([&old, &contents(&primary)].contains(&&contents(&mirror)), "step {steps}");
             catch_up(&mirror, &primary, 1);

@@ -69,7 +69,7 @@ fn write(storage: &Storage, write: Write) -> Result<u64, Error> {
 }
 
 fn write_all(storage: &Storage, writes: impl IntoIterator<Item = Write>) {
-    for result in storage.commit(writes.into_iter().collect()) {
+    for result in storage.commit(Vec::from_iter(writes)) {
         result.unwrap();
     }
 }

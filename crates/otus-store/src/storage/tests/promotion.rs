@@ -9,7 +9,7 @@ fn follow(disk: &Disk, primary: &Storage, learns_runs: bool) {
 }
 
 fn promoted(disk: &Disk) -> Storage {
-    disk.open(&as_mirror()).promote().unwrap();
+    disk.open(&as_mirror()).promote(false).unwrap();
     disk.open(&Options::default())
 }
 
@@ -69,14 +69,16 @@ fn an_unfinished_copy_is_never_promoted() {
     let [disk, sibling] = [(); 2].map(|()| Disk::default());
     write_all(&primary, [put("a", "old"), put("b", "old")]);
     pull(&disk.open(&as_mirror()), &primary, 1);
-    assert_eq!(disk.open(&as_mirror()).promote(), Err(Error::NotReady));
+    assert_eq!(disk.open(&as_mirror()).promote(true), Err(Error::NotReady));
 
     follow(&disk, &primary, true);
     let old = records(&primary);
     write_all(&primary, [put("a", "new"), put("b", "new")]);
     assert!(pull(&disk.open(&as_mirror()), &primary, 1).starts_copy());
     follow(&sibling, &primary, true);
-    let promoted = promoted(&disk);
+    assert_eq!(disk.open(&as_mirror()).promote(false), Err(Error::CopyUnfinished));
+    disk.open(&as_mirror()).promote(true).unwrap();
+    let promoted = disk.open(&Options::default());
     assert_eq!(records(&promoted), old);
     // It has the same number, and other data.
     let position = sibling.open(&as_mirror()).position();
