@@ -77,8 +77,17 @@ pub(super) enum Choice {
 impl Choice {
     /// Starts the runtime, if that is still to be done.
     pub(super) fn started(self) -> io::Result<Self> {
+        // Every thread of such a host has its runtime as the current one.
+        #[cfg(feature = "sim")]
+        if matches!(self, Self::Start)
+            && crate::sim::current::process().is_some_and(|it| it.has_tokio())
+        {
+            return Ok(Self::None);
+        }
         if !matches!(self, Self::None) {
-            crate::base::thread::refuse_if_simulated("a tokio runtime")?;
+            crate::base::thread::refuse_if_simulated(
+                "a real tokio runtime; build it `with_tokio`",
+            )?;
         }
         let Self::Start = self else { return Ok(self) };
         let runtime = start(&mut runtime::Builder::new_multi_thread())?;

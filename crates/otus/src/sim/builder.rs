@@ -113,6 +113,28 @@ impl Builder {
         self
     }
 
+    /// Gives each host a tokio runtime on simulated time, so that its program can use `tokio::time` and
+    /// `tokio::spawn`, and crates that are built on them. A crash drops the host's tasks of tokio's too.
+    /// tokio's sockets, files, processes, signals and `spawn_blocking` fail the run.
+    ///
+    /// The test must not itself run in tokio. The first such simulation adds to the process's panic
+    /// hook, since only that hears of a panic in a task of tokio's.
+    ///
+    /// ```
+    /// use otus::sim::Sim;
+    /// use std::time::Duration;
+    ///
+    /// let (mut sim, hour) = (Sim::builder().with_tokio().build(7), Duration::from_secs(3600));
+    /// sim.client("sleeper", async move |_| Ok(tokio::spawn(tokio::time::sleep(hour)).await?));
+    /// sim.run()?;
+    /// assert_eq!(sim.elapsed(), hour);
+    /// # std::io::Result::Ok(())
+    /// ```
+    pub fn with_tokio(mut self) -> Self {
+        self.world.has_tokio = true;
+        self
+    }
+
     /// Has a host that [restarts](super::Sim::restart) tell its old peers nothing, as after a real loss of
     /// power. Each gets its reset only when it next sends, so a read with no deadline waits for ever.
     pub fn silent_restarts(mut self) -> Self {

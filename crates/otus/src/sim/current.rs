@@ -53,11 +53,15 @@ fn with_running<R>(body: impl FnOnce(&Running<'_>) -> R) -> Option<R> {
     unsafe { RUNNING.get().as_ref() }.map(body)
 }
 
-/// Runs the whole of a simulated thread.
-pub(crate) fn run_as(thread: &Thread, suspend: &dyn Fn() -> bool, body: impl FnOnce()) {
+/// Runs `body` as a simulated thread, which calls `suspend` when it has to wait.
+pub(crate) fn run_as<R>(
+    thread: &Thread,
+    suspend: &dyn Fn() -> bool,
+    body: impl FnOnce() -> R,
+) -> R {
     let (busy_steps, shares_panic, pending_operations) = Default::default();
     let running = Running { thread, busy_steps, suspend, shares_panic, pending_operations };
-    replacing(ptr::from_ref(&running).cast(), body);
+    replacing(ptr::from_ref(&running).cast(), body)
 }
 
 /// Runs `body` as no simulated thread. Every switch of stacks must be made inside this.

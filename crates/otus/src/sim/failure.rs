@@ -45,6 +45,9 @@ pub(super) fn describe_tasks(host: &Host, report: &mut String) {
         let count = if count > 1 { format!(" ({count} of them)") } else { String::new() };
         *report += &format!("\n  on {:?}, {task}{count} waits for {awaited}", host.name);
     }
+    if let Some(count @ 1..) = host.runtime.as_ref().map(|runtime| runtime.live_tasks()) {
+        *report += &format!("\n  on {:?}, tasks of tokio's: {count}", host.name);
+    }
 }
 
 /// `otus::sync::channel::Receiving<u8>` becomes `sync::Receiving`, as the public modules have it.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use super::current::Process;
+use super::runtime::Runtime;
 use crate::base::thread;
 use crate::base::unwind::{Panic, catch};
 use crate::context::IoContext;
@@ -22,6 +23,8 @@ pub(super) struct Host {
     pub(super) program: Option<Rc<dyn Fn(Handle) -> Main>>,
     /// `None` while it is down.
     pub(super) process: Option<Arc<Process>>,
+    /// That of its process, if the simulation has tokio.
+    pub(super) runtime: Option<Rc<Runtime>>,
     /// Its program has started and has not ended.
     pub(super) is_running: Rc<Cell<bool>>,
 }

@@ -37,6 +37,8 @@ mod failure;
 mod faults;
 mod host;
 pub(crate) mod kernel;
+mod refusals;
+mod runtime;
 mod seeds;
 #[allow(clippy::module_inception, reason = "it holds the type of that name")]
 mod sim;

@@ -9,11 +9,13 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::builder::Builder;
-use super::current::Process;
+use super::current::{Process, unsupported};
 use super::failure;
 use super::host::{Host, Main, Running, run_main_thread};
 use super::kernel::network::address_of;
 use super::kernel::world::{Failure, Next, World};
+use super::refusals::Screen;
+use super::runtime::Runtime;
 use super::stacks::{Stacks, set_aside};
 use crate::base::ambient;
 use crate::executor::Handle;
@@ -100,8 +102,8 @@ impl Sim {
     #[track_caller]
     fn add_host(&mut self, name: &str) -> usize {
         assert!(self.world.find_host(name).is_none(), "there is a host named {name:?} already");
-        let (program, process, is_running) = Default::default();
-        self.hosts.push(Host { name: name.to_owned(), program, process, is_running });
+        let (program, process, runtime, is_running) = Default::default();
+        self.hosts.push(Host { name: name.to_owned(), program, process, runtime, is_running });
         self.world.add_host(name)
     }
 
@@ -120,6 +122,15 @@ impl Sim {
         self.hosts[host].process = Some(process.clone());
         let (thread, own) = (self.world.add_thread(host, "main"), process.clone());
         self.give_stack(host, thread, move || run_main_thread(&own, threads, running, main));
+        if self.settings.world.has_tokio {
+            let thread = self.world.add_thread(host, "tokio");
+            let runtime = match Runtime::new(process.clone(), thread) {
+                Ok(runtime) => Rc::new(runtime),
+                Err(error) => return process.fail(error),
+            };
+            self.hosts[host].runtime = Some(runtime.clone());
+            self.give_stack(host, thread, move || runtime.run_thread());
+        }
     }
 
     fn give_stack(&mut self, host: usize, thread: usize, body: impl FnOnce() + 'static) {
@@ -208,37 +219,66 @@ impl Sim {
         until: u64,
         mut should_stop: impl FnMut(&Self) -> Option<Stop>,
     ) -> io::Result<Stop> {
+        let screen = Screen::if_needed()?;
+        let _screening = screen.enter();
         outside_threads(|| {
             loop {
                 if let Some(Failure { host, error }) = self.world.take_failure() {
                     self.world.note(host, "failure", &error);
-                    let text =
-                        format!("host {:?} failed {}: {error}", self.hosts[host].name, self.when());
+                    let text = format!(
+                        "host {:?} failed {}: {error}",
+                        self.hosts[host].name,
+                        self.when(self.world.now())
+                    );
                     return Err(failure::error(error.kind(), text));
                 } else if let Some(stop) = should_stop(self) {
                     return Ok(stop);
                 }
-                match self.world.next(until) {
-                    Next::Resume(thread) => self.switch_to(thread),
+                let (thread, host) = match self.next(until) {
+                    Next::Resume { thread, host } => (thread, host),
                     Next::Start { thread, host, body } => {
                         self.give_stack(host, thread, body);
-                        self.switch_to(thread);
+                        (thread, host)
                     }
                     Next::TimeIsUp => return Ok(Stop::TimeIsUp),
                     Next::Stuck => return Ok(Stop::Stuck),
+                };
+                self.switch_to(thread, host);
+                if screen.has_tasks() {
+                    let error = unsupported("`tokio::spawn`, unless it is built `with_tokio`");
+                    self.world.fail(Failure { host, error });
                 }
             }
         })
     }
 
-    fn switch_to(&mut self, thread: usize) {
+    fn runtimes(&self) -> impl Iterator<Item = &Runtime> {
+        self.hosts.iter().filter_map(|host| host.runtime.as_deref())
+    }
+
+    /// Lets time pass until a thread is ready.
+    fn next(&self, until: u64) -> Next {
+        if self.settings.world.has_tokio {
+            for runtime in self.runtimes().filter(|runtime| runtime.has_woken_task()) {
+                runtime.wake();
+            }
+        }
+        self.world.next(until)
+    }
+
+    fn switch_to(&mut self, thread: usize, host: usize) {
+        let runtime = self.hosts[host].runtime.as_deref();
+        let _current = runtime.map(Runtime::enter);
         if self.stacks.has(thread) && self.stacks.resume(thread) {
             self.world.remove_thread(thread);
         }
+        if let Some(runtime) = runtime.filter(|runtime| !runtime.has_thread(thread)) {
+            runtime.wake();
+        }
     }
 
-    fn when(&self) -> String {
-        format!("at {:?} with seed {}", self.elapsed(), self.seed)
+    fn when(&self, time: u64) -> String {
+        format!("at {:?} with seed {}", Duration::from_nanos(time), self.seed)
     }
 
     fn unfinished(&self, stop: Stop, awaited: &str) -> io::Error {
@@ -246,7 +286,10 @@ impl Sim {
             Stop::Stuck => (io::ErrorKind::Deadlock, "deadlock"),
             _ => (io::ErrorKind::TimedOut, "the time limit passed"),
         };
-        let mut report = format!("{what} {}, waiting for {awaited}", self.when());
+        // Since then, hosts with tokio have only looked for timers.
+        let last_active = self.runtimes().map(Runtime::last_active).max();
+        let time = last_active.filter(|_| stop == Stop::Stuck).unwrap_or(self.world.now());
+        let mut report = format!("{what} {}, waiting for {awaited}", self.when(time));
         self.hosts.iter().for_each(|host| failure::describe_tasks(host, &mut report));
         failure::error(kind, report)
     }
@@ -259,6 +302,8 @@ impl Sim {
         // The youngest go first, since a thread often waits for those that it has started.
         let mut threads = self.world.threads_of(host);
         threads.reverse();
+        let runtime = self.hosts[host].runtime.take();
+        let _current = runtime.as_deref().map(Runtime::enter);
         outside_threads(|| {
             let mut left = threads.clone();
             for _ in 0..UNWINDING_ROUNDS {

@@ -16,3 +16,4 @@ mod support;
 mod tcp;
 mod threads;
 mod udp;
+mod with_tokio;

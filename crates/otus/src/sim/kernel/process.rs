@@ -127,6 +127,11 @@ impl Process {
         handlers.iter().filter(|handler| handler.accept(number)).count() > 0
     }
 
+    #[cfg(feature = "tokio")]
+    pub(crate) fn has_tokio(&self) -> bool {
+        self.lock().is_ok_and(|state| state.settings.has_tokio)
+    }
+
     pub(crate) fn spawn(&self, name: String, body: Body) {
         if let Ok(mut state) = self.lock() {
             self.has_spawned.store(true, Relaxed);

@@ -22,6 +22,7 @@ pub(crate) struct Settings {
     pub(crate) tolerates_panics: bool,
     pub(crate) hashes_contents: bool,
     pub(crate) records: bool,
+    pub(crate) has_tokio: bool,
 }
 
 impl Default for Settings {
@@ -39,6 +40,7 @@ impl Default for Settings {
             tolerates_panics: false,
             hashes_contents: true,
             records: false,
+            has_tokio: false,
         }
     }
 }

@@ -68,6 +68,9 @@ struct Cpu {
 pub(crate) enum Wait {
     /// Until a wake, or a timeout.
     Wake(Option<Duration>),
+    /// Like `Wake`, for a thread that has done nothing since it last waited. It ends no other
+    /// thread's wait for `OtherThreads`, so the two cannot wake each other for ever.
+    Idle(Option<Duration>),
     /// Until another thread of the process has run.
     OtherThreads,
     /// For as long as a long run of work takes.
@@ -120,7 +123,9 @@ impl Threads {
         let thread = &mut self.all[id];
         let host = thread.host;
         let timeout = match wait {
-            Wait::Wake(timeout) => timeout.map(nanos).filter(|&timeout| timeout < LONGEST_TIMEOUT),
+            Wait::Wake(timeout) | Wait::Idle(timeout) => {
+                timeout.map(nanos).filter(|&timeout| timeout < LONGEST_TIMEOUT)
+            }
             Wait::OtherThreads => {
                 thread.is_waiting = true;
                 thread.deadline = NEVER;
@@ -135,7 +140,9 @@ impl Threads {
         thread.is_waiting = true;
         thread.deadline = timeout.map_or(NEVER, |timeout| events.now.saturating_add(timeout));
         self.set_alarm(id, events);
-        self.wake_watchers(host);
+        if !matches!(wait, Wait::Idle(_)) {
+            self.wake_watchers(host);
+        }
         true
     }
 

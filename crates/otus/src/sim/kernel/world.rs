@@ -37,7 +37,10 @@ pub(crate) struct Failure {
 
 /// What the simulation's loop is to do.
 pub(crate) enum Next {
-    Resume(usize),
+    Resume {
+        thread: usize,
+        host: usize,
+    },
     Start {
         thread: usize,
         host: usize,
@@ -62,7 +65,7 @@ impl State {
                 });
                 return match self.threads.all[thread].body.take() {
                     Some(body) => Next::Start { thread, host, body },
-                    None => Next::Resume(thread),
+                    None => Next::Resume { thread, host },
                 };
             }
             match next_time {
