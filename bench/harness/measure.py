@@ -1,94 +1,98 @@
-"""Builds the contestants, and takes one figure from one of them."""
+"""Builds the contestants, and takes one round's figures from one of them."""
 
 import json
 import os
-import shlex
+import re
 import socket
 import subprocess
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from .rows import Echo, Run, Standalone
+from .rows import Load, Row
+
+# By name: `cpu` and `p99` in microseconds, `rate` in a second, `sleeps` for each request, or `bytes`.
+Figures = dict[str, float]
 
 BENCH = Path(__file__).resolve().parent.parent
 PROGRAMS = BENCH / "target" / "release"
-# Freed memory stays in the process, so that a warmed-up run does not time page faults.
-WARM_HEAP = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=8589934592"}
-REDIS_REQUESTS = 320_000
+REDIS_REQUESTS = 640_000
+TIMEOUT = 60
 
 
 def build() -> None:
-    # The core's programs are built apart, so that they get none of the others' features.
-    for packages in (["-p", "bench-core"], ["-p", "bench-http", "-p", "bench-tls", "-p", "bench-udp"]):
-        subprocess.run(["cargo", "build", "--release", *packages, "--target-dir", "target"], cwd=BENCH, check=True)
-    asio = ["c++", "-std=c++20", "-pthread", *shlex.split(os.environ.get("CXXFLAGS", ""))]
-    for name, source, compiler in [
-        ("floor", "floor.c", ["cc"]),
-        ("asio-epoll", "asio.cpp", asio),
-        ("asio-uring", "asio.cpp", [*asio, "-DASIO_HAS_IO_URING", "-DASIO_DISABLE_EPOLL"]),
-    ]:
-        program, code = PROGRAMS / name, BENCH / "native" / source
-        if not program.exists() or program.stat().st_mtime < code.stat().st_mtime:
-            subprocess.run([*compiler, "-O3", "-DNDEBUG", "-Wall", str(code), "-o", str(program), "-luring"], check=True)
+    # They are built apart, so that the pinned programs get none of the others' features.
+    for package in ("bench-programs", "bench-pinned"):
+        subprocess.run(["cargo", "build", "--release", "-p", package, "--target-dir", "target"], cwd=BENCH, check=True)
+    asio = ["c++", "-std=c++20", "-pthread", "-O3", "-DNDEBUG", "-DASIO_HAS_IO_URING", "-DASIO_DISABLE_EPOLL"]
+    subprocess.run([*asio, str(BENCH / "pinned" / "asio.cpp"), "-o", str(PROGRAMS / "peer-asio"), "-luring"], check=True)
 
 
-def measure(run: Run) -> float:
-    if isinstance(run, Echo):
-        return measure_echo(run)
-    if isinstance(run, Standalone):
-        program, *arguments = run.command.split()
-        placed = ["taskset", "-c", str(min(os.sched_getaffinity(0))), "chrt", "--batch", "0"]
-        return float(subprocess.check_output([*placed, str(PROGRAMS / program), *arguments], timeout=120))
-    command = [str(PROGRAMS / run.program), "micro", run.name, str(run.count)]
-    return float(subprocess.check_output(command, env=os.environ | WARM_HEAP, timeout=120).split()[1])
+def make_certificate() -> None:
+    """Leaves it where the programs run."""
+    request = "openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out cert.pem -subj /CN=localhost"
+    extensions = "-addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
+    subprocess.run(f"{request} {extensions}".split(), cwd=PROGRAMS, check=True, capture_output=True)
 
 
-def measure_echo(run: Echo) -> float:
-    cores = sorted(os.sched_getaffinity(0))
-
-    def placed(on: list[int], *command: object) -> list[str]:
-        # Without preemption on wake-up, each side finishes its batch, as a saturated server would.
-        policy = "--other" if run.split else "--batch"
-        return ["taskset", "-c", ",".join(map(str, on)), "chrt", policy, "0", *map(str, command)]
-
-    settings, shared = run.server, cores[: run.server.threads]
-    port, upstream_port = free_ports()
-    ports = {"PROXY_PORT": str(port), "UPSTREAM_PORT": str(upstream_port)}
-    with ExitStack() as running:
-
-        def start(on_port: int, *command: object) -> int:
-            server = running.enter_context(subprocess.Popen(placed(shared, *command), env=os.environ | ports))
-            running.callback(server.kill)
-            wait_for_listener(on_port)
-            return server.pid
-
-        if settings.is_proxy:
-            start(upstream_port, PROGRAMS / "peer-tokio", "echo", upstream_port, 1, "buffered", 0)
-        if settings.program == "haproxy":
-            pid = start(port, "haproxy", "-q", "-db", "-f", BENCH / "native" / "haproxy.cfg")
-        else:
-            pid = start(port, PROGRAMS / settings.program, "echo", port, settings.threads, settings.variant, run.work_micros)
-        if run.pattern == "redis":
-            client = ["redis-benchmark", "-q", "-p", port, "-t", "set,get", "-c", run.connections, "-P", run.size, "-r", 1000, "-n", REDIS_REQUESTS]
-            subprocess.run(placed(shared, *client), check=True, capture_output=True, timeout=120)
-            return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1000 / (2 * REDIS_REQUESTS)
-        load = placed(cores[-1:] if run.split else shared, PROGRAMS / "load", port, pid, run.pattern, run.connections, run.size, run.seconds)
-        result: dict[str, float] = json.loads(subprocess.check_output(load, timeout=120))
-    if result.get("starved"):
-        print(f"  {settings.name} left {result['starved']} connections without a reply")
-    return result[run.figure]
+def measure(row: Row, command: str, seconds: float) -> Figures:
+    # Without preemption on wake-up, each side finishes its batch, as a saturated server would.
+    placing = f"taskset -c {min(os.sched_getaffinity(0))} chrt --batch 0" if row.is_pinned else ""
+    environment = os.environ | row.environment
+    if row.load is None:
+        return dict(json.loads(output_of(f"{placing} ./{command}", environment)))
+    with ExitStack() as servers:
+        upstream = servers.enter_context(serving("./on-tokio echo", "", dict(os.environ)))[0] if "proxy" in command else ""
+        port, pid = servers.enter_context(serving(f"{placing} ./{command}", upstream, environment))
+        if row.load.protocol in ("redis", "http"):
+            return drive_with_own_client(row.load, port, pid)
+        load = row.load
+        arguments = f"{port} {pid} {load.protocol} {load.pattern} {load.connections} {load.size} {load.rate} {seconds}"
+        return dict(json.loads(output_of(f"{placing} ./load {arguments}")))
 
 
-def free_ports() -> tuple[int, int]:
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-        return one.getsockname()[1], other.getsockname()[1]
+def drive_with_own_client(load: Load, port: str, pid: int) -> Figures:
+    cpu_before, start = cpu_microseconds(pid), time.monotonic()
+    if load.protocol == "redis":
+        output_of(f"redis-benchmark -q -p {port} -t set,get -c {load.connections} -P {load.size} -r 1000 -n {REDIS_REQUESTS}")
+        requests = 2 * REDIS_REQUESTS
+    else:
+        report = output_of(f"wrk -t1 -c{load.connections} -d1s http://127.0.0.1:{port}/")
+        if "errors" in report or "Non-2xx" in report:
+            raise RuntimeError(f"wrk met failures: {report}")
+        requests = int(re.findall(r"(\d+) requests in", report)[0])
+    return {"cpu": (cpu_microseconds(pid) - cpu_before) / requests, "rate": requests / (time.monotonic() - start)}
+
+
+def cpu_microseconds(pid: int) -> float:
+    return sum(int(file.read_text().split()[0]) for file in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1000
+
+
+def output_of(command: str, environment: dict[str, str] | None = None) -> str:
+    done = subprocess.run(command.split(), cwd=PROGRAMS, env=environment, capture_output=True, text=True, timeout=TIMEOUT)
+    if done.returncode != 0:
+        raise RuntimeError(f"`{command.strip()}` failed: {done.stderr}")
+    return done.stdout
+
+
+@contextmanager
+def serving(command: str, upstream: str, environment: dict[str, str]) -> Iterator[tuple[str, int]]:
+    """Runs a server, and gives its port and its process once it listens."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with subprocess.Popen(f"{command} {port} {upstream}".split(), cwd=PROGRAMS, env=environment) as server:
+        try:
+            wait_for_listener(port)
+            yield str(port), server.pid
+        finally:
+            server.kill()
 
 
 def wait_for_listener(port: int) -> None:
-    for _ in range(500):
+    for _ in range(1000):
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", port)) == 0:
                 return
-        time.sleep(0.01)
+        time.sleep(0.005)
     raise TimeoutError(f"nothing listens on port {port}")
