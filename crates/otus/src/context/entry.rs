@@ -3,6 +3,7 @@
 use std::io;
 
 use crate::executor::Handle;
+use crate::scheduler::task::box_if_large;
 
 /// What a thread enters a context for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +33,7 @@ impl Handle {
     /// # std::io::Result::Ok(())
     /// ```
     pub fn wait_for<F: Future>(&self, future: F) -> io::Result<F::Output> {
-        self.enter(Entry::Wait, || self.core.wait_for(future))
+        box_if_large!(future: F => self.enter(Entry::Wait, || self.core.wait_for(future)))
     }
 
     #[cfg(not(feature = "tokio"))]

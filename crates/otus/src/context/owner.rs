@@ -87,7 +87,7 @@ macro_rules! run_family {
             /// This does not stop the context, and restarts one that had run out of work. A call
             /// to [`stop`](crate::Handle::stop) stands, but does not end this call.
             pub fn block_on<F: Future>(&self, future: F) -> io::Result<F::Output> {
-                self.owner.block_on(future)
+                $crate::scheduler::task::box_if_large!(future: F => self.owner.block_on(future))
             }
 
             /// Lets a stopped context run again.

@@ -25,7 +25,7 @@ use crate::executor::Handle;
 #[derive(Debug)]
 pub struct ThreadPool {
     // Dropped first, so that the threads have left when the context goes.
-    workers: Workers,
+    pub(super) workers: Workers,
     context: Arc<IoContext>,
 }
 

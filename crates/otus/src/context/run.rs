@@ -1,6 +1,9 @@
 //! A whole `main` in one call.
 
+use std::future::poll_fn;
 use std::io;
+use std::pin::Pin;
+use std::task::Poll;
 
 use super::{Builder, ThreadPool};
 use crate::executor::Handle;
@@ -13,7 +16,7 @@ use crate::executor::Handle;
 /// that were given to [`spawn_blocking`](Handle::spawn_blocking).
 ///
 /// # Panics
-/// With the panic of `main`, or else of a handler once `main` has ended.
+/// With the panic of `main` or of a handler. A handler's panic drops `main` where it waits.
 ///
 /// ```
 /// use otus::Executor;
@@ -40,11 +43,23 @@ impl Builder<ThreadPool> {
         let _blocking_work;
         let pool = self.build()?;
         _blocking_work = pool.await_blocking_work();
-        // Called inside the context, since a closure may do work before it gives its future.
-        let outcome = pool.wait_for(async { main(pool.handle()).await });
+        let outcome = pool.wait_for(async {
+            // Called inside the context, since a closure may do work before it gives its future.
+            let mut main = start(main, pool.handle());
+            poll_fn(|cx| match pool.workers.poll_failure(cx) {
+                Poll::Ready(()) => Poll::Ready(None),
+                Poll::Pending => main.as_mut().poll(cx).map(Some),
+            })
+            .await
+        });
         pool.stop();
         // The failure of a thread may be the cause of `main`'s, so it goes first.
         pool.join()?;
-        outcome?
+        outcome?.expect("`join` reports the failure that ended `main`")
     }
+}
+
+/// A function of its own, so that a large future's copies leave the stack before its first poll.
+fn start<T>(main: impl AsyncFnOnce(Handle) -> T, io: Handle) -> Pin<Box<impl Future<Output = T>>> {
+    Box::pin(main(io))
 }

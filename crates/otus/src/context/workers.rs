@@ -4,6 +4,7 @@
 //! dropped from one of their own handlers: the context then goes with its last thread.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::task::{Context, Poll, Waker};
 use std::{io, mem};
 
 use crate::base::affinity;
@@ -62,7 +63,22 @@ pub(super) struct Workers {
     threads: Mutex<Vec<JoinHandle<io::Result<()>>>>,
     /// Disconnects when every thread has let go of its context.
     departures: Mutex<mpsc::Receiver<()>>,
+    failure: Arc<Mutex<Failure>>,
     origin: Origin,
+}
+
+/// Tells one waiter that `join` will fail or panic.
+#[derive(Debug, Default)]
+struct Failure {
+    has_happened: bool,
+    waiter: Option<Waker>,
+}
+
+fn announce(failure: &Mutex<Failure>) {
+    let known = mem::replace(&mut *lock(failure), Failure { has_happened: true, waiter: None });
+    if let Some(waiter) = known.waiter {
+        waiter.wake();
+    }
 }
 
 impl Workers {
@@ -79,6 +95,7 @@ impl Workers {
             guards: Mutex::default(),
             threads: Mutex::default(),
             departures: Mutex::new(departures),
+            failure: Arc::default(),
             origin: Origin::this_process(),
         };
         // Declared after `workers`, so that after a failure they are dropped before it waits.
@@ -87,6 +104,7 @@ impl Workers {
             let (arrived, arrival) = mpsc::channel();
             let (name, settings) = (settings.name(index)?, settings.clone());
             let (open, present) = (open.clone(), present.clone());
+            let failure = workers.failure.clone();
             let body = move || {
                 let (_present, open) = (present, open);
                 let served = settings.prepare(index).and_then(|()| open()).and_then(|opened| {
@@ -96,7 +114,7 @@ impl Workers {
                     // whose failure the builder must hear of.
                     handle.wait_for(async {
                         _ = arrived.send(Ok((handle.clone(), work, thread::current_id())));
-                        serve(|| run(&context).inspect_err(|_| handle.stop()))
+                        serve(|| run(&context).inspect_err(|_| handle.stop()), &failure)
                     })
                 });
                 served.unwrap_or_else(|error| arrived.send(Err(error)).or(Ok(())))
@@ -119,6 +137,16 @@ impl Workers {
     fn includes_this_thread(&self) -> bool {
         self.ids.contains(&thread::current_id())
             || self.handles.iter().any(Handle::running_in_this_thread)
+    }
+
+    /// Ready once a handler has panicked or a thread has failed.
+    pub(super) fn poll_failure(&self, cx: &Context<'_>) -> Poll<()> {
+        let mut failure = lock(&self.failure);
+        if failure.has_happened {
+            return Poll::Ready(());
+        }
+        failure.waiter.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+        Poll::Pending
     }
 
     pub(super) fn stop(&self) {
@@ -146,10 +174,14 @@ impl Workers {
 }
 
 /// Runs the loop to its end whatever its handlers do, and then resumes the first panic.
-fn serve(run: impl Fn() -> io::Result<usize>) -> io::Result<()> {
+fn serve(run: impl Fn() -> io::Result<usize>, failure: &Mutex<Failure>) -> io::Result<()> {
     let mut first_panic = None;
     loop {
-        match (catch(&run), first_panic.take()) {
+        let ending = catch(&run);
+        if !matches!(ending, Ok(Ok(_))) && !thread::has_crashed() {
+            announce(failure);
+        }
+        match (ending, first_panic.take()) {
             (Err(panic), _) if thread::has_crashed() => panic.resume(),
             (Err(panic), earlier) => first_panic = earlier.or(Some(panic)),
             (Ok(_), Some(panic)) => panic.resume(),

@@ -9,7 +9,7 @@ use super::{Executor, Operation, Task, WorkGuard, trace};
 use crate::base::job::Job;
 use crate::driver::{Backend, Core, Driver};
 use crate::scheduler::SchedulerRef;
-use crate::scheduler::task::{self, Home, Options};
+use crate::scheduler::task::{self, Home, Options, box_if_large};
 
 /// A context's [`Executor`], and what I/O objects and timers are made with.
 ///
@@ -101,13 +101,18 @@ impl Executor for Handle {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        Task::new(task::spawn(self.home(), trace::task("spawn", None, future), Options::default()))
+        box_if_large!(future: F => {
+            let future = trace::task("spawn", None, future);
+            Task::new(task::spawn(self.home(), future, Options::default()))
+        })
     }
 
     #[inline]
     #[cfg_attr(feature = "tracing", track_caller)]
     fn submit<O: Operation>(&self, operation: O, handler: impl FnOnce(O::Output) + Send + 'static) {
-        task::spawn(self.home(), with_handler(operation, handler), HANDLER);
+        box_if_large!(operation: O => {
+            task::spawn(self.home(), with_handler(operation, handler), HANDLER);
+        });
     }
 }
 

@@ -9,7 +9,7 @@ use super::traits::Through;
 use super::{Handle, Operation, Task, trace};
 use crate::base::job::Job;
 use crate::scheduler::Priority;
-use crate::scheduler::task::{self, Options};
+use crate::scheduler::task::{self, Options, box_if_large};
 
 /// The handle of a [`LocalContext`](crate::LocalContext) on its own thread, which also takes work
 /// that is not `Send`. It derefs to the [`Handle`] that other threads can use.
@@ -55,10 +55,12 @@ impl LocalHandle {
     #[inline]
     #[cfg_attr(feature = "tracing", track_caller)]
     pub fn spawn_local<F: Future + 'static>(&self, future: F) -> Task<F::Output> {
-        let future = trace::task("spawn", None, future);
         let options = Options { is_handler: false, is_local: true };
-        // SAFETY: this thread owns the scheduler.
-        Task::new(unsafe { task::spawn_unchecked(self.home(), future, options) })
+        box_if_large!(future: F => {
+            let future = trace::task("spawn", None, future);
+            // SAFETY: this thread owns the scheduler.
+            Task::new(unsafe { task::spawn_unchecked(self.home(), future, options) })
+        })
     }
 
     /// Like [`spawn_local`](Self::spawn_local), at a [priority](Handle::with_priority).
@@ -68,11 +70,13 @@ impl LocalHandle {
         priority: Priority,
         future: F,
     ) -> Task<F::Output> {
-        let (home, future) =
-            (Through::new(&self.with_priority(priority)), trace::task("spawn", None, future));
+        let home = Through::new(&self.with_priority(priority));
         let options = Options { is_handler: false, is_local: true };
-        // SAFETY: this thread owns the scheduler, and the home gives its jobs to no other.
-        Task::new(unsafe { task::spawn_unchecked(home, future, options) })
+        box_if_large!(future: F => {
+            let future = trace::task("spawn", None, future);
+            // SAFETY: this thread owns the scheduler, and the home gives its jobs to no other.
+            Task::new(unsafe { task::spawn_unchecked(home, future, options) })
+        })
     }
 
     /// Like [`Executor::submit`](crate::Executor::submit).
@@ -84,8 +88,11 @@ impl LocalHandle {
         handler: impl FnOnce(O::Output) + 'static,
     ) {
         let options = Options { is_handler: true, is_local: true };
-        // SAFETY: this thread owns the scheduler.
-        unsafe { task::spawn_unchecked(self.home(), with_handler(operation, handler), options) };
+        box_if_large!(operation: O => {
+            let future = with_handler(operation, handler);
+            // SAFETY: this thread owns the scheduler.
+            unsafe { task::spawn_unchecked(self.home(), future, options) };
+        });
     }
 }
 

@@ -6,7 +6,7 @@ use super::operation::with_handler;
 use super::{Operation, Task, WorkGuard, trace};
 use crate::base::job::Job;
 use crate::driver::{Core, Driver};
-use crate::scheduler::task::{self, Home, Options};
+use crate::scheduler::task::{self, Home, Options, box_if_large};
 
 pub(super) const HANDLER: Options = Options { is_handler: true, is_local: false };
 
@@ -75,11 +75,10 @@ pub trait Executor: Clone + Send + Sync + 'static {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        Task::new(task::spawn(
-            Through::new(self),
-            trace::task("spawn", None, future),
-            Options::default(),
-        ))
+        box_if_large!(future: F => {
+            let future = trace::task("spawn", None, future);
+            Task::new(task::spawn(Through::new(self), future, Options::default()))
+        })
     }
 
     /// Queues `handler`, and gives its result or its panic in a [`Task`]. On a
@@ -92,7 +91,9 @@ pub trait Executor: Clone + Send + Sync + 'static {
     /// Starts `operation` now, and runs `handler` on this executor with its result.
     #[cfg_attr(feature = "tracing", track_caller)]
     fn submit<O: Operation>(&self, operation: O, handler: impl FnOnce(O::Output) + Send + 'static) {
-        task::spawn(Through::new(self), with_handler(operation, handler), HANDLER);
+        box_if_large!(operation: O => {
+            task::spawn(Through::new(self), with_handler(operation, handler), HANDLER);
+        });
     }
 }
 

@@ -9,7 +9,7 @@ use std::cell::Cell;
 use super::NEVER;
 
 /// A batch ends after this many jobs at the latest.
-pub(super) const JOBS: u32 = 1024;
+const JOBS: u32 = 1024;
 
 /// How often to tick. The times are in nanoseconds.
 #[derive(Clone, Copy)]

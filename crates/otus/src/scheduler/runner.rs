@@ -19,13 +19,12 @@ use std::{io, mem};
 
 use scopeguard::defer;
 
-use super::batch::{self, Batch, End, Pace};
+use super::batch::{Batch, End, Pace};
 use super::credit::Credit;
 use super::lane::Lane;
 use super::peers::Peers;
 use super::queue::RunQueue;
 use super::sleepers::Sleeper;
-use super::task::Arena;
 use super::{Clock, Count, NEVER, Poller, Priority, Scheduler, entry, reference};
 use crate::base::error::Abort;
 use crate::base::grace;
@@ -62,7 +61,6 @@ pub(super) struct Runner<'a, P: Poller> {
     pub(super) work: Credit,
     pub(super) references: Credit,
     batch: Batch,
-    arena: Arena,
 }
 
 impl<'a, P: Poller> Runner<'a, P> {
@@ -114,7 +112,6 @@ impl<'a, P: Poller> Runner<'a, P> {
             work: Credit::default(),
             references: Credit::default(),
             batch: Batch::new(),
-            arena: Arena::new(),
         })
     }
 
@@ -136,12 +133,6 @@ impl<'a, P: Poller> Runner<'a, P> {
     #[inline]
     pub(super) fn backlog(&self) -> usize {
         self.private.as_ref().map_or_else(|| self.lane.len(), |jobs| jobs.borrow().len())
-    }
-
-    /// Where to put a new task, if more than a batch of jobs is waiting.
-    #[inline]
-    pub(super) fn arena_in_burst(&self) -> Option<&Arena> {
-        (self.backlog() > batch::JOBS as usize).then_some(&self.arena)
     }
 
     #[inline(always)]
@@ -293,6 +284,7 @@ impl<'a, P: Poller> Runner<'a, P> {
         let pace = Pace::new(poller.lanes_are_separate(), high_executors.load(Relaxed) > 0);
         let now = clock.real_now();
         let Some(end) = self.batch.check(now, pace) else { return Ok(()) };
+        trimmer.note_queue(self.backlog());
         trimmer.schedule(clock);
         self.tick()?;
         if end == End::Late {

@@ -224,7 +224,8 @@ impl<P: Poller> Alarm<P> {
     pub(crate) fn reset(&mut self, deadline: u64) {
         self.deadline = deadline;
         if let Some(AlarmKey(key)) = self.key.take() {
-            let waiter = self.scheduler.timers.table.lock().wheel.remove(key);
+            let Scheduler { timers, trimmer, .. } = &**self.scheduler;
+            let waiter = timers.table.lock().wheel.remove(key, trimmer);
             if waiter.waker.is_some() && waiter.is_work {
                 self.scheduler.work_finished(1);
             }

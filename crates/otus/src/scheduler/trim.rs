@@ -37,6 +37,21 @@ impl Trimmer {
         self.due.load(Relaxed)
     }
 
+    /// Called as a member leaves a table that a trim can shrink.
+    #[inline]
+    pub(super) fn note_table<T>(&self, table: &Slab<T>) {
+        if is_mostly_empty(table) {
+            self.surplus.note();
+        }
+    }
+
+    /// Called between batches, with the length of the runner's queue.
+    pub(super) fn note_queue(&self, jobs: usize) {
+        if jobs > KEPT_CAPACITY {
+            self.surplus.note();
+        }
+    }
+
     /// Called by a runner that has run user code, before it sleeps or leaves and between batches.
     #[inline]
     pub(super) fn schedule(&self, clock: &Clock) {
@@ -67,6 +82,11 @@ impl Trimmer {
         self.surplus.clear();
         self.close_unused_lanes(scheduler);
         scheduler.timers.shrink();
+        scheduler.tasks.shrink();
+        scheduler.idle.update(|idle| {
+            idle.injected.shrink_to(KEPT_CAPACITY);
+            idle.handed_over.shrink_to(KEPT_CAPACITY);
+        });
         for lane in scheduler.lanes.open().filter(|lane| lane.len() == 0) {
             lane.with_jobs(|jobs| jobs.shrink_to(KEPT_CAPACITY));
         }
@@ -99,7 +119,12 @@ impl Trimmer {
 
 /// Frees the end of a table that a burst has left mostly empty.
 pub(crate) fn shrink_table<T>(table: &mut Slab<T>) {
-    if table.capacity() > KEPT_CAPACITY.max(table.len() * 8) {
+    if is_mostly_empty(table) {
         table.shrink_to_fit();
     }
+}
+
+#[inline]
+fn is_mostly_empty<T>(table: &Slab<T>) -> bool {
+    table.capacity() > KEPT_CAPACITY.max(table.len() * 8)
 }

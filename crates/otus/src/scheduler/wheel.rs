@@ -7,6 +7,7 @@
 
 use slab::Slab;
 
+use super::trim::Trimmer;
 use super::{NEVER, shrink_table};
 
 const BITS: u32 = 6;
@@ -59,7 +60,8 @@ impl<T> Wheel<T> {
     }
 
     #[inline]
-    pub(super) fn remove(&mut self, key: u32) -> T {
+    pub(super) fn remove(&mut self, key: u32, trimmer: &Trimmer) -> T {
+        trimmer.note_table(&self.entries);
         self.unlink(key);
         self.entries.remove(key as usize).value
     }
@@ -169,6 +171,7 @@ mod tests {
 
     #[test]
     fn entries_come_out_in_order_and_neither_early_nor_late() {
+        let trimmer = Trimmer::new(Default::default());
         for seed in 0..50 {
             let mut random = fastrand::Rng::with_seed(seed);
             let (mut wheel, mut model, mut now) = (Wheel::new(), BTreeMap::new(), 0u64);
@@ -182,7 +185,7 @@ mod tests {
                     }
                     2 => {
                         if let Some((&id, &key)) = model.range((now + span, 0)..).next() {
-                            assert_eq!(wheel.remove(key), id.1, "seed {seed}");
+                            assert_eq!(wheel.remove(key, &trimmer), id.1, "seed {seed}");
                             model.remove(&id);
                         }
                     }
@@ -190,7 +193,7 @@ mod tests {
                         now += span;
                         while let Some(key) = wheel.pop_due(now) {
                             let ((deadline, serial), _) = model.pop_first().unwrap();
-                            assert_eq!(wheel.remove(key), serial, "seed {seed}");
+                            assert_eq!(wheel.remove(key, &trimmer), serial, "seed {seed}");
                             assert!(deadline <= now, "seed {seed}");
                         }
                         assert!(wheel.next() > now, "seed {seed}");

@@ -38,13 +38,28 @@ fn the_errors_of_main_and_of_the_pool_come_out_as_one_type() {
 }
 
 #[test]
-fn a_handlers_panic_comes_out_of_run() {
+fn a_handlers_panic_ends_run_at_once() {
     on_every_backend(|backend| {
         let main = async |io: otus::Handle| {
             io.post(|| panic::resume_unwind(Box::new(7)));
-            io::Result::Ok(io.call(|| ()).await?)
+            std::future::pending::<io::Result<()>>().await
         };
         let run = || ThreadPool::builder().backend(backend).threads(1).run(main);
         assert_eq!(panic::catch_unwind(run).unwrap_err().downcast_ref(), Some(&7));
+    });
+}
+
+#[test]
+fn a_large_future_is_not_copied_again_and_again_on_the_stack() {
+    async fn large(io: otus::Handle) -> io::Result<()> {
+        let mut buffer = [0_u8; 256 * 1024];
+        time::sleep(&io, MS).await?;
+        std::hint::black_box(&mut buffer);
+        Ok(())
+    }
+    watched("the default".to_owned(), || {
+        otus::run(large).unwrap();
+        let parent = async |io: otus::Handle| io.spawn(large(io.clone())).await?;
+        otus::run(async |io| io.spawn(parent(io.clone())).await?).unwrap();
     });
 }

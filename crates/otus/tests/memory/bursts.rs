@@ -1,12 +1,11 @@
-//! Tasks that are spawned faster than they run, and so share their memory.
+//! Tasks that are spawned faster than they run, and what they leave behind.
 
-use std::future::pending;
 use std::hint::black_box;
 use std::{ptr, thread};
 
-use otus::{Executor, Handle, Task};
+use otus::{Executor, Handle, Task, group, sync, time};
 
-use crate::allocator::{ALLOCATIONS, LIVE_BYTES};
+use crate::allocator::LIVE_BYTES;
 use crate::support::*;
 use crate::tools::{Counter, yield_now};
 
@@ -50,38 +49,22 @@ fn tasks_of_any_size_and_alignment_keep_their_state_in_a_burst() {
 }
 
 #[test]
-fn a_burst_shares_its_allocations_and_gives_them_back() {
-    on_every_context(|first| {
-        let before = LIVE_BYTES.get();
-        let ctx = first.sibling();
-        ctx.block_on(async {
-            let before = ALLOCATIONS.get();
-            (0..BURST).for_each(|_| drop(ctx.spawn(async {})));
-            assert!(ALLOCATIONS.get() - before < BURST / 8);
-        });
-        // The rest are dropped unrun.
-        (0..BURST / 2).for_each(|_| assert_eq!(ctx.run_one(), 1));
-        drop(ctx);
-        assert_eq!(LIVE_BYTES.get(), before);
-    });
-}
-
-#[test]
-fn a_task_that_outlives_its_burst_keeps_at_most_two_kibibytes() {
-    const SURVIVORS: usize = 20;
+fn the_tables_of_tasks_and_timers_shrink_after_a_burst() {
     on_every_context(|ctx| {
-        let mut survivors = Vec::with_capacity(SURVIVORS);
+        let before = LIVE_BYTES.get();
         ctx.block_on(async {
-            for _ in 0..SURVIVORS {
-                (0..BURST / SURVIVORS).for_each(|_| drop(ctx.spawn(async {})));
-                survivors.push(ctx.spawn(pending::<()>()));
+            let event = sync::Event::new();
+            let wait = |event: sync::Event| async move { event.wait().await };
+            let tasks = Vec::from_iter((0..5 * BURST).map(|_| ctx.spawn(wait(event.clone()))));
+            group::all(Vec::from_iter((0..BURST).map(|_| time::sleep(&ctx, MS)))).await;
+            event.set();
+            for task in tasks {
+                _ = task.await.unwrap();
             }
         });
-        ctx.poll();
-        let before = LIVE_BYTES.get();
-        survivors.drain(..).for_each(|task| task.cancel());
-        ctx.run();
-        assert!((1..=2048 * SURVIVORS as isize).contains(&(before - LIVE_BYTES.get())));
+        while LIVE_BYTES.get() - before > 768 * 1024 {
+            ctx.block_on(time::sleep(&ctx, 20 * MS)).unwrap();
+        }
     });
 }
 

@@ -20,7 +20,6 @@ use std::task::{Context, Poll, Waker};
 use scopeguard::defer;
 
 use super::TaskError;
-use super::arena;
 use super::header::{Actions, Header, Options, Pointer, Reference, Step, WAKER, proceed};
 use super::home::Home;
 use super::join::Join;
@@ -64,16 +63,9 @@ pub(crate) unsafe fn spawn_unchecked<F: Future + 'static, H: Home>(
     if let Some(scheduler) = home.scheduler().filter(|_| !options.is_handler) {
         scheduler.count(Count::TasksStarted);
     }
-    // A handler's task waits from the start, so it is no part of a burst.
-    let room = entry::with_runner_of(home.own_scheduler(), |runner| {
-        runner.filter(|_| !options.is_handler)?.arena_in_burst()?.allocate::<Cell<F, H>>()
-    });
-    let boxed = || NonNull::from(Box::leak(Box::<Cell<F, H>>::new_uninit())).cast();
-    let cell = room.map_or_else(boxed, |(cell, _)| cell);
-    let header = Header::new(&Cell::<F, H>::ACTIONS, options, room.map(|(_, offset)| offset));
-    // SAFETY: the memory is new, and fits a cell.
-    unsafe { cell.write(Cell { header, home, stage: UnsafeCell::new(Stage::Future(future)) }) };
-    let task: Pointer = cell.cast();
+    let header = Header::new(&Cell::<F, H>::ACTIONS, options);
+    let cell = Box::new(Cell { header, home, stage: UnsafeCell::new(Stage::Future(future)) });
+    let task: Pointer = NonNull::from(Box::leak(cell)).cast();
     if options.is_handler {
         // SAFETY: the cell has this type, and the first job's reference is ours.
         ambient::for_handler(|| unsafe { Cell::<F, H>::step(task, false) });
@@ -203,7 +195,7 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         if registered && let Some(scheduler) = scheduler {
             waits::forget(std::ptr::from_ref(self).addr());
             // SAFETY: `RUNNING` gives access to the key.
-            scheduler.tasks.remove(unsafe { *self.header.key.get() });
+            scheduler.tasks.remove(unsafe { *self.header.key.get() }, &scheduler.trimmer);
         }
         if let Some(scheduler) = scheduler.filter(|_| !self.header.options.is_handler) {
             scheduler.count(Count::TasksFinished);
@@ -259,16 +251,13 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
 
     unsafe fn free(task: Pointer) {
         let cell = task.cast::<Self>();
-        // SAFETY: the last reference is gone, and `offset` says where `spawn` got the memory.
+        // SAFETY: the last reference is gone, and `spawn` made the cell as a box.
         unsafe {
             if cell.as_ref().has_future_of_another_thread() {
                 // The memory stays too, because the future is pinned.
                 return;
             }
-            match task.as_ref().offset {
-                Some(offset) => arena::free(cell, offset),
-                None => drop(Box::from_raw(cell.as_ptr())),
-            }
+            drop(Box::from_raw(cell.as_ptr()));
         }
     }
 }

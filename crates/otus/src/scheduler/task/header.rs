@@ -6,7 +6,6 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::task::{RawWaker, RawWakerVTable, Waker};
 
-use super::arena::Offset;
 use super::state::{Next, REGISTERED, State};
 use crate::base::primitives::Lock;
 
@@ -26,13 +25,11 @@ pub(super) struct Header {
     joiner_lock: Lock<()>,
     pub(super) key: UnsafeCell<u32>,
     pub(super) options: Options,
-    /// `None` if the cell is a box of its own.
-    pub(super) offset: Option<Offset>,
 }
 
 impl Header {
     #[inline]
-    pub(super) fn new(actions: &'static Actions, options: Options, offset: Option<Offset>) -> Self {
+    pub(super) fn new(actions: &'static Actions, options: Options) -> Self {
         Self {
             state: State::new(!options.is_handler),
             actions,
@@ -40,7 +37,6 @@ impl Header {
             joiner_lock: Lock::new(()),
             key: UnsafeCell::new(0),
             options,
-            offset,
         }
     }
 

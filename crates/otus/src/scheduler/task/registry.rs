@@ -7,6 +7,7 @@ use super::TaskError;
 use super::header::Reference;
 use crate::base::primitives::Lock;
 use crate::base::unwind::for_all;
+use crate::scheduler::trim::{Trimmer, shrink_table};
 
 pub(crate) type PanicHook = Box<dyn Fn(TaskError) + Send + Sync>;
 
@@ -27,9 +28,18 @@ impl Tasks {
         Some(u32::try_from(key).expect("fewer than 2^32 tasks"))
     }
 
-    pub(super) fn remove(&self, key: u32) {
-        let task = self.waiting.lock().as_mut().map(|waiting| waiting.remove(key as usize));
+    pub(super) fn remove(&self, key: u32, trimmer: &Trimmer) {
+        let task = self.waiting.lock().as_mut().map(|waiting| {
+            trimmer.note_table(waiting);
+            waiting.remove(key as usize)
+        });
         drop(task);
+    }
+
+    pub(in crate::scheduler) fn shrink(&self) {
+        if let Some(waiting) = &mut *self.waiting.lock() {
+            shrink_table(waiting);
+        }
     }
 
     pub(in crate::scheduler) fn close(&self) {
