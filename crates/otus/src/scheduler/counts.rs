@@ -4,8 +4,6 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Clock;
-
 #[derive(Clone, Copy)]
 pub(crate) enum Count {
     Jobs,
@@ -48,18 +46,18 @@ impl Counts {
 pub(super) struct BusyTime(AtomicU64);
 
 impl BusyTime {
-    pub(super) fn start(&self, clock: &Clock) {
-        self.0.store(self.0.load(Relaxed).wrapping_sub(clock.real_now() << 1) | 1, Relaxed);
+    pub(super) fn start(&self, now: u64) {
+        self.0.store(self.0.load(Relaxed).wrapping_sub(now << 1) | 1, Relaxed);
     }
 
     /// Does nothing unless it was started.
-    pub(super) fn stop(&self, clock: &Clock) {
-        self.0.store(self.nanos(clock) << 1, Relaxed);
+    pub(super) fn stop(&self, now: u64) {
+        self.0.store(self.nanos(|| now) << 1, Relaxed);
     }
 
-    pub(super) fn nanos(&self, clock: &Clock) -> u64 {
+    pub(super) fn nanos(&self, now: impl FnOnce() -> u64) -> u64 {
         let word = self.0.load(Relaxed);
-        let now = if word & 1 == 1 { clock.real_now() } else { 0 };
+        let now = if word & 1 == 1 { now() } else { 0 };
         word.wrapping_add(now << 1) >> 1
     }
 }

@@ -7,7 +7,9 @@
 //! a blocking call, go before the jobs that were *injected* by threads outside the scheduler.
 
 use std::mem;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+use super::demand::Demand;
 use super::queue::{Priority, RunQueue};
 use super::sleepers::{Sleeper, Sleepers};
 use crate::base::job::Job;
@@ -21,6 +23,9 @@ pub(super) struct Idle {
     // Copies of facts in `state`, so that a busy runner need not lock it to learn there is no news.
     has_jobs: AtomicBool,
     has_sleepers: AtomicBool,
+    // These only spare a runner a look that it will repeat, so the models need not explore them.
+    awake: AtomicUsize,
+    renewal: AtomicU64,
 }
 
 #[derive(Default)]
@@ -39,13 +44,26 @@ impl Idle {
         let mut state = self.state.lock();
         let result = change(&mut state);
         self.has_jobs.store(state.has_jobs(), Release);
-        self.has_sleepers.store(state.sleepers.len() > 0, Relaxed);
+        self.publish(&state.sleepers);
         result
+    }
+
+    #[inline]
+    fn publish(&self, sleepers: &Sleepers) {
+        self.has_sleepers.store(sleepers.len() > 0, Relaxed);
+        self.awake.store(sleepers.awake(), Relaxed);
+        self.renewal.store(sleepers.sentry.renewal(), Relaxed);
     }
 
     /// Queues a job from outside, or drops it after a shutdown. Gives the sleeper to wake for it.
     #[inline]
-    pub(super) fn inject(&self, priority: Priority, job: Job, count: impl Fn()) -> Option<Sleeper> {
+    pub(super) fn inject(
+        &self,
+        priority: Priority,
+        job: Job,
+        demand: &Demand,
+        count: impl Fn(),
+    ) -> Option<Sleeper> {
         // A local is dropped before an argument, so a job that is refused outlasts the lock.
         let mut state = self.state.lock();
         if state.is_closed {
@@ -54,8 +72,8 @@ impl Idle {
         count();
         state.injected.push(priority, job);
         self.has_jobs.store(true, Release);
-        let sleeper = state.sleepers.take_for_jobs()?;
-        self.has_sleepers.store(state.sleepers.len() > 0, Relaxed);
+        let sleeper = state.take_for_jobs(demand)?;
+        self.publish(&state.sleepers);
         Some(sleeper)
     }
 
@@ -67,12 +85,30 @@ impl Idle {
     pub(super) fn has_sleepers(&self) -> bool {
         self.has_sleepers.load(Relaxed)
     }
+
+    /// The number of runners that are not asleep.
+    pub(super) fn awake(&self) -> usize {
+        self.awake.load(Relaxed)
+    }
+
+    /// The real time from which a busy runner should put the watchdog off.
+    pub(super) fn renewal(&self) -> u64 {
+        self.renewal.load(Relaxed)
+    }
 }
 
 impl State {
     #[inline]
     pub(super) fn has_jobs(&self) -> bool {
         self.injected.len() > 0 || self.handed_over.len() > 0
+    }
+
+    /// Takes a sleeper for the global queue's jobs, unless they can wait for a runner that is awake.
+    pub(super) fn take_for_jobs(&mut self, demand: &Demand) -> Option<Sleeper> {
+        let (jobs, awake) =
+            (self.injected.len() + self.handed_over.len(), self.sleepers.takers_awake());
+        let can_wait = awake > 0 && !demand.is_wary() && !demand.is_worth_a_thread(jobs, awake);
+        if jobs == 0 || can_wait { None } else { self.sleepers.take_for_jobs() }
     }
 
     /// Puts the injected jobs ahead of any that are handed over from now on.

@@ -11,9 +11,10 @@ use std::sync::Arc;
 use std::{iter, mem, sync};
 
 use super::counts::{BusyTime, Counts};
+use super::demand::STUCK_TIME;
 use super::parker::Parker;
 use super::queue::RunQueue;
-use super::{Poller, Priority, WakeFlag};
+use super::{NEVER, Poller, Priority, WakeFlag};
 use crate::base::job::Job;
 use crate::base::lock;
 use crate::base::primitives::Lock;
@@ -31,16 +32,19 @@ pub(super) struct Lane<P: Poller> {
     pub(super) parker: Parker,
     pub(super) counts: Counts,
     pub(super) busy_time: BusyTime,
-    pub(super) claimed: AtomicBool,
+    claimed: AtomicBool,
     /// A runner has left it since the last trim.
     pub(super) was_used: sync::atomic::AtomicBool,
     /// Only the lane's runner adds to the queue.
     jobs: Lock<RunQueue>,
     /// The length of `jobs`, for those who do not hold its lock.
     len: AtomicUsize,
-    /// Set by a scan and cleared by the runner between batches: still set at the next scan, it
-    /// means that the runner is stuck.
-    pub(super) suspected: AtomicBool,
+    /// The real time at which its runner was last between two jobs, or `NEVER` if that is asleep.
+    pub(super) last_seen: AtomicU64,
+    /// A copy of the runner's own flag.
+    pub(super) takes_jobs: sync::atomic::AtomicBool,
+    /// Another lane has left it something to flush. Cleared under the lock of `Idle`.
+    pub(super) must_flush: sync::atomic::AtomicBool,
 }
 
 impl<P: Poller> Lane<P> {
@@ -57,7 +61,9 @@ impl<P: Poller> Lane<P> {
             was_used: false.into(),
             jobs: Lock::default(),
             len: AtomicUsize::new(0),
-            suspected: AtomicBool::new(false),
+            last_seen: AtomicU64::new(NEVER),
+            takes_jobs: false.into(),
+            must_flush: false.into(),
         }
     }
 
@@ -73,6 +79,10 @@ impl<P: Poller> Lane<P> {
 
     pub(super) fn is_claimed(&self) -> bool {
         self.claimed.load(Acquire)
+    }
+
+    pub(super) fn is_stuck(&self, now: u64) -> bool {
+        self.last_seen.load(Relaxed).saturating_add(STUCK_TIME) <= now
     }
 
     #[inline]
@@ -98,16 +108,22 @@ impl<P: Poller> Lane<P> {
 }
 
 /// A scheduler's lanes. The open ones are linked by rising index, so that a walk costs nothing for
-/// those that are closed. Anyone may walk at any time; `add` and `close` need the `idle` lock.
+/// those that are closed. Anyone may walk at any time; the changes need the `idle` lock.
 pub(super) struct Lanes<P: Poller> {
     slots: boxcar::Vec<Lane<P>>,
     /// The real time at which a runner should next look for lanes that are stuck.
     pub(super) next_scan: AtomicU64,
+    /// How many are open and not claimed.
+    unclaimed: AtomicUsize,
 }
 
 impl<P: Poller> Lanes<P> {
     pub(super) fn new(first: P::Lane) -> Self {
-        let lanes = Self { slots: boxcar::vec![Lane::closed(0)], next_scan: AtomicU64::new(0) };
+        let lanes = Self {
+            slots: boxcar::vec![Lane::closed(0)],
+            next_scan: AtomicU64::new(0),
+            unclaimed: AtomicUsize::new(1),
+        };
         lanes.get(0).replace_io(Some(first));
         lanes
     }
@@ -136,6 +152,24 @@ impl<P: Poller> Lanes<P> {
         iter::successors(Some(lane), next).skip(1)
     }
 
+    #[inline]
+    pub(super) fn are_several(&self) -> bool {
+        self.get(0).next_open.load(Acquire) != 0
+    }
+
+    pub(super) fn has_unclaimed(&self) -> bool {
+        self.unclaimed.load(Acquire) > 0
+    }
+
+    pub(super) fn set_claimed(&self, lane: &Lane<P>, is_claimed: bool) {
+        lane.claimed.store(is_claimed, Release);
+        self.add_unclaimed(if is_claimed { -1 } else { 1 });
+    }
+
+    fn add_unclaimed(&self, change: isize) {
+        self.unclaimed.store(self.unclaimed.load(Relaxed).wrapping_add_signed(change), Release);
+    }
+
     /// Opens a lane in the first slot that is free.
     pub(super) fn add(&self, io: P::Lane) {
         let precedes_gap = |lane: &&Lane<P>| lane.next_open.load(Relaxed) != lane.index + 1;
@@ -147,6 +181,7 @@ impl<P: Poller> Lanes<P> {
         self.get(index).replace_io(Some(io));
         self.get(index).next_open.store(previous.next_open.load(Relaxed), Release);
         previous.next_open.store(index, Release);
+        self.add_unclaimed(1);
     }
 
     /// Closes the lanes after the first that are `unwanted`, and gives their parts of the driver.
@@ -157,6 +192,7 @@ impl<P: Poller> Lanes<P> {
                 // It keeps its own link, for anyone whose walk has reached it.
                 previous.next_open.store(lane.next_open.load(Relaxed), Release);
                 closed.extend(lane.replace_io(None));
+                self.add_unclaimed(-1);
             } else {
                 previous = lane;
             }

@@ -20,6 +20,8 @@
 //! | `lane` | `Lane` | Keeps what other threads must reach of a runner. |
 //! | `peers` | `Peers` | Steals jobs, and serves lanes that are stuck. |
 //! | `idle`, `sleepers` | `Idle`, `Sleepers` | Decide who sleeps, and who is woken. |
+//! | `demand` | `Demand` | Decides whether waiting jobs are worth a wake. |
+//! | `sentry` | `Sentry` | Notices a runner that is stuck. |
 //! | `wake_flag`, `parker` | [`WakeFlag`], `Parker` | End one sleep. |
 //! | `host` | `Host` | Lets another event loop do the sleeping. |
 //! | `credit`, `reference` | `Credit`, [`SchedulerRef`] | Count without atomic instructions. |
@@ -36,6 +38,7 @@ mod block_on;
 mod clock;
 mod counts;
 mod credit;
+mod demand;
 mod entry;
 #[allow(dead_code)]
 mod gate;
@@ -49,6 +52,7 @@ mod peers;
 mod queue;
 mod reference;
 mod runner;
+mod sentry;
 mod shared;
 mod sleepers;
 pub(crate) mod task;
@@ -78,6 +82,14 @@ pub(crate) use wake_flag::WakeFlag;
 pub(crate) use watch::Watch;
 
 use crate::base::surplus::Surplus;
+
+/// What ends a separate lane's wait, besides its own completions.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(io_uring), allow(dead_code))]
+pub(crate) struct AlsoWakeFor {
+    pub(crate) unclaimed_lanes: bool,
+    pub(crate) watchdog: bool,
+}
 
 /// What the scheduler needs of a driver. A *turn* is one pass that submits requests and delivers
 /// completions, by waking whoever waits for them.
@@ -109,17 +121,35 @@ pub(crate) trait Poller: Sized + Send + Sync + 'static {
 
     /// A turn that first blocks until there is something to deliver, `timeout` passes or the flag
     /// is notified. It arms the flag once no other thread can swallow the interrupt, and blocks only
-    /// if that succeeds. The `monitor` must also wake for the unclaimed lanes.
+    /// if that succeeds.
     fn wait(
         scheduler: &Scheduler<Self>,
         lane: &Self::Lane,
         wake_flag: &WakeFlag,
-        monitor: bool,
+        also: AlsoWakeFor,
         timeout: Option<Duration>,
     ) -> io::Result<()>;
 
     /// Ends the `wait` that armed this lane's flag.
     fn interrupt(&self, lane: &Self::Lane);
+
+    /// Whether a separate lane has nothing to submit or to wait for, so that its runner may sleep
+    /// outside the driver, where it is cheaper to wake.
+    fn may_park(&self, _lane: &Self::Lane) -> bool {
+        false
+    }
+
+    /// Whether there is a timer that one thread can wait for while others set it without waking
+    /// that thread.
+    fn has_watchdog(&self) -> bool {
+        false
+    }
+
+    /// Replaces the watchdog's setting, and forgets an expiry that no wait has seen.
+    fn set_watchdog(&self, _timeout: Option<Duration>) {}
+
+    /// Blocks until the watchdog has expired. May return early.
+    fn wait_for_watchdog(&self) {}
 
     /// Makes the descriptor that a host loop watches readable after `timeout`.
     fn set_host_timer(&self, _lane: &Self::Lane, _timeout: Option<Duration>) -> io::Result<()> {

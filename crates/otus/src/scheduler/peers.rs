@@ -1,9 +1,8 @@
 //! How a runner helps the other lanes.
 //!
-//! A runner that has no jobs *steals* the half of a longer queue that would run first. Every tick also serves the
-//! I/O of the unclaimed lanes. And once per [`SCAN_PERIOD`], one runner's tick *scans* for lanes that
-//! are stuck in a job: it marks each lane as suspected, and a lane's own tick clears the mark. From a
-//! lane that is still marked at the next scan, it takes all the jobs, and it serves that lane's I/O.
+//! A runner that has no jobs *steals* the half of a longer queue that would run first. Every tick
+//! also serves the I/O of the unclaimed lanes. And once per [`SCAN_PERIOD`], one runner's tick
+//! *scans* for lanes that are stuck in a job. It takes all their jobs, and serves their I/O.
 
 use std::{io, iter, mem};
 
@@ -11,11 +10,11 @@ use smallvec::SmallVec;
 
 use super::lane::Lane;
 use super::runner::Runner;
-use super::{Count, Poller};
+use super::{Count, Poller, Scheduler};
 use crate::base::primitives::atomic::Ordering::Relaxed;
 
 /// In nanoseconds of real time.
-pub(super) const SCAN_PERIOD: u64 = 1_000_000;
+const SCAN_PERIOD: u64 = if cfg!(all(test, otus_loom)) { 0 } else { 900_000 };
 /// The most jobs taken in one steal.
 const STEAL_BATCH: usize = 128;
 
@@ -29,15 +28,20 @@ impl<P: Poller> Peers<'_, P> {
         lanes.open_after(own).chain(lanes.open().take_while(move |lane| lane.index < own.index))
     }
 
-    /// Wakes a sleeper, if this runner has jobs to spare.
+    /// Wakes a sleeper, if this runner has enough jobs to spare.
     pub(super) fn offer_jobs(&self) {
-        if self.0.lane.len() > 1 && self.0.scheduler.idle.has_sleepers() {
+        let (Scheduler { idle, demand, .. }, jobs) = (&**self.0.scheduler, self.0.lane.len());
+        if jobs > 1 && idle.has_sleepers() && demand.is_worth_a_thread(jobs, idle.awake()) {
             self.0.scheduler.wake(|idle| idle.sleepers.take_for_stealing());
         }
     }
 
-    pub(super) fn have_jobs(&self, least: usize) -> bool {
-        self.lanes().any(|lane| lane.len() >= least)
+    /// Whether another lane has so many jobs that it would have been right to wake this runner. They
+    /// count twice, since that lane has been running them while this one woke.
+    pub(super) fn need_help(&self) -> bool {
+        let Scheduler { idle, demand, .. } = &**self.0.scheduler;
+        let most = || self.lanes().map(Lane::len).max().filter(|&jobs| jobs > 1);
+        idle.awake() > 1 && most().is_some_and(|jobs| demand.is_worth_a_thread(2 * jobs, 0))
     }
 
     /// Takes half the jobs of a lane that has at least `least`.
@@ -65,18 +69,38 @@ impl<P: Poller> Peers<'_, P> {
     /// anything to do.
     pub(super) fn serve(&self) -> io::Result<bool> {
         let (runner, scheduler) = (self.0, self.0.scheduler);
-        if self.lanes().next().is_none() {
+        if !scheduler.lanes.are_several() {
             return Ok(false);
         }
-        runner.lane.suspected.store(false, Relaxed);
-        let next_scan = &scheduler.lanes.next_scan;
-        let (now, due) = (scheduler.clock.real_now(), next_scan.load(Relaxed));
-        let next = if cfg!(all(test, otus_loom)) { 0 } else { now + SCAN_PERIOD * 9 / 10 };
-        let scans = now >= due && next_scan.compare_exchange(due, next, Relaxed, Relaxed).is_ok();
+        let now = scheduler.clock.real_now();
+        runner.start_timing(now);
+        scheduler.demand.calm_down(now);
+        let scans = scheduler.idle.awake() > 1 && self.claim_scan(now);
+        let found = (scans || scheduler.lanes.has_unclaimed()) && self.serve_each(now, scans)?;
+        if runner.is_busy.get() && now > scheduler.idle.renewal() {
+            scheduler.with_watchdog(now, |idle, watchdog| idle.sleepers.sentry.put_off(watchdog));
+        }
+        Ok(found)
+    }
+
+    fn claim_scan(&self, now: u64) -> bool {
+        let next_scan = &self.0.scheduler.lanes.next_scan;
+        let due = next_scan.load(Relaxed);
+        now >= due && next_scan.compare_exchange(due, now + SCAN_PERIOD, Relaxed, Relaxed).is_ok()
+    }
+
+    fn serve_each(&self, now: u64, scans: bool) -> io::Result<bool> {
+        let (runner, scheduler) = (self.0, self.0.scheduler);
         let mut found = false;
         for lane in self.lanes() {
-            // A sleeper looks stuck too, but has nothing to take.
-            let is_stuck = scans && lane.suspected.swap(true, Relaxed);
+            let is_stuck = scans && lane.is_stuck(now);
+            if is_stuck {
+                scheduler.demand.note_stuck_runner(now);
+                // The global queue's jobs may have been left for that runner.
+                if !runner.takes_jobs.get() && scheduler.idle.has_jobs() {
+                    scheduler.wake(|idle| idle.sleepers.take_for_jobs());
+                }
+            }
             if is_stuck && lane.len() > 0 && self.can_place_jobs() {
                 let mut jobs = lane.with_jobs(mem::take);
                 runner.with_jobs(|own| own.append(&mut jobs));

@@ -24,12 +24,15 @@ use super::credit::Credit;
 use super::lane::Lane;
 use super::peers::Peers;
 use super::queue::RunQueue;
-use super::sleepers::Sleeper;
-use super::{Clock, Count, NEVER, Poller, Priority, Scheduler, entry, reference};
+use super::sentry::Watchdog;
+use super::sleepers::{Outlook, Sleeper, WaitsOn};
+use super::{
+    AlsoWakeFor, Clock, Count, NEVER, Poller, Priority, Scheduler, entry, idle, reference,
+};
 use crate::base::error::Abort;
 use crate::base::grace;
 use crate::base::job::Job;
-use crate::base::primitives::atomic::Ordering::{Relaxed, Release};
+use crate::base::primitives::atomic::Ordering::Relaxed;
 
 /// A private queue that grew past this many jobs gives the memory back when it is idle.
 const KEPT_JOBS: usize = 1 << 16;
@@ -61,6 +64,10 @@ pub(super) struct Runner<'a, P: Poller> {
     pub(super) work: Credit,
     pub(super) references: Credit,
     batch: Batch,
+    /// The lane's count of jobs when it was last seen.
+    jobs_when_seen: Cell<u64>,
+    /// The real time at which it last fell asleep after running user code.
+    last_busy: Cell<u64>,
 }
 
 impl<'a, P: Poller> Runner<'a, P> {
@@ -82,8 +89,9 @@ impl<'a, P: Poller> Runner<'a, P> {
                 // The caller is a waker, so the runner may still be listed as asleep.
                 runner.end_sleep();
             }
-            let took_jobs = runner.takes_jobs.replace(takes_jobs);
-            defer! { runner.takes_jobs.set(took_jobs); }
+            let took_jobs = runner.takes_jobs.get();
+            runner.set_takes_jobs(takes_jobs);
+            defer! { runner.set_takes_jobs(took_jobs); }
             entry::with_frame(runner, || {
                 let result = grace::suspended(|| body(runner))?;
                 runner.flush();
@@ -112,7 +120,20 @@ impl<'a, P: Poller> Runner<'a, P> {
             work: Credit::default(),
             references: Credit::default(),
             batch: Batch::new(),
+            jobs_when_seen: Cell::new(0),
+            last_busy: Cell::new(0),
         })
+    }
+
+    fn set_takes_jobs(&self, takes_jobs: bool) {
+        if self.takes_jobs.replace(takes_jobs) != takes_jobs {
+            self.lane.takes_jobs.store(takes_jobs, Relaxed);
+            self.scheduler.wake(|idle| {
+                idle.sleepers.on_change_of_role(takes_jobs);
+                // The global queue's jobs may have been left for this runner.
+                if takes_jobs { None } else { idle.take_for_jobs(&self.scheduler.demand) }
+            });
+        }
     }
 
     /// Whether no other thread ever runs this scheduler's jobs.
@@ -176,7 +197,7 @@ impl<'a, P: Poller> Runner<'a, P> {
             self.scheduler.wake(|idle| {
                 let queue = if idle.is_closed { &mut refused } else { &mut idle.handed_over };
                 self.with_jobs(|jobs| queue.append(jobs));
-                idle.sleepers.take_for_jobs()
+                idle.take_for_jobs(&self.scheduler.demand)
             });
         }
     }
@@ -237,7 +258,10 @@ impl<'a, P: Poller> Runner<'a, P> {
             match next {
                 Some(job) => break job,
                 None if self.take_global_jobs() => Peers(self).offer_jobs(),
-                None => return Ok(false),
+                None => {
+                    self.end_timing();
+                    return Ok(false);
+                }
             }
         };
         self.become_busy();
@@ -268,8 +292,40 @@ impl<'a, P: Poller> Runner<'a, P> {
 
     #[inline(never)]
     fn announce_busy(&self) {
-        self.lane.busy_time.start(&self.scheduler.clock);
-        self.scheduler.wake(|idle| idle.sleepers.on_busy());
+        let (scheduler, now) = (&**self.scheduler, self.scheduler.clock.real_now());
+        self.lane.busy_time.start(now);
+        self.start_timing(now);
+        let on_busy = |idle: &mut idle::State, watchdog: &Watchdog<'_>| {
+            idle.sleepers.on_busy(self.lane.index, watchdog)
+        };
+        if let Some(sentry) = scheduler.with_watchdog(now, on_busy) {
+            scheduler.notify(&sentry);
+        }
+    }
+
+    /// Shows the other runners that this one is not stuck, and times its jobs from `now` on.
+    pub(super) fn start_timing(&self, now: u64) {
+        self.lane.last_seen.store(now, Relaxed);
+        self.jobs_when_seen.set(self.lane.counts.get(Count::Jobs));
+    }
+
+    /// Reports how long the jobs since `start_timing` have taken, and starts again.
+    fn record_timing(&self, now: u64) {
+        if self.scheduler.lanes.are_several() {
+            let jobs = self.lane.counts.get(Count::Jobs) - self.jobs_when_seen.get();
+            self.scheduler.demand.record(jobs, self.lane.last_seen.load(Relaxed), now);
+        }
+        self.start_timing(now);
+    }
+
+    /// Called when the queue is empty. The system calls that follow are where a thread is most likely
+    /// to lose its core, so they are left out of the jobs' time.
+    #[inline(never)]
+    fn end_timing(&self) {
+        let has_run_jobs = self.lane.counts.get(Count::Jobs) != self.jobs_when_seen.get();
+        if has_run_jobs && self.scheduler.lanes.are_several() {
+            self.record_timing(self.scheduler.clock.real_now());
+        }
     }
 
     /// Counts a piece of user code towards the batch, and ticks if that ends it.
@@ -283,7 +339,11 @@ impl<'a, P: Poller> Runner<'a, P> {
         let Scheduler { clock, poller, trimmer, high_executors, .. } = &**self.scheduler;
         let pace = Pace::new(poller.lanes_are_separate(), high_executors.load(Relaxed) > 0);
         let now = clock.real_now();
-        let Some(end) = self.batch.check(now, pace) else { return Ok(()) };
+        self.record_timing(now);
+        let Some(end) = self.batch.check(now, pace) else {
+            Peers(self).offer_jobs();
+            return Ok(());
+        };
         trimmer.note_queue(self.backlog());
         trimmer.schedule(clock);
         self.tick()?;
@@ -326,7 +386,7 @@ impl<'a, P: Poller> Runner<'a, P> {
     /// With no job of its own left: helps another lane, or else sleeps as [`Self::sleep`] does.
     pub(super) fn find_work(&self, deadline: u64, is_over: impl Fn() -> bool) -> io::Result<()> {
         let Scheduler { clock, busy_poll, trimmer, .. } = &**self.scheduler;
-        if self.takes_jobs.get() && Peers(self).have_jobs(2) {
+        if self.takes_jobs.get() && Peers(self).need_help() {
             self.tick()?;
             if self.backlog() > 0 || is_over() || Peers(self).steal(2) {
                 return Ok(());
@@ -360,27 +420,48 @@ impl<'a, P: Poller> Runner<'a, P> {
     /// `is_over` true must wake this lane afterwards.
     fn sleep(&self, deadline: u64, is_over: impl Fn() -> bool) -> io::Result<()> {
         let (scheduler, lane, clock) = (&**self.scheduler, self.lane, &self.scheduler.clock);
-        let (takes_jobs, in_driver) =
-            (self.takes_jobs.get(), scheduler.poller.lanes_are_separate());
-        let mut sleeper = Sleeper::new(lane.index, takes_jobs, in_driver, deadline);
-        let has_news = scheduler.idle.update(|idle| {
-            let news = is_over() || takes_jobs && idle.has_jobs() || scheduler.is_turn_requested();
+        let (takes_jobs, now) = (self.takes_jobs.get(), clock.real_now());
+        if self.is_busy.get() {
+            self.last_busy.set(now);
+        }
+        let lanes_are_separate = scheduler.poller.lanes_are_separate();
+        let may_park =
+            !lanes_are_separate || !self.is_sole() && scheduler.poller.may_park(&self.io);
+        let waits_on = if may_park { WaitsOn::Parker } else { WaitsOn::Driver };
+        let mut sleeper = Sleeper::new(lane.index, takes_jobs, waits_on, deadline);
+        sleeper.last_busy = self.last_busy.get();
+        let has_news = scheduler.with_watchdog(now, |idle, watchdog| {
+            let news = is_over()
+                || takes_jobs && idle.has_jobs()
+                || scheduler.is_turn_requested()
+                || lane.must_flush.load(Relaxed) && lane.must_flush.swap(false, Relaxed);
             if !news {
-                idle.sleepers.add(&mut sleeper, self.is_busy.take(), scheduler.next_due(), clock);
+                let (due, has_unclaimed_lanes) =
+                    (scheduler.next_due(), scheduler.lanes.has_unclaimed());
+                let outlook = Outlook { due, lanes_are_separate, has_unclaimed_lanes };
+                idle.sleepers.add(&mut sleeper, self.is_busy.take(), &outlook, watchdog);
             }
             news
         });
         if has_news {
             return Ok(());
         }
-        lane.busy_time.stop(clock);
+        lane.busy_time.stop(now);
+        lane.last_seen.store(NEVER, Relaxed);
         let timeout = clock.timeout(sleeper.until);
         // A waker may panic inside the driver.
         defer! { self.end_sleep(); }
-        if sleeper.in_driver {
-            return P::wait(scheduler, &self.io, &lane.wake_flag, sleeper.is_monitor, timeout);
+        match sleeper.waits_on {
+            WaitsOn::Driver => {
+                let also = AlsoWakeFor {
+                    unclaimed_lanes: sleeper.is_monitor,
+                    watchdog: sleeper.has_watchdog,
+                };
+                P::wait(scheduler, &self.io, &lane.wake_flag, also, timeout)?;
+            }
+            WaitsOn::Parker if sleeper.has_watchdog => scheduler.poller.wait_for_watchdog(),
+            WaitsOn::Parker => lane.parker.park(timeout),
         }
-        lane.parker.park(timeout);
         Ok(())
     }
 
@@ -399,7 +480,7 @@ impl<P: Poller> Drop for Runner<'_, P> {
         }
         self.give_back_work();
         reference::give_back_credit(self);
-        lane.busy_time.stop(&scheduler.clock);
+        lane.busy_time.stop(scheduler.clock.real_now());
         if lane.index > 0 {
             lane.was_used.store(true, Relaxed);
             scheduler.trimmer.surplus.note();
@@ -407,13 +488,16 @@ impl<P: Poller> Drop for Runner<'_, P> {
         if self.is_busy.get() || lane.index > 0 {
             scheduler.trimmer.schedule(&scheduler.clock);
         }
-        scheduler.wake(|idle| {
-            lane.claimed.store(false, Release);
-            idle.sleepers.on_leave(self.is_busy.get())
+        lane.last_seen.store(NEVER, Relaxed);
+        let to_wake = scheduler.idle.update(|idle| {
+            scheduler.lanes.set_claimed(lane, false);
+            [
+                idle.sleepers.on_leave(lane.index, self.is_busy.get()),
+                idle.sleepers.take_for_sentry(),
+            ]
         });
-        // This runner may have been the one that was woken for these.
-        if scheduler.idle.has_jobs() {
-            scheduler.wake(|idle| idle.sleepers.take_for_jobs());
+        for sleeper in to_wake.iter().flatten() {
+            scheduler.notify(sleeper);
         }
         scheduler.host.start_waiting(scheduler);
     }

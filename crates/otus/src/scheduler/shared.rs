@@ -19,11 +19,13 @@ use scopeguard::{defer, guard};
 
 use super::block_on::{drive, park_on};
 use super::counts::Counts;
+use super::demand::Demand;
 use super::host::Host;
 use super::idle::{self, Idle};
 use super::lane::{Lane, Lanes};
 use super::runner::Runner;
-use super::sleepers::Sleeper;
+use super::sentry::Watchdog;
+use super::sleepers::{Sleeper, WaitsOn};
 use super::task::{PanicHook, Tasks};
 use super::timers::Timers;
 use super::trim::Trimmer;
@@ -67,6 +69,7 @@ pub(crate) struct Scheduler<P: Poller> {
     pub(super) job_timer: Option<JobTimer>,
     pub(super) lanes: Lanes<P>,
     pub(super) idle: Idle,
+    pub(super) demand: Demand,
     pub(super) tasks: Tasks,
     pub(super) trimmer: Trimmer,
     pub(super) host: Host,
@@ -95,6 +98,7 @@ impl<P: Poller> Scheduler<P> {
             busy_poll: settings.busy_poll,
             job_timer: settings.job_timer,
             idle: Idle::default(),
+            demand: Demand::new(if settings.local { 1 } else { thread::cores() }),
             tasks: Tasks::new(settings.panic_hook),
             host: Host::default(),
             work: AtomicUsize::new(0),
@@ -170,7 +174,7 @@ impl<P: Poller> Scheduler<P> {
     pub(super) fn claim_lane(&self) -> io::Result<&Lane<P>> {
         let claim = |idle: &mut idle::State| {
             let lane = self.lanes.open().find(|lane| !lane.is_claimed())?;
-            lane.claimed.store(true, Release);
+            self.lanes.set_claimed(lane, true);
             idle.sleepers.on_enter();
             idle.merge_jobs();
             self.host.stop_waiting(self, &mut idle.sleepers);
@@ -236,7 +240,37 @@ impl<P: Poller> Scheduler<P> {
 
     #[cfg_attr(not(io_uring), allow(dead_code))]
     pub(crate) fn unclaimed_lanes(&self) -> impl Iterator<Item = Arc<P::Lane>> {
-        self.lanes.open().filter(|lane| !lane.is_claimed()).filter_map(Lane::io)
+        let has_any = self.lanes.has_unclaimed();
+        let lanes = self.lanes.open().take_while(move |_| has_any);
+        lanes.filter(|lane| !lane.is_claimed()).filter_map(Lane::io)
+    }
+
+    /// The lanes whose runners take jobs and are not stuck, by rising index.
+    #[cfg_attr(not(io_uring), allow(dead_code))]
+    pub(crate) fn working_lanes(&self, now: u64) -> impl Iterator<Item = (usize, Arc<P::Lane>)> {
+        let works = move |lane: &&Lane<P>| lane.takes_jobs.load(Relaxed) && !lane.is_stuck(now);
+        self.lanes.open().filter(works).filter_map(|lane| Some((lane.index, lane.io()?)))
+    }
+
+    /// How many runners can be at work at once.
+    #[cfg_attr(not(io_uring), allow(dead_code))]
+    pub(crate) fn cores(&self) -> usize {
+        self.demand.cores
+    }
+
+    /// Has the runner of another lane flush what `leave` gives that lane. Returns false, without
+    /// calling `leave`, if there is no such runner.
+    #[cfg_attr(not(io_uring), allow(dead_code))]
+    pub(crate) fn request_flush(&self, index: usize, leave: impl FnOnce(&P::Lane)) -> bool {
+        let lane = self.lanes.get(index);
+        // Should the runner leave now, the lane is flushed as an unclaimed one before it is closed.
+        let Some(io) = lane.io().filter(|_| lane.is_claimed()) else { return false };
+        leave(&io);
+        self.wake(|idle| {
+            lane.must_flush.store(true, Relaxed);
+            idle.sleepers.take_lane(index)
+        });
+        true
     }
 
     // Posting and waking.
@@ -265,7 +299,9 @@ impl<P: Poller> Scheduler<P> {
             // The lock makes this the only writer of that count.
             self.counts.add_alone(Count::JobsQueued, 1);
         };
-        self.idle.inject(priority, job, count).inspect(|sleeper| self.notify(sleeper));
+        self.idle
+            .inject(priority, job, &self.demand, count)
+            .inspect(|sleeper| self.notify(sleeper));
     }
 
     /// Runs `change` under the lock of [`Idle`], and then wakes the sleeper that it took.
@@ -273,18 +309,40 @@ impl<P: Poller> Scheduler<P> {
         self.idle.update(change).inspect(|sleeper| self.notify(sleeper));
     }
 
+    /// Runs `change` under the lock of [`Idle`], which also orders the settings of the watchdog.
+    #[inline]
+    pub(super) fn with_watchdog<R>(
+        &self,
+        now: u64,
+        change: impl FnOnce(&mut idle::State, &Watchdog<'_>) -> R,
+    ) -> R {
+        let set: &dyn Fn(u64) = &|time| self.poller.set_watchdog(self.clock.timeout(time));
+        let set = self.poller.has_watchdog().then_some(set);
+        self.idle
+            .update(|idle| change(idle, &Watchdog { now, is_wary: self.demand.is_wary(), set }))
+    }
+
     #[inline(never)]
-    fn notify(&self, sleeper: &Sleeper) {
+    pub(super) fn notify(&self, sleeper: &Sleeper) {
         let lane = self.lanes.get(sleeper.lane);
-        if !sleeper.in_driver {
-            lane.parker.unpark();
-        } else if lane.wake_flag.notify() {
-            lane.io().inspect(|io| self.poller.interrupt(io));
+        match sleeper.waits_on {
+            WaitsOn::Parker if sleeper.has_watchdog => {
+                // Nobody else sets the watchdog until the sentry is listed again.
+                self.poller.set_watchdog(Some(Duration::ZERO));
+            }
+            WaitsOn::Parker => lane.parker.unpark(),
+            WaitsOn::Driver => {
+                if lane.wake_flag.notify()
+                    && let Some(io) = lane.io()
+                {
+                    self.poller.interrupt(&io);
+                }
+            }
         }
     }
 
     pub(super) fn wake_lane(&self, lane: usize) {
-        self.wake(|idle| idle.sleepers.take(|sleeper| sleeper.lane == lane));
+        self.wake(|idle| idle.sleepers.take_lane(lane));
     }
 
     fn wake_all(&self) {
@@ -306,7 +364,8 @@ impl<P: Poller> Scheduler<P> {
     pub(crate) fn request_turn_near(&self, lane: Option<usize>) {
         self.turn_requested.store(true, Release);
         self.wake(|idle| {
-            idle.sleepers.take(|it| Some(it.lane) == lane).or_else(|| idle.sleepers.take(|_| true))
+            lane.and_then(|lane| idle.sleepers.take_lane(lane))
+                .or_else(|| idle.sleepers.take(|_| true))
         });
     }
 
@@ -421,6 +480,7 @@ impl<P: Poller> Scheduler<P> {
     }
 
     pub(crate) fn busy_time(&self) -> Duration {
-        self.lanes.all().map(|lane| Duration::from_nanos(lane.busy_time.nanos(&self.clock))).sum()
+        let nanos = |lane: &Lane<P>| lane.busy_time.nanos(|| self.clock.real_now());
+        Duration::from_nanos(self.lanes.all().map(nanos).sum())
     }
 }

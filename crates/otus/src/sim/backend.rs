@@ -23,7 +23,7 @@ use crate::base::lock::Lock;
 use crate::driver::os::Kind;
 use crate::driver::os::file::Action;
 use crate::driver::os::sim::Poller;
-use crate::scheduler::WakeFlag;
+use crate::scheduler::{AlsoWakeFor, WakeFlag};
 use crate::sim::current::{self, Process, unsupported};
 use crate::sim::kernel::pollers::News;
 
@@ -208,7 +208,7 @@ impl Contract for Simulated {
         core: &Core,
         lane: &Lane,
         flag: &WakeFlag,
-        _monitor: bool,
+        _: AlsoWakeFor,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
         if self.poller.has_crashed() {

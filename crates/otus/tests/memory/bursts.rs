@@ -56,7 +56,7 @@ fn the_tables_of_tasks_and_timers_shrink_after_a_burst() {
             let event = sync::Event::new();
             let wait = |event: sync::Event| async move { event.wait().await };
             let tasks = Vec::from_iter((0..5 * BURST).map(|_| ctx.spawn(wait(event.clone()))));
-            group::all(Vec::from_iter((0..BURST).map(|_| time::sleep(&ctx, MS)))).await;
+            _ = group::all(Vec::from_iter((0..BURST).map(|_| time::sleep(&ctx, MS)))).await;
             event.set();
             for task in tasks {
                 _ = task.await.unwrap();

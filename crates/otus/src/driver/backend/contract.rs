@@ -25,7 +25,7 @@ use super::operation::OwnedOp;
 use super::wakeups::Wakeups;
 use crate::buf::{Meter, Pool};
 use crate::driver::os;
-use crate::scheduler::WakeFlag;
+use crate::scheduler::{AlsoWakeFor, WakeFlag};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
@@ -149,11 +149,15 @@ pub(super) trait Contract: Any + Send + Sync {
         core: &Core,
         lane: &Lane,
         wake_flag: &WakeFlag,
-        monitor: bool,
+        also: AlsoWakeFor,
         timeout: Option<Duration>,
     ) -> io::Result<()>;
 
     fn interrupt(&self, lane: &Lane);
+
+    fn may_park(&self, _: &Lane) -> bool {
+        false
+    }
 
     fn has_requests(&self, _: &Lane) -> bool {
         false

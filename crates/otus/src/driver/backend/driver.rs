@@ -18,6 +18,8 @@ use super::endpoint::{Endpoint, Event, Interest, RequestKind, Side};
 use super::name::Backend;
 use super::operation::OwnedOp;
 use super::registry::{Registered, Registry};
+#[cfg(target_os = "linux")]
+use super::timerfd::TimerFd;
 use super::unpinning::Unpinner;
 use super::wakeups::Wakeups;
 use crate::base::error::Abort;
@@ -29,7 +31,7 @@ use crate::buf::Pool;
 use crate::driver::os;
 use crate::driver::os::splice::PipePool;
 use crate::driver::os::threads::{IDLE_TIME, Threads};
-use crate::scheduler::{Clock, Count, Poller, Scheduler, WakeFlag};
+use crate::scheduler::{AlsoWakeFor, Clock, Count, Poller, Scheduler, WakeFlag};
 
 /// Everything that a context's handles share.
 pub(crate) type Core = Scheduler<Driver>;
@@ -57,6 +59,9 @@ pub(crate) struct Driver {
     /// It lasts for as long as any copy that has spliced.
     pipes: Lock<Weak<PipePool>>,
     unpinner: Unpinner,
+    /// Only a real context that several threads may run has one.
+    #[cfg(target_os = "linux")]
+    pub(super) watchdog: Option<TimerFd>,
     origin: Origin,
 }
 
@@ -108,6 +113,10 @@ impl Driver {
             file_backlog: SharedBacklog::default(),
             fallback,
             lanes_are_separate: backend.lanes_are_separate(),
+            #[cfg(target_os = "linux")]
+            watchdog: (!config.local && !crate::base::thread::is_simulated())
+                .then(TimerFd::new)
+                .and_then(Result::ok),
             backend,
             mailbox: Lock::default(),
             spare_pool: Lock::new(config.pool()),
@@ -251,9 +260,7 @@ impl Driver {
     pub(in crate::driver) fn resume_after_batch(core: &Core, key: u32) {
         core.with_own_lane(|lane| {
             let Some((_, lane)) = lane else { return Self::resume_on_runner(core, key) };
-            let mut corked = lane.corked.lock();
-            corked.push(key);
-            lane.has_output.store(true, Relaxed);
+            lane.resume_at_flush(key);
         });
     }
 
@@ -377,6 +384,14 @@ impl Pooled {
 }
 
 impl Lane {
+    /// Has an object resumed by this lane's next flush.
+    #[inline]
+    pub(super) fn resume_at_flush(&self, key: u32) {
+        let mut corked = self.corked.lock();
+        corked.push(key);
+        self.has_output.store(true, Relaxed);
+    }
+
     fn new(state: LaneState, config: &Config) -> Self {
         let (corked, calls, has_output, wakeups) = Default::default();
         Self { state, pool: Lock::new(config.pool()), corked, calls, has_output, wakeups }
@@ -476,14 +491,39 @@ impl Poller for Driver {
         core: &Core,
         lane: &Lane,
         wake_flag: &WakeFlag,
-        monitor: bool,
+        also: AlsoWakeFor,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
-        before_turn(core)?.wait(core, lane, wake_flag, monitor, timeout)
+        before_turn(core)?.wait(core, lane, wake_flag, also, timeout)
     }
 
     fn interrupt(&self, lane: &Lane) {
         _ = self.own_backend().map(|backend| backend.interrupt(lane));
+    }
+
+    #[inline]
+    fn may_park(&self, lane: &Lane) -> bool {
+        self.backend.may_park(lane)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn has_watchdog(&self) -> bool {
+        self.watchdog.is_some()
+    }
+
+    #[cfg(target_os = "linux")]
+    fn set_watchdog(&self, timeout: Option<Duration>) {
+        if let Some(watchdog) = self.watchdog.as_ref().filter(|_| !self.origin.is_inherited()) {
+            // Only a bad descriptor or a bad time could fail it.
+            _ = watchdog.set(timeout);
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn wait_for_watchdog(&self) {
+        if let Some(watchdog) = &self.watchdog {
+            watchdog.wait();
+        }
     }
 
     fn set_host_timer(&self, lane: &Lane, timeout: Option<Duration>) -> io::Result<()> {
@@ -523,6 +563,10 @@ impl Poller for Driver {
             os::release_pages(trim_pool(&lane.pool));
             if driver.backend.trim(&lane) {
                 driver.surplus().note();
+                if driver.backend.may_park(&lane) {
+                    // Its runner may be asleep elsewhere. That one's next turn reports any error.
+                    _ = Self::turn(core, &lane);
+                }
             }
         }
     }

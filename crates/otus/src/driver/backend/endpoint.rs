@@ -38,7 +38,7 @@ pub(in crate::driver) struct Endpoint {
     pub(in crate::driver) is_corked: bool,
     /// For the back end's own use.
     #[cfg_attr(not(io_uring), expect(dead_code))]
-    pub(super) notes: [u16; 3],
+    pub(super) notes: [u16; 4],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,7 +123,7 @@ impl Endpoint {
             bulk_reads_left: 0,
             awaits_runner: false,
             is_corked: false,
-            notes: [0; 3],
+            notes: [0; 4],
         }
     }
 

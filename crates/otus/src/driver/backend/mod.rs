@@ -17,6 +17,8 @@ mod registry;
 #[cfg(feature = "sim")]
 #[path = "../../sim/backend.rs"]
 mod simulated;
+#[cfg(target_os = "linux")]
+mod timerfd;
 mod unpinning;
 #[cfg(io_uring)]
 mod uring;

@@ -8,7 +8,7 @@ use std::{io, mem};
 use loom::sync::{Condvar, Mutex};
 
 use crate::base::job::Job;
-use crate::scheduler::{Poller, Scheduler, WakeFlag};
+use crate::scheduler::{AlsoWakeFor, Poller, Scheduler, WakeFlag};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Shape {
@@ -23,6 +23,8 @@ pub(super) struct Mock {
     opened: AtomicUsize,
     queues: Mutex<[Queue; 3]>,
     changed: Condvar,
+    watchdog_is_set: Mutex<bool>,
+    watchdog_changed: Condvar,
     pub(super) mailbox: Mutex<Vec<Job>>,
 }
 
@@ -49,6 +51,8 @@ impl Mock {
             opened: AtomicUsize::new(0),
             queues: Mutex::default(),
             changed: Condvar::new(),
+            watchdog_is_set: Mutex::new(false),
+            watchdog_changed: Condvar::new(),
             mailbox: Mutex::default(),
         }
     }
@@ -89,12 +93,12 @@ impl Poller for Mock {
         scheduler: &Scheduler<Self>,
         &lane: &usize,
         wake_flag: &WakeFlag,
-        monitor: bool,
+        also: AlsoWakeFor,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
         let mock = &scheduler.poller;
         let mut watched = vec![lane];
-        if monitor && mock.lanes_are_separate() {
+        if also.unclaimed_lanes && mock.lanes_are_separate() {
             watched.extend(scheduler.unclaimed_lanes().map(|lane| *lane));
         }
         let mut queues = mock.queues.lock().unwrap();
@@ -107,7 +111,7 @@ impl Poller for Mock {
             && !queues[lane].interrupted
             && watched.iter().all(|&lane| queues[lane].completions.is_empty())
         {
-            if timeout.is_some() {
+            if timeout.is_some() || also.watchdog && *mock.watchdog_is_set.lock().unwrap() {
                 drop(queues);
                 loom::thread::yield_now();
                 queues = mock.queues.lock().unwrap();
@@ -129,6 +133,28 @@ impl Poller for Mock {
     fn interrupt(&self, &lane: &usize) {
         self.queues.lock().unwrap()[lane].interrupted = true;
         self.changed.notify_all();
+    }
+
+    fn has_watchdog(&self) -> bool {
+        true
+    }
+
+    fn set_watchdog(&self, timeout: Option<Duration>) {
+        *self.watchdog_is_set.lock().unwrap() = timeout.is_some();
+        self.watchdog_changed.notify_all();
+        if self.lanes_are_separate() {
+            let _queues = self.queues.lock().unwrap();
+            self.changed.notify_all();
+        }
+    }
+
+    fn wait_for_watchdog(&self) {
+        let mut is_set = self.watchdog_is_set.lock().unwrap();
+        while !mem::take(&mut *is_set) {
+            is_set = self.watchdog_changed.wait(is_set).unwrap();
+        }
+        drop(is_set);
+        loom::thread::yield_now();
     }
 
     fn attend(scheduler: &Scheduler<Self>) {

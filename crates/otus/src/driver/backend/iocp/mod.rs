@@ -34,7 +34,7 @@ use super::driver::Lane;
 use super::{Backend, Core, Endpoint, Interest, OwnedOp, Side, Wakeups};
 use crate::base::error::while_doing;
 use crate::driver::os::{self, Kind};
-use crate::scheduler::WakeFlag;
+use crate::scheduler::{AlsoWakeFor, WakeFlag};
 use boxes::Boxes;
 use packet::Packet;
 use port::Port;
@@ -164,7 +164,7 @@ impl Contract for Iocp {
         core: &Core,
         lane: &Lane,
         wake_flag: &WakeFlag,
-        _monitor: bool,
+        _: AlsoWakeFor,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
         let mut batch = [MaybeUninit::uninit(); _];

@@ -1,17 +1,14 @@
 //! What is particular to epoll.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::time::Duration;
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
-use rustix::time::{
-    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
-    timerfd_settime,
-};
 
 use crate::driver::Backend;
+use crate::driver::backend::timerfd::TimerFd;
 use crate::driver::os::Descriptor;
 
 pub(in crate::driver::backend::reactor) const BACKEND: Backend = Backend::Epoll;
@@ -29,22 +26,17 @@ pub(super) fn register(
 }
 
 /// Serves the leader and a host loop in turn, since they never wait at once.
-pub(super) struct Timer(OwnedFd);
+pub(super) struct Timer(TimerFd);
 
 impl Timer {
     pub(super) fn new(registry: &Registry, token: Token) -> io::Result<Self> {
-        let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
-        registry.register(&mut SourceFd(&timer.as_raw_fd()), token, Interest::READABLE)?;
+        let timer = TimerFd::new()?;
+        registry.register(&mut SourceFd(&timer.as_fd().as_raw_fd()), token, Interest::READABLE)?;
         Ok(Self(timer))
     }
 
     pub(super) fn set(&self, _: &Registry, timeout: Option<Duration>) -> io::Result<()> {
-        // A time of zero would turn the timer off.
-        let time = timeout.and_then(|timeout| timeout.max(Duration::from_nanos(1)).try_into().ok());
-        let setting =
-            Itimerspec { it_interval: Timespec::default(), it_value: time.unwrap_or_default() };
-        timerfd_settime(&self.0, TimerfdTimerFlags::empty(), &setting)?;
-        Ok(())
+        self.0.set(timeout)
     }
 
     /// Cuts a long timeout short, and takes a short one over: epoll's own is in whole milliseconds,

@@ -31,7 +31,7 @@ use super::driver::{Core, Lane};
 use super::endpoint::{self, Endpoint, Interest};
 use super::name::Backend;
 use crate::driver::os::Kind;
-use crate::scheduler::WakeFlag;
+use crate::scheduler::{AlsoWakeFor, WakeFlag};
 use level::Level;
 use selector::{Event, Selector};
 
@@ -153,7 +153,7 @@ impl Contract for Reactor {
         core: &Core,
         lane: &Lane,
         wake_flag: &WakeFlag,
-        _monitor: bool,
+        _: AlsoWakeFor,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
         let mut leader = self.leader.lock().unwrap_or_else(PoisonError::into_inner);

@@ -8,19 +8,16 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use rustix::event::epoll;
-use rustix::time::{
-    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
-    timerfd_settime,
-};
 
 use super::ring::{self, Ring};
 use crate::base::lock::Lock;
+use crate::driver::backend::timerfd::TimerFd;
 use crate::driver::backend::{Core, Driver};
 use crate::scheduler::Poller;
 
 pub(super) struct Host {
     set: OwnedFd,
-    timer: OwnedFd,
+    timer: TimerFd,
     /// The ring in the set, until the context has moved to it.
     next_ring: Lock<Option<Ring>>,
 }
@@ -28,7 +25,7 @@ pub(super) struct Host {
 impl Host {
     pub(super) fn new(ring: Ring) -> io::Result<Self> {
         let set = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
+        let timer = TimerFd::new()?;
         for member in [ring.as_fd(), timer.as_fd()] {
             epoll::add(&set, member, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
         }
@@ -59,11 +56,6 @@ impl Host {
             // A call on a file is still running on the first ring, which the host cannot watch.
             timeout = ring::until_retry(timeout);
         }
-        // A time of zero would turn the timer off.
-        let time = timeout.and_then(|timeout| timeout.max(Duration::from_nanos(1)).try_into().ok());
-        let setting =
-            Itimerspec { it_interval: Timespec::default(), it_value: time.unwrap_or_default() };
-        timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &setting)?;
-        Ok(())
+        self.timer.set(timeout)
     }
 }

@@ -7,7 +7,8 @@
 //!
 //! So each ring keeps an epoll set of its sockets that asks for just those events, and polls the
 //! set. A socket that the set reports is read by plain calls. The kernel also ends that poll for
-//! ordinary input, so while input keeps coming the set is looked at only once per [`PAUSE`].
+//! ordinary input, so while input keeps coming the poll waits behind a [`PAUSE`]. The runner
+//! then looks at the set once per [`LOOK_PERIOD`], when it is awake anyway, and prolongs the pause.
 //!
 //! To join the set and leave it costs a fifth of all that a short connection does. So while sockets
 //! come thick and fast, they are added only if they are still there after such a pause.
@@ -24,8 +25,9 @@ use rustix::io::Errno;
 use crate::base::lock::Lock;
 use crate::driver::os::Descriptor;
 
-/// The least time between two looks at a busy ring's set, and so the longest that an event is late.
-pub(super) const PAUSE: Duration = Duration::from_millis(5);
+/// The longest that an event is late.
+pub(super) const PAUSE: Duration = Duration::from_millis(8);
+pub(super) const LOOK_PERIOD: Duration = Duration::from_millis(4);
 const EVENTS_PER_CALL: usize = 64;
 
 /// So many sockets are added at once within a pause, and any more are postponed.

@@ -5,6 +5,7 @@
 //! most calls on files are made. Everything else waits for readiness in the ring, and then makes
 //! the call itself.
 
+mod balance;
 mod buffers;
 mod features;
 mod file;
@@ -16,7 +17,7 @@ mod ring;
 mod seat;
 
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU16, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
@@ -30,7 +31,7 @@ use super::contract::{Config, Contract, LaneState, NeedsRunner, Submission};
 use super::driver::{Core, Lane};
 use super::{Backend, Endpoint, Interest, OwnedOp, Side, Wakeups};
 use crate::base::lock::Lock;
-use crate::scheduler::WakeFlag;
+use crate::scheduler::{AlsoWakeFor, WakeFlag};
 use features::Features;
 use file::FileCall;
 use host::Host;
@@ -209,15 +210,17 @@ impl Contract for Uring {
         core: &Core,
         lane: &Lane,
         wake_flag: &WakeFlag,
-        monitor: bool,
+        also: AlsoWakeFor,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
-        let has_requests = |lane: &Arc<Lane>| monitor && lane.ring().has_requests();
+        let has_requests = |lane: &Arc<Lane>| also.unclaimed_lanes && lane.ring().has_requests();
         let unclaimed: SmallVec<[_; 4]> = core.unclaimed_lanes().filter(has_requests).collect();
         let rings = || unclaimed.iter().map(|lane| lane.ring()).chain([lane.ring()]);
+        let watchdog = core.poller.watchdog.as_ref().filter(|_| also.watchdog).map(AsFd::as_fd);
         if let Some(bell) = &lane.seat().guest_bell {
+            let others = watchdog.into_iter().chain([bell.as_fd()]);
             let waited =
-                if wake_flag.arm() { wait_for_any(rings(), Some(bell), timeout) } else { Ok(()) };
+                if wake_flag.arm() { wait_for_any(rings(), others, timeout) } else { Ok(()) };
             wake_flag.disarm();
             _ = rustix::io::read(bell, &mut [0; 8]);
             return waited.and(self.turn(core, lane).map(drop));
@@ -225,11 +228,11 @@ impl Contract for Uring {
         let mut completions = lane.ring().completions();
         let waited = if !wake_flag.arm() {
             completions.submit()
-        } else if unclaimed.is_empty() {
+        } else if unclaimed.is_empty() && watchdog.is_none() {
             completions.submit_and_wait(timeout)
         } else {
             completions.restock();
-            wait_for_any(rings(), None, timeout).and_then(|()| completions.submit())
+            wait_for_any(rings(), watchdog, timeout).and_then(|()| completions.submit())
         };
         wake_flag.disarm();
         requests::reap(completions, core, lane);
@@ -238,6 +241,10 @@ impl Contract for Uring {
 
     fn interrupt(&self, lane: &Lane) {
         lane.seat().interrupt();
+    }
+
+    fn may_park(&self, lane: &Lane) -> bool {
+        !lane.ring().has_requests() && !lane.ring().must_be_entered()
     }
 
     fn has_requests(&self, lane: &Lane) -> bool {
@@ -267,11 +274,11 @@ impl Contract for Uring {
 
 fn wait_for_any<'a>(
     rings: impl Iterator<Item = &'a Ring>,
-    bell: Option<&OwnedFd>,
+    others: impl IntoIterator<Item = BorrowedFd<'a>>,
     mut timeout: Option<Duration>,
 ) -> io::Result<()> {
     let mut watched = SmallVec::<[_; 4]>::new();
-    watched.extend(bell.map(|bell| PollFd::new(bell, PollFlags::IN)));
+    watched.extend(others.into_iter().map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
     for ring in rings {
         // A runner may leave with entries that the kernel has not seen.
         if !ring.flush() {

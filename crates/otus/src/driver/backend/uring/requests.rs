@@ -1,15 +1,16 @@
 //! The requests of sockets, pipes and devices: which is started for what, and what its result means.
 
-use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{io, ptr};
 
 use io_uring::types::Fd;
 use io_uring::{cqueue, opcode};
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 
+use super::balance::Gift;
 use super::buffers::Buffers;
 use super::indirect;
 use super::ring::{Completions, Ring, half_id};
@@ -26,6 +27,9 @@ const SUBMITTER: usize = 0;
 const WATCHED_BY: usize = 1;
 /// Not zero once a wait for room has found that the peer has stopped sending.
 const HALF_CLOSED: usize = 2;
+/// One more than the lane that is to start the next input request, or zero, or `IN_THE_MAIL`.
+const GIVEN_TO: usize = 3;
+const IN_THE_MAIL: u16 = u16::MAX;
 
 /// Tells threads apart well enough for a choice that affects only speed.
 #[inline]
@@ -44,6 +48,9 @@ pub(super) fn start(
     interest: Interest<'_>,
 ) {
     let (fd, side) = (Fd(endpoint.descriptor().as_raw_fd()), interest.side());
+    if side == Side::Input && endpoint.notes[GIVEN_TO] != 0 && pass_on(core, lane, endpoint) {
+        return;
+    }
     let poll = |events: PollFlags| opcode::PollAdd::new(fd, events.bits() as u32);
     if side == Side::Input {
         endpoint.notes[SUBMITTER] = thread_number();
@@ -82,6 +89,21 @@ pub(super) fn waits_indirectly(endpoint: &Endpoint, side: Side) -> bool {
     }
 }
 
+/// Returns whether a socket that was given away is left for its new lane to resume.
+#[cold]
+fn pass_on(core: &Core, own: usize, endpoint: &mut Endpoint) -> bool {
+    let is_left = match endpoint.notes[GIVEN_TO] {
+        IN_THE_MAIL => endpoint.awaits_runner,
+        note => {
+            let lane = usize::from(note - 1);
+            lane != own && core.request_flush(lane, |lane| lane.resume_at_flush(endpoint.key))
+        }
+    };
+    endpoint.awaits_runner |= is_left;
+    endpoint.notes[GIVEN_TO] = if is_left { IN_THE_MAIL } else { 0 };
+    is_left
+}
+
 /// Returns whether the socket may now be given a multishot receive on `ring`.
 fn watch_for_missed_events(core: &Core, ring: &Ring, endpoint: &mut Endpoint) -> bool {
     let Some(missed) = ring.prepare_to_receive() else { return false };
@@ -108,7 +130,7 @@ pub(super) fn has_no_input_pending(core: &Core, endpoint: &Endpoint) -> bool {
     // another thread than this, the kernel could be between the two.
     let would_block = |error: io::Error| error.kind() == io::ErrorKind::WouldBlock;
     let is_reaped =
-        |lane: &Lane| lane.ring().try_completions().is_some_and(|queue| queue.is_empty());
+        |lane: &Lane| lane.ring().try_completions().is_some_and(|queue| queue.len() == 0);
     endpoint.notes[SUBMITTER] == thread_number()
         && endpoint.descriptor().check_readable().is_err_and(would_block)
         && endpoint
@@ -120,13 +142,19 @@ pub(super) fn has_no_input_pending(core: &Core, endpoint: &Endpoint) -> bool {
 
 /// Reports a ring's completions. Returns whether there were any.
 pub(super) fn reap(mut completions: Completions<'_>, core: &Core, lane: &Lane) -> bool {
-    let has_any = !completions.is_empty();
-    if has_any {
+    let count = completions.len();
+    if count > 0 {
+        let (balance, now) = (&lane.ring().balance, core.clock.real_now());
+        let is_this_lane = |(_, own): &(usize, &Lane)| {
+            ptr::eq(*own, lane) && !core.poller.config.local && lane.seat().guest_bell.is_none()
+        };
+        let own = core.with_own_lane(|own| own.filter(is_this_lane).map(|(index, _)| index));
+        let gift = own.and_then(|own| balance.count(core, own, count, now));
         lane.delivering(core, move |wakeups| {
             let (registry, reaper) = (&core.poller.registry, thread_number());
             completions.drain(registry, wakeups, &|object, side, entry, buffers, wakeups| {
                 object.report(wakeups, &mut |endpoint| {
-                    complete(core, endpoint, side, entry, buffers, reaper)
+                    complete(core, endpoint, side, entry, buffers, reaper, gift)
                 });
             });
             for object in
@@ -134,14 +162,18 @@ pub(super) fn reap(mut completions: Completions<'_>, core: &Core, lane: &Lane) -
             {
                 object.report(wakeups, &mut |endpoint| watch_at_last(core, lane.ring(), endpoint));
             }
-            for object in completions.take_missed().into_iter().filter_map(|key| registry.get(key))
+            for object in
+                completions.take_missed(now).into_iter().filter_map(|key| registry.get(key))
             {
                 object.report(wakeups, &mut |endpoint| catch_up(core, endpoint));
             }
         });
+        if !core.running_in_this_thread() && own.is_some() && core.has_backlog_here() {
+            balance.count_passing_on();
+        }
     }
     lane.ring().begin_batch();
-    has_any
+    count > 0
 }
 
 /// Adds a socket that was postponed, unless it has been closed or has moved to another ring.
@@ -174,16 +206,21 @@ fn complete(
     entry: &cqueue::Entry,
     buffers: &mut Option<Buffers>,
     reaper: u16,
+    gift: Option<Gift>,
 ) -> Event {
     let kind = endpoint.half(side).in_flight.expect("a completion has its request").kind;
+    let is_receive = kind == RequestKind::MultishotReceive;
     if !cqueue::more(entry.flags()) {
         endpoint.half(side).in_flight = None;
     } else if endpoint.notes[SUBMITTER] != reaper {
         // The kernel does a request's work on the thread that submitted it. That one has left or is
         // held up, so each message would wait for it to be interrupted. Start anew here.
         Driver::cancel(core, endpoint, side);
+    } else if let Some(lane) = gift.filter(|_| is_receive).and_then(|it| it.lane_for(endpoint.key))
+    {
+        endpoint.notes[GIVEN_TO] = lane + 1;
+        Driver::cancel(core, endpoint, side);
     }
-    let is_receive = kind == RequestKind::MultishotReceive;
     let bytes = buffers.as_mut().filter(|_| is_receive).and_then(|buffers| buffers.take(entry));
     let result =
         usize::try_from(entry.result()).map_err(|_| Errno::from_raw_os_error(-entry.result()));

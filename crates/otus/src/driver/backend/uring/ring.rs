@@ -9,8 +9,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::time::{Duration, Instant};
-use std::{io, mem, ptr};
+use std::time::Duration;
+use std::{io, ptr};
 
 use io_uring::types::{Fd, TimeoutFlags, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
@@ -20,6 +20,7 @@ use rustix::io_uring::{
     IoringEnterFlags, io_uring_enter, io_uring_enter_arg, io_uring_getevents_arg, io_uring_ptr,
 };
 
+use super::balance::Balance;
 use super::buffers::Buffers;
 use super::features::Features;
 use super::file::FileCall;
@@ -68,8 +69,10 @@ pub(super) struct Ring {
     pub(super) missed: Option<MissedEvents>,
     /// The ring has a poll on `missed`, from the first multishot receive on.
     polls_missed: AtomicBool,
-    /// When that poll last ended.
-    last_look: Lock<Option<Instant>>,
+    /// The real time of the last look at `missed`, and whether the poll was then made to pause.
+    last_look: AtomicU64,
+    is_paused: AtomicBool,
+    pub(super) balance: Balance,
     /// No send has been made since the last turn. A hint, so races do not matter.
     batch_is_fresh: AtomicBool,
     /// How other threads interrupt a ring that only its owner may submit to.
@@ -124,7 +127,9 @@ impl Ring {
             backlog: Lock::default(),
             missed: buffers.is_some().then(MissedEvents::new).transpose()?,
             polls_missed: AtomicBool::new(false),
-            last_look: Lock::default(),
+            last_look: AtomicU64::new(0),
+            is_paused: AtomicBool::new(false),
+            balance: Balance::default(),
             batch_is_fresh: AtomicBool::new(false),
             buffers: Lock::new(buffers),
             doorbell: (mode != Mode::Shared)
@@ -171,6 +176,13 @@ impl Ring {
             let [_, poll] = linked;
             self.push(&mut backlog, poll);
         }
+    }
+
+    /// Starts the pause again. This fails, and does no harm, if the pause has ended.
+    fn prolong_pause(&self) {
+        let update = opcode::TimeoutUpdate::new(MISSED_EVENTS, &PAUSE).build();
+        let update = update.flags(squeue::Flags::SKIP_SUCCESS).user_data(IGNORED);
+        self.push(&mut self.backlog.lock(), update);
     }
 
     /// Has `take_postponed` give its keys after a pause.
@@ -436,31 +448,37 @@ impl Completions<'_> {
         self.buffers.iter_mut().for_each(Buffers::restock);
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(super) fn len(&self) -> usize {
         // SAFETY: the guard gives this thread the completion queue.
-        unsafe { self.ring.uring.completion_shared() }.is_empty()
+        unsafe { self.ring.uring.completion_shared() }.len()
     }
 
     /// After a drain, the keys of the sockets that are now to be added to the set of missed events.
     #[inline]
     pub(super) fn take_postponed(&mut self) -> Vec<u32> {
-        let missed = self.ring.missed.as_ref().filter(|_| mem::take(&mut self.is_reminded));
+        let missed = self.ring.missed.as_ref().filter(|_| self.is_reminded);
         missed.map_or_else(Vec::new, MissedEvents::take_postponed)
     }
 
     /// After a drain, the keys of the sockets whose receives may have missed an event.
     #[inline]
-    pub(super) fn take_missed(&mut self) -> Vec<u32> {
+    pub(super) fn take_missed(&mut self, now: u64) -> Vec<u32> {
         let ring = self.ring;
-        let Some(missed) = ring.missed.as_ref().filter(|_| mem::take(&mut self.has_missed)) else {
+        let is_recent = now < ring.last_look.load(Relaxed) + missed::LOOK_PERIOD.as_nanos() as u64;
+        // Sockets that were postponed have waited long enough already.
+        let is_due = ring.is_paused.load(Relaxed) && (!is_recent || self.is_reminded);
+        let Some(missed) = ring.missed.as_ref().filter(|_| self.has_missed || is_due) else {
             return Vec::new();
         };
-        let now = Instant::now();
-        let is_busy =
-            ring.last_look.lock().replace(now).is_some_and(|last| now < last + 2 * missed::PAUSE);
+        ring.last_look.store(now, Relaxed);
         ring.entered.fetch_add(1, Relaxed);
         let keys = missed.take_keys();
-        ring.poll_missed(missed, is_busy);
+        if self.has_missed {
+            ring.is_paused.store(is_recent, Relaxed);
+            ring.poll_missed(missed, is_recent);
+        } else {
+            ring.prolong_pause();
+        }
         keys
     }
 
