@@ -1,12 +1,12 @@
-// Asio, built once on epoll and once on io_uring. It takes the arguments of the Rust contestants.
+// Asio on io_uring. It takes the arguments of the Rust contestants.
 //
 // It uses concrete executor types, callbacks, and no locks when it has one thread.
 #include <asio.hpp>
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 #include <iostream>
-#include <memory>
 #include <string>
 #include <thread>
 #include <vector>
@@ -18,7 +18,7 @@ using Socket = tcp::socket::rebind_executor<io_context::executor_type>::other;
 using Listener = tcp::acceptor::rebind_executor<io_context::executor_type>::other;
 using Timer = asio::steady_timer::rebind_executor<io_context::executor_type>::other;
 
-static microseconds work;
+constexpr long operations = 300000;
 
 // Owns itself, and ends at the first error.
 class Connection {
@@ -33,8 +33,6 @@ private:
     }
 
     void reply(size_t count) {
-        if (work.count())
-            for (auto until = steady_clock::now() + work; steady_clock::now() < until;) {}
         asio::async_write(socket_, asio::buffer(message_, count), [this](std::error_code failed, size_t) {
             failed ? delete this : read();
         });
@@ -51,24 +49,12 @@ static void accept_forever(Listener &listener) {
     });
 }
 
-static void serve(unsigned short port, int threads) {
-    io_context context(threads > 1 ? threads : ASIO_CONCURRENCY_HINT_UNSAFE);
+static void serve(unsigned short port) {
+    io_context context(ASIO_CONCURRENCY_HINT_UNSAFE);
     Listener listener(context, tcp::endpoint(asio::ip::address_v4::loopback(), port));
     listener.set_option(tcp::no_delay(true));
     accept_forever(listener);
-    std::vector<std::jthread> others;
-    while (--threads) others.emplace_back([&] { context.run(); });
     context.run();
-}
-
-static void pin(int core) {
-    cpu_set_t cores{};
-    CPU_SET(core, &cores);
-    pthread_setaffinity_np(pthread_self(), sizeof cores, &cores);
-}
-
-static void repost(io_context &context, long left) {
-    if (left) asio::post(context, [&context, left] { repost(context, left - 1); });
 }
 
 static void produce(io_context &context, asio::strand<io_context::executor_type> &strand, long left) {
@@ -77,58 +63,35 @@ static void produce(io_context &context, asio::strand<io_context::executor_type>
     if (left > burst) asio::post(context, [&context, &strand, left] { produce(context, strand, left - burst); });
 }
 
-static void run_once(const std::string &name, long count) {
-    io_context context(name == "strand_1" ? 2 : 1);
-    // The first timer starts the reactor, which a real program has running.
-    std::vector<Timer> timers;
-    timers.reserve(name == "timers" ? count + 1 : 1);
-    timers.emplace_back(context);
+static void post_to_a_strand() {
+    io_context context(2);
     auto strand = asio::make_strand(context);
-    std::jthread second;
-    if (name == "chain") repost(context, count);
-    if (name == "strand_1") {
-        for (int producer = 0; producer < 2; producer++) asio::post(context, [&] { produce(context, strand, count / 2); });
-        second = std::jthread([&] { pin(1), context.run(); });
-    }
-    if (name == "timers") {
-        auto soonest = steady_clock::now() + 60s;
-        for (long number = 0; number < count; number++)
-            timers.emplace_back(context, soonest + milliseconds(number * 104729 % 60000)).async_wait([](std::error_code) {});
-        timers.clear();
-    }
+    for (int producer = 0; producer < 2; producer++) asio::post(context, [&] { produce(context, strand, operations / 2); });
+    std::jthread second([&] { context.run(); });
     context.run();
 }
 
-static nanoseconds lateness() {
+static void arm_and_cancel() {
     io_context context(1);
-    auto guard = asio::make_work_guard(context);
-    Timer timer(context);
-    std::vector<nanoseconds> overshoots;
-    while (overshoots.size() < 1001) {
-        timer.expires_after(200us);
-        timer.async_wait([&](std::error_code) { overshoots.push_back(steady_clock::now() - timer.expiry()); });
-        context.run_one();
-    }
-    std::ranges::nth_element(overshoots, overshoots.begin() + 500);
-    return overshoots[500];
+    std::vector<Timer> timers;
+    timers.reserve(operations);
+    auto soonest = steady_clock::now() + 60s;
+    for (long number = 0; number < operations; number++)
+        timers.emplace_back(context, soonest + milliseconds(number * 104729 % 60000)).async_wait([](std::error_code) {});
+    timers.clear();
+    context.run();
 }
 
 int main(int argc, char **argv) {
     std::vector<std::string> words(argv + 1, argv + argc);
     if (words.at(0) == "echo") {
-        work = microseconds(std::stoi(words.at(4)));
-        serve(std::stoi(words.at(1)), std::stoi(words.at(2)));
+        serve(std::stoi(words.at(1)));
         return 0;
     }
-    pin(0);
-    const std::string &name = words.at(1);
-    if (name == "lateness") {
-        std::cout << name << ' ' << lateness().count() << '\n';
-        return 0;
-    }
-    long count = std::stol(words.at(2));
-    run_once(name, count);
-    auto started = steady_clock::now();
-    run_once(name, count);
-    std::cout << name << ' ' << nanoseconds(steady_clock::now() - started).count() / double(count) << '\n';
+    auto run = words.at(0) == "strand" ? post_to_a_strand : arm_and_cancel;
+    // The first run warms the heap.
+    run();
+    auto before = std::clock();
+    run();
+    std::cout << "{\"cpu\": " << (std::clock() - before) * 1e6 / CLOCKS_PER_SEC / operations << "}\n";
 }

@@ -1,18 +1,23 @@
-//! compio, on one thread, with its fastest ring flags. Echo variants: `single` and `multishot`.
+//! compio, on one thread, with its fastest ring flags and multishot receive.
 
 use std::io;
 use std::num::NonZero;
 
-use bench_core::*;
+use bench_pinned::*;
 use compio::driver::ProactorBuilder;
-use compio::io::{AsyncRead, AsyncReadMulti, AsyncWriteExt};
+use compio::io::{AsyncReadMulti, AsyncWriteExt};
 use compio::net::{TcpListener, TcpStream};
 use compio::runtime::{Runtime, spawn};
 use compio::time;
-use futures_util::StreamExt;
+use futures_lite::StreamExt;
+use futures_lite::future::yield_now;
 
 fn main() {
-    bench_core::main(serve, micro);
+    match workload().as_str() {
+        "echo" => serve(),
+        "timers" => report(|| runtime().block_on(arm_and_cancel(time::sleep_until))),
+        other => panic!("there is no workload {other}"),
+    }
 }
 
 fn runtime() -> Runtime {
@@ -22,53 +27,25 @@ fn runtime() -> Runtime {
     Runtime::builder().with_proactor(ring).build().unwrap()
 }
 
-fn serve(settings: Echo) {
+fn serve() {
     runtime().block_on(async {
-        let listener = TcpListener::from_std(settings.listener()).unwrap();
-        let multishot = settings.variant == "multishot";
+        let listener = TcpListener::from_std(listener()).unwrap();
         loop {
             let Ok((stream, _)) = listener.accept().await else { continue };
-            if multishot { spawn(echo_multishot(stream)) } else { spawn(echo(stream)) }.detach();
+            spawn(echo(stream)).detach();
         }
     })
 }
 
-async fn echo(mut stream: TcpStream) -> io::Result<()> {
-    let mut message = Vec::with_capacity(READ_SIZE);
-    loop {
-        let read = stream.read(message).await;
-        if read.0? == 0 {
-            return Ok(());
-        }
-        let written = stream.write_all(read.1).await;
-        message = written.0.map(|()| written.1)?;
-        message.clear();
-    }
-}
-
-async fn echo_multishot(stream: TcpStream) -> io::Result<()> {
+async fn echo(stream: TcpStream) -> io::Result<()> {
     let mut source = &stream;
     let mut messages = std::pin::pin!(source.read_multi(0));
     loop {
         match messages.next().await {
             None => return Ok(()),
             // The pool is empty until other tasks have run.
-            Some(Err(error)) if error.kind() == io::ErrorKind::ResourceBusy => requeue(1).await,
+            Some(Err(error)) if error.kind() == io::ErrorKind::ResourceBusy => yield_now().await,
             Some(message) => (&stream).write_all(message?).await.0?,
         }
-    }
-}
-
-fn as_task<T: 'static>(future: impl Future<Output = T> + 'static) -> T {
-    runtime().block_on(async { spawn(future).await.unwrap() })
-}
-
-fn micro(name: &str, count: usize) -> Option<f64> {
-    match name {
-        "chain" => timed(count, || as_task(requeue(count))),
-        "spawn" => timed(count, || as_task(spawn_all(count, || spawn(child()).detach()))),
-        "timers" => timed(count, || as_task(arm_and_cancel(count, time::sleep_until))),
-        "lateness" => as_task(lateness(time::sleep)),
-        _ => None,
     }
 }

@@ -2,13 +2,20 @@
 
 use std::io;
 
-use bench_core::*;
+use bench_pinned::*;
 use monoio::io::{AsyncReadRent, AsyncWriteRentExt};
 use monoio::net::{TcpListener, TcpStream};
 use monoio::{IoUringDriver, RuntimeBuilder, time};
 
 fn main() {
-    bench_core::main(serve, micro);
+    match workload().as_str() {
+        "echo" => serve(),
+        "timers" => report(|| {
+            let timers = arm_and_cancel(|at| time::sleep_until(at.into()));
+            builder().enable_timer().build().unwrap().block_on(timers);
+        }),
+        other => panic!("there is no workload {other}"),
+    }
 }
 
 fn builder() -> RuntimeBuilder<IoUringDriver> {
@@ -17,9 +24,9 @@ fn builder() -> RuntimeBuilder<IoUringDriver> {
     RuntimeBuilder::new().uring_builder(ring)
 }
 
-fn serve(settings: Echo) {
+fn serve() {
     builder().build().unwrap().block_on(async {
-        let listener = TcpListener::from_std(settings.listener()).unwrap();
+        let listener = TcpListener::from_std(listener()).unwrap();
         loop {
             _ = listener.accept().await.map(|(stream, _)| monoio::spawn(echo(stream)));
         }
@@ -36,21 +43,5 @@ async fn echo(mut stream: TcpStream) -> io::Result<()> {
         }
         (written, message) = stream.write_all(message).await;
         written?;
-    }
-}
-
-fn as_task<T: 'static>(future: impl Future<Output = T> + 'static) -> T {
-    builder().enable_timer().build().unwrap().block_on(async { monoio::spawn(future).await })
-}
-
-fn micro(name: &str, count: usize) -> Option<f64> {
-    match name {
-        "chain" => timed(count, || as_task(requeue(count))),
-        "spawn" => timed(count, || as_task(spawn_all(count, || drop(monoio::spawn(child()))))),
-        "timers" => {
-            timed(count, || as_task(arm_and_cancel(count, |at| time::sleep_until(at.into()))))
-        }
-        "lateness" => as_task(lateness(time::sleep)),
-        _ => None,
     }
 }

@@ -34,9 +34,6 @@ use crate::base::grace;
 use crate::base::job::Job;
 use crate::base::primitives::atomic::Ordering::Relaxed;
 
-/// A private queue that grew past this many jobs gives the memory back when it is idle.
-const KEPT_JOBS: usize = 1 << 16;
-
 /// What ends a run, besides a stop and the end of the work.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
@@ -371,7 +368,7 @@ impl<'a, P: Poller> Runner<'a, P> {
     fn start_batch(&self) -> io::Result<bool> {
         let scheduler = &**self.scheduler;
         self.batch.start();
-        scheduler.trimmer.trim_if_due(scheduler);
+        scheduler.trimmer.trim_if_due(self);
         let mut found = Peers(self).serve()?;
         if let Some(now) = scheduler.timers.time_if_due(&scheduler.clock) {
             // Whatever came before the timers were due goes first, so that no deadline overtakes it.
@@ -407,7 +404,6 @@ impl<'a, P: Poller> Runner<'a, P> {
                 }
             }
         }
-        self.private.iter().for_each(|jobs| jobs.borrow_mut().shrink_to(KEPT_JOBS));
         if self.is_busy.get() {
             trimmer.schedule(clock);
         }

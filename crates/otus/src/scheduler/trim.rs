@@ -10,6 +10,8 @@ use std::sync::atomic::{AtomicU8, AtomicU64};
 use slab::Slab;
 
 use super::lane::Lane;
+use super::queue::RunQueue;
+use super::runner::Runner;
 use super::{Clock, NEVER, Poller, Scheduler};
 use crate::base::surplus::Surplus;
 
@@ -67,13 +69,15 @@ impl Trimmer {
     }
 
     #[inline]
-    pub(super) fn trim_if_due<P: Poller>(&self, scheduler: &Scheduler<P>) {
+    pub(super) fn trim_if_due<P: Poller>(&self, runner: &Runner<'_, P>) {
         let due = self.due();
         if due != NEVER
-            && scheduler.clock.real_now() >= due
+            && runner.scheduler.clock.real_now() >= due
             && self.due.compare_exchange(due, NEVER, Relaxed, Relaxed).is_ok()
         {
-            self.trim(scheduler);
+            // A local scheduler's queue is with its runner, and not in the lane.
+            runner.with_jobs(shrink_queue);
+            self.trim(runner.scheduler);
         }
     }
 
@@ -84,11 +88,11 @@ impl Trimmer {
         scheduler.timers.shrink();
         scheduler.tasks.shrink();
         scheduler.idle.update(|idle| {
-            idle.injected.shrink_to(KEPT_CAPACITY);
-            idle.handed_over.shrink_to(KEPT_CAPACITY);
+            shrink_queue(&mut idle.injected);
+            shrink_queue(&mut idle.handed_over);
         });
-        for lane in scheduler.lanes.open().filter(|lane| lane.len() == 0) {
-            lane.with_jobs(|jobs| jobs.shrink_to(KEPT_CAPACITY));
+        for lane in scheduler.lanes.open() {
+            lane.with_jobs(shrink_queue);
         }
         P::trim(scheduler);
         let rounds = self.rounds_left.load(Relaxed).saturating_sub(1);
@@ -114,6 +118,12 @@ impl Trimmer {
         if spare().next().is_some() {
             self.surplus.note();
         }
+    }
+}
+
+fn shrink_queue(jobs: &mut RunQueue) {
+    if jobs.len() <= KEPT_CAPACITY {
+        jobs.shrink_to(KEPT_CAPACITY);
     }
 }
 

@@ -79,7 +79,10 @@ mod tls {
         Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth())
     }
 
-    pub fn connect(settings: &Arc<ClientConfig>, mut socket: TcpStream) -> impl super::Stream + use<> {
+    pub fn connect(
+        settings: &Arc<ClientConfig>,
+        mut socket: TcpStream,
+    ) -> impl super::Stream + use<> {
         let name = "localhost".try_into().unwrap();
         let mut session = ClientConnection::new(settings.clone(), name).unwrap();
         session.set_buffer_limit(None);
