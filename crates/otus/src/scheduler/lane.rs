@@ -144,7 +144,7 @@ impl<P: Poller> Lanes<P> {
     }
 
     #[inline]
-    pub(super) fn open_after<'a>(&'a self, lane: &'a Lane<P>) -> impl Iterator<Item = &'a Lane<P>> {
+    fn open_after<'a>(&'a self, lane: &'a Lane<P>) -> impl Iterator<Item = &'a Lane<P>> {
         let next = |lane: &&Lane<P>| match lane.next_open.load(Acquire) {
             0 => None,
             index => Some(self.get(index)),

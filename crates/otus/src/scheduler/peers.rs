@@ -23,9 +23,7 @@ pub(super) struct Peers<'a, P: Poller>(pub(super) &'a Runner<'a, P>);
 
 impl<P: Poller> Peers<'_, P> {
     fn lanes(&self) -> impl Iterator<Item = &Lane<P>> {
-        // Those after this one go first, so that not every runner picks the same victim.
-        let (lanes, own) = (&self.0.scheduler.lanes, self.0.lane);
-        lanes.open_after(own).chain(lanes.open().take_while(move |lane| lane.index < own.index))
+        self.0.scheduler.lanes.open().filter(|lane| lane.index != self.0.lane.index)
     }
 
     /// Wakes a sleeper, if this runner has enough jobs to spare.
@@ -40,13 +38,14 @@ impl<P: Poller> Peers<'_, P> {
     /// count twice, since that lane has been running them while this one woke.
     pub(super) fn need_help(&self) -> bool {
         let Scheduler { idle, demand, .. } = &**self.0.scheduler;
-        let most = || self.lanes().map(Lane::len).max().filter(|&jobs| jobs > 1);
+        let most = || self.lanes().map(Lane::len).max().filter(|&jobs| jobs > 0);
         idle.awake() > 1 && most().is_some_and(|jobs| demand.is_worth_a_thread(2 * jobs, 0))
     }
 
-    /// Takes half the jobs of a lane that has at least `least`.
-    pub(super) fn steal(&self, least: usize) -> bool {
-        let stole = self.lanes().any(|lane| lane.len() >= least && self.steal_half(lane));
+    /// Takes half the jobs of the lane that has the most.
+    pub(super) fn steal(&self) -> bool {
+        let victim = self.lanes().filter(|lane| lane.len() > 0).max_by_key(|lane| lane.len());
+        let stole = victim.is_some_and(|lane| self.steal_half(lane));
         self.offer_jobs();
         stole
     }

@@ -229,7 +229,7 @@ impl<'a, P: Poller> Runner<'a, P> {
                 // The flush has woken a job.
             } else if limits.may_sleep {
                 self.find_work(deadline, || scheduler.stopped() || !scheduler.has_work())?;
-            } else if !self.tick()? && !Peers(self).steal(1) {
+            } else if !self.tick()? && !Peers(self).steal() {
                 break;
             }
         }
@@ -308,7 +308,8 @@ impl<'a, P: Poller> Runner<'a, P> {
 
     /// Reports how long the jobs since `start_timing` have taken, and starts again.
     fn record_timing(&self, now: u64) {
-        if self.scheduler.lanes.are_several() {
+        // Simulated jobs take no time. They pass for slow ones, so that seeds try many orders.
+        if self.scheduler.lanes.are_several() && !self.scheduler.clock.is_simulated() {
             let jobs = self.lane.counts.get(Count::Jobs) - self.jobs_when_seen.get();
             self.scheduler.demand.record(jobs, self.lane.last_seen.load(Relaxed), now);
         }
@@ -385,7 +386,7 @@ impl<'a, P: Poller> Runner<'a, P> {
         let Scheduler { clock, busy_poll, trimmer, .. } = &**self.scheduler;
         if self.takes_jobs.get() && Peers(self).need_help() {
             self.tick()?;
-            if self.backlog() > 0 || is_over() || Peers(self).steal(2) {
+            if self.backlog() > 0 || is_over() || Peers(self).steal() {
                 return Ok(());
             }
         }
