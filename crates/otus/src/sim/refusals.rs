@@ -65,8 +65,8 @@ fn calling_function() -> String {
         path.is_some_and(|path| REAL.iter().any(|module| path.starts_with(module)))
     };
     let stack = Backtrace::force_capture().to_string();
-    let functions = stack.lines().filter_map(|line| Some(line.split_once(": ")?.1));
-    match functions.filter(is_real).last() {
+    let mut functions = stack.lines().filter_map(|line| Some(line.split_once(": ")?.1));
+    match functions.rfind(is_real) {
         Some(name) => format!("`{}`", name.split("::{").next().unwrap_or(name)),
         None => "tokio's sockets, files, processes, signals or blocking calls".to_owned(),
     }
