@@ -40,8 +40,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (ctx, given) = (IoContext::new()?, std::env::args().nth(1));
     let listener = TcpListener::bind(&ctx, given.as_deref().unwrap_or("127.0.0.1:0").parse()?)?;
     let address = listener.local_addr()?;
-    let server = ctx.spawn(Acceptor::new(listener).serve(|stream, _| async move {
-        shout(lines(stream.get_ref())).await.map_err(io::Error::other)
-    }));
+    let server =
+        ctx.spawn(Acceptor::new(listener).serve(|stream, _| async move {
+            shout(lines(&stream)).await.map_err(io::Error::other)
+        }));
     if given.is_some() { Ok(ctx.block_on(server)???) } else { ctx.block_on(check(&ctx, address))? }
 }

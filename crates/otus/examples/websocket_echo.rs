@@ -37,9 +37,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let wanted = std::env::args().nth(1).map(|address| address.parse()).transpose()?;
     let listener = TcpListener::bind(&ctx, wanted.unwrap_or(([127, 0, 0, 1], 0).into()))?;
     let bound = listener.local_addr()?;
-    let serving = Acceptor::new(listener).serve(|accepted, _| async move {
-        echo(accepted.get_ref().clone()).await.map_err(io::Error::other)
-    });
+    let serving = Acceptor::new(listener)
+        .serve(|accepted, _| async move { echo(accepted).await.map_err(io::Error::other) });
     if wanted.is_some() {
         return Ok(ctx.block_on(serving)??);
     }

@@ -3,7 +3,7 @@
 use super::caller::Caller;
 use otus::group::{Winner, race};
 use otus::net::{TcpListener, TcpStream};
-use otus::server::{Accepted, Acceptor, Connection};
+use otus::server::{Acceptor, Connection};
 use otus::tls::{ServerConfig, TlsStream};
 use otus::{Handle, time};
 use std::future::pending;
@@ -34,10 +34,10 @@ impl Connections {
 
     async fn serve_one(
         self: Arc<Self>,
-        stream: Accepted<TcpStream>,
+        stream: TcpStream,
         connection: Connection<SocketAddr>,
     ) -> io::Result<()> {
-        stream.get_ref().set_keepalive_times(KEEPALIVE, KEEPALIVE)?;
+        stream.set_keepalive_times(KEEPALIVE, KEEPALIVE)?;
         let caller = Arc::new(Caller::new(*connection.peer()));
         let tls = self.tls.lock().unwrap().clone();
         let calls = async {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use otus::group::{self, Winner};
-use otus::io::{ReadStream, ReadStreamExt, WriteStream};
+use otus::io::{ReadStream, ReadStreamExt};
 use otus::net::TcpStream;
-use otus::server::{Accepted, Connection};
+use otus::server::Connection;
 use otus::{FutureExt, Priority, sync};
 
 use super::line::Routes;
@@ -17,7 +17,7 @@ use super::line::Routes;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) async fn serve(
-    stream: Accepted<TcpStream>,
+    stream: TcpStream,
     connection: Connection<SocketAddr>,
     priority: Priority,
     routes: Arc<Routes>,

@@ -41,8 +41,13 @@ pub(crate) fn passed_deadline() -> Option<Instant> {
     DEADLINE.with(Cell::get).inspect(|_| IS_HEEDED.with(|cell| cell.set(true)))
 }
 
-/// Runs `poll` within `poll_after`. Also gives whether anything in it has asked for the deadline.
+/// Whether the caller is being polled in `poll_after`. To ask this is not to heed the deadline.
 #[cfg(feature = "tls")]
+pub(crate) fn is_overdue() -> bool {
+    DEADLINE.with(Cell::get).is_some()
+}
+
+/// Runs `poll` within `poll_after`. Also gives whether anything in it has asked for the deadline.
 pub(crate) fn watch_for_heed<R>(poll: impl FnOnce() -> R) -> (R, bool) {
     let was_heeded = IS_HEEDED.with(Cell::take);
     let result = poll();

@@ -95,17 +95,12 @@ impl<T> WaitQueue<T> {
         self.rest.get_or_insert_with(new).push(member)
     }
 
-    #[inline]
-    pub(crate) fn front_mut(&mut self) -> Option<&mut T> {
-        self.front.as_mut()
-    }
-
     pub(crate) fn front(&self) -> Option<&T> {
         self.front.as_ref()
     }
 
     #[inline]
-    fn first(&self) -> Option<u32> {
+    pub(crate) fn first(&self) -> Option<u32> {
         self.front.as_ref().map(|_| self.front_ticket)
     }
 

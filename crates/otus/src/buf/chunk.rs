@@ -6,11 +6,13 @@ use std::ops::Deref;
 
 use bytes::{Buf, Bytes};
 
+const LEAST_SHARED: usize = 8 * 1024;
+
 /// Bytes that a receive took from the context's pool. Writing, cloning or splitting a chunk copies
 /// nothing.
 ///
 /// Chunks share 64 KiB blocks, and a block is reused once all its chunks are gone. Keeping chunks
-/// never stalls other connections, but copy small ones that you keep for long.
+/// never stalls other connections, but turn small ones that you keep for long into `Bytes`.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Chunk(Bytes);
 
@@ -20,9 +22,16 @@ impl Chunk {
         Self(self.0.split_to(count.min(self.0.len())))
     }
 
-    /// The same bytes, without a copy.
+    /// The same bytes, to keep. Fewer than 8 KiB are copied, so that they hold no block.
     #[inline]
     pub fn into_bytes(self) -> Bytes {
+        let is_pinning = self.0.len() < LEAST_SHARED && !self.0.is_unique();
+        if is_pinning { Bytes::copy_from_slice(&self.0) } else { self.0 }
+    }
+
+    /// Like `into_bytes` with no copy, for bytes that are not kept.
+    #[inline]
+    pub(crate) fn into_shared(self) -> Bytes {
         self.0
     }
 }
@@ -62,7 +71,7 @@ impl Buf for Chunk {
     }
 
     fn copy_to_bytes(&mut self, count: usize) -> Bytes {
-        self.0.copy_to_bytes(count)
+        Self(self.0.split_to(count)).into_bytes()
     }
 }
 
@@ -82,7 +91,7 @@ impl From<Vec<u8>> for Chunk {
 impl From<Chunk> for Bytes {
     #[inline]
     fn from(chunk: Chunk) -> Self {
-        chunk.0
+        chunk.into_bytes()
     }
 }
 

@@ -83,7 +83,8 @@ write_buf!(String, String, String);
 write_buf!(Bytes, Bytes, Bytes);
 write_buf!(BytesMut, BytesMut, BytesMut);
 write_buf!(AlignedBuf, AlignedBuf, BytesMut);
-write_buf!(Chunk, Chunk, Bytes);
+write_buf!([] Chunk, Chunk, |buf| Payload::Bytes(buf.into_shared()),
+    Payload::Bytes(buf) => buf.into(), iter::once(buf.as_ref()));
 write_buf!(&'static [u8], &[u8], Static);
 write_buf!(&'static str, &str, Text);
 write_buf!([] Chain, Chain, |buf| Payload::gather(buf),

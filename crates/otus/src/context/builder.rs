@@ -9,7 +9,7 @@ use std::{fmt, io};
 use super::SlowHandler;
 use super::owner::Owner;
 use super::workers::Threads;
-use crate::driver::{Backend, Config, Core, Driver};
+use crate::driver::{Backend, Config, Core, Driver, ErrorHook, Errors};
 use crate::executor::Handle;
 use crate::scheduler::task::{PanicHook, TaskError};
 use crate::scheduler::{JobTimer, Settings};
@@ -25,6 +25,7 @@ pub struct Builder<C> {
     busy_poll: Duration,
     manual_clock: bool,
     panic_hook: Option<Arc<dyn Fn(TaskError) + Send + Sync>>,
+    error_hook: Option<ErrorHook>,
     job_timer: Option<JobTimer>,
     pub(super) threads: Threads,
     #[cfg(feature = "tokio")]
@@ -42,6 +43,7 @@ impl<C> Builder<C> {
             busy_poll: Duration::ZERO,
             manual_clock: false,
             panic_hook: None,
+            error_hook: None,
             job_timer: None,
             threads: Threads::default(),
             #[cfg(feature = "tokio")]
@@ -61,6 +63,7 @@ impl<C> Builder<C> {
             busy_poll: self.busy_poll,
             manual_clock: self.manual_clock,
             panic_hook: self.panic_hook.clone(),
+            error_hook: self.error_hook.clone(),
             #[cfg(feature = "tokio")]
             tokio: self.tokio.clone(),
             ..Builder::new()
@@ -89,8 +92,9 @@ impl<C> Builder<C> {
         self
     }
 
-    /// How long a dropped write that has begun may take to finish, before its connection is reset;
-    /// 30 seconds by default. Queued bytes have as long, from when their stream's last clone is gone.
+    /// How long a reader may take nothing of the bytes that nobody waits for, before they are given up
+    /// and its connection is reset; 30 seconds by default. Those are the bytes of a dropped write, and
+    /// the queue of a stream whose last clone has gone. A slow reader is never given up.
     pub fn linger(mut self, linger: Duration) -> Self {
         self.linger = linger;
         self
@@ -107,6 +111,14 @@ impl<C> Builder<C> {
     /// timers and deadlines expire. `run_for` and `run_until` keep to real time.
     pub fn manual_clock(mut self) -> Self {
         self.manual_clock = true;
+        self
+    }
+
+    /// Calls `hook` with each error that no call is left to take: of a write whose stream was dropped,
+    /// and of an acceptor or a connector that has no hook of its own. A peer's own reset is no such
+    /// error. By default each goes to standard error, at most ten in ten seconds.
+    pub fn on_error(mut self, hook: impl Fn(&io::Error) + Send + Sync + 'static) -> Self {
+        self.error_hook = Some(Arc::new(hook));
         self
     }
 
@@ -138,6 +150,7 @@ impl<C> Builder<C> {
             ring_entries: checked("ring_entries", self.ring_entries)?.into(),
             pool_blocks: checked("pool_blocks", self.pool_blocks)?,
             linger: self.linger,
+            errors: Arc::new(Errors::new(self.error_hook)),
             pool_gauge: Arc::default(),
         })?;
         let settings = Settings {

@@ -24,6 +24,18 @@ impl Owner {
     }
 }
 
+impl Handle {
+    /// Drops the tasks of a context that no thread runs any more, and delivers the bytes that they and
+    /// all others have left in its streams.
+    pub(super) fn finish_program(&self) -> io::Result<()> {
+        self.core.poller.errors().begin_finishing();
+        self.enter(Entry::Brief, || {
+            Registry::of(self).close(|| self.core.drop_work());
+            Driver::deliver_all(&self.core)
+        })
+    }
+}
+
 impl Drop for Owner {
     fn drop(&mut self) {
         let core = &self.0.core;

@@ -11,9 +11,13 @@ use crate::executor::Handle;
 /// Runs `main` with a [`ThreadPool`] that has a thread for each core, and returns its result. If
 /// the pool fails, its error is converted into `main`'s. [`Builder::run`] takes other settings.
 ///
-/// `main` itself runs on the calling thread, so it may borrow and need not be `Send`. When it ends
-/// the pool is dropped, and with it any tasks that are unfinished. Then this waits for the functions
-/// that were given to [`spawn_blocking`](Handle::spawn_blocking).
+/// `main` itself runs on the calling thread, so it may borrow and need not be `Send`. When it ends,
+/// any tasks that are unfinished are dropped. Then this delivers the bytes that streams have accepted,
+/// for as long as their readers [keep taking them](Builder::linger), and waits for the functions that
+/// were given to [`spawn_blocking`](Handle::spawn_blocking).
+///
+/// It fails if some of those bytes are lost, or if a file or a pipe lost some earlier and no call
+/// reported that.
 ///
 /// # Panics
 /// With the panic of `main` or of a handler. A handler's panic drops `main` where it waits.
@@ -55,7 +59,11 @@ impl Builder<ThreadPool> {
         pool.stop();
         // The failure of a thread may be the cause of `main`'s, so it goes first.
         pool.join()?;
-        outcome?.expect("`join` reports the failure that ended `main`")
+        pool.finish_program()?;
+        let errors = pool.core.poller.errors().clone();
+        drop(pool);
+        let output = outcome?.expect("`join` reports the failure that ended `main`")?;
+        errors.take_loss().map_or(Ok(output), |loss| Err(loss.into()))
     }
 }
 

@@ -10,8 +10,8 @@ use crate::buf::{Chunk, Contents, ReadBuf, WriteBuf};
 use crate::driver::file::Object;
 use crate::driver::os::file::{self, Action};
 use crate::executor::Handle;
-use crate::io::queue::queue_methods;
-use crate::io::{ReadStream, WriteStream};
+use crate::io::stream::queue_methods;
+use crate::io::{Native, ReadStream, WriteStream};
 
 /// An open file. Clones are the same file, with the same position.
 ///
@@ -180,7 +180,7 @@ impl File {
     }
 }
 
-queue_methods!(File, File, Flush);
+queue_methods!(File);
 
 /// Bytes that are put back count as not yet read, until a write or a seek discards them.
 impl ReadStream for File {
@@ -191,7 +191,7 @@ impl ReadStream for File {
     }
 
     fn unread(&self, chunk: Chunk) {
-        self.object.unread(chunk.into());
+        self.object.unread(chunk.into_shared());
     }
 }
 
@@ -208,7 +208,7 @@ impl WriteStream for File {
         self.flush()
     }
 
-    fn __queue_small(&self, message: crate::io::traits::Small<'_>) -> std::io::Result<bool> {
-        crate::driver::queueing::Target::File(&self.object).queue_small(message.0)
+    fn native_output(&self) -> Option<Native<'_>> {
+        Some(Native((&self.object).into()))
     }
 }

@@ -2,13 +2,11 @@
 
 use std::{io, mem};
 
-use bytes::Bytes;
-
 use crate::buf::{BLOCK, BufError, BufResult, ReadBuf};
 use crate::driver::{Consumer, Inbox};
 
 #[derive(Clone, Copy)]
-pub(super) enum Amount {
+pub(crate) enum Amount {
     Some,
     Exactly(usize),
     AtLeast(usize),
@@ -91,11 +89,13 @@ impl<B: ReadBuf> Consumer for Append<B> {
         Err(BufError::new(error, self.taken, mem::take(&mut self.buffer)))
     }
 
-    fn give_back(&mut self) -> Bytes {
-        if self.taken == 0 {
-            Bytes::new()
-        } else {
-            mem::take(&mut self.buffer).into_last(self.taken)
+    fn holds_input(&self) -> bool {
+        self.taken > 0
+    }
+
+    fn give_back(&mut self, inbox: &mut Inbox) {
+        if self.taken > 0 {
+            inbox.unread(mem::take(&mut self.buffer).into_last(self.taken));
         }
     }
 }

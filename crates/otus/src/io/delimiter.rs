@@ -4,7 +4,7 @@ use std::io;
 
 use smallvec::SmallVec;
 
-/// What ends a `read_until`: a byte, a string of bytes or text, or a matcher. This trait is sealed.
+/// What ends a message, for `read_until` and a [`Reader`](super::Reader): a byte, a string of bytes or text, or a matcher. This trait is sealed.
 ///
 /// A matcher is a `FnMut(&[u8]) -> Option<usize>`. It is shown each byte once, in order, in pieces
 /// of any size, and keeps what state it needs. When the message ends in a piece, it answers with
@@ -35,6 +35,7 @@ type Matcher = Box<dyn FnMut(&[u8]) -> Option<usize> + Send>;
 pub struct Pattern(Method);
 
 enum Method {
+    Byte(u8),
     Literal(SmallVec<[u8; 16]>),
     Matcher(Matcher),
 }
@@ -54,19 +55,33 @@ impl Pattern {
         }
     }
 
+    pub(super) fn literal(&self) -> Option<&[u8]> {
+        match &self.0 {
+            Method::Byte(byte) => Some(std::slice::from_ref(byte)),
+            Method::Literal(bytes) => Some(bytes),
+            Method::Matcher(_) => None,
+        }
+    }
+
     /// Where a message that starts with `piece` ends, if a glance finds that: one that runs no
     /// user's code, and tries only a few places.
     #[inline]
     pub(super) fn find_at_once(&self, piece: &[u8]) -> Option<usize> {
         const MOST_TRIED: usize = 8;
-        let Method::Literal(bytes) = &self.0 else { return None };
+        let bytes = match &self.0 {
+            Method::Byte(byte) => return Some(memchr::memchr(*byte, piece)? + 1),
+            Method::Literal(bytes) => bytes,
+            Method::Matcher(_) => return None,
+        };
         let ends = memchr::memchr_iter(*bytes.last()?, piece).map(|place| place + 1);
-        ends.take(MOST_TRIED).find(|&end| bytes.len() == 1 || piece[..end].ends_with(bytes))
+        ends.take(MOST_TRIED).find(|&end| piece[..end].ends_with(bytes))
     }
 
     /// Where in `piece` the message ends, if it does. Each piece goes with the same `search`.
     pub(super) fn scan(&mut self, search: &mut Search, piece: &[u8]) -> Option<io::Result<usize>> {
         let end = match &mut self.0 {
+            _ if piece.is_empty() => None,
+            Method::Byte(byte) => memchr::memchr(*byte, piece).map(|place| place + 1),
             Method::Literal(bytes) => search.scan(bytes, piece),
             Method::Matcher(matcher) => matcher(piece),
         }?;
@@ -77,6 +92,11 @@ impl Pattern {
             Err(io::Error::new(io::ErrorKind::InvalidInput, message))
         })
     }
+}
+
+pub(super) fn not_found(limit: usize) -> io::Error {
+    let message = format!("no delimiter came within the limit of {limit} bytes");
+    io::Error::new(io::ErrorKind::NotFound, message)
 }
 
 /// A search for a literal by Knuth-Morris-Pratt, which never looks back at the input.
@@ -139,7 +159,15 @@ macro_rules! literal {
     };
 }
 
-literal!(for u8, byte => &[byte]);
+impl Delimiter for u8 {}
+
+impl sealed::Sealed for u8 {
+    #[inline]
+    fn into_pattern(self) -> Pattern {
+        Pattern(Method::Byte(self))
+    }
+}
+
 literal!(for char, letter => letter.encode_utf8(&mut [0; 4]).as_bytes());
 literal!(for &str, text => text.as_bytes());
 literal!(for &[u8], bytes => bytes);

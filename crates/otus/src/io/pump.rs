@@ -4,14 +4,14 @@
 //! calls for each step, and so pays only for bulk.
 
 use std::io;
-use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use super::traits::Internal;
-use super::{ReadStream, WriteStream};
+use super::traits::{Native, ReadStream, WriteStream};
 use crate::base::error::is_cancelled;
-use crate::buf::Chunk;
+use crate::buf::{BufError, Chunk};
+use crate::driver::stream::finishing_writes;
+use crate::driver::target::Target;
 use crate::driver::{Gate, SpliceIn, SpliceOut, Splicer};
 use crate::scheduler::fair_step;
 
@@ -20,87 +20,116 @@ const BULK: usize = 32 * 1024;
 /// Splicing stops after this many smaller steps in a row. The end of each burst is one.
 const SMALL_STEPS: u8 = 4;
 
-// Otus's own splicing is marked as safe to unwind, so that whether a copy is depends on its streams alone.
 pub(super) struct Pump<R: ReadStream, W: WriteStream> {
-    from: R,
-    to: W,
+    pub(super) from: R,
+    pub(super) to: W,
     stage: Stage<R, W>,
     /// With the small steps that it may still take.
-    splicer: Option<(AssertUnwindSafe<Box<Splicer>>, u8)>,
+    splicer: Option<(Box<Splicer>, u8)>,
     pub(super) copied: u64,
     passes_on_end: bool,
-    /// It must read no more.
-    pub(super) is_stopped: bool,
 }
 
 enum Stage<R: ReadStream, W: WriteStream> {
     Reading(R::Recv),
     Writing(W::WriteAll<Chunk>),
-    SplicingIn(AssertUnwindSafe<SpliceIn>),
-    SplicingOut(AssertUnwindSafe<SpliceOut>),
+    SplicingIn(SpliceIn),
+    SplicingOut(SpliceOut),
     ShuttingDown(W::Shutdown),
     Over,
+}
+
+/// Why a pump has stopped.
+pub(super) enum Failure {
+    Read(io::Error),
+    Write(io::Error),
+    /// A scope has fired, or this program has cancelled or closed a stream.
+    Cancel(io::Error),
+}
+
+impl Failure {
+    pub(super) fn new(error: io::Error, otherwise: fn(io::Error) -> Self) -> Self {
+        let is_deadline = error.kind() == io::ErrorKind::TimedOut && error.raw_os_error().is_none();
+        if is_cancelled(&error) || is_deadline { Self::Cancel(error) } else { otherwise(error) }
+    }
+
+    pub(super) fn into_error(self) -> io::Error {
+        let (Self::Read(error) | Self::Write(error) | Self::Cancel(error)) = self;
+        error
+    }
 }
 
 impl<R: ReadStream, W: WriteStream> Pump<R, W> {
     pub(super) fn new(from: &R, to: &W, passes_on_end: bool) -> Self {
         let (stage, from, to) = (Stage::Reading(from.recv()), from.clone(), to.clone());
-        Self { from, to, stage, splicer: None, copied: 0, passes_on_end, is_stopped: false }
+        Self { from, to, stage, splicer: None, copied: 0, passes_on_end }
+    }
+
+    pub(super) fn is_reading(&self) -> bool {
+        matches!(self.stage, Stage::Reading(_) | Stage::SplicingIn(_))
+    }
+
+    pub(super) fn is_writing(&self) -> bool {
+        !self.is_reading() && !self.is_over()
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        matches!(self.stage, Stage::Over)
+    }
+
+    /// Ends it. The piece in hand has left its stream, so its write is finished in the background.
+    pub(super) fn stop(&mut self) {
+        finishing_writes(|| self.stage = Stage::Over);
+        self.splicer = None;
     }
 
     /// Once it has given its result, it gives `Ok`.
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let result = ready!(Gate::poll_part(cx, |cx| self.advance(cx)));
-        (self.stage, self.splicer) = (Stage::Over, None);
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        // A stream of the user's may not hear the scopes.
+        let result = ready!(Gate::poll_part(cx, |cx| self.advance(cx).map(Ok)));
+        let result = result.unwrap_or_else(|error| Err(Failure::Cancel(error)));
+        self.stop();
         Poll::Ready(result)
     }
 
-    fn advance(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn advance(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        let read_failure = |error| Failure::new(error, Failure::Read);
         loop {
             self.stage = match &mut self.stage {
-                Stage::Reading(_) | Stage::SplicingIn(_) if self.is_stopped => Stage::Over,
                 Stage::Reading(recv) => {
-                    match ready!(Pin::new(recv).poll(cx)).inspect_err(|_| self.is_stopped = true)? {
+                    match ready!(Pin::new(recv).poll(cx)).map_err(read_failure)? {
                         Some(chunk) => Stage::Writing(self.to.write_all(chunk)),
                         None if self.passes_on_end => Stage::ShuttingDown(self.to.shutdown()),
                         None => Stage::Over,
                     }
                 }
                 Stage::SplicingIn(read) => {
-                    match ready!(read.0.poll(cx))
-                        .inspect_err(|_| self.is_stopped = true)?
-                        .zip(self.splicer.as_ref())
-                    {
-                        Some((spliced, (splicer, _))) => {
-                            Stage::SplicingOut(AssertUnwindSafe(splicer.write(spliced)))
-                        }
+                    match ready!(read.poll(cx)).map_err(read_failure)?.zip(self.splicer.as_ref()) {
+                        Some((spliced, (splicer, _))) => Stage::SplicingOut(splicer.write(spliced)),
                         None => Stage::Reading(self.from.recv()),
                     }
                 }
                 Stage::Writing(write) => {
-                    let count = match ready!(Pin::new(write).poll(cx)) {
-                        Ok((count, _)) => count,
-                        Err(failure) => {
-                            let count = failure.transferred();
-                            let (error, mut unsent) = failure.into_parts();
-                            let count = unsent.split_to(count).len();
-                            return self.fail(error, count, unsent);
-                        }
-                    };
+                    let (count, _) = ready!(Pin::new(write).poll(cx)).map_err(|failure| {
+                        let sent = failure.transferred();
+                        let (error, mut unsent) = failure.into_parts();
+                        unsent.split_to(sent);
+                        self.fail(BufError::new(error, sent, unsent))
+                    })?;
                     self.stage = self.next_read(count);
                     // Streams of the user's may always be ready.
                     ready!(fair_step(cx, |_| Poll::Ready(())));
                     continue;
                 }
-                Stage::SplicingOut(write) => match ready!(write.0.poll(cx)) {
-                    Ok(count) => self.next_read(count),
-                    Err(failure) => {
-                        let count = failure.transferred();
-                        let (error, unsent) = failure.into_parts();
-                        return self.fail(error, count, unsent.into());
-                    }
-                },
-                Stage::ShuttingDown(shutdown) => return Pin::new(shutdown).poll(cx),
+                Stage::SplicingOut(write) => {
+                    let count = ready!(write.poll(cx)).map_err(|failure| self.fail(failure))?;
+                    self.next_read(count)
+                }
+                Stage::ShuttingDown(shutdown) => {
+                    return Pin::new(shutdown)
+                        .poll(cx)
+                        .map_err(|it| Failure::new(it, Failure::Write));
+                }
                 Stage::Over => return Poll::Ready(Ok(())),
             };
         }
@@ -111,11 +140,11 @@ impl<R: ReadStream, W: WriteStream> Pump<R, W> {
     fn next_read(&mut self, count: usize) -> Stage<R, W> {
         self.copied += count as u64;
         if count >= BULK {
-            let new = || {
-                let from = self.from.__splice_from(Internal)?;
-                Some(AssertUnwindSafe(
-                    Splicer::new(from.0, self.to.__splice_to(Internal)?.0)?.into(),
-                ))
+            let new = || match (self.from.native_input()?, self.to.native_output()?) {
+                (Native(Target::Source(from)), Native(Target::Source(to))) => {
+                    Splicer::new(from, to).map(Box::new)
+                }
+                _ => None,
             };
             let splicer = self.splicer.take().map(|(splicer, _)| splicer).or_else(new);
             self.splicer = splicer.map(|splicer| (splicer, SMALL_STEPS));
@@ -126,15 +155,22 @@ impl<R: ReadStream, W: WriteStream> Pump<R, W> {
             });
         }
         match &self.splicer {
-            Some((splicer, _)) => Stage::SplicingIn(AssertUnwindSafe(splicer.read())),
+            Some((splicer, _)) => Stage::SplicingIn(splicer.read()),
             None => Stage::Reading(self.from.recv()),
         }
     }
 
-    fn fail(&mut self, error: io::Error, sent: usize, unsent: Chunk) -> Poll<io::Result<()>> {
-        self.copied += sent as u64;
-        self.from.unread(unsent);
-        self.is_stopped |= is_cancelled(&error);
-        Poll::Ready(Err(error))
+    /// Takes a write's failure, whose buffer is what was not sent.
+    fn fail(&mut self, failure: BufError<impl Into<Chunk>>) -> Failure {
+        self.copied += failure.transferred() as u64;
+        let (error, unsent) = failure.into_parts();
+        self.from.unread(unsent.into());
+        Failure::new(error, Failure::Write)
+    }
+}
+
+impl<R: ReadStream, W: WriteStream> Drop for Pump<R, W> {
+    fn drop(&mut self) {
+        self.stop();
     }
 }

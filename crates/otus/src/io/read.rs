@@ -1,22 +1,25 @@
 //! The reads of a stream.
 
 use std::io;
+use std::task::{Context, Poll};
 
 use super::append::{Amount, Append};
 use super::delimiter::Delimiter;
+use super::feeder::{Chunks, Feeder};
 use super::until::Until;
 use crate::base::named::operation;
 use crate::buf::{BufResult, Chunk, ReadBuf};
-use crate::driver::{Consumer, Inbox, Object, Read};
+use crate::driver::target::{AnyRead, Target};
+use crate::driver::{Consumer, Inbox};
 
 /// The operation of a stream's `recv`.
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct Recv(Read<TakeChunk>);
+pub struct Recv(AnyRead<TakeChunk>);
 
 impl Recv {
-    #[inline]
-    pub(crate) fn new(object: &Object) -> Self {
-        Self(Read::new(object, TakeChunk))
+    #[inline(always)]
+    pub(crate) fn new(target: Target<'_>) -> Self {
+        Self(target.read(TakeChunk))
     }
 }
 
@@ -51,11 +54,11 @@ impl Consumer for TakeChunk {
 /// }
 /// ```
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct Peek(Read<ShowChunk>);
+pub struct Peek(AnyRead<ShowChunk>);
 
 impl Peek {
-    pub(crate) fn new(object: &Object) -> Self {
-        Self(Read::new(object, ShowChunk))
+    pub(crate) fn new(target: Target<'_>) -> Self {
+        Self(target.read(ShowChunk))
     }
 }
 
@@ -80,37 +83,61 @@ impl Consumer for ShowChunk {
     }
 }
 
-macro_rules! appending {
-    ($name:ident, $method:literal, $amount:ident $(($count:ident))?) => {
-        #[doc = concat!("The operation of a stream's `", $method, "`.")]
-        #[must_use = "operations do nothing unless polled or submitted"]
-        pub struct $name<B: ReadBuf>(Read<Append<B>>);
-
-        impl<B: ReadBuf> $name<B> {
-            #[inline]
-            pub(crate) fn new(object: &Object, buffer: B $(, $count: usize)?) -> Self {
-                Self(Read::new(object, Append::new(buffer, Amount::$amount $(($count))?)))
-            }
-        }
-
-        operation!($name<B: ReadBuf> => BufResult<usize, B>, |this, cx| this.0.poll(cx));
-    };
+/// Where a read into a buffer gets its input.
+pub(crate) enum Origin<'a> {
+    Native(Target<'a>),
+    Foreign(Box<dyn Chunks>),
 }
 
-appending!(ReadSome, "read_some", Some);
-appending!(ReadExact, "read_exact", Exactly(count));
-appending!(ReadAtLeast, "read_at_least", AtLeast(count));
-appending!(ReadUpTo, "read_up_to", UpTo(limit));
-appending!(ReadToEnd, "read_to_end", ToEnd(limit));
+enum Reading<C: Consumer> {
+    Native(AnyRead<C>),
+    Foreign(Box<Feeder<C>>),
+}
+
+impl<C: Consumer> Reading<C> {
+    #[inline(always)]
+    fn new(origin: Origin<'_>, consumer: C) -> Self {
+        match origin {
+            Origin::Native(target) => Self::Native(target.read(consumer)),
+            Origin::Foreign(chunks) => Self::Foreign(Box::new(Feeder::new(chunks, consumer))),
+        }
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<C::Output> {
+        match self {
+            Self::Native(read) => read.poll(cx),
+            Self::Foreign(feeder) => feeder.poll(cx),
+        }
+    }
+}
+
+/// The operation of each of a stream's reads that end by a count, such as `read_exact`.
+#[must_use = "operations do nothing unless polled or submitted"]
+pub struct Read<B: ReadBuf>(Reading<Append<B>>);
+
+impl<B: ReadBuf> Read<B> {
+    #[inline(always)]
+    pub(crate) fn new(origin: Origin<'_>, buffer: B, amount: Amount) -> Self {
+        Self(Reading::new(origin, Append::new(buffer, amount)))
+    }
+}
+
+operation!(Read<B: ReadBuf> => BufResult<usize, B>, |this, cx| this.0.poll(cx));
 
 /// The operation of a stream's `read_until`.
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct ReadUntil<B: ReadBuf>(Read<Until<B>>);
+pub struct ReadUntil<B: ReadBuf>(Reading<Until<B>>);
 
 impl<B: ReadBuf> ReadUntil<B> {
-    #[inline]
-    pub(crate) fn new(object: &Object, buffer: B, delimiter: impl Delimiter, limit: usize) -> Self {
-        Self(Read::new(object, Until::new(buffer, delimiter, limit)))
+    #[inline(always)]
+    pub(crate) fn new(
+        origin: Origin<'_>,
+        buffer: B,
+        delimiter: impl Delimiter,
+        limit: usize,
+    ) -> Self {
+        Self(Reading::new(origin, Until::new(buffer, delimiter, limit)))
     }
 }
 

@@ -1,36 +1,32 @@
-//! What composed operations, TLS and the adapters need of a stream.
+//! What every stream has, whether it is one of Otus's own or a user's.
 
-use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::{fmt, io};
 
-use crate::buf::{BufError, BufResult, Chunk, Contents, WriteBuf};
-use crate::driver::Object;
+use bytes::Bytes;
 
-/// The argument of a hidden method that needs no other.
-///
-/// Each hidden method of the stream traits takes a type that other crates can neither name nor make,
-/// so they can neither implement nor call it. Its name starts with `__`, since it would still make a
-/// method of the same name in another trait ambiguous.
-///
-/// ```compile_fail,E0603
-/// fn ask(stream: impl otus::io::ReadStream) {
-///     stream.__splice_from(otus::io::traits::Internal);
-/// }
-/// ```
-#[allow(unreachable_pub, missing_debug_implementations)]
-pub struct Internal;
+use super::append::Amount;
+use super::delimiter::Delimiter;
+use super::feeder::Chunks;
+use super::queue::{Queue, QueueSlice, try_queue};
+use super::read::{Origin, Read, ReadUntil};
+use super::reader::Reader;
+use super::write::Flush;
+use crate::buf::{BufError, BufResult, Chunk, Contents, ReadBuf, WriteBuf};
+use crate::driver::layer::Ending;
+use crate::driver::target::Target;
 
-/// How a copy or a composed read finds out that a stream is one of Otus's own. No other crate can
-/// name or make one.
-#[allow(unreachable_pub, missing_debug_implementations)]
-pub struct Own<'a>(pub(crate) &'a Object);
+/// One of Otus's own streams, as [`ReadStream::native_input`] and [`WriteStream::native_output`]
+/// give it.
+#[derive(Clone, Copy)]
+pub struct Native<'a>(pub(crate) Target<'a>);
 
-/// A small message that an adapter would like queued. No other crate can name or make one.
-#[allow(unreachable_pub, missing_debug_implementations)]
-pub struct Small<'a>(pub(crate) &'a [u8]);
-
-/// Bytes that TLS has only on loan. No other crate can name or make one.
-#[allow(unreachable_pub, missing_debug_implementations)]
-pub struct Lent<'a>(pub(crate) &'a [io::IoSlice<'a>]);
+impl fmt::Debug for Native<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Native").finish_non_exhaustive()
+    }
+}
 
 /// A source of bytes. Like Otus's own objects, it is a cheap handle whose futures own what they use.
 ///
@@ -46,24 +42,135 @@ pub trait ReadStream: Clone + Send + Sync + 'static {
     /// Puts bytes back, so that the next read gives them before any others.
     fn unread(&self, chunk: Chunk);
 
-    /// The object that a copy may splice this stream's bytes from.
-    #[doc(hidden)]
-    fn __splice_from(&self, _: Internal) -> Option<Own<'_>> {
+    /// A [`Reader`], which takes lines and frames out of this stream without copying them.
+    fn reader(&self) -> Reader<Self> {
+        Reader::new(self.clone())
+    }
+
+    /// The stream of Otus's own that this one is. If your type only holds one, and has no need to
+    /// see its bytes, return what that one gives. Reads then go straight to it and take their turns
+    /// there, and a copy can splice from it.
+    fn native_input(&self) -> Option<Native<'_>> {
         None
     }
+}
 
-    /// The object whose inbox has this stream's bytes, for a read that it can serve at once.
-    #[doc(hidden)]
-    fn __read_ahead(&self, _: Internal) -> Option<Own<'_>> {
-        self.__splice_from(Internal)
+/// Gives every [`ReadStream`] the reads that Otus's own streams have as inherent methods. They are
+/// described on [`TcpStream`](crate::net::TcpStream).
+///
+/// On a stream of your own they are made of [`recv`](ReadStream::recv) and
+/// [`unread`](ReadStream::unread), and are as safe to cancel and to drop. To have several at once take
+/// turns, put the stream in an [`Adapter`](super::Adapter).
+pub trait ReadStreamExt: ReadStream {
+    /// Appends what has arrived, up to the buffer's capacity, or growing it if it is full. The count
+    /// is 0 only at the end.
+    #[inline]
+    fn read_some<B: ReadBuf>(&self, buffer: B) -> Read<B> {
+        Read::new(origin(self), buffer, Amount::Some)
     }
 
-    /// Called after such a read, in place of a `recv` that has ended.
-    #[doc(hidden)]
-    fn __note_read(&self, _: Own<'_>) {}
+    /// Appends exactly `count` bytes, or fails with
+    /// [`UnexpectedEof`](std::io::ErrorKind::UnexpectedEof).
+    #[inline]
+    fn read_exact<B: ReadBuf>(&self, buffer: B, count: usize) -> Read<B> {
+        Read::new(origin(self), buffer, Amount::Exactly(count))
+    }
+
+    /// Like [`read_exact`](Self::read_exact), but also appends what else has arrived: up to the
+    /// buffer's capacity, or up to 64 KiB more if it has no room for `count`.
+    fn read_at_least<B: ReadBuf>(&self, buffer: B, count: usize) -> Read<B> {
+        Read::new(origin(self), buffer, Amount::AtLeast(count))
+    }
+
+    /// Like [`read_exact`](Self::read_exact), but an end before `limit` is no error.
+    fn read_up_to<B: ReadBuf>(&self, buffer: B, limit: usize) -> Read<B> {
+        Read::new(origin(self), buffer, Amount::UpTo(limit))
+    }
+
+    /// Appends the rest of the stream. If that is more than `limit` bytes, it appends `limit` and
+    /// fails with [`FileTooLarge`](std::io::ErrorKind::FileTooLarge).
+    fn read_to_end<B: ReadBuf>(&self, buffer: B, limit: usize) -> Read<B> {
+        Read::new(origin(self), buffer, Amount::ToEnd(limit))
+    }
+
+    /// Appends the bytes up to and including `delimiter`, which must end within `limit` bytes.
+    #[inline]
+    fn read_until<B: ReadBuf>(
+        &self,
+        buffer: B,
+        delimiter: impl Delimiter,
+        limit: usize,
+    ) -> ReadUntil<B> {
+        ReadUntil::new(origin(self), buffer, delimiter, limit)
+    }
+}
+
+impl<S: ReadStream> ReadStreamExt for S {}
+
+#[inline(always)]
+fn origin<S: ReadStream>(stream: &S) -> Origin<'_> {
+    match stream.native_input() {
+        Some(Native(target)) => Origin::Native(target),
+        // It is made now, so that the stream's own `cancel` reaches a read that is not polled yet.
+        None => Origin::Foreign(Box::new(Receiving {
+            recv: Some(stream.recv()),
+            stream: stream.clone(),
+        })),
+    }
+}
+
+/// A stream, with the `recv` that is under way on it.
+pub(crate) struct Receiving<S: ReadStream> {
+    recv: Option<S::Recv>,
+    pub(crate) stream: S,
+}
+
+impl<S: ReadStream> Receiving<S> {
+    pub(crate) fn new(stream: S) -> Self {
+        Self { recv: None, stream }
+    }
+}
+
+impl<S: ReadStream> Chunks for Receiving<S> {
+    #[inline]
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<Chunk>>> {
+        let poll = Pin::new(self.recv.get_or_insert_with(|| self.stream.recv())).poll(cx);
+        if poll.is_ready() {
+            self.recv = None;
+        }
+        poll
+    }
+
+    fn stop(&mut self) {
+        self.recv = None;
+    }
+
+    fn put_back(&mut self, bytes: Bytes) {
+        // First, since its drop may put back bytes that come later still.
+        self.stop();
+        if !bytes.is_empty() {
+            self.stream.unread(bytes.into());
+        }
+    }
 }
 
 /// A destination for bytes, and a cheap handle as a [`ReadStream`] is.
+///
+/// Each of Otus's own streams has a write queue, whose rules are described at
+/// [`TcpStream::queue`](crate::net::TcpStream::queue). A stream of your own gets one from an
+/// [`Adapter`](super::Adapter). Without that, its `queue` waits as its `write_all` does.
+///
+/// ```
+/// use otus::io::Stream;
+///
+/// async fn echo_lines(stream: impl Stream) -> std::io::Result<()> {
+///     let mut input = stream.reader();
+///     while let Some(line) = input.until(b'\n', 1024).await? {
+///         stream.queue_slice(line).await?;
+///     }
+///     Ok(())
+/// }
+/// ```
 pub trait WriteStream: Clone + Send + Sync + 'static {
     /// The future of [`write_all`](Self::write_all).
     type WriteAll<B: Contents>: Future<Output = BufResult<usize, B>> + Unpin + Send;
@@ -81,104 +188,74 @@ pub trait WriteStream: Clone + Send + Sync + 'static {
     /// before then leaves the stream open.
     fn shutdown(&self) -> Self::Shutdown;
 
-    /// The object that a copy may splice this stream's bytes to.
-    #[doc(hidden)]
-    fn __splice_to(&self, _: Internal) -> Option<Own<'_>> {
-        None
-    }
-
-    /// Copies the message to the stream's write queue, if it has one that holds little, and returns
-    /// whether it did. A later write, even an empty one, waits for it and reports its failure.
-    #[doc(hidden)]
-    fn __queue_small(&self, _: Small<'_>) -> io::Result<bool> {
-        Ok(false)
-    }
-
-    /// Sends what the system takes at once, if nothing else waits, and gives the count. It runs no
-    /// user's code, so it may be called under a lock.
-    #[doc(hidden)]
-    fn __send_lent(&self, _: Lent<'_>) -> io::Result<usize> {
-        Ok(0)
-    }
-}
-
-/// A [`WriteStream`] that has a write queue, as each of Otus's own does. They have these methods
-/// without this trait, which is for generic code. [`TcpStream::queue`](crate::net::TcpStream::queue)
-/// has the rules.
-///
-/// ```
-/// use otus::io::{QueueStream, ReadStream, ReadStreamExt};
-///
-/// async fn echo_lines(stream: impl ReadStream + QueueStream) -> std::io::Result<()> {
-///     loop {
-///         let (_, line) = stream.read_until(Vec::new(), b'\n', 1000).await?;
-///         stream.queue(line).await?;
-///     }
-/// }
-/// ```
-pub trait QueueStream: WriteStream {
-    /// The future of [`queue`](Self::queue).
-    type Queue<B: Contents>: Future<Output = Result<(), BufError<B>>> + Unpin + Send;
-    /// The future of [`queue_slice`](Self::queue_slice).
-    type QueueSlice<'a>: Future<Output = io::Result<()>> + Unpin + Send;
-    /// The future of [`flush`](Self::flush).
-    type Flush: Future<Output = io::Result<()>> + Unpin + Send + 'static;
-
     /// Adds `buffer` to the queue, whole, and waits only while the queue is at its limit.
-    fn queue<B: WriteBuf>(&self, buffer: B) -> Self::Queue<B>;
+    #[inline]
+    fn queue<B: WriteBuf>(&self, buffer: B) -> Queue<B> {
+        match self.native_output() {
+            Some(Native(target)) => Queue::new(target, buffer),
+            None => Queue::by_writing(self.write_all(buffer)),
+        }
+    }
 
     /// Like [`queue`](Self::queue), with a copy of `bytes`.
-    fn queue_slice<'a>(&'a self, bytes: &'a [u8]) -> Self::QueueSlice<'a>;
+    #[inline]
+    fn queue_slice<'a>(&'a self, bytes: &'a [u8]) -> QueueSlice<'a> {
+        match self.native_output() {
+            Some(Native(target)) => QueueSlice::new(target, bytes),
+            None => QueueSlice::by_writing(self.write_all(bytes.to_vec())),
+        }
+    }
 
     /// Like [`queue`](Self::queue), but at the limit it fails with
-    /// [`WouldBlock`](io::ErrorKind::WouldBlock).
-    fn try_queue<B: WriteBuf>(&self, buffer: B) -> Result<(), BufError<B>>;
+    /// [`WouldBlock`](io::ErrorKind::WouldBlock). With no queue it is
+    /// [`Unsupported`](io::ErrorKind::Unsupported).
+    #[inline]
+    fn try_queue<B: WriteBuf>(&self, buffer: B) -> Result<(), BufError<B>> {
+        let Some(Native(target)) = self.native_output() else {
+            let cause = "this stream has no write queue: put it in an `otus::io::Adapter`";
+            return Err(BufError::new(
+                io::Error::new(io::ErrorKind::Unsupported, cause),
+                0,
+                buffer,
+            ));
+        };
+        try_queue(target, buffer)
+    }
 
     /// Waits until the system has all that was queued or written earlier.
-    fn flush(&self) -> Self::Flush;
+    fn flush(&self) -> Flush {
+        match self.native_output() {
+            Some(Native(target)) => Flush::new(target),
+            None => Flush::by_writing(self.write_all(Vec::new())),
+        }
+    }
 
     /// How many queued bytes the system does not have yet.
-    fn queued(&self) -> usize;
+    fn queued(&self) -> usize {
+        self.native_output().map_or(0, |Native(target)| target.queued())
+    }
 
     /// Sets how many bytes may be queued before a further message must wait.
-    fn set_queue_limit(&self, bytes: usize);
+    fn set_queue_limit(&self, bytes: usize) {
+        if let Some(Native(target)) = self.native_output() {
+            target.set_queue_limit(bytes);
+        }
+    }
+
+    /// Ends the stream as broken, for every clone, so that its reader does not take what came for the
+    /// whole. The bytes that it has accepted are delivered first. A TCP connection is then reset, and
+    /// TLS sends no closing alert. Other streams can only be closed.
+    fn reset(&self) {
+        if let Some(Native(target)) = self.native_output() {
+            target.end(Ending::Reset);
+        }
+    }
+
+    /// Like [`ReadStream::native_input`], for the queue and for a copy to this stream.
+    fn native_output(&self) -> Option<Native<'_>> {
+        None
+    }
 }
-
-/// The methods of a [`QueueStream`], for a type that has inherent ones of the same names.
-macro_rules! forward_queue_methods {
-    () => {
-        #[inline]
-        fn queue<B: $crate::buf::WriteBuf>(&self, buffer: B) -> Self::Queue<B> {
-            self.queue(buffer)
-        }
-
-        #[inline]
-        fn queue_slice<'a>(&'a self, bytes: &'a [u8]) -> Self::QueueSlice<'a> {
-            self.queue_slice(bytes)
-        }
-
-        #[inline]
-        fn try_queue<B: $crate::buf::WriteBuf>(
-            &self,
-            buffer: B,
-        ) -> Result<(), $crate::buf::BufError<B>> {
-            self.try_queue(buffer)
-        }
-
-        fn flush(&self) -> Self::Flush {
-            self.flush()
-        }
-
-        fn queued(&self) -> usize {
-            self.queued()
-        }
-
-        fn set_queue_limit(&self, bytes: usize) {
-            self.set_queue_limit(bytes);
-        }
-    };
-}
-pub(crate) use forward_queue_methods;
 
 /// A stream that goes both ways.
 pub trait Stream: ReadStream + WriteStream {}

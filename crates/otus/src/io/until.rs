@@ -7,11 +7,11 @@ use std::{io, mem};
 
 use bytes::{Buf, Bytes};
 
-use super::delimiter::{Delimiter, Pattern, Search};
+use super::delimiter::{Delimiter, Pattern, Search, not_found};
 use crate::buf::{BufError, BufResult, ReadBuf};
 use crate::driver::{Consumer, Inbox};
 
-/// The first look is made under the source's lock, and is repeated by a scan if it fails.
+/// The first look is made under the stream's lock, and is repeated by a scan if it fails.
 const MOST_SEARCHED_AT_ONCE: usize = 4096;
 
 pub(super) struct Until<B> {
@@ -40,6 +40,19 @@ impl<B: ReadBuf> Until<B> {
 
     fn room(&self) -> usize {
         self.limit - self.scan.as_ref().map_or(0, |scan| scan.scanned.len())
+    }
+
+    /// Takes over the bytes that an earlier read has searched in vain and put back.
+    fn resume_search(&mut self, inbox: &mut Inbox) {
+        let Some(literal) = self.pattern.literal() else { return };
+        let (overlap, length) = (literal.len() - 1, inbox.front().len());
+        if self.scan.is_none() && length < self.limit && inbox.was_searched_for(literal) {
+            let mut scan =
+                Scan { scanned: inbox.pop_chunk().unwrap_or_default().into(), ..Scan::default() };
+            // A delimiter may begin near their end.
+            self.pattern.scan(&mut scan.search, &scan.scanned[length.saturating_sub(overlap)..]);
+            self.scan = Some(Box::new(scan));
+        }
     }
 
     /// Appends what was scanned and `end` bytes of the piece.
@@ -81,11 +94,9 @@ impl<B: ReadBuf> Consumer for Until<B> {
         let output = match verdict.or_else(|| self.pattern.check().err().map(Err)) {
             Some(Ok(end)) => Ok(self.deliver(end)),
             Some(Err(error)) => self.fail(error),
-            None if self.room() == 0 => {
-                let message = format!("no delimiter came within the limit of {} bytes", self.limit);
-                self.fail(io::Error::new(io::ErrorKind::NotFound, message))
-            }
+            None if self.room() == 0 => self.fail(not_found(self.limit)),
             None => {
+                self.resume_search(inbox);
                 if let Some(piece) = inbox.pop(usize::MAX) {
                     self.scan.get_or_insert_default().piece = piece;
                     return None;
@@ -99,10 +110,7 @@ impl<B: ReadBuf> Consumer for Until<B> {
                 }
             }
         };
-        if let Some(scan) = &mut self.scan {
-            inbox.unread(mem::take(&mut scan.piece));
-            inbox.unread(self.retract());
-        }
+        self.retract(inbox);
         Some(output)
     }
 
@@ -124,22 +132,20 @@ impl<B: ReadBuf> Consumer for Until<B> {
         }
     }
 
-    fn retract(&mut self) -> Bytes {
-        let Some(Scan { mut scanned, piece, .. }) = self.scan.take().map(|scan| *scan) else {
-            return Bytes::new();
-        };
-        if scanned.is_empty() {
-            return piece;
+    fn holds_input(&self) -> bool {
+        self.scan.as_ref().is_some_and(|scan| !scan.scanned.is_empty() || !scan.piece.is_empty())
+    }
+
+    fn retract(&mut self, inbox: &mut Inbox) {
+        let Some(scan) = self.scan.take() else { return };
+        inbox.unread(scan.piece);
+        match self.pattern.literal() {
+            Some(literal) => inbox.unread_searched(scan.scanned.into(), literal),
+            None => inbox.unread(scan.scanned.into()),
         }
-        scanned.extend_from_slice(&piece);
-        scanned.into()
     }
 
     fn fail(&mut self, error: io::Error) -> Self::Output {
         Err(BufError::new(error, 0, mem::take(&mut self.buffer)))
-    }
-
-    fn give_back(&mut self) -> Bytes {
-        self.retract()
     }
 }

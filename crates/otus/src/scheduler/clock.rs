@@ -159,6 +159,10 @@ impl Clock {
         (until != NEVER).then(|| Duration::from_nanos(until.saturating_sub(self.real_now())))
     }
 
+    pub(crate) fn is_manual(&self) -> bool {
+        self.manual.is_some()
+    }
+
     /// Moves a manual clock. Returns false for a real one.
     pub(crate) fn advance(&self, step: Duration) -> bool {
         self.manual.as_ref().is_some_and(|now| {

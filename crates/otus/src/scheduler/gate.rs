@@ -183,17 +183,6 @@ impl<P: Poller> Gate<P> {
         })
     }
 
-    /// The test for a cancel or a fired scope, for an operation to repeat between its parts.
-    #[cfg(feature = "tls")]
-    pub(crate) fn recheck<'a>(
-        &self,
-        scheduler: &'a Scheduler<P>,
-        cancels: &'a CancelCount,
-    ) -> impl Fn() -> Result<(), Abort> + use<'a, P> {
-        let gate = Self { cancels_seen: self.cancels_seen, ..Self::default() };
-        move || gate.check_cancels(Some(cancels)).and_then(|()| Watch::check(scheduler))
-    }
-
     #[inline]
     pub(crate) fn check_cancels(&self, cancels: Option<&CancelCount>) -> Result<(), Abort> {
         let is_cancelled = cancels.is_some_and(|count| count.get() != self.cancels_seen);

@@ -111,6 +111,11 @@ impl<P: Poller> Scheduler<P> {
 
     /// Fails the timers, drops the tasks and the queued jobs, and refuses new ones.
     pub(crate) fn shut_down(&self) {
+        take_all([&|| self.timers.close(self), &|| self.drop_work()]);
+    }
+
+    /// Like `shut_down`, but the timers go on.
+    pub(crate) fn drop_work(&self) {
         let drop_jobs = |close| {
             let mut jobs = self.idle.update(|idle| idle.take_jobs(close));
             self.counts.add(Count::JobsDropped, jobs.len());
@@ -118,7 +123,6 @@ impl<P: Poller> Scheduler<P> {
         };
         // Local work that a panic left behind could later be dropped by any thread.
         take_all([
-            &|| self.timers.close(self),
             // While the queue is open, a future's drop that wakes another task does not recurse.
             &|| self.tasks.close(),
             &|| drop_jobs(false),

@@ -1,30 +1,39 @@
 //! The accept loop, and the task around each connection.
 
-use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, mem};
 
-use super::accepted::as_tcp;
-use super::activity::Activity;
+use super::activity::{Activity, is_idleness};
 use super::backoff::Backoff;
+use super::closing::deliver_rest;
 use super::connection::Cut;
 use super::handler::{ServiceHandler, drive};
 use super::shutdown::ShutdownSignal;
 use super::unwind::{catching, catching_polls, first};
-use super::{Accepted, Connection, Control, Listener};
+use super::{Connection, Control, Listener};
 use crate::base::error::is_cancelled;
-use crate::executor::Executor;
+use crate::driver::{is_peers_doing, os};
+use crate::executor::{Executor, Handle};
 use crate::scheduler::Priority;
 use crate::scope::FutureExt;
 use crate::time;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 type AdmitHook<P> = Box<dyn Fn(&P) -> bool + Send + Sync>;
 type ErrorHook<P> = Arc<dyn Fn(Option<&Connection<P>>, &io::Error) + Send + Sync>;
+
+/// What becomes of a connection whose function has succeeded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Success {
+    ClosesInStages,
+    #[cfg(feature = "hyper")]
+    IsLeftOpen,
+}
 
 /// Serves each connection of a [`Listener`] in a task of its own.
 ///
@@ -44,29 +53,33 @@ pub struct Acceptor<L: Listener> {
 }
 
 impl<L: Listener> Acceptor<L> {
-    /// An acceptor that admits everyone, with no limit and no timeout.
+    /// An acceptor that admits everyone, and has no idle timeout.
     pub fn new(listener: L) -> Self {
+        let handle = listener.handle();
         Self {
             listener,
             control: Control::new(),
-            max_connections: usize::MAX,
+            max_connections: default_max_connections(&handle),
             idle_timeout: None,
             priority: Priority::Normal,
             shutdown_signal: ShutdownSignal::default(),
-            shutdown_timeout: Duration::MAX,
+            shutdown_timeout: SHUTDOWN_TIMEOUT,
             admit: Box::new(|_| true),
-            on_error: Arc::new(|_, _| {}),
+            on_error: Arc::new(move |connection, error| {
+                report_to_context(&handle, connection, error)
+            }),
         }
     }
 
     /// Serves at most `count` connections at a time, or one if that is 0. Others wait their turn in
-    /// the listener's backlog.
+    /// the listener's backlog. The default is the process's limit on descriptors, less an eighth of
+    /// it or 32, whichever is more.
     pub fn max_connections(mut self, count: usize) -> Self {
         self.max_connections = count.max(1);
         self
     }
 
-    /// Disconnects a client once no receive or write has ended for `timeout`, unless its connection
+    /// Disconnects a client once nothing has moved in either direction for `timeout`, unless its connection
     /// is [busy](Connection::busy). On Linux, a TCP client that is still taking the bytes of a long
     /// write is not idle either.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
@@ -100,7 +113,8 @@ impl<L: Listener> Acceptor<L> {
     }
 
     /// Disconnects the clients that are left `timeout` after the signal of
-    /// [`with_graceful_shutdown`](Self::with_graceful_shutdown). By default there is no limit.
+    /// [`with_graceful_shutdown`](Self::with_graceful_shutdown). Each is reported. The default is
+    /// 30 seconds.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
         self.shutdown_timeout = timeout;
         self
@@ -117,6 +131,9 @@ impl<L: Listener> Acceptor<L> {
     /// An idle timeout and a missed shutdown deadline are [`TimedOut`](io::ErrorKind::TimedOut), a
     /// panic holds a [`TaskError`](crate::TaskError), and [`is_cancelled`] recognises a
     /// [`disconnect`](Connection::disconnect).
+    ///
+    /// By default they go to the context's [hook](crate::Builder::on_error), except where the client has
+    /// only left, been idle or been disconnected.
     pub fn on_error(
         mut self,
         hook: impl Fn(Option<&Connection<L::Peer>>, &io::Error) + Send + Sync + 'static,
@@ -133,20 +150,23 @@ impl<L: Listener> Acceptor<L> {
     /// Runs `serve` for each connection, until a [shutdown](Control::shutdown) is complete. To
     /// disconnect a client, the acceptor closes its stream and drops its future.
     ///
+    /// When `serve` succeeds, the connection closes in stages, for every clone: it sends its queue,
+    /// shuts down, and discards input while the client takes the rest. After an error or a panic it is
+    /// closed at once, and reset if any output is unsent.
+    ///
     /// If the listener is closed or a cancel scope fires, every client is disconnected and that
     /// error is the result. A drop disconnects them too, without waiting.
     pub async fn serve<F, Served>(self, serve: F) -> io::Result<()>
     where
-        F: Fn(Accepted<L::Stream>, Connection<L::Peer>) -> Served + Send + Sync + 'static,
+        F: Fn(L::Stream, Connection<L::Peer>) -> Served + Send + Sync + 'static,
         Served: Future<Output = io::Result<()>> + Send + 'static,
     {
         let serve = Arc::new(serve);
-        self.run(move |stream, connection| {
+        self.run(Success::ClosesInStages, move |stream, connection| {
             let serve = serve.clone();
             async move {
-                let socket = as_tcp(&stream).cloned();
-                let interrupted = async { Err(connection.interrupted(socket.as_ref()).await) };
-                first(serve(stream, connection.clone()), interrupted).await
+                let interrupted = async { Err(connection.interrupted(&stream).await) };
+                first(serve(stream.clone(), connection.clone()), interrupted).await
             }
         })
         .await
@@ -157,11 +177,11 @@ impl<L: Listener> Acceptor<L> {
     #[cfg(feature = "hyper")]
     pub(crate) async fn serve_with_own_idle_close<F, Served>(self, serve: F) -> io::Result<()>
     where
-        F: Fn(Accepted<L::Stream>, Connection<L::Peer>) -> Served + Send + Sync + 'static,
+        F: Fn(L::Stream, Connection<L::Peer>) -> Served + Send + Sync + 'static,
         Served: Future<Output = io::Result<()>> + Send + 'static,
     {
         let serve = Arc::new(serve);
-        self.run(move |stream, connection| {
+        self.run(Success::IsLeftOpen, move |stream, connection| {
             let serve = serve.clone();
             async move {
                 let disconnected = async { Err(connection.disconnected().await) };
@@ -178,13 +198,12 @@ impl<L: Listener> Acceptor<L> {
         factory: impl Fn(&Connection<L::Peer>) -> H + Send + Sync + 'static,
     ) -> io::Result<()> {
         let (factory, handle) = (Arc::new(factory), self.listener.handle());
-        self.run(move |stream, connection| {
+        self.run(Success::ClosesInStages, move |stream, connection| {
             let (factory, handle) = (factory.clone(), handle.clone());
             async move {
-                let (handler, socket) = (factory(&connection), as_tcp(&stream).cloned());
-                let interrupted = connection.interrupted(socket.as_ref());
-                let inner = Box::new(stream.get_ref().clone());
-                drive(handle, stream, inner, handler, connection.draining(), interrupted).await
+                let (handler, interrupted) =
+                    (factory(&connection), connection.interrupted(&stream));
+                drive(handle, stream.clone(), handler, connection.draining(), interrupted).await
             }
         })
         .await
@@ -193,7 +212,8 @@ impl<L: Listener> Acceptor<L> {
     /// The futures of `start` must end once their connections are interrupted.
     async fn run<Served>(
         mut self,
-        start: impl Fn(Accepted<L::Stream>, Connection<L::Peer>) -> Served,
+        success: Success,
+        start: impl Fn(L::Stream, Connection<L::Peer>) -> Served,
     ) -> io::Result<()>
     where
         Served: Future<Output = io::Result<()>> + Send + 'static,
@@ -205,7 +225,7 @@ impl<L: Listener> Acceptor<L> {
             this.control.shutdown(this.shutdown_timeout);
             Ok(this.control.shutdown_begun().await)
         };
-        let grace = first(shutdown, this.accept_all(start)).await;
+        let grace = first(shutdown, this.accept_all(success, start)).await;
         this.listener.close();
         let mut outcome = Ok(());
         let cut = async {
@@ -221,7 +241,8 @@ impl<L: Listener> Acceptor<L> {
     /// Ends only with an error.
     async fn accept_all<T, Served>(
         &self,
-        start: impl Fn(Accepted<L::Stream>, Connection<L::Peer>) -> Served,
+        success: Success,
+        start: impl Fn(L::Stream, Connection<L::Peer>) -> Served,
     ) -> io::Result<T>
     where
         Served: Future<Output = io::Result<()>> + Send + 'static,
@@ -250,17 +271,24 @@ impl<L: Listener> Acceptor<L> {
             count += 1;
             let member =
                 self.control.register(count, peer, Activity::new(&handle, self.idle_timeout));
-            let accepted = Accepted::new(stream.clone(), member.connection.activity().clone());
-            let served = start(accepted, member.connection.clone());
-            let on_error = self.on_error.clone();
+            let served = start(stream.clone(), member.connection.clone());
+            let (on_error, handle) = (self.on_error.clone(), handle.clone());
             executor.spawn(async move {
                 let member = member;
-                let (mut served, activity) = (pin!(served), member.connection.activity());
-                let tracked = poll_fn(|cx| activity.around_poll(|| served.as_mut().poll(cx)));
-                let outcome = catching_polls(pin!(tracked)).await;
-                if let Err(error) = outcome {
+                let connection = &member.connection;
+                let mut outcome = catching_polls(pin!(served)).await;
+                if outcome.is_ok() && success == Success::ClosesInStages {
+                    let (is_hurried, interrupted) =
+                        (|| connection.is_draining(), connection.interrupted(&stream));
+                    // Boxed, so that an idle connection's task has no room for it.
+                    outcome =
+                        Box::pin(deliver_rest(&handle, &stream, is_hurried, interrupted)).await;
+                }
+                if outcome.is_err() || success == Success::ClosesInStages {
                     L::disconnect(&stream);
-                    on_error(Some(&member.connection), &error);
+                }
+                if let Err(error) = outcome {
+                    on_error(Some(connection), &error);
                 }
             });
         }
@@ -270,6 +298,27 @@ impl<L: Listener> Acceptor<L> {
         // The panic hook has shown it, and there is nobody else to tell.
         _ = catching(|| (self.on_error)(None, error));
     }
+}
+
+/// Leaves descriptors for the files and the outgoing connections that serving clients needs.
+fn default_max_connections(handle: &Handle) -> usize {
+    let limit = os::most_descriptors().filter(|_| !handle.core.clock.is_simulated());
+    limit
+        .map_or(usize::MAX, |limit| limit.saturating_sub((limit / 8).max(32)).max(limit / 2).max(1))
+}
+
+fn report_to_context<P: fmt::Debug>(
+    handle: &Handle,
+    connection: Option<&Connection<P>>,
+    error: &io::Error,
+) {
+    let has_left = is_peers_doing(error) || error.kind() == io::ErrorKind::UnexpectedEof;
+    let message = match connection {
+        None => format!("accepting a connection: {error}"),
+        Some(_) if has_left || is_cancelled(error) || is_idleness(error) => return,
+        Some(connection) => format!("serving {:?}: {error}", connection.peer()),
+    };
+    handle.core.poller.errors().show(&io::Error::new(error.kind(), message));
 }
 
 /// Leaves nothing behind if `serve` is dropped.

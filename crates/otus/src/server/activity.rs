@@ -1,98 +1,94 @@
 //! How long a connection has been idle.
 
-use std::io;
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
+use crate::driver::Object;
 use crate::executor::Handle;
-use crate::net::TcpStream;
+use crate::io::{Native, WriteStream};
 use crate::time;
 
-/// Traffic only notes the time. The one timer is moved on when it fires.
+/// A socket notes the time of its own traffic. The one timer here is moved on when it fires.
 #[derive(Debug)]
 pub(super) struct Activity {
     handle: Handle,
     pub(super) opened: Instant,
     pub(super) timeout: Option<Duration>,
-    nanos_at_last_use: AtomicU64,
-    /// One of the three values below.
-    poll: AtomicU8,
+    /// By the context's clock, for all but the socket's traffic.
+    last_use: AtomicU64,
     busy: AtomicUsize,
 }
 
-// While the connection's own task is being polled, a use is only marked, and the clock is read once
-// at the end. That poll may answer many requests, and a reading costs as much as each of them.
-const NOT_POLLED: u8 = 0;
-const POLLED: u8 = 1;
-const POLLED_AND_USED: u8 = 2;
-
 impl Activity {
     pub(super) fn new(handle: &Handle, timeout: Option<Duration>) -> Arc<Self> {
+        let now = handle.core.clock.now();
         Arc::new(Self {
             handle: handle.clone(),
-            opened: time::now(handle),
+            opened: handle.core.clock.instant(now),
             timeout,
-            nanos_at_last_use: AtomicU64::new(0),
-            poll: AtomicU8::new(NOT_POLLED),
+            last_use: AtomicU64::new(now),
             busy: AtomicUsize::new(0),
         })
     }
 
-    fn age(&self) -> Duration {
-        time::now(&self.handle) - self.opened
+    fn note_use(&self) {
+        self.last_use.fetch_max(self.handle.core.clock.now(), Relaxed);
     }
 
-    #[inline]
-    pub(super) fn note_use(&self) {
-        let mark = |poll| (poll == POLLED).then_some(POLLED_AND_USED);
-        if self.timeout.is_some() && self.poll.try_update(Relaxed, Relaxed, mark) == Err(NOT_POLLED)
-        {
-            self.note_time();
-        }
-    }
-
-    fn note_time(&self) {
-        self.nanos_at_last_use.fetch_max(self.age().as_nanos() as u64, Relaxed);
-    }
-
-    /// Runs `poll`, which polls the connection's own task.
-    #[inline]
-    pub(super) fn around_poll<R>(&self, poll: impl FnOnce() -> R) -> R {
-        if self.timeout.is_none() {
-            return poll();
-        }
-        self.poll.store(POLLED, Relaxed);
-        let result = poll();
-        if self.poll.swap(NOT_POLLED, Relaxed) == POLLED_AND_USED {
-            self.note_time();
-        }
-        result
-    }
-
-    /// Ends when the connection has been idle for too long, or its context is dropped.
-    pub(super) async fn timed_out(&self, socket: Option<&TcpStream>) -> io::Error {
+    /// Ends when the connection has been idle for too long, or its context is dropped. It must be
+    /// polled in the connection's own task.
+    pub(super) async fn timed_out(&self, stream: &impl WriteStream) -> io::Error {
         let Some(timeout) = self.timeout else { return std::future::pending().await };
+        let source = stream.native_output().and_then(|Native(target)| target.source());
         loop {
-            if self.busy.load(Acquire) > 0 || self.poll.load(Relaxed) == POLLED_AND_USED {
-                self.note_time();
+            if self.busy.load(Acquire) > 0 {
+                self.note_use();
             }
-            let last_use = Duration::from_nanos(self.nanos_at_last_use.load(Relaxed));
-            let mut idle = self.age().saturating_sub(last_use);
+            let since_use =
+                self.handle.core.clock.now().saturating_sub(self.last_use.load(Relaxed));
+            let mut idle = Duration::from_nanos(since_use);
+            idle = source.map_or(idle, |source| idle.min(source.since_last_traffic()));
             if idle >= timeout {
                 // To a slow reader, a write can take longer than the timeout and never stand still.
-                idle = socket.and_then(TcpStream::since_last_delivery).unwrap_or(idle);
+                idle = source.and_then(Object::since_last_delivery).unwrap_or(idle);
             }
             if idle >= timeout {
-                let cause = format!("the connection was idle for {timeout:?}");
-                return io::Error::new(io::ErrorKind::TimedOut, cause);
+                return io::Error::new(io::ErrorKind::TimedOut, Idle(timeout));
             }
-            if let Err(error) = time::sleep(&self.handle, timeout - idle).await {
+            let (mut sleep, mut is_first_poll) = (time::sleep(&self.handle, timeout - idle), true);
+            let slept = poll_fn(|cx| {
+                let poll = Pin::new(&mut sleep).poll(cx);
+                // A stream of the user's shows its traffic only by waking the task.
+                if !std::mem::take(&mut is_first_poll) && poll.is_pending() && source.is_none() {
+                    self.note_use();
+                }
+                poll
+            });
+            if let Err(error) = slept.await {
                 return error;
             }
         }
     }
+}
+
+#[derive(Debug)]
+struct Idle(Duration);
+
+impl fmt::Display for Idle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the connection was idle for {:?}", self.0)
+    }
+}
+
+impl std::error::Error for Idle {}
+
+pub(super) fn is_idleness(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|cause| cause.is::<Idle>())
 }
 
 /// Holds off a connection's idle timeout, which starts afresh when this is dropped.
@@ -109,7 +105,9 @@ impl Busy {
 
 impl Drop for Busy {
     fn drop(&mut self) {
-        self.0.note_use();
+        if self.0.timeout.is_some() {
+            self.0.note_use();
+        }
         self.0.busy.fetch_sub(1, Release);
     }
 }

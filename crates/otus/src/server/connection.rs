@@ -8,7 +8,7 @@ use super::activity::{Activity, Busy};
 use super::latch::Latch;
 use super::unwind::first;
 use crate::base::error::Abort;
-use crate::net::TcpStream;
+use crate::io::{ReadStream, Reader, WriteStream};
 
 /// One client of an [`Acceptor`](super::Acceptor), whose address is a `P`. Clones are the same
 /// connection, and do not keep it open.
@@ -56,8 +56,8 @@ impl<P> Connection<P> {
 
     /// Waits until the server begins to shut down: the time to finish what was asked, and return.
     ///
-    /// Cancel scopes do not end this wait, and dropping it changes nothing. So wait for it beside the
-    /// next request with [`group::race`](crate::group::race), not with `group::first`.
+    /// A [`Reader`] can do that for you, with [`until_draining`](Reader::until_draining). Dropping
+    /// this wait changes nothing, and that is how a cancel scope or a group ends it.
     pub async fn draining(&self) {
         self.0.grace.wait().await;
     }
@@ -76,23 +76,19 @@ impl<P> Connection<P> {
         self.0.cut.set(cut);
     }
 
-    pub(super) fn activity(&self) -> &Arc<Activity> {
-        &self.0.activity
-    }
-
     #[cfg(feature = "hyper")]
     pub(crate) fn has_idle_timeout(&self) -> bool {
         self.0.activity.timeout.is_some()
     }
 
     /// Waits for a reason to end the connection against its task's will.
-    pub(super) async fn interrupted(&self, socket: Option<&TcpStream>) -> io::Error {
-        first(self.disconnected(), self.idle(socket)).await
+    pub(super) async fn interrupted(&self, stream: &impl WriteStream) -> io::Error {
+        first(self.disconnected(), self.idle(stream)).await
     }
 
-    /// Waits until the idle timeout has passed. `socket` is asked whether a write is still moving.
-    pub(crate) async fn idle(&self, socket: Option<&TcpStream>) -> io::Error {
-        self.0.activity.timed_out(socket).await
+    /// Waits until the idle timeout has passed. `stream` is asked for its traffic.
+    pub(crate) async fn idle(&self, stream: &impl WriteStream) -> io::Error {
+        self.0.activity.timed_out(stream).await
     }
 
     /// Waits for a call of `disconnect`, or for the shutdown's deadline.
@@ -104,6 +100,16 @@ impl<P> Connection<P> {
                 "the connection was still open at the shutdown's deadline",
             ),
         }
+    }
+}
+
+impl<S: ReadStream> Reader<S> {
+    /// Has the stream seem to end between two messages, once the server of `connection` has begun to
+    /// [shut down](super::Control::shutdown). A message is what one call takes. One that has begun
+    /// to arrive is finished first, and so are those in the chunk at hand.
+    pub fn until_draining<P>(self, connection: &Connection<P>) -> Self {
+        let grace = connection.0.grace.clone();
+        self.ending_at(async move { _ = grace.wait().await })
     }
 }
 

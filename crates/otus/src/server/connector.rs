@@ -1,5 +1,6 @@
 //! Outgoing connections that are made again when they fail.
 
+use std::any::Any;
 use std::future::{pending, poll_fn};
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
@@ -7,6 +8,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::backoff::Backoff;
+use super::closing::deliver_rest;
 use super::handler::{ServiceHandler, drive};
 use super::unwind::catching_polls;
 use crate::executor::Handle;
@@ -15,6 +17,8 @@ use crate::net::TcpStream;
 use crate::scheduler::Gate;
 use crate::scope::FutureExt;
 use crate::time;
+#[cfg(feature = "tls")]
+use crate::tls::TlsStream;
 
 type Attempt<S> = Pin<Box<dyn Future<Output = io::Result<S>> + Send>>;
 
@@ -36,29 +40,33 @@ pub struct Connector<S> {
 }
 
 impl Connector<TcpStream> {
-    /// Connects to `address`, and sets `TCP_NODELAY`.
+    /// Connects to `address`, and sets `TCP_NODELAY` and keep-alive as an acceptor does.
     pub fn tcp(handle: &Handle, address: SocketAddr) -> Self {
         let context = handle.clone();
         Self::new(handle, move || {
             let connect = TcpStream::connect(&context, address);
             async {
                 let stream = connect.await?;
-                stream.set_nodelay(true).map(|()| stream)
+                stream.set_service_defaults().map(|()| stream)
             }
         })
     }
 }
 
-impl<S> Connector<S> {
+impl<S: 'static> Connector<S> {
     /// Calls `attempt` for each try, which can include a look-up, a handshake or a login.
     pub fn new<F>(handle: &Handle, mut attempt: impl FnMut() -> F + Send + 'static) -> Self
     where
         F: Future<Output = io::Result<S>> + Send + 'static,
     {
+        let errors = handle.core.poller.errors().clone();
+        let report = move |error: &io::Error| {
+            errors.show(&io::Error::new(error.kind(), format!("connecting again after: {error}")));
+        };
         Self {
             handle: handle.clone(),
             attempt: Box::new(move || Box::pin(attempt())),
-            on_error: Box::new(|_| {}),
+            on_error: Box::new(report),
             backoff: Backoff::new(Duration::from_millis(100), Duration::from_secs(10)),
             connect_timeout: Duration::from_secs(30),
             max_attempts: u64::MAX,
@@ -84,7 +92,8 @@ impl<S> Connector<S> {
         self
     }
 
-    /// Shows `hook` each error after which it will try again.
+    /// Shows `hook` each error after which it will try again. By default they go to the
+    /// context's [hook](crate::Builder::on_error).
     pub fn on_error(mut self, hook: impl FnMut(&io::Error) + Send + 'static) -> Self {
         self.on_error = Box::new(hook);
         self
@@ -125,7 +134,11 @@ impl<S> Connector<S> {
     {
         let handle = self.handle.clone();
         self.serve(|stream| {
-            drive(handle.clone(), stream.clone(), Box::new(stream), factory(), pending(), pending())
+            let (handle, handler) = (handle.clone(), factory());
+            async move {
+                drive(handle.clone(), stream.clone(), handler, pending(), pending()).await?;
+                deliver_rest(&handle, &stream, || false, pending()).await
+            }
         })
         .await
     }
@@ -135,7 +148,7 @@ impl<S> Connector<S> {
         loop {
             match (self.attempt)().cancel_after(self.connect_timeout).await {
                 Err(error) if failures + 1 < self.max_attempts => self.pause_after(error).await?,
-                outcome => return outcome,
+                outcome => return outcome.inspect(keep_alive),
             }
             failures += 1;
         }
@@ -148,6 +161,18 @@ impl<S> Connector<S> {
         let pause = self.backoff.next_pause();
         let jitter = pause / 2048 * (core.clock.random() % 1024) as u32;
         time::sleep(&self.handle, pause - jitter).await
+    }
+}
+
+/// Turns keep-alive on for a TCP connection, or for TLS over one, unless its maker has done so.
+fn keep_alive(connection: &impl Any) {
+    let connection: &dyn Any = connection;
+    let socket = connection.downcast_ref::<TcpStream>();
+    #[cfg(feature = "tls")]
+    let socket = socket.or_else(|| Some(connection.downcast_ref::<TlsStream<_>>()?.get_ref()));
+    if let Some(socket) = socket.filter(|socket| socket.keepalive().is_ok_and(|is_on| !is_on)) {
+        // This fails only on a dead connection, whose first read says more.
+        _ = socket.set_default_keepalive();
     }
 }
 

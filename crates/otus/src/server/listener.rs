@@ -32,7 +32,8 @@ pub trait Listener: Send + Sync + 'static {
 }
 
 /// Its connections have `TCP_NODELAY` set, so that no reply waits for the one before it to be
-/// acknowledged.
+/// acknowledged. They have keep-alive too, so that a peer which has vanished is noticed within about
+/// three minutes of silence.
 impl Listener for TcpListener {
     type Stream = TcpStream;
     type Peer = SocketAddr;
@@ -44,7 +45,7 @@ impl Listener for TcpListener {
     async fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
         let (stream, peer) = self.accept().await?;
         // This fails only on a dead connection, whose first read says more.
-        _ = stream.set_nodelay(true);
+        _ = stream.set_service_defaults();
         Ok((stream, peer))
     }
 

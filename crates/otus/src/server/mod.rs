@@ -2,26 +2,25 @@
 //! [`Connector`] keeps an outgoing one up. Both serve it with an `async fn` or a [`ServiceHandler`].
 //!
 //! ```no_run
-//! use otus::io::{ReadStream, WriteStream};
-//! use otus::{IoContext, net::TcpListener, server::Acceptor};
-//! use std::time::Duration;
+//! use otus::{net::TcpListener, server::Acceptor};
 //!
-//! let ctx = IoContext::new()?;
-//! let listener = TcpListener::bind(&ctx, ([127, 0, 0, 1], 7000).into())?;
-//! let acceptor = Acceptor::new(listener).idle_timeout(Duration::from_secs(60));
-//! ctx.block_on(acceptor.serve(|stream, _connection| async move {
-//!     while let Some(chunk) = stream.recv().await? {
-//!         stream.write_all(chunk).await?;
-//!     }
-//!     Ok(())
-//! }))??;
+//! otus::run(async |io| {
+//!     let listener = TcpListener::bind(&io, ([127, 0, 0, 1], 7000).into())?;
+//!     let serving = Acceptor::new(listener).serve(async |stream, _connection| {
+//!         while let Some(chunk) = stream.recv().await? {
+//!             stream.queue(chunk).await?;
+//!         }
+//!         Ok(())
+//!     });
+//!     serving.await
+//! })?;
 //! # std::io::Result::Ok(())
 //! ```
 
-mod accepted;
 mod acceptor;
 mod activity;
 mod backoff;
+mod closing;
 mod connection;
 mod connector;
 mod control;
@@ -33,7 +32,6 @@ mod shutdown;
 mod single;
 mod unwind;
 
-pub use accepted::{Accepted, Tracked};
 pub use acceptor::Acceptor;
 pub use activity::Busy;
 pub use connection::Connection;
@@ -43,4 +41,4 @@ pub use handler::{Completion, Link, ServiceHandler, TimerId};
 pub use listener::Listener;
 
 #[cfg(feature = "hyper")]
-pub(crate) use {accepted::as_tcp, shutdown::ShutdownSignal, single::serve_single, unwind::first};
+pub(crate) use {shutdown::ShutdownSignal, single::serve_single, unwind::first};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::activity::Activity;
 use super::shutdown::ShutdownSignal;
 use super::unwind::first;
-use super::{Accepted, Connection, Control};
+use super::{Connection, Control};
 use crate::executor::Handle;
 
 /// Runs `serve` in the caller's task, with a [`Connection`] that is draining once `signal` has
@@ -16,15 +16,14 @@ pub(crate) async fn serve_single<S, Served: Future>(
     stream: S,
     idle_timeout: Option<Duration>,
     signal: ShutdownSignal,
-    serve: impl FnOnce(Accepted<S>, Connection<()>) -> Served,
+    serve: impl FnOnce(S, Connection<()>) -> Served,
 ) -> Served::Output {
     let control = Control::new();
     let member = control.register(1, (), Activity::new(handle, idle_timeout));
-    let accepted = Accepted::new(stream, member.connection.activity().clone());
     let shutdown = async {
         signal.wait().await;
         control.shutdown(Duration::MAX);
         pending().await
     };
-    first(shutdown, serve(accepted, member.connection.clone())).await
+    first(shutdown, serve(stream, member.connection.clone())).await
 }

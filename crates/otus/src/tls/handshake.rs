@@ -2,22 +2,31 @@
 
 use std::io;
 use std::pin::Pin;
+use std::time::Duration;
 
 use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, ServerConnection};
 
 use super::config::{ClientConfig, ServerConfig};
-use super::connection::Connection;
 use super::error::{failed, invalid};
-use super::named::tls_operation;
 use super::session::Session;
 use super::stream::TlsStream;
+use crate::base::error::while_doing;
+use crate::base::named::operation;
+use crate::driver::layer::Pieces;
 use crate::executor::Handle;
 use crate::io::Stream;
+use crate::time;
+
+/// A total, since a peer could otherwise hold its place by sending a byte at a time.
+const LEAST_PATIENCE: Duration = Duration::from_secs(30);
 
 impl<S: Stream> TlsStream<S> {
     /// Shakes hands as a client, and verifies that the server is `host`: a name or an IP address,
     /// with no port.
+    ///
+    /// It fails with [`TimedOut`](io::ErrorKind::TimedOut) if it takes longer than the context's
+    /// [`linger`](crate::Builder::linger), or than 30 seconds if that is more.
     ///
     /// In TLS 1.3, a server refuses a client certificate after this has succeeded, so that error
     /// comes from the first read. A cancel or a drop leaves the transport unusable.
@@ -37,9 +46,8 @@ impl<S: Stream> TlsStream<S> {
 
     /// Shakes hands as a server.
     ///
-    /// A silent client makes this wait for ever, so run it in the connection's own task, under
-    /// [`cancel_after`](crate::FutureExt::cancel_after). A cancel or a drop leaves the transport
-    /// unusable.
+    /// Run it in the connection's own task, where a slow client holds nobody else up. It has the
+    /// same time as [`connect`](Self::connect), and a cancel or a drop leaves the transport unusable.
     pub fn accept(handle: &Handle, config: &ServerConfig, transport: S) -> Handshake<S> {
         let mut protocol = ServerConnection::new(config.0.clone()).map_err(failed);
         if let Ok(protocol) = &mut protocol {
@@ -55,29 +63,39 @@ impl<S: Stream> TlsStream<S> {
 #[must_use = "operations do nothing unless polled or submitted"]
 pub struct Handshake<S: Stream>(Pin<Box<dyn Future<Output = io::Result<TlsStream<S>>> + Send>>);
 
-tls_operation!(Handshake<S> => io::Result<TlsStream<S>>, |this, cx| this.0.as_mut().poll(cx));
+operation!(Handshake<S: Stream> => io::Result<TlsStream<S>>, |this, cx| this.0.as_mut().poll(cx));
 
 async fn shake_hands<S: Stream>(
     handle: Handle,
     protocol: io::Result<rustls::Connection>,
     transport: S,
 ) -> io::Result<TlsStream<S>> {
-    let mut session = Session::new(protocol?);
+    let mut session = Session::new(&handle.core, protocol?);
+    let patience = handle.core.poller.linger().max(LEAST_PATIENCE);
+    let exchange = time::timeout(&handle, patience, exchange_flights(&mut session, &transport));
+    let plaintext =
+        exchange.await.map_err(|error| while_doing("TLS: shaking hands", error.into()))??;
+    Ok(TlsStream::new(&handle, transport, session, plaintext))
+}
+
+/// Gives the plaintext that came with the last flight.
+async fn exchange_flights(session: &mut Session, transport: &impl Stream) -> io::Result<Pieces> {
+    let mut plaintext = Pieces::new();
     loop {
         // After a failure, this is the alert that tells the peer why.
-        let records = session.take_records(&handle.core).concat();
+        let records = session.take_records().concat();
         let sent =
             if records.is_empty() { Ok(()) } else { transport.write_all(records).await.map(drop) };
         session.check()?;
         sent?;
         if !session.protocol.is_handshaking() {
-            return Ok(TlsStream(Connection::new(handle, transport, session)));
+            return Ok(plaintext);
         } else if session.end().is_some() {
             let message = "TLS: the peer closed the connection during the handshake";
             return Err(io::Error::new(io::ErrorKind::UnexpectedEof, message));
         }
         match transport.recv().await? {
-            Some(records) => session.absorb(&handle.core, &[records]),
+            Some(records) => plaintext.extend(session.open(&[records])),
             None => session.cut(),
         }
     }

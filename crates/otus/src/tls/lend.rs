@@ -28,7 +28,7 @@ impl<S: Stream> TlsStream<S> {
             .ok()?
             .with_no_client_auth()
             .with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
-        let mut session = self.0.session();
+        let mut session = self.session.lock();
         let rustls::Connection::Server(ours) = &mut session.protocol else { return None };
         if ours.wants_write() {
             return None;

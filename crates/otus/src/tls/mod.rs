@@ -22,8 +22,6 @@
 //! [`source`](std::error::Error::source) is the [`rustls::Error`].
 
 // Each module imports only from those above it.
-mod named;
-
 mod error;
 
 mod sections;
@@ -36,19 +34,7 @@ mod collector;
 
 mod session;
 
-mod turns;
-
-mod overdue;
-
-mod outbox;
-
-mod sender;
-
-mod connection;
-
-mod read;
-
-mod write;
+mod records;
 
 mod stream;
 
@@ -60,7 +46,5 @@ mod lend;
 pub use config::{ClientBuilder, ClientConfig, ServerBuilder, ServerConfig};
 pub use handshake::Handshake;
 pub use pem::{Identity, Roots};
-pub use read::{ReadExact, ReadSome, Recv};
 pub use rustls;
 pub use stream::TlsStream;
-pub use write::{Flush, Queue, QueueSlice, Shutdown, WriteAll};

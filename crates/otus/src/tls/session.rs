@@ -1,32 +1,24 @@
-//! The protocol's state, and the plaintext that no read has taken yet. Nothing here does I/O.
+//! The protocol's state. Nothing here does I/O.
 
-use std::collections::VecDeque;
 use std::io::{self, BufRead, IoSlice, Write};
+use std::sync::Arc;
 
-use bytes::Bytes;
 use rustls::IoState;
-use smallvec::SmallVec;
 
 use super::collector::Collector;
 use super::error::{failed, truncated};
 use crate::buf::Chunk;
 use crate::driver::Core;
+use crate::driver::layer::Pieces;
 
 /// The most that rustls takes from us at once.
 const MOST_READ_AHEAD: usize = 4096;
-/// Room for more chunks than this is not kept once they have all been read.
-const MOST_KEPT: usize = 4;
 
 pub(super) struct Session {
     pub(super) protocol: rustls::Connection,
-    /// None is empty.
-    plaintext: VecDeque<Bytes>,
-    held: usize,
-    /// All that reads have taken, less what has been put back.
-    taken: i64,
+    /// For its pool.
+    core: Arc<Core>,
     end: Option<End>,
-    /// A failure of the transport, for the first read that the plaintext does not satisfy.
-    pub(super) failure: Option<io::Error>,
 }
 
 /// What follows the plaintext.
@@ -37,10 +29,10 @@ enum End {
 }
 
 impl Session {
-    pub(super) fn new(mut protocol: rustls::Connection) -> Self {
-        // The sender bounds it instead, by sealing a piece only when the last has gone.
+    pub(super) fn new(core: &Arc<Core>, mut protocol: rustls::Connection) -> Self {
+        // The layer bounds it instead, by sealing a piece only when the last has gone.
         protocol.set_buffer_limit(None);
-        Self { protocol, plaintext: VecDeque::new(), held: 0, taken: 0, end: None, failure: None }
+        Self { protocol, core: core.clone(), end: None }
     }
 
     /// Notes that the transport has ended.
@@ -49,10 +41,11 @@ impl Session {
     }
 
     /// Decrypts what the transport has received, into as few chunks as it can.
-    pub(super) fn absorb(&mut self, core: &Core, received: &[Chunk]) {
+    pub(super) fn open(&mut self, received: &[Chunk]) -> Pieces {
         let mut unread: usize = received.iter().map(|chunk| chunk.len()).sum();
         let (mut chunks, mut records) = (received.iter(), &[][..]);
-        let mut opened = Collector::new(core, |bytes| self.plaintext.push_back(bytes));
+        let mut plaintext = Pieces::new();
+        let mut opened = Collector::new(&self.core, |bytes| plaintext.push(bytes));
         while unread > 0 && self.end.is_none() {
             while records.is_empty() {
                 records = chunks.next().expect("some bytes are unread");
@@ -71,7 +64,6 @@ impl Session {
                 let len = piece.len();
                 left = left.saturating_sub(len);
                 opened.push(piece, left + later);
-                self.held += len;
                 reader.consume(len);
             }
             self.end = match state {
@@ -80,34 +72,7 @@ impl Session {
             };
         }
         opened.finish_piece();
-    }
-
-    /// The count of plaintext bytes.
-    pub(super) fn held(&self) -> usize {
-        self.held
-    }
-
-    pub(super) fn pop(&mut self, most: usize) -> Option<Bytes> {
-        let front = self.plaintext.front_mut().filter(|_| most > 0)?;
-        let bytes =
-            if most < front.len() { front.split_to(most) } else { self.plaintext.pop_front()? };
-        self.held -= bytes.len();
-        self.taken += bytes.len() as i64;
-        if self.held == 0 {
-            self.plaintext.shrink_to(MOST_KEPT);
-        }
-        Some(bytes)
-    }
-
-    pub(super) fn taken(&self) -> i64 {
-        self.taken
-    }
-
-    /// `bytes` must not be empty.
-    pub(super) fn unread(&mut self, bytes: Bytes) {
-        self.held += bytes.len();
-        self.taken -= bytes.len() as i64;
-        self.plaintext.push_front(bytes);
+        plaintext
     }
 
     /// How the input ended, if no more plaintext will come.
@@ -159,9 +124,9 @@ impl Session {
     }
 
     /// The records that wait to be sent, in pieces.
-    pub(super) fn take_records(&mut self, core: &Core) -> SmallVec<[Bytes; 2]> {
-        let mut pieces = SmallVec::new();
-        let mut records = Collector::new(core, |bytes| pieces.push(bytes));
+    pub(super) fn take_records(&mut self) -> Pieces {
+        let mut pieces = Pieces::new();
+        let mut records = Collector::new(&self.core, |bytes| pieces.push(bytes));
         while self.protocol.wants_write() {
             self.protocol.write_tls(&mut records).expect("a collector takes every write");
         }

@@ -195,7 +195,7 @@ fn a_late_cancel_leaves_the_next_operation_alone() {
     on_every_context(|ctx| {
         let (near, far) = tcp_pair(&ctx);
         ctx.block_on(async {
-            let mut expected = Vec::new();
+            let mut expected = Vec::<u8>::new();
             for _ in 0..200 {
                 let mut first = near.write_all("a");
                 let early = poll_once(&mut first);

@@ -287,9 +287,9 @@ fn the_interface_has_the_promised_traits() {
     fn error<T: std::error::Error + Send + Sync>() {}
     shareable::<(Handle, TcpStream, otus::net::TcpListener, time::Timer, otus::CancelToken)>();
     send_and_sync::<IoContext>();
-    portable::<otus::io::Recv>();
-    portable::<otus::io::ReadExact<Vec<u8>>>();
-    portable::<otus::io::WriteAll<otus::buf::Chunk>>();
+    portable::<otus::io::futures::Recv>();
+    portable::<otus::io::futures::Read<Vec<u8>>>();
+    portable::<otus::io::futures::Write<otus::buf::Chunk>>();
     portable::<otus::net::Accept>();
     portable::<otus::net::Connect>();
     portable::<otus::scope::CancelAfter<time::Wait>>();

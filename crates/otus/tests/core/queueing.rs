@@ -65,7 +65,7 @@ fn a_job_answers_a_deep_pipeline_in_one_go_and_still_gives_way() {
 }
 
 #[test]
-fn what_one_job_queues_or_submits_shares_its_system_calls() {
+fn what_one_job_queues_shares_its_system_calls() {
     on_every_context(|ctx| {
         let (stream, peer) = with_peer(&ctx);
         let before = ctx.counters().system_calls;
@@ -75,7 +75,7 @@ fn what_one_job_queues_or_submits_shares_its_system_calls() {
             }
             stream.flush().await.unwrap();
             for _ in 0..50 {
-                ctx.submit(stream.write_all("cde"), |written| assert_eq!(written.unwrap().0, 3));
+                stream.try_queue("cde").unwrap();
             }
         });
         ctx.run();

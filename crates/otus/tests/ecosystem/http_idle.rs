@@ -145,7 +145,6 @@ fn a_slow_upload_is_not_idle() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_slow_download_is_not_idle_although_no_write_ends() {
-    use otus::io::WriteStream;
     use otus::{Executor, net::TcpListener, server::Acceptor};
     use std::io::Read;
 

@@ -134,8 +134,8 @@ impl ReadStream for Switched {
 }
 
 impl WriteStream for Switched {
-    type WriteAll<B: Contents> = otus::io::WriteAll<B>;
-    type Shutdown = otus::io::Shutdown;
+    type WriteAll<B: Contents> = otus::io::futures::Write<B>;
+    type Shutdown = otus::io::futures::Shutdown;
 
     fn write_all<B: WriteBuf>(&self, buffer: B) -> Self::WriteAll<B> {
         self.0.write_all(buffer)

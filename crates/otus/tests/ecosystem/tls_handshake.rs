@@ -6,7 +6,6 @@ use std::{env, fs, process};
 
 use futures_util::future::join;
 use otus::FutureExt;
-use otus::io::ReadStreamExt;
 use otus::net::TcpStream;
 use otus::tls::rustls::pki_types::{CertificateDer, pem::PemObject};
 use otus::tls::{

@@ -49,11 +49,11 @@ fn queued_bytes_count_as_work_and_outlive_the_last_handle() {
         drop(stream);
         let reader = thread::spawn(move || {
             let mut bytes = Vec::new();
-            (peer.read_to_end(&mut bytes).unwrap_err().kind(), bytes)
+            peer.read_to_end(&mut bytes).map(|_| bytes).unwrap()
         });
         ctx.run();
         let expected = [&b"from outside the loop"[..], &pattern(200_000)].concat();
-        assert!(reader.join().unwrap() == (ErrorKind::UnexpectedEof, expected));
+        assert!(reader.join().unwrap() == expected);
     });
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::{join, join_all};
 use otus::buf::Chain;
-use otus::io::{ReadStream, ReadStreamExt};
+use otus::io::ReadStream;
 use otus::tls::TlsStream;
 use otus::{CancelToken, Executor, FutureExt, is_cancelled, time};
 
@@ -72,7 +72,7 @@ fn a_cut_is_told_from_a_clean_end_and_comes_after_the_data() {
             assert_eq!(client.write_all("late").await.unwrap_err().kind(), ErrorKind::BrokenPipe);
 
             server.write_all("part").await.unwrap();
-            drop(server);
+            server.get_ref().shutdown().await.unwrap();
             let (bytes, end) = drain(client.clone()).await;
             assert_eq!(
                 (&bytes[..], end.unwrap_err().kind()),

@@ -17,7 +17,7 @@ fn reset(peer: BlockingPeer) {
 }
 
 /// Starts a write that the system cannot finish until the peer reads.
-fn stalled_write(ctx: &Ctx, stream: &TcpStream) -> otus::io::WriteAll<Vec<u8>> {
+fn stalled_write(ctx: &Ctx, stream: &TcpStream) -> otus::io::futures::Write<Vec<u8>> {
     stream.set_send_buffer_size(64 * 1024).unwrap();
     let write = started(stream.write_all(vec![7; 8 << 20]));
     ctx.block_on(time::sleep(ctx, MS)).unwrap();

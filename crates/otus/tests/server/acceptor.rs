@@ -7,7 +7,6 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use otus::io::WriteStream;
 use otus::net::{TcpListener, TcpStream};
 use otus::server::{Acceptor, Listener};
 use otus::{CancelToken, Executor, FutureExt, Handle, is_cancelled, time};
@@ -261,8 +260,6 @@ fn a_shutdown_can_wake_an_acceptor_whose_executor_runs_it_inside_the_wake() {
 #[test]
 fn a_connection_that_races_its_requests_against_draining_serves_and_then_ends() {
     use otus::group::{Winner, race};
-    use otus::io::{ReadStream, WriteStream};
-
     on_every_context(|ctx| {
         let (acceptor, rig) = listen(&ctx);
         let server = ctx.spawn(acceptor.serve(|stream, connection| async move {
@@ -280,11 +277,11 @@ fn a_connection_that_races_its_requests_against_draining_serves_and_then_ends() 
 
 #[test]
 fn an_accepted_stream_reads_and_queues_through_the_traits_and_stays_alive_by_that() {
-    use otus::io::{QueueStream, ReadStream, ReadStreamExt};
+    use otus::io::{ReadStream, ReadStreamExt, WriteStream};
 
     async fn answer_slowly(
         io: otus::Handle,
-        stream: impl ReadStream + QueueStream,
+        stream: impl ReadStream + WriteStream,
     ) -> std::io::Result<()> {
         for _ in 0..4 {
             let (_, line) = stream.read_until(Vec::new(), b'\n', 100).await?;

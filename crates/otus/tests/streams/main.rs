@@ -3,7 +3,6 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod buffered;
 mod chain;
 mod connect;
 mod copy;

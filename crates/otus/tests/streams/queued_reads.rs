@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use otus::io::{ReadStreamExt, ReadUntil};
+use otus::io::{ReadStreamExt, futures::ReadUntil};
 use otus::net::TcpStream;
 use otus::{CancelToken, FutureExt, is_cancelled, time};
 

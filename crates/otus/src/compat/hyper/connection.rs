@@ -20,9 +20,8 @@ use super::{HttpService, Peer, Runtime};
 use crate::compat::Compat;
 use crate::executor::Handle;
 use crate::io::Stream;
-use crate::net::TcpStream;
 use crate::scope::FutureExt;
-use crate::server::{Accepted, Connection, first};
+use crate::server::{Connection, first};
 #[cfg(feature = "tls")]
 use crate::tls::{ServerConfig, TlsStream};
 use crate::{sync, time};
@@ -50,16 +49,16 @@ impl Settings {
     /// Serves `stream` to its end, which may be the idle timeout of `connection`.
     pub(super) async fn serve<P: Send + Sync + 'static>(
         self: Arc<Self>,
-        stream: Accepted<impl Stream>,
+        stream: impl Stream,
         connection: Connection<P>,
         service: impl HttpService,
     ) -> io::Result<()> {
-        let peer = Peer::of(stream.get_ref(), connection.peer());
+        let peer = Peer::of(&stream, connection.peer());
         let client = Client {
             settings: &self,
             progress: connection.has_idle_timeout().then(Progress::new),
             connection,
-            socket: Peer::socket_under(stream.get_ref()).cloned(),
+            transport: stream.clone(),
             is_shut_down: Arc::default(),
             is_idle: AtomicBool::new(false),
             was_unused: AtomicBool::new(false),
@@ -74,10 +73,10 @@ impl Settings {
 }
 
 /// The flags are atomic only so that the futures of one task, which share them, are `Send`.
-struct Client<'a, P> {
+struct Client<'a, P, S> {
     settings: &'a Settings,
     connection: Connection<P>,
-    socket: Option<TcpStream>,
+    transport: S,
     progress: Option<Progress>,
     /// hyper has begun to end its side in good order.
     is_shut_down: Arc<AtomicBool>,
@@ -87,7 +86,7 @@ struct Client<'a, P> {
     was_unused: AtomicBool,
 }
 
-impl<P: Send + Sync + 'static> Client<'_, P> {
+impl<P: Send + Sync + 'static, S: Stream> Client<'_, P, S> {
     #[cfg(feature = "tls")]
     async fn serve_tls(
         &self,
@@ -98,7 +97,7 @@ impl<P: Send + Sync + 'static> Client<'_, P> {
     ) -> io::Result<()> {
         let handshake = TlsStream::accept(&self.settings.handle, config, stream);
         let handshake = async { handshake.cancel_after(HANDSHAKE_TIMEOUT).await.map(Some) };
-        let idle = async { Err(self.connection.idle(self.socket.as_ref()).await) };
+        let idle = async { Err(self.connection.idle(&self.transport).await) };
         let draining = async {
             self.connection.draining().await;
             Ok(None)
@@ -187,7 +186,7 @@ impl<P: Send + Sync + 'static> Client<'_, P> {
     async fn close_when_idle(&self, timed_out: &mut Option<io::Error>) -> io::Result<()> {
         let Some(progress) = &self.progress else { return pending().await };
         loop {
-            *timed_out = Some(self.connection.idle(self.socket.as_ref()).await);
+            *timed_out = Some(self.connection.idle(&self.transport).await);
             let requests = progress.lock().requests;
             self.is_idle.store(true, Relaxed);
             yield_now().await;

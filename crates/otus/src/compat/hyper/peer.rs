@@ -11,9 +11,8 @@ use tonic::transport::server::TcpConnectInfo;
 #[cfg(feature = "tls")]
 use crate::io::Stream;
 use crate::net::TcpStream;
-use crate::server::as_tcp;
 #[cfg(feature = "tls")]
-use crate::{server::Accepted, tls::TlsStream};
+use crate::tls::TlsStream;
 
 /// The client of a request: its address, and who it proved to be in the TLS handshake. The server
 /// puts one among the extensions of each request.
@@ -83,8 +82,6 @@ impl Peer {
         #[cfg(feature = "tls")]
         if let Some(stream) = stream.downcast_ref::<TlsStream<TcpStream>>() {
             return peer.after_handshake(stream);
-        } else if let Some(stream) = stream.downcast_ref::<TlsStream<Accepted<TcpStream>>>() {
-            return peer.after_handshake(stream);
         }
         peer
     }
@@ -94,10 +91,8 @@ impl Peer {
         #[cfg(feature = "tls")]
         if let Some(stream) = stream.downcast_ref::<TlsStream<TcpStream>>() {
             return Some(stream.get_ref());
-        } else if let Some(stream) = stream.downcast_ref::<TlsStream<Accepted<TcpStream>>>() {
-            return as_tcp(stream.get_ref());
         }
-        as_tcp(stream)
+        stream.downcast_ref()
     }
 
     #[cfg(feature = "tls")]

@@ -16,7 +16,7 @@ pub struct Compat<S: Stream> {
 }
 
 impl<S: Stream> Compat<S> {
-    /// Wraps `stream`. The context of `handle` finishes a send that outlives the adapter.
+    /// Wraps `stream`. If that is a stream of your own, the context of `handle` sends what it queues.
     pub fn new(handle: &Handle, stream: S) -> Self {
         Self {
             reader: CompatReader::new(stream.clone()),
@@ -42,7 +42,7 @@ impl<S: Stream> Compat<S> {
         self
     }
 
-    /// Keeps `value` until the adapter is dropped and its last send has ended.
+    /// Keeps `value` until the adapter is dropped.
     #[cfg(feature = "hyper")]
     pub(in crate::compat) fn keeping(mut self, value: impl Send + Sync + 'static) -> Self {
         self.writer.keepsake = Some(Box::new(value));

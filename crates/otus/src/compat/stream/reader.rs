@@ -1,22 +1,21 @@
 //! The reading half.
 
-use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::{fmt, io, mem};
 
 use bytes::Buf;
 
+use crate::base::ambient;
 use crate::buf::Chunk;
-use crate::io::ReadStream;
+use crate::io::{Chunks, ReadStream, Receiving};
 
 /// A [`ReadStream`] as an `AsyncRead`, which copies once, and an `AsyncBufRead`, which does not.
 ///
-/// A cancel scope fails a read that waits, and loses nothing. A read that returned `Pending` keeps
-/// its turn on the stream until the next one, so read only through the adapter while it lives.
+/// No cancel scope reaches the stream, since the crate that is reading would take the error for a
+/// broken connection. A deadline drops the wait instead, which loses nothing.
 /// Dropping the adapter gives what it has not handed out back to the stream.
 pub struct CompatReader<S: ReadStream> {
-    stream: S,
-    recv: Option<S::Recv>,
+    input: Receiving<S>,
     chunk: Chunk,
 }
 
@@ -25,21 +24,19 @@ impl<S: ReadStream> Unpin for CompatReader<S> {}
 impl<S: ReadStream> CompatReader<S> {
     /// Wraps `stream`.
     pub fn new(stream: S) -> Self {
-        Self { stream, recv: None, chunk: Chunk::default() }
+        Self { input: Receiving::new(stream), chunk: Chunk::default() }
     }
 
     /// The stream inside.
     pub fn get_ref(&self) -> &S {
-        &self.stream
+        &self.input.stream
     }
 
     /// The bytes at hand, which are none only at the end.
     #[inline]
     pub(super) fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
         if self.chunk.is_empty() {
-            let recv = self.recv.get_or_insert_with(|| self.stream.recv());
-            let received = ready!(Pin::new(recv).poll(cx));
-            self.recv = None;
+            let received = ready!(ambient::shielded(|| self.input.poll_next(cx)));
             self.chunk = received?.unwrap_or_default();
         }
         Poll::Ready(Ok(&self.chunk))
@@ -76,14 +73,12 @@ impl<S: ReadStream> CompatReader<S> {
 
 impl<S: ReadStream> Drop for CompatReader<S> {
     fn drop(&mut self) {
-        if !self.chunk.is_empty() {
-            self.stream.unread(mem::take(&mut self.chunk));
-        }
+        self.input.put_back(mem::take(&mut self.chunk).into_shared());
     }
 }
 
 impl<S: ReadStream + fmt::Debug> fmt::Debug for CompatReader<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CompatReader").field("stream", &self.stream).finish_non_exhaustive()
+        f.debug_struct("CompatReader").field("stream", &self.input.stream).finish_non_exhaustive()
     }
 }

@@ -7,15 +7,6 @@ use std::task::{Context, Poll};
 use super::{Compat, CompatReader, CompatWriter};
 use crate::io::{ReadStream, Stream, WriteStream};
 
-impl<S: Stream> Compat<S> {
-    /// For a read, which also helps along a request that was written and not flushed.
-    #[inline]
-    fn reader(&mut self, cx: &mut Context<'_>) -> &mut CompatReader<S> {
-        self.writer.nudge(cx);
-        &mut self.reader
-    }
-}
-
 macro_rules! reads {
     ($trait:path, $buffer:ty => $output:ty, |$reader:ident, $cx:ident, $buf:ident| $poll:expr) => {
         impl<S: ReadStream> $trait for CompatReader<S> {
@@ -37,7 +28,7 @@ macro_rules! reads {
                 cx: &mut Context<'_>,
                 buf: $buffer,
             ) -> Poll<io::Result<$output>> {
-                <_ as $trait>::poll_read(Pin::new(self.get_mut().reader(cx)), cx, buf)
+                <_ as $trait>::poll_read(Pin::new(&mut self.get_mut().reader), cx, buf)
             }
         }
     };
@@ -64,7 +55,7 @@ macro_rules! lends {
                 self: Pin<&mut Self>,
                 cx: &mut Context<'_>,
             ) -> Poll<io::Result<&[u8]>> {
-                self.get_mut().reader(cx).poll_bytes(cx)
+                self.get_mut().reader.poll_bytes(cx)
             }
 
             fn consume(self: Pin<&mut Self>, count: usize) {

@@ -2,72 +2,81 @@
 //! never flushes a socket still works.
 //!
 //! The first write after a flush is sent at once, because the next call is most often another flush.
-//! Small ones that follow it go to the stream's write queue, if it has one, and share a system call.
+//! Small ones that follow it go to the stream's write queue, and share a system call.
 
+use std::fmt;
 use std::io::{self, IoSlice};
-use std::pin::Pin;
-use std::task::{Context, Poll, Waker, ready};
-use std::{fmt, mem};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
 use crate::base::ambient;
-use crate::driver::Driver;
-use crate::executor::{Executor, Handle};
-use crate::io::WriteStream;
-use crate::io::traits::Small;
-use crate::scheduler::{Cue, Gate};
-use crate::time;
-
-/// The most that one write accepts. A TLS stream starts this much with one poll.
-const MOST_ACCEPTED: usize = 64 * 1024;
-/// The largest buffer that is kept after a flush.
-const MOST_KEPT: usize = 16 * 1024;
+use crate::buf::Payload;
+use crate::driver::layer::Inlet;
+use crate::driver::stream::{FULL_BATCH, Intake, LONGEST_COPIED, Offer, Outcome, Refusal};
+use crate::driver::target::{AnyWrite, Owner};
+use crate::driver::{Extent, Message};
+use crate::executor::Handle;
+use crate::io::adapter::{Unchanged, layer_on};
+use crate::io::{Native, WriteStream};
+use crate::scheduler::fair_step;
 
 /// A [`WriteStream`] as an `AsyncWrite`.
 ///
-/// A write copies up to 64 KiB into a reused buffer and starts sending it. The next write, flush or
-/// shutdown waits for that, and reports its error. On Otus's own streams, small writes with no flush
-/// between them are queued instead, and go out together when the present batch of jobs ends. A
-/// cancel scope ends a wait, but never takes back bytes that were accepted.
-///
-/// If the adapter is dropped first, a task on the context finishes the send within the context's
-/// [`linger`](crate::Builder::linger). Flush to learn whether the bytes were sent.
+/// What a write accepts is in the stream's write queue or with the system. So it goes out by itself,
+/// also after a drop, and a later call reports its failure. No cancel scope reaches the stream, since
+/// the crate that is writing would take the error for a broken connection. A deadline drops the wait
+/// instead, which loses nothing.
 pub struct CompatWriter<S: WriteStream> {
     stream: S,
-    handle: Handle,
-    spare: Vec<u8>,
-    flight: Option<S::WriteAll<Vec<u8>>>,
-    /// Whether the flight holds the waker of a writer who is waiting for it.
-    is_awaited: bool,
-    failure: Option<io::Error>,
+    /// The stream itself, or else a layer that gives it a queue.
+    queue: Owner,
+    /// A flush or a shutdown that is under way.
+    waiting: Option<Box<AnyWrite>>,
+    shutdown: Progress,
     is_flushed: bool,
-    /// The last write went to the stream's queue, where it may still be.
+    /// Something has been queued since the last flush began.
     has_queued: bool,
     /// Every small write is queued, and a flush does not wait for those.
     pub(super) always_queues: bool,
-    /// `None` inside once it has succeeded.
-    shutdown: Option<Option<S::Shutdown>>,
-    gate: Gate<Driver>,
-    /// Dropped when the adapter and its last send are gone.
+    /// Dropped with the adapter.
     pub(super) keepsake: Option<Box<dyn Send + Sync>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    NotBegun,
+    Begun,
+    Done,
 }
 
 impl<S: WriteStream> Unpin for CompatWriter<S> {}
 
+/// The input of a layer that is only written.
+struct NoInput;
+
+impl Inlet for NoInput {
+    fn poll_supply(&mut self, _: &Arc<Intake>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Err(io::ErrorKind::Unsupported.into()))
+    }
+
+    fn stop(&mut self) {}
+}
+
 impl<S: WriteStream> CompatWriter<S> {
-    /// Wraps `stream`. The context of `handle` finishes a send that outlives the adapter.
+    /// Wraps `stream`. If that is a stream of your own, the context of `handle` sends what it queues.
     pub fn new(handle: &Handle, stream: S) -> Self {
+        let layer = || layer_on(handle, stream.clone(), NoInput, Arc::new(Unchanged::default()));
+        let queue = stream
+            .native_output()
+            .map_or_else(|| Owner::Layer(layer()), |Native(it)| it.to_owner());
         Self {
             stream,
-            handle: handle.clone(),
-            spare: Vec::new(),
-            flight: None,
-            is_awaited: false,
-            failure: None,
+            queue,
+            waiting: None,
+            shutdown: Progress::NotBegun,
             is_flushed: true,
             has_queued: false,
             always_queues: false,
-            shutdown: None,
-            gate: Gate::default(),
             keepsake: None,
         }
     }
@@ -77,44 +86,21 @@ impl<S: WriteStream> CompatWriter<S> {
         &self.stream
     }
 
-    /// Moves the flight on, unless that would take its wake from a writer.
-    #[inline]
-    pub(super) fn nudge(&mut self, cx: &mut Context<'_>) {
-        if !self.is_awaited {
-            self.drive(cx);
-        }
+    fn begin(&mut self, message: Message) {
+        let target = self.queue.target();
+        self.waiting = Some(Box::new(target.write(message, Extent::All, target.gate())));
+        self.has_queued = false;
     }
 
     #[inline]
-    fn drive(&mut self, cx: &mut Context<'_>) {
-        // Neither a scope nor a spent share may hold back what has been accepted.
-        if let Some(flight) = &mut self.flight
-            && let Poll::Ready(result) = ambient::isolated(|| Pin::new(flight).poll(cx))
-        {
-            self.flight = None;
-            match result {
-                Ok((_, buffer)) => self.spare = buffer,
-                Err(error) => self.failure = Some(error.into()),
-            }
+    fn poll_waiting(&mut self, cx: &Context<'_>) -> Poll<io::Result<()>> {
+        let Some(waiting) = &mut self.waiting else { return Poll::Ready(Ok(())) };
+        let result = ready!(ambient::shielded(|| waiting.poll(cx, Outcome::into_result)));
+        self.waiting = None;
+        if self.shutdown == Progress::Begun {
+            self.shutdown = if result.is_ok() { Progress::Done } else { Progress::NotBegun };
         }
-    }
-
-    #[inline]
-    fn poll_sent(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.drive(cx);
-        self.is_awaited = false;
-        if self.flight.is_some() {
-            // The send is under way, so the gate is only to watch the scopes.
-            self.gate.start();
-            _ = self.gate.poll(&self.handle.core, None, cx, |cue| match cue {
-                Cue::Abort(cause) => Poll::Ready(Err::<(), _>(cause)),
-                _ => Poll::Pending,
-            })?;
-            self.is_awaited = true;
-            return Poll::Pending;
-        }
-        self.gate = Gate::default();
-        Poll::Ready(self.failure.take().map_or(Ok(()), Err))
+        Poll::Ready(result)
     }
 
     #[inline]
@@ -123,77 +109,82 @@ impl<S: WriteStream> CompatWriter<S> {
         cx: &mut Context<'_>,
         pieces: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        ready!(self.poll_sent(cx))?;
-        ready!(Gate::admit(&self.handle.core, cx))?;
-        let count = pieces.iter().map(|piece| piece.len()).sum::<usize>().min(MOST_ACCEPTED);
-        let mut buffer = mem::take(&mut self.spare);
-        buffer.clear();
-        buffer.reserve(count);
-        for piece in pieces {
-            buffer.extend_from_slice(&piece[..piece.len().min(count - buffer.len())]);
-        }
-        // From any other thread, queued bytes would have to wait for a runner.
-        let may_queue = (!mem::take(&mut self.is_flushed) || self.always_queues)
-            && self.handle.running_in_this_thread();
-        if may_queue && self.stream.__queue_small(Small(&buffer))? {
-            (self.spare, self.has_queued) = (buffer, true);
-            return Poll::Ready(Ok(count));
-        }
-        self.start(buffer);
-        self.drive(cx);
-        Poll::Ready(self.failure.take().map_or(Ok(count), Err))
+        fair_step(cx, |cx| {
+            loop {
+                ready!(self.poll_waiting(cx))?;
+                match self.accept(pieces) {
+                    Ok(count) => return Poll::Ready(Ok(count)),
+                    Err(Refusal::Failed(error)) => return Poll::Ready(Err(error)),
+                    Err(Refusal::NotNow) => self.begin(Message::Flush),
+                }
+            }
+        })
     }
 
     #[inline]
-    fn start(&mut self, buffer: Vec<u8>) {
-        (self.flight, self.has_queued) = (Some(self.stream.write_all(buffer)), false);
-    }
-
-    /// Starts an empty write, which ends when the queued ones before it have.
-    fn follow_queued(&mut self) {
-        if self.has_queued {
-            let mut buffer = mem::take(&mut self.spare);
-            buffer.clear();
-            self.start(buffer);
+    fn accept(&mut self, pieces: &[IoSlice<'_>]) -> Result<usize, Refusal> {
+        let target = self.queue.target();
+        let total: usize = pieces.iter().map(|piece| piece.len()).sum();
+        let is_first = std::mem::take(&mut self.is_flushed) && !self.always_queues;
+        // From any other thread, queued bytes would have to wait for a runner.
+        let is_on_runner = target.core().running_in_this_thread();
+        let mut sent = 0;
+        if total > LONGEST_COPIED || total > 0 && (is_first || !is_on_runner) {
+            sent = target.send_lent(pieces).map_err(Refusal::Failed)?;
+            // A layer has only encoded them.
+            self.has_queued |= matches!(self.queue, Owner::Layer(_));
         }
+        // A large remainder may go without a copy too, once there is room.
+        if sent > 0 && !(1..=FULL_BATCH).contains(&(total - sent)) {
+            return Ok(sent);
+        }
+        let count = (total - sent).min(FULL_BATCH);
+        // A reader that takes nothing is to hold no more than this.
+        if sent == 0 && self.has_queued && target.queued() + count > FULL_BATCH {
+            return Err(Refusal::NotNow);
+        }
+        let offered = match pieces {
+            [only] if count <= LONGEST_COPIED => target.offer(None, Offer::Slice(&only[sent..])),
+            _ => target.offer(None, Offer::Owned(&mut Some(copy(pieces, sent, count)))),
+        };
+        self.has_queued |= offered.is_ok();
+        offered.map(|()| sent + count).or_else(|refusal| match refusal {
+            Refusal::NotNow if sent > 0 => Ok(sent),
+            refusal => Err(refusal),
+        })
     }
 
     #[inline]
     pub(super) fn poll_flushed(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if !self.always_queues {
-            self.follow_queued();
+        ready!(self.poll_waiting(cx))?;
+        let is_left_to_queue = || self.always_queues && self.queue.target().is_only_corked();
+        if self.has_queued && !is_left_to_queue() {
+            self.begin(Message::Flush);
+            ready!(self.poll_waiting(cx))?;
         }
-        ready!(self.poll_sent(cx))?;
         self.is_flushed = true;
-        if self.spare.capacity() > MOST_KEPT {
-            self.spare = Vec::new();
-        }
         Poll::Ready(Ok(()))
     }
 
     pub(super) fn poll_ended(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        ready!(self.poll_flushed(cx))?;
-        if let Some(shutdown) = self.shutdown.get_or_insert_with(|| Some(self.stream.shutdown())) {
-            let result = ready!(Pin::new(shutdown).poll(cx));
-            self.shutdown = result.is_ok().then_some(None);
-            result?;
-            self.has_queued = false;
+        ready!(self.poll_waiting(cx))?;
+        if self.shutdown == Progress::NotBegun {
+            self.shutdown = Progress::Begun;
+            self.begin(Message::Shutdown);
         }
-        Poll::Ready(Ok(()))
+        self.poll_waiting(cx)
     }
 }
 
-impl<S: WriteStream> Drop for CompatWriter<S> {
-    fn drop(&mut self) {
-        self.follow_queued();
-        self.drive(&mut Context::from_waker(Waker::noop()));
-        // Dropping the flight would withdraw it if it had sent nothing.
-        if let Some(flight) = self.flight.take() {
-            let rest = time::timeout(&self.handle, self.handle.core.poller.linger(), flight);
-            let keepsake = self.keepsake.take();
-            self.handle.spawn(async move { drop((rest.await, keepsake)) });
-        }
+/// The `count` bytes of `pieces` that follow the first `skipped`.
+fn copy(pieces: &[IoSlice<'_>], mut skipped: usize, count: usize) -> Payload {
+    let mut copy = Vec::with_capacity(count);
+    for piece in pieces {
+        let rest = &piece[piece.len().min(skipped)..];
+        skipped -= piece.len() - rest.len();
+        copy.extend_from_slice(&rest[..rest.len().min(count - copy.len())]);
     }
+    Payload::Vec(copy)
 }
 
 impl<S: WriteStream + fmt::Debug> fmt::Debug for CompatWriter<S> {

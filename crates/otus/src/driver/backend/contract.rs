@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use super::driver::{Core, Lane};
 use super::endpoint::{Endpoint, Interest, Side};
+use super::errors::Errors;
 use super::name::Backend;
 use super::operation::OwnedOp;
 use super::wakeups::Wakeups;
@@ -36,6 +37,7 @@ pub(crate) struct Config {
     pub(crate) ring_entries: u32,
     pub(crate) pool_blocks: u16,
     pub(crate) linger: Duration,
+    pub(crate) errors: Arc<Errors>,
     pub(crate) pool_gauge: Arc<Meter>,
 }
 

@@ -15,6 +15,7 @@ use std::{io, mem};
 use super::backlog::SharedBacklog;
 use super::contract::{Config, Contract, LaneState, NeedsRunner, Submission};
 use super::endpoint::{Endpoint, Event, Interest, RequestKind, Side};
+use super::errors::Errors;
 use super::name::Backend;
 use super::operation::OwnedOp;
 use super::registry::{Registered, Registry};
@@ -71,6 +72,8 @@ struct Mailbox {
     objects: Vec<u32>,
     /// Owned operations that a thread has performed.
     performed: Vec<(Box<dyn OwnedOp>, io::Result<usize>)>,
+    /// Errors for the hook.
+    errors: Vec<io::Error>,
     /// The context has been dropped, and no runner will come.
     is_closed: bool,
 }
@@ -82,9 +85,7 @@ pub(crate) struct Lane {
     pool: Lock<Pool>,
     /// The keys of the objects to resume when the present batch of jobs ends.
     corked: Lock<Vec<u32>>,
-    /// What the layers above the objects have left until then.
-    calls: Lock<Vec<Box<dyn FnOnce() + Send>>>,
-    /// The batch has corked an object or submitted a write. It spares most flushes the lock.
+    /// The batch has corked an object. It spares most flushes the lock.
     has_output: AtomicBool,
     /// Kept for its capacity.
     wakeups: Lock<Wakeups>,
@@ -135,6 +136,22 @@ impl Driver {
         self.config.linger
     }
 
+    pub(crate) fn errors(&self) -> &Arc<Errors> {
+        &self.config.errors
+    }
+
+    /// Has a runner show the hook an error that no call is left to take.
+    pub(in crate::driver) fn report(core: &Core, error: io::Error, fails_run: bool) {
+        if fails_run {
+            core.poller.errors().note_loss(&error);
+        }
+        let mut mailbox = core.poller.mailbox.lock();
+        mailbox.errors.push(error);
+        let is_closed = mailbox.is_closed;
+        drop(mailbox);
+        if is_closed { Self::attend(core) } else { core.request_turn() }
+    }
+
     /// The optional features of the back end, each with the reason if it is not in use.
     pub(crate) fn features(&self) -> Vec<(&'static str, Option<String>)> {
         self.backend.features()
@@ -156,6 +173,21 @@ impl Driver {
         core.total(Count::SystemCalls) + core.poller.backend.system_calls()
     }
 
+    /// Lets go of every object for its users, and waits until each has delivered the bytes that it has
+    /// accepted, or has given up on a silent reader.
+    pub(crate) fn deliver_all(core: &Arc<Core>) -> io::Result<()> {
+        // The linger follows the timers' clock, and nobody is left to move a manual one.
+        let limit = if core.clock.is_manual() { core.poller.linger() } else { Duration::MAX };
+        let end = Clock::add(core.clock.real_now(), limit);
+        for objects in core.poller.registry.in_closing_order() {
+            for_all(objects.iter().cloned(), Registered::let_go);
+            for object in objects.iter().filter(|object| object.is_delivering()) {
+                core.drain(end, || !object.is_delivering())?;
+            }
+        }
+        Ok(())
+    }
+
     /// Closes every object, and waits for the system to let go of their buffers.
     pub(crate) fn shut_down(core: &Arc<Core>) {
         let driver = &core.poller;
@@ -165,7 +197,7 @@ impl Driver {
         }
         driver.registry.close();
         let guard = driver.backend.guard_teardown(core);
-        for_all(driver.registry.all(), |object| object.close());
+        for_all(driver.registry.in_closing_order().flatten(), Registered::close);
         // If this fails, the requests keep their objects, and so their buffers, for good.
         _ = core
             .drain(Clock::add(core.clock.real_now(), DRAIN_TIME), || driver.registry.len() == 0);
@@ -262,26 +294,6 @@ impl Driver {
             let Some((_, lane)) = lane else { return Self::resume_on_runner(core, key) };
             lane.resume_at_flush(key);
         });
-    }
-
-    /// Has `call` made when this thread's batch of jobs ends, and counts it as work until then.
-    /// Returns false if this thread is not running the context.
-    #[cfg(feature = "tls")]
-    pub(crate) fn call_after_batch(core: &Core, call: impl FnOnce() + Send + 'static) -> bool {
-        core.with_own_lane(|lane| {
-            let Some((_, lane)) = lane else { return false };
-            core.work_started();
-            let mut calls = lane.calls.lock();
-            calls.push(Box::new(call));
-            lane.has_output.store(true, Relaxed);
-            true
-        })
-    }
-
-    /// Notes that a write has been submitted, and says whether this thread's batch had one before.
-    /// If so, more are likely to follow, and are worth waiting for.
-    pub(in crate::driver) fn note_submitted_write(core: &Core) -> bool {
-        core.with_own_lane(|lane| lane.is_some_and(|(_, lane)| lane.has_output.swap(true, Relaxed)))
     }
 
     /// A waker for an object's own timers, which resumes it.
@@ -393,24 +405,14 @@ impl Lane {
     }
 
     fn new(state: LaneState, config: &Config) -> Self {
-        let (corked, calls, has_output, wakeups) = Default::default();
-        Self { state, pool: Lock::new(config.pool()), corked, calls, has_output, wakeups }
+        let (corked, has_output, wakeups) = Default::default();
+        Self { state, pool: Lock::new(config.pool()), corked, has_output, wakeups }
     }
 
     #[inline(never)]
     fn resume_corked(&self, core: &Core) {
-        // First, since they may cork objects.
-        let take_calls = || mem::take(&mut *self.calls.lock());
-        while let calls = take_calls()
-            && !calls.is_empty()
-        {
-            let _finished = core.finishing(calls.len());
-            for_all(calls, |call| call());
-        }
         let mut corked = self.corked.lock();
-        let calls = self.calls.lock();
-        self.has_output.store(!calls.is_empty(), Relaxed);
-        drop(calls);
+        self.has_output.store(false, Relaxed);
         let mut keys = mem::take(&mut *corked);
         drop(corked);
         self.delivering(core, |wakeups| {
@@ -579,7 +581,11 @@ impl Poller for Driver {
         let mut mailbox = core.poller.mailbox.lock();
         let (keys, performed) =
             (mem::take(&mut mailbox.objects), mem::take(&mut mailbox.performed));
+        let errors = mem::take(&mut mailbox.errors);
         drop(mailbox);
+        for error in &errors {
+            core.poller.errors().show(error);
+        }
         let mut wakeups = Wakeups::default();
         performed
             .into_iter()

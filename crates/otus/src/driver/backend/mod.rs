@@ -7,6 +7,7 @@ mod backlog;
 mod contract;
 mod driver;
 mod endpoint;
+mod errors;
 #[cfg(windows)]
 mod iocp;
 mod name;
@@ -32,6 +33,7 @@ pub(super) use driver::Receipt;
 pub(crate) use driver::{Core, Driver};
 pub(super) use driver::{FILE_THREADS, Pooled};
 pub(super) use endpoint::{Endpoint, Event, InFlight, Interest, RequestKind, Side};
+pub(crate) use errors::{ErrorHook, Errors, is_peers_doing};
 pub use name::{Backend, ParseBackendError};
 pub(super) use operation::OwnedOp;
 pub(super) use registry::Registered;

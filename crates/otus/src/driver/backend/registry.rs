@@ -31,6 +31,19 @@ pub(in crate::driver) trait Registered: Send + Sync {
     /// system has let go.
     fn close(self: Arc<Self>);
 
+    /// Ends its operations as if its last user had gone, but goes on delivering what it has accepted.
+    fn let_go(self: Arc<Self>) {}
+
+    /// Whether it has bytes left to deliver after `let_go`.
+    fn is_delivering(&self) -> bool {
+        false
+    }
+
+    /// Whether it writes to another object, which must therefore outlast it.
+    fn is_layer(&self) -> bool {
+        false
+    }
+
     /// Takes the steps that were left to a runner, or that waited for a pause or a batch to end.
     fn resume(self: Arc<Self>, _: &mut Wakeups) {}
 
@@ -111,6 +124,17 @@ impl Registry {
 
     pub(super) fn all(&self) -> Vec<Arc<dyn Registered>> {
         self.read().objects.iter().map(|(_, object)| object.clone()).collect()
+    }
+
+    /// The layers, and then the other objects.
+    pub(super) fn in_closing_order(&self) -> impl Iterator<Item = Vec<Arc<dyn Registered>>> {
+        [true, false].into_iter().map(|is_layer| {
+            let mut objects = self.all();
+            objects.retain(|object| object.is_layer() == is_layer);
+            // A layer on top of another was most likely made after it.
+            objects.reverse();
+            objects
+        })
     }
 
     pub(super) fn len(&self) -> usize {

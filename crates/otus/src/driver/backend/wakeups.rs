@@ -12,7 +12,7 @@ use crate::scheduler::{Poller, Scheduler};
 const TASK_BYTES: usize = 192;
 
 #[derive(Default)]
-pub(in crate::driver) struct Wakeups {
+pub(crate) struct Wakeups {
     /// Kept apart so that one wake allocates nothing.
     first: Option<Waker>,
     finished_work: usize,

@@ -1,15 +1,19 @@
 //! Waiting until an object's descriptor has been released, without keeping it open.
+//!
+//! This is also where bytes that were accepted and then lost are reported. The error goes to the
+//! first `closed()` that asks. Once nobody is left who could ask, it goes to the context's hook.
 
 use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use crate::base::error::while_doing;
 use crate::base::lock::Lock;
 use crate::base::wait_queue::WaitQueue;
-use crate::driver::backend::{Core, Gate, Wakeups};
+use crate::driver::backend::{Core, Driver, Gate, Wakeups};
 use crate::scheduler::Cue;
 
-/// The object's end. It allocates nothing until somebody waits.
+/// The object's end. It allocates nothing until somebody waits, or bytes are lost.
 #[derive(Default)]
 pub(super) struct ReleaseSignal(Option<Arc<Lock<Waiters>>>);
 
@@ -18,6 +22,32 @@ struct Waiters {
     is_released: bool,
     /// Each waker counts as work.
     queue: WaitQueue<Option<Waker>>,
+    loss: Option<Loss>,
+}
+
+/// Reports its error when it is dropped, unless that has been taken.
+pub(super) struct Loss {
+    core: Arc<Core>,
+    error: Option<io::Error>,
+    is_connections: bool,
+}
+
+impl Loss {
+    /// A server outlives the loss on one of its connections, so only a loss at the very end fails
+    /// its `run`. That on a file or a pipe always does.
+    pub(super) fn new(core: &Arc<Core>, cause: io::Error, is_connections: bool) -> Self {
+        let error = Some(while_doing("sending what was queued or written earlier", cause));
+        Self { core: core.clone(), error, is_connections }
+    }
+}
+
+impl Drop for Loss {
+    fn drop(&mut self) {
+        if let Some(error) = self.error.take() {
+            let fails_run = !self.is_connections || self.core.poller.errors().is_finishing();
+            Driver::report(&self.core, error, fails_run);
+        }
+    }
 }
 
 impl ReleaseSignal {
@@ -25,6 +55,15 @@ impl ReleaseSignal {
         let waiters = self.0.get_or_insert_default().clone();
         waiters.lock().is_released = is_released;
         WaitClosed { core: core.clone(), waiters, ticket: None, gate: Gate::new(None) }
+    }
+
+    /// Call it before `raise`.
+    pub(super) fn note_loss(&mut self, loss: Loss, wakeups: &mut Wakeups) {
+        if loss.core.poller.errors().is_finishing() {
+            wakeups.discard(loss);
+        } else if let Some(earlier) = self.0.get_or_insert_default().lock().loss.replace(loss) {
+            wakeups.discard(earlier);
+        }
     }
 
     pub(super) fn raise(&mut self, wakeups: &mut Wakeups) {
@@ -49,7 +88,9 @@ impl WaitClosed {
         let mut wakeups = Wakeups::default();
         let poll = gate.poll(core, None, cx, |cue| match (cue, &mut *waiters.lock()) {
             (Cue::TakePlace, _) => Poll::Pending,
-            (_, Waiters { is_released: true, .. }) => Poll::Ready(Ok(())),
+            (_, Waiters { is_released: true, loss, .. }) => {
+                Poll::Ready(loss.as_mut().and_then(|loss| loss.error.take()).map_or(Ok(()), Err))
+            }
             (Cue::Abort(cause), _) => Poll::Ready(Err(cause.into())),
             (Cue::Proceed, Waiters { queue, .. }) => {
                 let ticket = *ticket.get_or_insert_with(|| queue.push(None));

@@ -2,6 +2,8 @@
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Descriptor;
 use crate::base::lock::Lock;
@@ -11,16 +13,45 @@ pub(in crate::driver) const CAN_SPLICE: bool = cfg!(target_os = "linux");
 #[cfg(target_os = "linux")]
 const CAPACITY: usize = 256 * 1024;
 const MOST_SPARE: usize = 8;
+/// A stalled copy keeps its pipe, and so two descriptors. Beyond this many in the process, copies use
+/// ordinary reads and writes.
+#[cfg(target_os = "linux")]
+const MOST_PIPES: usize = 32;
+
+static OPEN_PIPES: AtomicUsize = AtomicUsize::new(0);
+
+struct Pipe {
+    reader: PipeReader,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    writer: PipeWriter,
+}
+
+impl Pipe {
+    #[cfg(target_os = "linux")]
+    fn open() -> Option<Self> {
+        let (reader, writer) = (OPEN_PIPES.load(Relaxed) < MOST_PIPES).then(io::pipe)?.ok()?;
+        OPEN_PIPES.fetch_add(1, Relaxed);
+        // A pipe that cannot grow still works, in smaller steps.
+        _ = rustix::pipe::fcntl_setpipe_size(&reader, CAPACITY);
+        Some(Self { reader, writer })
+    }
+}
+
+impl Drop for Pipe {
+    fn drop(&mut self) {
+        OPEN_PIPES.fetch_sub(1, Relaxed);
+    }
+}
 
 /// Empty pipes. A pipe is taken only while it holds bytes, so an idle connection has none.
 #[derive(Default)]
-pub(in crate::driver) struct PipePool(Lock<Vec<(PipeReader, PipeWriter)>>);
+pub(in crate::driver) struct PipePool(Lock<Vec<Pipe>>);
 
 /// Bytes that have been taken from a socket, and are still in the kernel.
 pub(crate) struct Spliced {
     pool: Arc<PipePool>,
     /// `None` only while it is being dropped.
-    pipe: Option<(PipeReader, PipeWriter)>,
+    pipe: Option<Pipe>,
     len: usize,
 }
 
@@ -32,7 +63,7 @@ impl Spliced {
     /// Copies out what has not been sent.
     pub(crate) fn into_bytes(mut self) -> Vec<u8> {
         let mut bytes = vec![0; std::mem::take(&mut self.len)];
-        let (reader, _) = self.pipe.as_mut().expect("it has its pipe");
+        let Pipe { reader, .. } = self.pipe.as_mut().expect("it has its pipe");
         reader.read_exact(&mut bytes).expect("nobody else reads the pipe");
         bytes
     }
@@ -50,13 +81,9 @@ impl Spliced {
     ) -> io::Result<Option<Self>> {
         use rustix::io::Errno;
 
-        // A pipe that cannot grow still works, in smaller steps.
-        let grow = |(reader, _): &(PipeReader, PipeWriter)| {
-            _ = rustix::pipe::fcntl_setpipe_size(reader, CAPACITY)
-        };
         let spare = pool.0.lock().pop();
-        let Some(pipe) = spare.or_else(|| io::pipe().ok().inspect(grow)) else { return Ok(None) };
-        let result = rustix::pipe::splice(socket, None, &pipe.1, None, CAPACITY, Self::FLAGS);
+        let Some(pipe) = spare.or_else(Pipe::open) else { return Ok(None) };
+        let result = rustix::pipe::splice(socket, None, &pipe.writer, None, CAPACITY, Self::FLAGS);
         let spliced = Self { pool: pool.clone(), pipe: Some(pipe), len: result.unwrap_or(0) };
         match result {
             Ok(1..) => Ok(Some(spliced)),
@@ -75,7 +102,7 @@ impl Spliced {
     }
 
     pub(in crate::driver) fn send(&mut self, socket: &Descriptor) -> io::Result<usize> {
-        let ((reader, _), len) = (self.pipe.as_ref().expect("it has its pipe"), self.len);
+        let (Pipe { reader, .. }, len) = (self.pipe.as_ref().expect("it has its pipe"), self.len);
         let count = super::without_sigpipe(len, || {
             rustix::pipe::splice(reader, None, socket, None, len, Self::FLAGS)
         })?;

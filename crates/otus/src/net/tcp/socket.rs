@@ -2,7 +2,6 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use super::{Connect, TcpListener};
 use crate::driver::os::{Descriptor, Protocol};
@@ -25,10 +24,6 @@ use crate::net::options::{options, tcp_options};
 /// ```
 #[derive(Debug)]
 pub struct TcpSocket(Descriptor);
-
-// A simulated socket is behind a lock, under which no user code runs, so no panic leaves it half changed.
-impl UnwindSafe for TcpSocket {}
-impl RefUnwindSafe for TcpSocket {}
 
 impl TcpSocket {
     /// An unbound socket of the same family, IPv4 or IPv6, as `address`.

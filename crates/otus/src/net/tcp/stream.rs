@@ -10,7 +10,7 @@ use crate::base::named::operation;
 use crate::driver::os::{Descriptor, ip_address};
 use crate::driver::{Core, Kind, Object, Release};
 use crate::executor::Handle;
-use crate::io::Peek;
+use crate::io::futures::Peek;
 use crate::io::lending::lending_method;
 use crate::io::stream::{object_methods, read_methods, write_methods};
 use crate::net::options::tcp_options;
@@ -49,6 +49,7 @@ impl TcpStream {
     /// A duplicate of the socket, for options that have no method here. Do not read from it, or
     /// make it blocking.
     pub fn try_clone_to_std(&self) -> io::Result<net::TcpStream> {
+        self.object.note_duplicate();
         self.with_socket(Descriptor::try_clone_to_std)
     }
 
@@ -56,9 +57,9 @@ impl TcpStream {
     /// next read. It takes its turn among the reads, and a cancel or a drop loses nothing.
     ///
     /// Another `peek` shows the same bytes, even if more have arrived. To look at a certain number,
-    /// use [`read_exact`](Self::read_exact) and then [`unread`](crate::io::ReadStream::unread).
+    /// use a [`reader`](Self::reader).
     pub fn peek(&self) -> Peek {
-        Peek::new(&self.object)
+        Peek::new((&self.object).into())
     }
 
     /// The address of the other end.
@@ -71,12 +72,13 @@ impl TcpStream {
         self.with_socket(|socket| socket.set_keepalive_times(idle, interval))
     }
 
-    /// How long ago the peer last took bytes, if the system can tell.
-    pub(crate) fn since_last_delivery(&self) -> Option<Duration> {
-        // The system answers in real time, which means nothing on a manual clock. Only such a clock
-        // can be advanced.
-        let is_real = !self.object.core().clock.advance(Duration::ZERO);
-        self.with_socket(|socket| Ok(socket.since_last_delivery())).ok()?.filter(|_| is_real)
+    pub(crate) fn set_default_keepalive(&self) -> io::Result<()> {
+        self.set_keepalive_times(Duration::from_secs(60), Duration::from_secs(10))
+    }
+
+    /// The options that an acceptor and a connector give their connections.
+    pub(crate) fn set_service_defaults(&self) -> io::Result<()> {
+        self.set_nodelay(true).and_then(|()| self.set_default_keepalive())
     }
 
     fn with_socket<T>(&self, call: impl FnOnce(&Descriptor) -> io::Result<T>) -> io::Result<T> {

@@ -9,7 +9,7 @@ use crate::base::named::operation;
 use crate::driver::os::{Descriptor, address};
 use crate::driver::{Core, Kind, Object, Release};
 use crate::executor::Handle;
-use crate::io::Peek;
+use crate::io::futures::Peek;
 use crate::io::lending::lending_method;
 use crate::io::stream::{object_methods, read_methods, write_methods};
 use crate::net::options::buffer_options;
@@ -46,7 +46,7 @@ impl UnixStream {
     /// Shows the next bytes and leaves them, as [`TcpStream::peek`](crate::net::TcpStream::peek)
     /// does. A cancel or a drop loses nothing.
     pub fn peek(&self) -> Peek {
-        Peek::new(&self.object)
+        Peek::new((&self.object).into())
     }
 
     /// The address that this socket is bound to.

@@ -1,10 +1,8 @@
 //! The one future that owns a handler, performs its operations and calls its hooks.
 
-use std::any::Any;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 use std::{io, mem};
 
 use super::link::Read;
@@ -12,19 +10,22 @@ use super::{Completion, Link, ServiceHandler, TimerId};
 use crate::base::error::{Abort, CancelReason, cancel_reason, is_cancelled};
 use crate::buf::{BufResult, Chain, Chunk};
 use crate::executor::Handle;
-use crate::io::{Stream, shutdown_and_wait};
+use crate::io::Stream;
 use crate::scheduler::fair_step;
 use crate::scope::{FutureExt, WithCancel};
 use crate::time::{self, Sleep};
 
-/// How long a connection that was closed in good order waits for its peer to do the same.
-const LINGER: Duration = Duration::from_secs(1);
+/// Events are held back while the unsent answers to earlier ones come to more than this, so that their
+/// senders wait.
+const MOST_OWED_FOR_EVENTS: usize = 256 * 1024;
+/// The same for reads. It is larger, since a peer may not take answers until its own are read.
+const MOST_OWED_FOR_READS: usize = 4 * 1024 * 1024;
+/// No one hook counts for more, so that a single large answer holds nothing back.
+const MOST_PER_ANSWER: usize = 64 * 1024;
 
-/// `inner` is what [`Link::stream`] gives.
 pub(in crate::server) async fn drive<S: Stream, H: ServiceHandler>(
     handle: Handle,
     stream: S,
-    inner: Box<dyn Any + Send + Sync>,
     handler: H,
     draining: impl Future<Output = ()>,
     interrupted: impl Future<Output = io::Error>,
@@ -34,8 +35,10 @@ pub(in crate::server) async fn drive<S: Stream, H: ServiceHandler>(
         writing: None,
         sleeping: None,
         handler,
-        link: Link::new(handle, inner),
-        stream: stream.clone(),
+        link: Link::new(handle, Box::new(stream.clone())),
+        stream,
+        owed_for_reads: 0,
+        owed_for_events: 0,
         failure: None,
     };
     driver.call(|handler, link| handler.on_open(link));
@@ -56,10 +59,6 @@ pub(in crate::server) async fn drive<S: Stream, H: ServiceHandler>(
     .await;
     let failure = driver.failure.take();
     driver.handler.on_close(failure.as_ref());
-    drop(driver);
-    if failure.is_none() {
-        _ = shutdown_and_wait(&stream).cancel_after(LINGER).await;
-    }
     failure.map_or(Ok(()), Err)
 }
 
@@ -71,6 +70,8 @@ struct Driver<S: Stream, H: ServiceHandler> {
     handler: H,
     link: Link<H::Token>,
     stream: S,
+    owed_for_reads: usize,
+    owed_for_events: usize,
     failure: Option<io::Error>,
 }
 
@@ -116,6 +117,16 @@ impl<S: Stream, H: ServiceHandler> Driver<S, H> {
         }
     }
 
+    /// Like `call`, and gives what the writes that the hook starts count for.
+    fn call_for_answer(
+        &mut self,
+        hook: impl FnOnce(&mut H, &mut Link<H::Token>) -> io::Result<()>,
+    ) -> usize {
+        self.link.newly_written = 0;
+        self.call(hook);
+        self.link.newly_written.min(MOST_PER_ANSWER)
+    }
+
     fn fail(&mut self, cause: io::Error) {
         self.failure.get_or_insert(cause);
         self.link.close();
@@ -125,7 +136,7 @@ impl<S: Stream, H: ServiceHandler> Driver<S, H> {
     fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if let Some(write) = self.link.cancelled_writes.pop_front() {
             let write = Completion { error: Some(Abort::Cancelled.into()), ..write };
-            self.call(|handler, link| handler.on_write(link, write));
+            self.finish_write(write);
             return Poll::Ready(());
         }
         let Link { writes, is_writing, write_cancel, .. } = &mut self.link;
@@ -158,8 +169,14 @@ impl<S: Stream, H: ServiceHandler> Driver<S, H> {
             }
         }
         let write = self.link.writes.pop_front().expect("the write is still first");
-        self.call(|handler, link| handler.on_write(link, write));
+        self.finish_write(write);
         Poll::Ready(())
+    }
+
+    fn finish_write(&mut self, write: Completion<H::Token>) {
+        self.owed_for_reads = self.owed_for_reads.saturating_sub(write.requested);
+        self.owed_for_events = self.owed_for_events.saturating_sub(write.requested);
+        self.call(|handler, link| handler.on_write(link, write));
     }
 
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<()> {
@@ -175,6 +192,8 @@ impl<S: Stream, H: ServiceHandler> Driver<S, H> {
         let wanted = progress.requested - progress.transferred;
         let received = if self.link.is_closing {
             Err(Abort::Cancelled.into())
+        } else if self.owed_for_reads > MOST_OWED_FOR_READS {
+            return Poll::Pending;
         } else if wanted == 0 {
             Ok(Some(Chunk::default()))
         } else {
@@ -197,11 +216,15 @@ impl<S: Stream, H: ServiceHandler> Driver<S, H> {
             Err(error) => progress.error = Some(error),
         }
         let read = self.link.reads.pop_front().expect("the read is still first");
-        self.call(|handler, link| handler.on_read(link, read.progress));
+        self.owed_for_reads +=
+            self.call_for_answer(|handler, link| handler.on_read(link, read.progress));
         Poll::Ready(())
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.owed_for_events > MOST_OWED_FOR_EVENTS {
+            return Poll::Pending;
+        }
         for _ in 0..self.link.subscriptions.len() {
             let (mut receiving, events) =
                 self.link.subscriptions.pop_front().expect("it was counted");
@@ -213,7 +236,8 @@ impl<S: Stream, H: ServiceHandler> Driver<S, H> {
                 }
                 Poll::Ready(Ok(Some(event))) => {
                     self.link.subscribe(events);
-                    self.call(|handler, link| handler.on_event(link, event));
+                    self.owed_for_events +=
+                        self.call_for_answer(|handler, link| handler.on_event(link, event));
                 }
                 Poll::Ready(Ok(None)) => {}
                 Poll::Ready(Err(error)) => self.fail(error),

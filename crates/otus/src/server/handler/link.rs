@@ -22,6 +22,8 @@ pub struct Link<T> {
     opened: Instant,
     pub(super) reads: VecDeque<Read<T>>,
     pub(super) writes: VecDeque<Completion<T>>,
+    /// The bytes of the writes that were started since this was last cleared.
+    pub(super) newly_written: usize,
     /// Whether the stream has the first write, which then only `write_cancel` can end.
     pub(super) is_writing: bool,
     pub(super) write_cancel: CancelToken,
@@ -55,6 +57,7 @@ impl<T> Link<T> {
             stream,
             reads: VecDeque::new(),
             writes: VecDeque::new(),
+            newly_written: 0,
             is_writing: false,
             write_cancel: CancelToken::new(),
             cancelled_reads: VecDeque::new(),
@@ -99,6 +102,7 @@ impl<T> Link<T> {
     pub fn write_all(&mut self, buffer: Vec<u8>, token: T) {
         if !self.is_closing {
             let count = buffer.len();
+            self.newly_written = self.newly_written.saturating_add(count);
             self.writes.push_back(Completion::new(buffer, count, token));
         }
     }
@@ -106,6 +110,7 @@ impl<T> Link<T> {
     /// Sends all of `chain`, without joining its pieces. [`Completion::take_chain`] gives it back.
     pub fn write_chain(&mut self, chain: Chain, token: T) {
         if !self.is_closing {
+            self.newly_written = self.newly_written.saturating_add(chain.len());
             let write = Completion::new(Vec::new(), chain.len(), token);
             self.writes.push_back(Completion { chain: Some(chain), ..write });
         }
@@ -141,7 +146,8 @@ impl<T> Link<T> {
     /// that any task or thread can reach the handler through the channel's sender.
     ///
     /// Like a read, a subscription keeps the connection open: until the channel closes, or the link
-    /// is [closed](Self::close), which drops `events`.
+    /// is [closed](Self::close), which drops `events`. Events wait in the channel while the answers
+    /// to earlier ones pile up, so a peer that reads nothing cannot fill your memory.
     ///
     /// ```
     /// use otus::server::{Link, ServiceHandler};

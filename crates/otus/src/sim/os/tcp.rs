@@ -156,7 +156,6 @@ impl Socket {
     }
 
     /// The bytes that have been accepted and have not reached the peer.
-    #[allow(dead_code)]
     pub(in crate::driver::os) fn bytes_unsent(&self) -> io::Result<usize> {
         Ok(self.lock()?.sockets[self.key].stream().map_or(0, |stream| stream.bytes_unsent()))
     }

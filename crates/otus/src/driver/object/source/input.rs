@@ -1,56 +1,36 @@
-//! The reading side: a queue of readers, of which only the first may take from the inbox.
+//! The reading side: asks the system for input on behalf of the read that has the turn.
 //!
-//! The system is asked for input only while the first reader is waiting, though a request that is
-//! in flight may go on delivering until the inbox is full. A reader is *waiting* while it has a
-//! waker, which counts as work, and otherwise *woken*. It keeps its place until it leaves by itself.
-
-use std::task::Waker;
+//! The system is asked only while that read is waiting, though a request that is in flight may go on
+//! delivering until the inbox is full.
 
 use super::receiver::Receiver;
-use super::transport::Transport;
+use super::transport::{CALLS_IN_A_ROW, Transport};
 use crate::base::error::Abort;
-use crate::base::wait_queue::WaitQueue;
 use crate::driver::backend::{RequestKind, Side, Wakeups};
 use crate::driver::os::Kind;
+use crate::driver::stream::Readers;
 
 #[derive(Default)]
 pub(super) struct Input {
-    pub(super) readers: WaitQueue<Reader>,
+    pub(super) readers: Readers,
     pub(super) receiver: Receiver,
-}
-
-pub(super) struct Reader {
-    pub(super) waker: Option<Waker>,
-    /// Bytes that must be in the inbox before a wake is of use.
-    pub(super) need: u32,
-    pub(super) aborted: Option<Abort>,
-    /// Something had arrived before the abort, so the reader may still take it.
-    pub(super) was_served: bool,
-}
-
-impl Reader {
-    #[inline]
-    pub(super) fn new(waker: Option<Waker>) -> Self {
-        Self { waker, need: 1, aborted: None, was_served: false }
-    }
-
-    /// Whether it is about to be polled, and still wants input.
-    #[inline]
-    fn is_woken(&self) -> bool {
-        self.waker.is_none() && self.aborted.is_none()
-    }
 }
 
 impl Input {
     #[inline(always)]
     pub(super) fn advance(&mut self, transport: &mut Transport<'_>, wakeups: &mut Wakeups) {
         let may_go_on = self.receiver.notice_end_of_request(transport);
-        if let Some(&Reader { waker: Some(_), need, .. }) = self.readers.front()
-            && (may_go_on
-                || need == 1 && self.leaves_call_to_reader(transport)
-                || self.receiver.fill(transport, need as usize))
-        {
-            wakeups.end_wait(self.readers.front_mut().and_then(|reader| reader.waker.take()));
+        loop {
+            if let Some(need) = self.readers.need()
+                && (may_go_on
+                    || need == 1 && self.leaves_call_to_reader(transport)
+                    || self.receiver.fill(transport, need))
+            {
+                self.readers.wake_first(wakeups);
+            }
+            if !self.readers.watch_turn(transport.core, || transport.waker(), wakeups) {
+                break;
+            }
         }
         if let Some(spent) = self.receiver.inbox.take_spent(!self.readers.is_empty()) {
             wakeups.discard(spent);
@@ -108,30 +88,35 @@ impl Input {
         wakeups: &mut Wakeups,
     ) {
         // It was woken for input that had come by then, so the abort is too late for it.
-        if self.readers.front().is_some_and(Reader::is_woken) {
+        if self.readers.first().is_some_and(|it| it.is_woken()) {
             self.call_if_empty(transport);
         }
-        for ticket in self.readers.all_tickets() {
-            let is_served = self.readers.is_front(ticket) && self.receiver.inbox.satisfies(1);
-            let reader = self.readers.member(ticket);
-            if reader.aborted.is_none() {
-                (reader.aborted, reader.was_served) = (Some(cause), is_served);
-                wakeups.end_wait(reader.waker.take());
-            }
+        self.readers.abort_all(cause, self.receiver.inbox.satisfies(1), wakeups);
+    }
+
+    /// Throws away the bytes that have come.
+    pub(super) fn discard_inbox(&mut self) {
+        let inbox = &mut self.receiver.inbox;
+        while let Some(bytes) = inbox.pop_chunk() {
+            inbox.discard(bytes);
         }
     }
 
-    #[inline]
-    pub(super) fn leave(&mut self, ticket: u32, wakeups: &mut Wakeups) {
-        if let Some(waker) = self.readers.remove(ticket).waker {
-            wakeups.discard(waker);
-            wakeups.finish_work();
+    /// Receives and throws away all that comes. Unless the input has ended, the source will be
+    /// updated again.
+    pub(super) fn discard_all(&mut self, transport: &mut Transport<'_>) {
+        for _ in 0..CALLS_IN_A_ROW {
+            self.discard_inbox();
+            if self.receiver.inbox.satisfies(1) || !self.receiver.fill(transport, 1) {
+                return;
+            }
         }
+        transport.leave_to_runner();
     }
 
     /// Moves unread input out of the pool, unless a reader is about to take it.
     pub(super) fn unpin(&mut self) {
-        if !self.readers.front().is_some_and(Reader::is_woken) {
+        if !self.readers.first().is_some_and(|it| it.is_woken()) {
             self.receiver.inbox.unpin();
         }
     }

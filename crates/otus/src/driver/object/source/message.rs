@@ -7,6 +7,7 @@ use super::send_file::FileSend;
 use crate::buf::Payload;
 use crate::driver::backend::Interest;
 use crate::driver::os::{self, Address, Descriptor, Kind};
+use crate::driver::stream::{Content, Extent};
 
 pub(crate) enum Message {
     /// Its write also has an [`Extent`].
@@ -18,16 +19,6 @@ pub(crate) enum Message {
     Connect(Box<Address>),
     File(Box<FileSend>),
     Custom(Box<dyn Transfer>),
-}
-
-/// When the future that writes a payload is complete.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Extent {
-    /// After one call, however much that took.
-    Some,
-    All,
-    /// As soon as the queue has room for it.
-    Queued,
 }
 
 /// A message that makes its own calls, whenever the descriptor may be writable. Its methods run
@@ -49,15 +40,34 @@ pub(crate) trait Transfer: Any + Send + Sync {
     }
 }
 
-impl Message {
+impl Content for Message {
     #[inline]
-    pub(super) fn payload(&self) -> Option<&Payload> {
-        match self {
-            Self::Bytes(payload) => Some(payload),
-            _ => None,
-        }
+    fn from_payload(payload: Payload) -> Self {
+        Self::Bytes(payload)
     }
 
+    #[inline]
+    fn payload(&self) -> Option<&Payload> {
+        if let Self::Bytes(payload) = self { Some(payload) } else { None }
+    }
+
+    #[inline]
+    fn payload_mut(&mut self) -> Option<&mut Payload> {
+        if let Self::Bytes(payload) = self { Some(payload) } else { None }
+    }
+
+    #[inline]
+    fn is_completed_by(&self, sent: usize, extent: Extent) -> bool {
+        match self {
+            Self::Bytes(payload) => sent == payload.len() || extent == Extent::Some && sent > 0,
+            Self::File(file_send) => Some(sent) == file_send.excerpt.total(),
+            Self::Custom(transfer) => transfer.is_complete(),
+            Self::Flush | Self::Shutdown | Self::Connect(_) => true,
+        }
+    }
+}
+
+impl Message {
     /// What the back end is to wait for, or to do, once `sent` bytes have gone.
     #[inline]
     pub(super) fn interest(&self, sent: usize) -> Interest<'_> {
@@ -105,17 +115,6 @@ impl Message {
             Self::File(_) => {
                 unreachable!("a file may have to be waited for, so no plain call sends one")
             }
-        }
-    }
-
-    /// Asked after a call has succeeded.
-    #[inline]
-    pub(super) fn is_completed_by(&self, sent: usize, extent: Extent) -> bool {
-        match self {
-            Self::Bytes(payload) => sent == payload.len() || extent == Extent::Some && sent > 0,
-            Self::File(file_send) => Some(sent) == file_send.excerpt.total(),
-            Self::Custom(transfer) => transfer.is_complete(),
-            Self::Flush | Self::Shutdown | Self::Connect(_) => true,
         }
     }
 

@@ -4,15 +4,14 @@
 //! [`transport`] and one lock. Users hold it through an [`Object`], and operate on it through a
 //! [`Read`], a [`Write`] or a [`Release`].
 //!
-//! A read's buffer never leaves its future: the system fills the [`Inbox`], and the first reader
+//! A read's buffer never leaves its future: the system fills the inbox, and the first reader
 //! takes from that. So dropping or cancelling a read loses nothing and waits for nothing. A write's
 //! buffer moves into the output's queue, which keeps it for as long as the system may use it.
 
-mod inbox;
+mod ending;
 mod input;
 mod message;
 mod object;
-mod outbox;
 mod output;
 mod overdue;
 mod read;
@@ -23,13 +22,11 @@ mod single;
 mod splice;
 mod state;
 mod transport;
-mod users;
 mod write;
 
-pub(crate) use inbox::Inbox;
-pub(crate) use message::{Extent, Message, Transfer};
+pub(crate) use message::{Message, Transfer};
 pub(crate) use object::Object;
-pub(crate) use read::{Consumer, Read, read_at_once};
+pub(crate) use read::Read;
 pub(crate) use release::Release;
 pub(crate) use send_file::FileSend;
 pub(crate) use single::SingleCall;

@@ -1,23 +1,25 @@
 //! A user's hold on a source. When the last is gone, the source closes.
 //!
-//! All of a source's objects share one `Arc` reference, and [`Users`](super::users::Users) counts
-//! them more cheaply than that would. Dropping one takes the source's lock.
+//! Each operation holds an object. They all share one `Arc` reference and have a count of their own,
+//! so that making and dropping one costs an atomic instruction each, and not two.
 #![allow(unsafe_code)]
 
 use std::mem::{self, ManuallyDrop};
+use std::num::NonZeroU64;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::time::Duration;
 use std::{fmt, io, ptr};
 
 use bytes::Bytes;
 
 use super::state::{Source, State};
-use super::transport::Phase;
 use crate::base::error::Abort;
 use crate::base::lock::Guard;
-use crate::driver::backend::{Core, Driver, Endpoint, Gate, Side, Wakeups};
+use crate::driver::backend::{Core, Driver, Endpoint, Gate, Registered, Side, Wakeups};
 use crate::driver::object::WaitClosed;
-use crate::driver::object::quota::{Offer, Refusal};
-use crate::driver::os::{Descriptor, Kind};
+use crate::driver::os::{self, Descriptor, Kind};
+use crate::driver::stream::{Offer, Progress, Refusal};
 
 pub(crate) struct Object(ManuallyDrop<Arc<Source>>);
 
@@ -59,6 +61,70 @@ impl Object {
 
     pub(crate) fn close(&self) {
         Source::close(&self.0);
+    }
+
+    /// Closes for every user once the outbox has been delivered, and then resets the connection.
+    pub(crate) fn reset(&self) {
+        self.0.update(|state, wakeups| {
+            state.status.ends_with_reset |= state.is_open();
+            state.begin_draining(self.core(), wakeups);
+        });
+    }
+
+    /// Like `close`, but always with a reset.
+    pub(crate) fn cut(&self) {
+        self.0.update(|state, wakeups| {
+            state.status.ends_with_reset = true;
+            state.close(self.core(), wakeups);
+        });
+    }
+
+    /// Notes that the user has a duplicate of the descriptor, with which the connection may live on.
+    pub(crate) fn note_duplicate(&self) {
+        self.0.lock().status.has_duplicate = true;
+    }
+
+    pub(crate) fn progress(&self) -> Progress {
+        self.0.lock().parts(self.core()).0.progress()
+    }
+
+    /// Counts a stream on top of this one that has been dropped, until it has finished sending.
+    pub(in crate::driver) fn count_writer_above(&self, step: i8) {
+        let writers = &mut self.0.lock().status.writers_above;
+        *writers = writers.wrapping_add_signed(step);
+    }
+
+    pub(crate) fn has_writer_above(&self) -> bool {
+        self.0.lock().status.writers_above > 0
+    }
+
+    /// How long ago there was traffic in either direction. Noting that starts with the first call.
+    pub(crate) fn since_last_traffic(&self) -> Duration {
+        let now = NonZeroU64::MIN.saturating_add(self.core().clock.now());
+        let last = *self.0.lock().status.last_traffic.get_or_insert(now);
+        Duration::from_nanos(now.get().saturating_sub(last.get()))
+    }
+
+    /// How long ago a TCP peer last took bytes, if the system can tell. It answers in real time, which
+    /// means nothing on a manual clock.
+    pub(crate) fn since_last_delivery(&self) -> Option<Duration> {
+        let since = self.with_descriptor(|socket| Ok(socket.since_last_delivery())).ok()?;
+        since.filter(|_| !self.core().clock.is_manual())
+    }
+
+    /// Whether all that is queued waits only for the end of the present batch of jobs.
+    pub(in crate::driver) fn is_only_corked(&self) -> bool {
+        let state = self.0.lock();
+        state.endpoint.is_corked && state.endpoint.output.ready
+    }
+
+    /// Fails if the source has been closed, or if its TCP connection is over.
+    pub(crate) fn check_alive(&self) -> io::Result<()> {
+        let is_tcp = self.kind() == Kind::TcpStream;
+        if self.with_descriptor(|descriptor| Ok(is_tcp && descriptor.is_hung_up()))? {
+            return Err(io::Error::from_raw_os_error(os::CONNECTION_RESET));
+        }
+        Ok(())
     }
 
     pub(crate) fn wait_closed(&self) -> WaitClosed {
@@ -117,10 +183,7 @@ impl Object {
     }
 
     pub(crate) fn set_queue_limit(&self, limit: usize) {
-        self.0.update(|state, wakeups| {
-            state.output.outbox.quota.get_or_insert_default().limit = limit;
-            state.output.outbox.accept_waiters(wakeups);
-        });
+        self.0.update(|state, wakeups| state.output.outbox.set_limit(limit, wakeups));
     }
 
     /// Puts bytes back for the next read.
@@ -146,10 +209,7 @@ impl Object {
     /// Empties the inbox, and has `flush` empty the system's buffer, with no read in between.
     pub(crate) fn discard_input(&self, flush: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         self.0.update(|state, _| {
-            let inbox = &mut state.input.receiver.inbox;
-            while let Some(bytes) = inbox.pop_chunk() {
-                inbox.discard(bytes);
-            }
+            state.input.discard_inbox();
             flush()
         })
     }
@@ -202,7 +262,10 @@ impl Object {
 impl Clone for Object {
     #[inline]
     fn clone(&self) -> Self {
-        self.0.users.add();
+        if self.0.users.fetch_add(1, Relaxed) > isize::MAX.cast_unsigned() {
+            // Leaked objects could otherwise make the count wrap around.
+            std::process::abort();
+        }
         // SAFETY: the copy is counted in `users`, and only the last user drops the reference.
         Self(unsafe { ptr::read(&self.0) })
     }
@@ -211,58 +274,11 @@ impl Clone for Object {
 impl Drop for Object {
     #[inline]
     fn drop(&mut self) {
-        let state = self.0.lock();
-        let was_last = self.0.users.remove();
-        drop(state);
-        if was_last {
+        if self.0.users.fetch_sub(1, AcqRel) == 1 {
             // SAFETY: this was the last user, and the field is not used again.
-            begin_draining(unsafe { ManuallyDrop::take(&mut self.0) });
+            unsafe { ManuallyDrop::take(&mut self.0) }.let_go();
         }
     }
-}
-
-/// An operation's object, with its source locked. An operation that ends can so let go of the object
-/// without taking the lock a second time.
-pub(super) struct Locked<'a> {
-    state: Guard<'a, State>,
-    object: &'a mut Option<Object>,
-}
-
-impl<'a> Locked<'a> {
-    #[inline(always)]
-    pub(super) fn new(object: &'a mut Option<Object>) -> Option<Self> {
-        // SAFETY: the object keeps the source alive, and stays borrowed for as long as the guard
-        // lives. Only `release` ends it, and that drops the guard before the source can go.
-        let source = unsafe { &*Arc::as_ptr(object.as_ref()?.source()) };
-        Some(Self { state: source.lock(), object })
-    }
-
-    #[inline(always)]
-    pub(super) fn parts(&mut self) -> (&Source, &mut State) {
-        (self.object.as_ref().expect("`new` has seen it").source(), &mut self.state)
-    }
-
-    /// Unlocks the source, and leaves `None` in the object's place.
-    #[inline(always)]
-    pub(super) fn release(self) {
-        let mut object = ManuallyDrop::new(self.object.take().expect("`new` has seen it"));
-        let was_last = object.0.users.remove();
-        drop(self.state);
-        if was_last {
-            // SAFETY: as in `Object::drop`, which is not run.
-            begin_draining(unsafe { ManuallyDrop::take(&mut object.0) });
-        }
-    }
-}
-
-#[inline(never)]
-fn begin_draining(source: Arc<Source>) {
-    source.update(|state, _| {
-        if state.is_open() {
-            // No more can be written, so there is nothing to wait for.
-            (state.status.phase, state.endpoint.is_corked) = (Phase::Draining, false);
-        }
-    });
 }
 
 impl fmt::Debug for Object {

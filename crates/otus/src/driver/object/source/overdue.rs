@@ -63,7 +63,8 @@ impl Overdue {
 
     fn grant_allowance(&mut self, transport: &mut Transport<'_>) {
         // One more call finds an end, an error, or input that is not counted in bytes.
-        (self.allowance, self.least_left) = (transport.descriptor().bytes_waiting() + 1, None);
+        self.allowance = transport.descriptor().bytes_waiting() + 1;
+        self.least_left = None;
         self.least_found = None;
         transport.endpoint.input.ready = true;
     }

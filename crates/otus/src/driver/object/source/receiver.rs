@@ -3,11 +3,11 @@
 use std::time::Duration;
 use std::{io, mem};
 
-use super::inbox::Inbox;
 use super::overdue::Overdue;
 use super::transport::{CALLS_IN_A_ROW, RETRY_PAUSE, Transport};
 use crate::driver::backend::{Alarm, Driver, Interest, RequestKind, Side, Wakeups};
 use crate::driver::os::{self, Descriptor, Input, Item, Kind};
+use crate::driver::stream::Inbox;
 use crate::scheduler::Count;
 
 /// After a failed accept, such as for want of descriptors, or a receive that lacked memory.
@@ -147,7 +147,10 @@ impl Receiver {
             transport.core.count(Count::SystemCalls);
             match call(transport.descriptor()) {
                 Ok(0) => {}
-                Ok(_) => return true,
+                Ok(_) => {
+                    transport.note_traffic();
+                    return true;
+                }
                 Err(error) => self.fail(transport, error),
             }
         }
@@ -164,6 +167,7 @@ impl Receiver {
                 .descriptor()
                 .read_input(endpoint.kind, pool, |input| has_ended = !self.store(input))
         });
+        let has_input = result.is_ok();
         match result {
             Ok(_) if has_ended => self.end(transport, None),
             Ok(true) if endpoint.bulk_reads_left > 0 => endpoint.expect_bulk(),
@@ -173,13 +177,16 @@ impl Receiver {
             }
             Err(error) => self.fail(transport, error),
         }
+        if has_input {
+            transport.note_traffic();
+        }
     }
 
     /// Takes the result of a back end's request.
     #[inline(always)]
     pub(super) fn record(&mut self, transport: &mut Transport<'_>, result: io::Result<Input>) {
         match result.map(|input| self.store(input)) {
-            Ok(true) => {}
+            Ok(true) => transport.note_traffic(),
             Ok(false) => self.end(transport, None),
             Err(error) => self.fail(transport, error),
         }
@@ -211,8 +218,9 @@ impl Receiver {
             io::ErrorKind::WouldBlock => {
                 // Urgent data is among the events that clear this hint.
                 let may_be_stopped = kind == Kind::TcpStream && !endpoint.short_read_drains;
-                return transport.endpoint.input.ready =
+                transport.endpoint.input.ready =
                     may_be_stopped && endpoint.descriptor().is_stopped_at_urgent_data();
+                return;
             }
             _ if kind.delivers_items() => {
                 self.inbox.push_item(Item::Failure(error));
@@ -241,7 +249,8 @@ impl Receiver {
                 && endpoint.descriptor().is_hung_up()
         };
         if code.is_none() && may_be_told_later() {
-            (self.extras().end_is_in_doubt, transport.endpoint.input.ready) = (true, false);
+            self.extras().end_is_in_doubt = true;
+            transport.endpoint.input.ready = false;
         } else {
             // A shared stream may be a connection too.
             let is_final = kind.is_connection() || kind == Kind::Shared && code.is_some();

@@ -6,7 +6,6 @@ use std::task::{Context, Poll, ready};
 
 use bytes::BytesMut;
 
-use super::inbox::Inbox;
 use super::object::Object;
 use super::state::Source;
 use super::transport::Phase;
@@ -14,6 +13,7 @@ use crate::base::error::Abort;
 use crate::buf::BLOCK;
 use crate::driver::object::WaitClosed;
 use crate::driver::os::Descriptor;
+use crate::driver::stream::Inbox;
 
 /// Dropping it closes the source.
 pub(crate) struct Release(Option<(Arc<Source>, WaitClosed)>);
@@ -37,16 +37,16 @@ impl Release {
         let (source, released) = self.0.as_mut().ok_or(Abort::Closed)?;
         ready!(released.poll(cx))?;
         let parts = source.update(|state, _| {
-            let (transport, input, _) = state.parts(&source.core);
+            let (transport, input, output) = state.parts(&source.core);
+            // A stream that has lost bytes must not be handed on as if it were whole.
+            if output.outbox.has_loss() && !transport.endpoint.kind.is_connection() {
+                return output.outbox.take_loss().map(Err);
+            }
             let (kind, failure) = (transport.endpoint.kind, transport.failure());
-            Some((
-                transport.endpoint.descriptor.take()?,
-                input.receiver.inbox.take_all(),
-                kind,
-                failure,
-            ))
+            let descriptor = transport.endpoint.descriptor.take()?;
+            Some(Ok((descriptor, input.receiver.inbox.take_all(), kind, failure)))
         });
-        let (descriptor, mut inbox, kind, failure) = parts.ok_or(Abort::Closed)?;
+        let (descriptor, mut inbox, kind, failure) = parts.ok_or(Abort::Closed)??;
         if kind.is_connection()
             && let Some(error) =
                 inbox.end().map_or(failure.map(io::Error::from_raw_os_error), Result::err)
@@ -71,9 +71,9 @@ fn pass_on_failure(descriptor: &Descriptor, inbox: &mut Inbox, error: io::Error)
 impl Drop for Release {
     fn drop(&mut self) {
         let Some((source, _)) = &self.0 else { return };
-        source.update(|state, _| match state.status.phase {
+        source.update(|state, wakeups| match state.status.phase {
             Phase::Leaving => state.status.phase = Phase::Draining,
-            Phase::Released => state.close_descriptor(),
+            Phase::Released => state.close_descriptor(&source.core, wakeups),
             _ => {}
         });
     }

@@ -4,11 +4,12 @@
 use std::io::ErrorKind;
 use std::task::{Context, Poll};
 
-use super::message::{Extent, Message, Transfer};
+use super::message::{Message, Transfer};
 use super::object::Object;
 use super::write::Write;
 use crate::buf::{BufError, BufResult};
 use crate::driver::backend::Gate;
+use crate::driver::stream::Extent;
 use crate::scheduler::Count;
 
 pub(crate) struct SingleCall<T> {

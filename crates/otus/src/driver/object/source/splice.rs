@@ -7,14 +7,14 @@ use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use super::inbox::Inbox;
 use super::message::{Message, Transfer};
 use super::object::Object;
-use super::read::{Consumer, Read};
+use super::read::Read;
 use super::write::Write;
 use crate::buf::BufError;
 use crate::driver::os::splice::{CAN_SPLICE, PipePool, Spliced};
 use crate::driver::os::{Descriptor, Kind};
+use crate::driver::stream::{Consumer, Inbox};
 
 pub(crate) struct Splicer {
     from: Object,

@@ -6,14 +6,14 @@
 //! `Write`, whose conditions make sure that no step would follow.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use super::input::Input;
 use super::output::Output;
 use super::transport::{Phase, Status, Transport};
-use super::users::Users;
 use crate::base::error::Abort;
 use crate::base::lock::{Guard, Lock};
-use crate::driver::backend::{Core, Driver, Endpoint, Event, Registered, Side, Wakeups};
+use crate::driver::backend::{Core, Endpoint, Event, Registered, Wakeups};
 use crate::driver::object::WaitClosed;
 use crate::driver::object::release_signal::ReleaseSignal;
 use crate::scheduler::CancelCount;
@@ -21,7 +21,7 @@ use crate::scheduler::CancelCount;
 pub(super) struct Source {
     pub(super) core: Arc<Core>,
     /// Counts the `Object`s.
-    pub(super) users: Users,
+    pub(super) users: AtomicUsize,
     pub(super) cancels: CancelCount,
     state: Lock<State>,
 }
@@ -31,15 +31,14 @@ pub(super) struct State {
     pub(super) status: Status,
     pub(super) input: Input,
     pub(super) output: Output,
-    release_signal: ReleaseSignal,
+    pub(super) release_signal: ReleaseSignal,
 }
 
 impl Source {
     pub(super) fn new(core: &Arc<Core>, endpoint: Endpoint) -> Self {
-        let status = Status { phase: Phase::Open, failure: None };
-        let (input, output, release_signal) = Default::default();
+        let (status, input, output, release_signal) = Default::default();
         let state = Lock::new(State { endpoint, status, input, output, release_signal });
-        Self { core: core.clone(), users: Users::new(), cancels: CancelCount::default(), state }
+        Self { core: core.clone(), users: 1.into(), cancels: CancelCount::default(), state }
     }
 
     #[inline(always)]
@@ -77,24 +76,45 @@ impl Source {
     }
 
     pub(super) fn close(&self) {
-        self.update(|state, wakeups| state.close(&self.core, wakeups));
+        self.update(|state, wakeups| {
+            // After a `reset` it is closed to every user already, and what it has left is still owed.
+            if !(state.status.phase == Phase::Draining && state.status.ends_with_reset) {
+                state.close(&self.core, wakeups);
+            }
+        });
     }
 
     pub(super) fn wait_closed(&self) -> WaitClosed {
         self.update(|state, _| {
-            state.release_signal.subscribe(&self.core, state.status.phase == Phase::Released)
+            let is_released = state.status.phase == Phase::Released || state.status.is_parting;
+            state.release_signal.subscribe(&self.core, is_released)
         })
     }
 }
 
 impl Registered for Source {
     fn close(self: Arc<Self>) {
-        Self::close(&self);
+        self.update(|state, wakeups| {
+            // The future of a write that this cuts will be dropped without learning of it.
+            let is_torn = state.output.outbox.active().is_some_and(|entry| entry.sent > 0);
+            state.status.ends_with_reset |= is_torn && !state.endpoint.is_corked;
+            state.close(&self.core, wakeups);
+        });
+    }
+
+    fn let_go(self: Arc<Self>) {
+        self.update(|state, wakeups| state.begin_draining(&self.core, wakeups));
+    }
+
+    fn is_delivering(&self) -> bool {
+        let state = self.lock();
+        state.status.phase == Phase::Draining || !state.output.outbox.is_idle()
     }
 
     fn resume(self: Arc<Self>, wakeups: &mut Wakeups) {
         self.update_into(wakeups, |state, _| {
-            (state.endpoint.awaits_runner, state.endpoint.is_corked) = (false, false)
+            state.endpoint.awaits_runner = false;
+            state.endpoint.is_corked = false;
         });
     }
 
@@ -148,10 +168,20 @@ impl State {
         input.abort_all(&mut transport, cause, wakeups);
         // What was held back only to share a call would have gone out by now.
         output.uncork(&mut transport, wakeups);
-        output.abort_all(&mut transport, cause, wakeups);
+        output.outbox.abort_all(cause, transport.is_sending(), wakeups);
     }
 
-    fn close(&mut self, core: &Arc<Core>, wakeups: &mut Wakeups) {
+    /// Ends every operation, and closes once the outbox has been delivered.
+    pub(super) fn begin_draining(&mut self, core: &Arc<Core>, wakeups: &mut Wakeups) {
+        if self.is_open() {
+            self.abort_all(core, Abort::Closed, wakeups);
+            if self.is_open() {
+                self.status.phase = Phase::Draining;
+            }
+        }
+    }
+
+    pub(super) fn close(&mut self, core: &Arc<Core>, wakeups: &mut Wakeups) {
         if self.status.phase != Phase::Released {
             let (mut transport, _, output) = self.parts(core);
             output.uncork(&mut transport, wakeups);
@@ -165,48 +195,12 @@ impl State {
     /// socket's options and its place in an epoll set are shared with the parent, and stay.
     #[cold]
     fn disown(&mut self) {
-        (self.endpoint.descriptor, self.endpoint.is_corked) = (None, false);
-        (self.endpoint.input, self.endpoint.output) = Default::default();
+        self.endpoint.descriptor = None;
+        self.endpoint.is_corked = false;
+        self.endpoint.input = Default::default();
+        self.endpoint.output = Default::default();
         if self.status.phase != Phase::Released {
             self.status.phase = Phase::Closing;
-        }
-    }
-
-    pub(super) fn close_descriptor(&mut self) {
-        let Some(descriptor) = self.endpoint.descriptor.take() else { return };
-        if self.output.has_untold_loss() {
-            // A clean end would tell the peer that it has had everything.
-            descriptor.reset_on_close();
-        }
-        descriptor.close(self.endpoint.kind);
-    }
-
-    #[cold]
-    fn advance_to_release(&mut self, core: &Arc<Core>, wakeups: &mut Wakeups) {
-        if self.status.phase != Phase::Released {
-            let is_leaving = self.status.phase == Phase::Leaving;
-            Driver::cancel(core, &mut self.endpoint, Side::Input);
-            let request = self.endpoint.input.in_flight;
-            // Once the input request's cancel is submitted, the descriptor may be closed without
-            // waiting for its completion. A `Release` must wait, because that completion may carry
-            // bytes that it has to return.
-            let may_detach =
-                self.output.is_idle() && request.is_none_or(|it| it.is_cancelling && !is_leaving);
-            let is_attached = self.endpoint.descriptor.is_some();
-            if may_detach && is_attached && Driver::detach(core, &mut self.endpoint) && !is_leaving
-            {
-                self.close_descriptor();
-            }
-            if !may_detach || request.is_some() {
-                return;
-            }
-            self.status.phase = Phase::Released;
-            core.poller.registry.remove(self.endpoint.key);
-            self.release_signal.raise(wakeups);
-        }
-        // A reader that was served before the close may still come for its input.
-        if self.endpoint.descriptor.is_none() && self.input.readers.is_empty() {
-            self.input.receiver.clear(wakeups);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What has arrived on a source and has not been taken yet: bytes and then an end, or else items.
+//! What has arrived on a stream and has not been taken yet: bytes and then an end, or else items.
 //!
 //! Bytes stay in the chunks that they arrived in, so that `recv` can hand one over with no copy.
 
@@ -15,6 +15,7 @@ const LIMIT: usize = 128 * 1024;
 /// Past this many waiting chunks, small ones are copied, so that a trickle cannot pin a block each.
 const LOOSE_CHUNKS: usize = 4;
 const SMALL_CHUNK: usize = 16 * 1024;
+const MOST_CHECKED: usize = 32;
 
 #[derive(Default)]
 pub(crate) struct Inbox {
@@ -41,19 +42,28 @@ struct Backlog {
     items: VecDeque<Item>,
     /// A user has put bytes back. They may have an owner whose drop runs the user's code.
     may_have_owners: bool,
-    /// Chunks that are used up, and that must not be dropped under the source's lock.
+    /// Chunks that are used up, and that must not be dropped under the stream's lock.
     spent: Vec<Bytes>,
+    /// A delimiter that is known not to be in the first chunk.
+    absent: Option<Box<[u8]>>,
 }
 
 impl Inbox {
     #[inline(always)]
-    pub(super) fn push(&mut self, bytes: Bytes) {
+    pub(in crate::driver) fn push(&mut self, bytes: Bytes) {
         debug_assert!(!bytes.is_empty());
         self.len += bytes.len();
         match self.first {
             None => self.first = Some(bytes),
             Some(_) => self.push_behind(bytes),
         }
+        self.check();
+    }
+
+    /// Like `push`, for bytes that may be empty, or have an owner of a user's.
+    pub(super) fn push_foreign(&mut self, bytes: Bytes) {
+        self.backlog.get_or_insert_default().may_have_owners = true;
+        if bytes.is_empty() { self.discard(bytes) } else { self.push(bytes) }
     }
 
     #[inline(never)]
@@ -67,19 +77,41 @@ impl Inbox {
             return self.discard(bytes);
         }
         self.len += bytes.len();
+        self.forget_search();
         if let Some(displaced) = self.first.replace(bytes) {
             self.backlog.get_or_insert_default().chunks.push_front(displaced);
+        }
+        self.check();
+    }
+
+    /// Like `unread`, for bytes that were searched for `delimiter` in vain. A read that keeps being
+    /// dropped and made again then need not search and copy the start of its message each time.
+    pub(crate) fn unread_searched(&mut self, bytes: Bytes, delimiter: &[u8]) {
+        if !bytes.is_empty() {
+            self.unread(bytes);
+            self.backlog.get_or_insert_default().absent = Some(delimiter.into());
+        }
+    }
+
+    /// Whether the first chunk is what `unread_searched` was given with this delimiter.
+    pub(crate) fn was_searched_for(&self, delimiter: &[u8]) -> bool {
+        self.backlog.as_ref().is_some_and(|backlog| backlog.absent.as_deref() == Some(delimiter))
+    }
+
+    fn forget_search(&mut self) {
+        if let Some(backlog) = &mut self.backlog {
+            backlog.absent = None;
         }
     }
 
     /// Like `unread`, for bytes that may not have come from this inbox.
-    pub(super) fn unread_foreign(&mut self, bytes: Bytes) {
+    pub(in crate::driver) fn unread_foreign(&mut self, bytes: Bytes) {
         self.backlog.get_or_insert_default().may_have_owners = true;
         self.unread(bytes);
     }
 
     /// Leaves an empty inbox, which still knows whether a reader may hold bytes that have an owner.
-    pub(super) fn take_all(&mut self) -> Self {
+    pub(in crate::driver) fn take_all(&mut self) -> Self {
         let all = mem::take(self);
         if all.may_have_owners() {
             self.backlog.get_or_insert_default().may_have_owners = true;
@@ -97,7 +129,7 @@ impl Inbox {
 
     /// What `discard` has kept, to be dropped once the lock is released.
     #[inline]
-    pub(super) fn take_spent(&mut self, has_readers: bool) -> Option<Vec<Bytes>> {
+    pub(in crate::driver) fn take_spent(&mut self, has_readers: bool) -> Option<Vec<Bytes>> {
         let backlog = self.backlog.as_mut()?;
         // A reader may hold such bytes for now, and put them back.
         backlog.may_have_owners &= self.len > 0 || has_readers;
@@ -105,7 +137,7 @@ impl Inbox {
     }
 
     #[inline]
-    pub(super) fn may_have_owners(&self) -> bool {
+    pub(in crate::driver) fn may_have_owners(&self) -> bool {
         self.backlog.as_ref().is_some_and(|backlog| backlog.may_have_owners)
     }
 
@@ -120,6 +152,8 @@ impl Inbox {
             mem::replace(&mut self.first, next)?
         };
         self.len -= bytes.len();
+        self.forget_search();
+        self.check();
         Some(bytes)
     }
 
@@ -144,7 +178,9 @@ impl Inbox {
 
     #[inline(never)]
     fn discard_front(&mut self) {
-        self.pop_chunk().into_iter().for_each(|bytes| self.discard(bytes));
+        if let Some(bytes) = self.pop_chunk() {
+            self.discard(bytes);
+        }
     }
 
     /// Like `pop` with no limit.
@@ -161,7 +197,7 @@ impl Inbox {
         iter::from_fn(|| self.pop(usize::MAX)).collect::<Vec<_>>().concat()
     }
 
-    pub(super) fn push_item(&mut self, item: Item) {
+    pub(in crate::driver) fn push_item(&mut self, item: Item) {
         self.backlog.get_or_insert_default().items.push_back(item);
     }
 
@@ -205,14 +241,16 @@ impl Inbox {
     }
 
     /// Copies the small chunks that share their memory, so that they pin no block of the pool.
-    pub(super) fn unpin(&mut self) {
+    pub(in crate::driver) fn unpin(&mut self) {
         let mut spent = Vec::new();
         let mut copy = |bytes: &mut Bytes| {
             if (1..SMALL_CHUNK).contains(&bytes.len()) && !bytes.is_unique() {
                 spent.push(mem::replace(bytes, Bytes::copy_from_slice(bytes)));
             }
         };
-        self.first.iter_mut().for_each(&mut copy);
+        if let Some(first) = &mut self.first {
+            copy(first);
+        }
         if let Some(backlog) = &mut self.backlog {
             backlog.chunks.iter_mut().for_each(&mut copy);
             for item in &mut backlog.items {
@@ -221,7 +259,9 @@ impl Inbox {
                 }
             }
         }
-        spent.into_iter().for_each(|bytes| self.discard(bytes));
+        for bytes in spent {
+            self.discard(bytes);
+        }
     }
 
     #[inline]
@@ -231,20 +271,32 @@ impl Inbox {
 
     /// Whether a reader that waits for `need` bytes, or for an item, can get on.
     #[inline]
-    pub(super) fn satisfies(&self, need: usize) -> bool {
+    pub(in crate::driver) fn satisfies(&self, need: usize) -> bool {
         self.len >= need.min(LIMIT)
             || self.end.is_some()
             || self.backlog.as_ref().is_some_and(|backlog| !backlog.items.is_empty())
     }
 
     /// Whether dropping the inbox would free anything.
-    pub(super) fn is_holding(&self) -> bool {
+    pub(in crate::driver) fn is_holding(&self) -> bool {
         self.len > 0 || self.backlog.is_some()
     }
 
     #[inline]
-    pub(super) fn is_overfull(&self) -> bool {
+    pub(in crate::driver) fn is_overfull(&self) -> bool {
         self.len > LIMIT
+    }
+
+    #[inline]
+    fn check(&self) {
+        let backlog = self.backlog.as_deref();
+        // A long backlog is not checked, since that would make each change slow.
+        if cfg!(debug_assertions) && backlog.is_none_or(|it| it.chunks.len() <= MOST_CHECKED) {
+            let chunks = self.first.iter().chain(backlog.into_iter().flat_map(|it| &it.chunks));
+            let spilled = backlog.map_or(0, |it| it.spill.len());
+            assert_eq!(self.len, chunks.map(Bytes::len).sum::<usize>() + spilled);
+            assert_eq!(self.len == 0, self.first.is_none());
+        }
     }
 }
 
@@ -253,7 +305,11 @@ impl Backlog {
         if bytes.len() < SMALL_CHUNK
             && (self.chunks.len() >= LOOSE_CHUNKS || !self.spill.is_empty())
         {
-            return self.spill.extend_from_slice(&bytes);
+            self.spill.extend_from_slice(&bytes);
+            if self.may_have_owners {
+                self.spent.push(bytes);
+            }
+            return;
         }
         if !self.spill.is_empty() {
             self.chunks.push_back(mem::take(&mut self.spill).freeze());

@@ -1,7 +1,7 @@
 //! Reads whose deadline has passed.
 //!
-//! Only the transport knows what came in time. Otus's own streams give that much and no more when
-//! they are polled under [`grace`], so a TLS read asks them in that way. A transport that takes no
+//! Only the supplier knows what came in time. Otus's own streams give that much and no more when
+//! they are polled under [`grace`], so a read asks its supplier in that way. One that takes no
 //! notice of it could go on for ever, and is asked only until it has given one chunk.
 
 use std::task::Poll;
@@ -16,7 +16,7 @@ pub(super) struct Overdue {
     measured_until: u64,
     /// What had been taken when `has_progressed` last said yes.
     most_taken: Option<i64>,
-    /// The transport has given input without regard to the deadline.
+    /// The supplier has given input without regard to the deadline.
     pub(super) is_exhausted: bool,
 }
 
@@ -37,7 +37,7 @@ impl Overdue {
     }
 }
 
-/// What a transport says when it is asked for input that came before a deadline.
+/// What a supplier says when it is asked for input that came before a deadline.
 pub(super) enum Answer<T> {
     InTime(T),
     /// It took no notice of the deadline.

@@ -1,0 +1,45 @@
+//! The end of a connection whose function has succeeded.
+
+use std::io;
+use std::time::Duration;
+
+use super::unwind::first;
+use crate::base::error::is_cancelled;
+use crate::executor::Handle;
+use crate::io::Stream;
+use crate::io::ending::{Parting, close_in_stages, progress};
+
+/// Once a peer has everything, it is given until its input pauses this long to close first. One that
+/// is still writing would otherwise fail at that, and never read its answer.
+const QUIET: Duration = Duration::from_secs(1);
+
+/// Closes in stages, unless `interrupted` ends first. It fails only if bytes may not have arrived.
+/// With `is_hurried`, a peer that has everything and has sent nothing more is not waited for.
+pub(super) async fn deliver_rest(
+    handle: &Handle,
+    stream: &impl Stream,
+    is_hurried: impl Fn() -> bool,
+    interrupted: impl Future<Output = io::Error>,
+) -> io::Result<()> {
+    let had_queued = stream.queued() > 0;
+    let is_enough = |Parting { progress, quiet, has_discarded }| {
+        !progress.is_at_risk && (quiet >= QUIET || !has_discarded && is_hurried())
+    };
+    let mut was_interrupted = false;
+    let interrupted = async {
+        let error = interrupted.await;
+        was_interrupted = true;
+        Err(error)
+    };
+    let Err(error) = first(close_in_stages(&handle.core, stream, is_enough), interrupted).await
+    else {
+        return Ok(());
+    };
+    let is_loss = if was_interrupted || error.kind() == io::ErrorKind::TimedOut {
+        let progress = progress(stream);
+        stream.queued() > 0 || progress.is_at_risk && progress.unsent.is_some()
+    } else {
+        had_queued && !is_cancelled(&error)
+    };
+    if is_loss { Err(error) } else { Ok(()) }
+}
