@@ -6,7 +6,7 @@ use std::task::{Poll, ready};
 use super::Owned;
 use crate::base::named::operation;
 use crate::driver::os::{Descriptor, pipes};
-use crate::driver::{Kind, Object, Release};
+use crate::driver::{Kind, Object, Release, Standard};
 use crate::executor::Handle;
 use crate::io::lending::lending_method;
 use crate::io::stream::{object_methods, read_methods, write_methods};
@@ -24,21 +24,23 @@ fn attach(handle: &Handle, (descriptor, kind): (Descriptor, Kind)) -> io::Result
 /// This process's standard input, whether it is a terminal, a pipe, a socket or a file.
 ///
 /// It is read only while a read waits, so one that was cancelled or dropped neither delays the
-/// program's exit nor takes later input from other readers. Its blocking mode is left alone. Each
-/// call makes an object with its own read-ahead, so make one and clone it.
+/// program's exit nor takes later input from other readers. Its blocking mode is left alone. Calls
+/// on one context give clones of one object, and what that has read ahead when it closes goes to the
+/// next call, on any context.
 pub fn stdin(handle: &Handle) -> io::Result<PipeReader> {
-    Ok(PipeReader { object: attach(handle, pipes::share(io::stdin())?)? })
+    Ok(PipeReader { object: Standard::Input.open(&handle.core)? })
 }
 
 /// This process's standard output, past `std`'s buffer. Its blocking mode is left alone, and
-/// neither a shutdown nor a close ends it for the rest of the process.
+/// neither a shutdown nor a close ends it for the rest of the process. Calls on one context give
+/// clones of one object, so their writes keep their order.
 pub fn stdout(handle: &Handle) -> io::Result<PipeWriter> {
-    Ok(PipeWriter { object: attach(handle, pipes::share(io::stdout())?)? })
+    Ok(PipeWriter { object: Standard::Output.open(&handle.core)? })
 }
 
 /// This process's standard error, as [`stdout`] is its output.
 pub fn stderr(handle: &Handle) -> io::Result<PipeWriter> {
-    Ok(PipeWriter { object: attach(handle, pipes::share(io::stderr())?)? })
+    Ok(PipeWriter { object: Standard::Error.open(&handle.core)? })
 }
 
 /// The reading end of a pipe, or whatever stands in for one. Clones are the same end.

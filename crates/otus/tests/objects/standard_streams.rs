@@ -161,3 +161,52 @@ fn standard_input_ends_if_it_is_a_fifo_whose_writer_has_already_gone() {
     assert!(String::from_utf8_lossy(&output.stdout).contains("all of it"));
     assert_passed(output);
 }
+
+#[test]
+fn every_handle_of_standard_input_goes_on_where_the_last_stopped() {
+    if is_child() {
+        let number = std::sync::atomic::AtomicUsize::new(0);
+        return on_every_context(move |ctx| {
+            let expect_next_line = |input: &pipe::PipeReader| {
+                let (_, line) = ctx.block_on(input.read_until(Vec::new(), b'\n', 9)).unwrap();
+                let expected = number.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+                assert_eq!(line, format!("{expected}\n").as_bytes());
+            };
+            expect_next_line(&pipe::stdin(&ctx).unwrap());
+            let [first, second] = [(); 2].map(|()| pipe::stdin(&ctx).unwrap());
+            expect_next_line(&second);
+            expect_next_line(&first);
+            first.close();
+            let last = pipe::stdin(&ctx).unwrap();
+            expect_next_line(&last);
+            drop(ctx);
+        });
+    }
+    let (input, mut feed) = io::pipe().unwrap();
+    let lines = String::from_iter((0..100).map(|number| format!("{number}\n")));
+    feed.write_all(lines.as_bytes()).unwrap();
+    drop(feed);
+    assert_passed(child_command().stdin(input).output().unwrap());
+}
+
+#[test]
+fn writes_through_several_handles_of_a_standard_stream_keep_their_order() {
+    if is_child() {
+        return watched("the standard streams".to_owned(), || {
+            let ctx = otus::IoContext::new().unwrap();
+            let bytes = ctx.block_on(all_of(&pipe::stdin(&ctx).unwrap())).unwrap();
+            let write_parts = async {
+                // Each is more than a pipe holds, so it is still going out when the next is queued.
+                for part in bytes.chunks(SIZE / 3) {
+                    pipe::stderr(&ctx).unwrap().queue(part.to_vec()).await.unwrap();
+                }
+                pipe::stderr(&ctx).unwrap().flush().await.unwrap();
+            };
+            ctx.block_on(write_parts).unwrap();
+        });
+    }
+    for &backend in backends() {
+        let ((input, feed), (echo, output)) = (io::pipe().unwrap(), io::pipe().unwrap());
+        assert_echoed(launch(backend, input, output), feed, echo);
+    }
+}

@@ -168,6 +168,29 @@ fn descriptors_that_nobody_takes_are_closed() {
 }
 
 #[test]
+fn the_receiver_is_told_of_descriptors_that_came_before_it_kept_any() {
+    on_every_backend(|backend| {
+        let (tell, told) = std::sync::mpsc::channel();
+        let builder = otus::IoContext::builder().backend(backend);
+        let ctx = builder.on_error(move |error| _ = tell.send(error.to_string())).build().unwrap();
+        let (sender, receiver) = UnixStream::pair(&ctx).unwrap();
+        let pass = async || {
+            let read = started(receiver.read_exact(Vec::new(), 2));
+            sender.write_with_descriptors("x", vec![holding(1)]).await.unwrap();
+            sender.write_all("y").await.unwrap();
+            assert_eq!(read.await.unwrap().1, b"xy");
+        };
+        ctx.block_on(pass()).unwrap();
+        ctx.poll().unwrap();
+        assert!(told.try_recv().unwrap().contains("keep_descriptors"));
+        receiver.keep_descriptors(1);
+        assert_eq!(receiver.take_descriptors().unwrap_err().kind(), ErrorKind::QuotaExceeded);
+        ctx.block_on(pass()).unwrap();
+        assert_eq!(held_by(receiver.take_descriptors().unwrap()), [1]);
+    });
+}
+
+#[test]
 fn descriptors_without_a_byte_or_past_the_limit_are_refused_and_returned() {
     on_every_context(|ctx| {
         let (sender, _receiver) = UnixStream::pair(&ctx).unwrap();

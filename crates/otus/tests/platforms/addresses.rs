@@ -27,3 +27,17 @@ fn an_address_that_another_thread_waited_on_is_free_when_close_returns() {
         });
     });
 }
+
+#[test]
+fn an_address_is_free_when_close_returns_on_a_thread_that_does_not_run_the_context() {
+    in_child_process(|| {
+        on_every_context(|ctx| {
+            let listener = TcpListener::bind(&ctx, loopback()).unwrap();
+            let address = listener.local_addr().unwrap();
+            ctx.submit(listener.accept(), drop);
+            ctx.poll();
+            thread::spawn(move || listener.close()).join().unwrap();
+            TcpListener::bind(&ctx, address).unwrap();
+        });
+    });
+}

@@ -56,6 +56,20 @@ impl Descriptor {
                 deliver(Input::Bytes(block.split().freeze()));
                 Ok(count == room)
             }
+            #[cfg(unix)]
+            Kind::FdPassing => {
+                let block = pool.room(BLOCK / 2);
+                let room = block.capacity();
+                let (descriptors, was_cut) = self.receive_with_descriptors(block)?;
+                let has_any = was_cut || !descriptors.is_empty();
+                if has_any {
+                    deliver(Input::Descriptors(descriptors, was_cut));
+                }
+                // Linux ends a receive after descriptors, and other systems before them.
+                let may_have_more = block.len() == room || has_any || !cfg!(target_os = "linux");
+                deliver(Input::Bytes(block.split().freeze()));
+                Ok(may_have_more)
+            }
             Kind::Listener => {
                 let (connection, peer) = self.accept().map_err(super::skip_if_dead)?;
                 deliver(Input::Item(Item::Connection(connection, peer)));

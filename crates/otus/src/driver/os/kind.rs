@@ -6,7 +6,7 @@ pub(crate) enum Kind {
     TcpStream,
     /// Any other stream socket.
     LocalStream,
-    /// A Unix stream socket that keeps the descriptors which come with its bytes.
+    /// A Unix stream socket, whose receives also bring the descriptors that come with its bytes.
     FdPassing,
     /// A connected socket that carries whole messages, and is read as a stream of them.
     Seqpacket,

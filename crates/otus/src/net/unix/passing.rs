@@ -57,8 +57,9 @@ impl UnixStream {
     }
 
     /// Keeps the descriptors that arrive, up to `most` at a time, for
-    /// [`take_descriptors`](Self::take_descriptors). Call it before the first read: without it they
-    /// are closed on arrival, so that a peer cannot use up the process's numbers.
+    /// [`take_descriptors`](Self::take_descriptors). Until then they are closed on arrival, so that a
+    /// peer cannot use up the process's numbers, and the [error hook](crate::Builder::on_error) is
+    /// told.
     pub fn keep_descriptors(&self, most: usize) {
         self.object.keep_descriptors(most);
     }

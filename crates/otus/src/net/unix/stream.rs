@@ -22,7 +22,7 @@ pub struct UnixStream {
 
 impl UnixStream {
     pub(super) fn new(core: &Arc<Core>, socket: Descriptor) -> io::Result<Self> {
-        let kind = socket.socket_kind(Kind::LocalStream)?;
+        let kind = socket.socket_kind(Kind::FdPassing)?;
         Ok(Self { object: Object::new(core, socket, kind)? })
     }
 

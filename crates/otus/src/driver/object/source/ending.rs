@@ -8,10 +8,11 @@
 use std::io;
 use std::sync::Arc;
 
+use super::standard;
 use super::state::State;
 use super::transport::Phase;
 use crate::base::error::is_cancelled;
-use crate::driver::backend::{Core, Driver, Side, Wakeups, is_peers_doing};
+use crate::driver::backend::{Core, Driver, RequestKind, Side, Wakeups, is_peers_doing};
 use crate::driver::object::release_signal::Loss;
 use crate::driver::os::Kind;
 
@@ -25,15 +26,23 @@ impl State {
             }
             return;
         }
+        // A `Release` takes the inbox itself, together with the descriptor.
+        let is_ending = matches!(self.status.phase, Phase::Draining | Phase::Closing)
+            || self.endpoint.descriptor.is_none();
+        if self.status.is_standard_input && is_ending && self.input.readers.is_empty() {
+            standard::keep_unread_input(&mut self.input.receiver.inbox);
+        }
         if self.status.phase != Phase::Released {
             let is_leaving = self.status.phase == Phase::Leaving;
             Driver::cancel(core, &mut self.endpoint, Side::Input);
             let request = self.endpoint.input.in_flight;
             // Once the input request's cancel is submitted, the descriptor may be closed without
             // waiting for its completion. A `Release` must wait, because that completion may carry
-            // bytes that it has to return.
+            // bytes that it has to return. A multishot poll does not name the descriptor at all.
             let may_detach = self.output.outbox.is_idle()
-                && request.is_none_or(|it| it.is_cancelling && !is_leaving);
+                && request.is_none_or(|it| {
+                    (it.is_cancelling || it.kind == RequestKind::MultishotPoll) && !is_leaving
+                });
             let is_attached = self.endpoint.descriptor.is_some();
             if may_detach && is_attached && Driver::detach(core, &mut self.endpoint) && !is_leaving
             {

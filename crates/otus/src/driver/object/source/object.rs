@@ -16,7 +16,7 @@ use bytes::Bytes;
 use super::state::{Source, State};
 use crate::base::error::Abort;
 use crate::base::lock::Guard;
-use crate::driver::backend::{Core, Driver, Endpoint, Gate, Registered, Side, Wakeups};
+use crate::driver::backend::{Core, Endpoint, Gate, Registered, Wakeups};
 use crate::driver::object::WaitClosed;
 use crate::driver::os::{self, Descriptor, Kind};
 use crate::driver::stream::{Offer, Progress, Refusal};
@@ -33,6 +33,19 @@ impl Object {
         drop(state);
         let object = Self(ManuallyDrop::new(source));
         attached.map(|()| object)
+    }
+
+    /// An object for a source that has others, unless the last of them has gone.
+    pub(super) fn another(source: &Arc<Source>) -> Option<Self> {
+        source.users.try_update(Relaxed, Relaxed, |users| (users > 0).then(|| users + 1)).ok()?;
+        // SAFETY: as in `clone`. The users' reference is still there, since there was a user.
+        Some(Self(ManuallyDrop::new(unsafe { ptr::read(source) })))
+    }
+
+    /// An object for a source that has none left.
+    pub(super) fn first_again(source: &Arc<Source>) -> Option<Self> {
+        source.users.compare_exchange(0, 1, Relaxed, Relaxed).ok()?;
+        Some(Self(ManuallyDrop::new(source.clone())))
     }
 
     #[inline]
@@ -230,9 +243,7 @@ impl Object {
         self.0.update(|state, _| {
             if state.is_open() {
                 state.endpoint.kind = Kind::FdPassing;
-                state.input.receiver.passed_descriptors().most = most;
-                // A receive that the system performs would close them.
-                Driver::cancel(self.core(), &mut state.endpoint, Side::Input);
+                state.input.receiver.passed_descriptors().most = Some(most);
             }
         });
     }
@@ -242,7 +253,7 @@ impl Object {
         let mut state = self.0.lock();
         if !state.is_open() {
             return Err(Abort::Closed.into());
-        } else if state.endpoint.kind != Kind::FdPassing {
+        } else if state.input.receiver.passed_descriptors().most.is_none() {
             let cause = "the stream keeps no descriptors until `keep_descriptors` is called";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         }

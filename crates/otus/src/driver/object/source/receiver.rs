@@ -5,7 +5,7 @@ use std::{io, mem};
 
 use super::overdue::Overdue;
 use super::transport::{CALLS_IN_A_ROW, RETRY_PAUSE, Transport};
-use crate::driver::backend::{Alarm, Driver, Interest, RequestKind, Side, Wakeups};
+use crate::driver::backend::{Alarm, Core, Driver, Interest, RequestKind, Side, Wakeups};
 use crate::driver::os::{self, Descriptor, Input, Item, Kind};
 use crate::driver::stream::Inbox;
 use crate::scheduler::Count;
@@ -34,8 +34,24 @@ struct Extras {
 #[derive(Default)]
 pub(super) struct PassedDescriptors {
     pub(super) waiting: Vec<Descriptor>,
-    pub(super) most: usize,
+    /// `None` until the user asks to keep any.
+    pub(super) most: Option<usize>,
     pub(super) some_were_lost: bool,
+}
+
+impl PassedDescriptors {
+    #[cold]
+    fn add(&mut self, core: &Core, list: Vec<Descriptor>, was_cut: bool) {
+        if self.most.is_none() && !self.some_were_lost {
+            let cause = "descriptors came on a Unix stream before `keep_descriptors` was called, \
+                         and were closed";
+            Driver::report(core, io::Error::new(io::ErrorKind::QuotaExceeded, cause), false);
+        }
+        let most = self.most.unwrap_or(0);
+        self.waiting.extend(list);
+        self.some_were_lost |= was_cut || self.waiting.len() > most;
+        self.waiting.truncate(most);
+    }
 }
 
 impl Receiver {
@@ -163,9 +179,9 @@ impl Receiver {
         transport.core.count(Count::SystemCalls);
         let (endpoint, mut has_ended) = (&mut *transport.endpoint, false);
         let result = Driver::with_pool(transport.core, |pool| {
-            endpoint
-                .descriptor()
-                .read_input(endpoint.kind, pool, |input| has_ended = !self.store(input))
+            endpoint.descriptor().read_input(endpoint.kind, pool, |input| {
+                has_ended = !self.store(transport.core, input)
+            })
         });
         let has_input = result.is_ok();
         match result {
@@ -185,7 +201,7 @@ impl Receiver {
     /// Takes the result of a back end's request.
     #[inline(always)]
     pub(super) fn record(&mut self, transport: &mut Transport<'_>, result: io::Result<Input>) {
-        match result.map(|input| self.store(input)) {
+        match result.map(|input| self.store(transport.core, input)) {
             Ok(true) => transport.note_traffic(),
             Ok(false) => self.end(transport, None),
             Err(error) => self.fail(transport, error),
@@ -194,17 +210,12 @@ impl Receiver {
 
     /// Returns false if `input` is the end of the stream.
     #[inline(always)]
-    fn store(&mut self, input: Input) -> bool {
+    fn store(&mut self, core: &Core, input: Input) -> bool {
         match input {
             Input::Bytes(bytes) if bytes.is_empty() => return false,
             Input::Bytes(bytes) => self.inbox.push(bytes),
             Input::Item(item) => self.inbox.push_item(item),
-            Input::Descriptors(list, was_cut) => {
-                let passed = self.passed_descriptors();
-                passed.waiting.extend(list);
-                passed.some_were_lost |= was_cut || passed.waiting.len() > passed.most;
-                passed.waiting.truncate(passed.most);
-            }
+            Input::Descriptors(list, was_cut) => self.passed_descriptors().add(core, list, was_cut),
         }
         true
     }

@@ -50,6 +50,7 @@ pub(super) struct Status {
     /// It is draining, and waits only for the peer to acknowledge what the system has.
     pub(super) is_parting: bool,
     pub(super) has_duplicate: bool,
+    pub(super) is_standard_input: bool,
     /// The streams on top of it that have been dropped and are still sending.
     pub(super) writers_above: u8,
 }

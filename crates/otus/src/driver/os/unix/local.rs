@@ -1,14 +1,16 @@
 //! What only Unix domain sockets carry: descriptors and credentials.
 #![allow(unsafe_code)]
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io::{self, IoSlice};
+use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::slice;
 
+use bytes::BytesMut;
 use rustix::io::Errno;
 use rustix::net::{
-    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
+    self, AncillaryDrain, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags,
 };
 
 use super::{Descriptor, NO_SIGPIPE, send_failure};
@@ -43,28 +45,46 @@ impl Descriptor {
         }
     }
 
-    /// Gives the count of bytes, the descriptors, and whether the system had to leave some out.
-    pub(super) fn receive_with_descriptors(
+    /// Appends to `block`, within its capacity. Gives the descriptors, and whether the system had to
+    /// leave some out.
+    pub(in crate::driver::os) fn receive_with_descriptors(
         &self,
-        buffer: &mut [u8],
-    ) -> io::Result<(usize, Vec<Self>, bool)> {
-        let mut descriptors = Vec::new();
+        block: &mut BytesMut,
+    ) -> io::Result<(Vec<Self>, bool)> {
         #[cfg(any(target_os = "linux", target_os = "freebsd"))]
-        let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
+        let flags = libc::MSG_DONTWAIT | libc::MSG_CMSG_CLOEXEC;
         #[cfg(not(any(target_os = "linux", target_os = "freebsd")))]
-        let flags = RecvFlags::DONTWAIT;
-        let mut space = [MaybeUninit::uninit(); CONTROL_SPACE];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let received = net::recvmsg(self, &mut [IoSliceMut::new(buffer)], &mut control, flags)?;
-        for message in control.drain() {
+        let flags = libc::MSG_DONTWAIT;
+        let spare = block.spare_capacity_mut();
+        let mut room = libc::iovec { iov_base: spare.as_mut_ptr().cast(), iov_len: spare.len() };
+        let mut control = [0_u64; CONTROL_SPACE.div_ceil(8)];
+        // SAFETY: zeroes are a valid header, and it gives each room with its length. The call
+        // initialises as many bytes as it counts, and leaves in the header how much of `control` it used.
+        let (received, was_cut) = unsafe {
+            let mut header: libc::msghdr = mem::zeroed();
+            header.msg_iov = &raw mut room;
+            header.msg_iovlen = 1;
+            header.msg_control = control.as_mut_ptr().cast();
+            header.msg_controllen = size_of_val(&control) as _;
+            let count = usize::try_from(libc::recvmsg(self.as_raw_fd(), &mut header, flags))
+                .map_err(|_| io::Error::last_os_error())?;
+            block.set_len(block.len() + count);
+            let received =
+                slice::from_raw_parts_mut(control.as_mut_ptr().cast(), header.msg_controllen as _);
+            (received, header.msg_flags & libc::MSG_CTRUNC != 0)
+        };
+        let mut descriptors = Vec::new();
+        // SAFETY: the system has just written these messages, and nobody else owns their descriptors.
+        for message in unsafe { AncillaryDrain::parse(received) } {
             let RecvAncillaryMessage::ScmRights(arrived) = message else { continue };
             for descriptor in arrived {
+                // It cannot fail for a descriptor that is open.
                 #[cfg(not(any(target_os = "linux", target_os = "freebsd")))]
-                rustix::io::fcntl_setfd(&descriptor, rustix::io::FdFlags::CLOEXEC)?;
+                let _ = rustix::io::fcntl_setfd(&descriptor, rustix::io::FdFlags::CLOEXEC);
                 descriptors.push(descriptor.into());
             }
         }
-        Ok((received.bytes, descriptors, received.flags.contains(ReturnFlags::CTRUNC)))
+        Ok((descriptors, was_cut))
     }
 
     /// The peer's user, group and process.

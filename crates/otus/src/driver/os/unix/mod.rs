@@ -166,12 +166,6 @@ impl Descriptor {
                 }
                 Ok(Input::Bytes(pool.copy(message)))
             })?,
-            Kind::FdPassing => with_scratch(|scratch| {
-                let (count, list, was_cut) =
-                    self.receive_with_descriptors(&mut scratch[..BLOCK])?;
-                deliver(Input::Descriptors(list, was_cut));
-                io::Result::Ok(Input::Bytes(pool.copy(&scratch[..count])))
-            })?,
             Kind::Watched => self.check_readable().map(|()| Input::Item(Item::Ready))?,
             _ => {
                 if matches!(kind, Kind::Shared | Kind::Unwatched) {
