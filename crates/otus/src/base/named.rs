@@ -9,10 +9,7 @@ macro_rules! operation {
             #[inline(always)]
             fn poll(self: std::pin::Pin<&mut Self>, $cx: &mut std::task::Context<'_>) -> std::task::Poll<$output> {
                 let $this = self.get_mut();
-                cfg_select! {
-                    feature = "sim" => $crate::base::waits::operation::<Self, _>(|| $poll),
-                    _ => $poll,
-                }
+                $crate::base::waits::operation::<Self, _>(#[inline(always)] || $poll)
             }
         }
 

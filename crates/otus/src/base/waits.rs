@@ -1,29 +1,80 @@
-//! What each task of a simulated host waits for, so that a deadlock can be explained.
+//! What each task waits for, noted as it is polled, so that a dump needs no help from its thread.
 //!
-//! Tasks and operations are named by their types. Without the feature `sim`, all of this vanishes.
+//! An operation that gives `Pending` leaves its name in a thread-local. When the task's own poll gives
+//! `Pending`, the names move to its [`Waits`]. All of that is a few plain stores: names are made
+//! readable, and an object's peer or path is looked up, only when someone asks for a dump.
+#![allow(unsafe_code)]
 
+use std::any::type_name;
+use std::cell::Cell;
+use std::ptr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 use std::task::Poll;
+use std::time::Duration;
 
-#[cfg(feature = "sim")]
-use {
-    super::lock::Lock,
-    crate::sim::current::{is_inside, with_pending_operations},
-    smallvec::SmallVec,
-    std::any::type_name,
-    std::collections::BTreeMap,
-    std::{iter, ptr},
-};
+/// Times are kept in tenths of a second, so that each fits half a word for 13 years.
+const TIME_UNIT: u64 = 100_000_000;
 
-/// Polls an operation of the type `O`.
+/// Gives the name of a type. A reference to it takes one word, where the name would take two.
+type Name = fn() -> &'static str;
+
+/// An `Option<&'static T>` that threads share.
+pub(crate) struct AtomicRef<T>(AtomicPtr<T>);
+
+impl<T> Default for AtomicRef<T> {
+    fn default() -> Self {
+        Self(AtomicPtr::default())
+    }
+}
+
+impl<T: Sync + 'static> AtomicRef<T> {
+    #[inline(always)]
+    pub(crate) fn set(&self, value: Option<&'static T>) {
+        self.0.store(value.map_or(ptr::null(), ptr::from_ref).cast_mut(), Release);
+    }
+
+    pub(crate) fn get(&self) -> Option<&'static T> {
+        // SAFETY: `set` stores only null and references that last for ever.
+        unsafe { self.0.load(Acquire).as_ref() }
+    }
+}
+
+/// What has been pending so far in the present poll of a task.
+#[derive(Clone, Copy)]
+struct Notes {
+    /// The last two operations, the latest first. An earlier one may have lost a race since.
+    operations: [Option<&'static Name>; 2],
+    /// An address within the last socket or file that was waited for, or zero.
+    object: usize,
+}
+
+const NO_NOTES: Notes = Notes { operations: [None; 2], object: 0 };
+
+thread_local!(static NOTES: Cell<Notes> = const { Cell::new(NO_NOTES) });
+
+/// Polls an operation of the type `O`, which stands for any operations that it is made of.
 #[inline(always)]
-#[cfg_attr(not(feature = "sim"), expect(clippy::extra_unused_type_parameters))]
 pub(crate) fn operation<O, T>(poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
-    #[cfg(feature = "sim")]
-    let start = with_pending_operations(|pending, _| pending.len());
+    let [earlier, _] = NOTES.get().operations;
     let outcome = poll();
-    #[cfg(feature = "sim")]
-    if let Some(start) = start {
-        note_operation(start, outcome.is_pending().then_some(type_name::<O>()));
+    if outcome.is_pending() {
+        let own = Some(const { &(type_name::<O> as Name) });
+        NOTES.set(Notes { operations: [own, earlier], ..NOTES.get() });
+    }
+    outcome
+}
+
+/// Polls a future of the type `C` that only waits for others. It is named if none of those is, and at
+/// its end it takes back the names of those that have lost.
+#[inline(always)]
+pub(crate) fn combinator<C, T>(poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
+    let earlier = NOTES.get();
+    let outcome = poll();
+    if outcome.is_ready() {
+        NOTES.set(earlier);
+    } else if NOTES.get().operations[0].is_none() {
+        return simple_operation::<C, T>(outcome);
     }
     outcome
 }
@@ -37,78 +88,87 @@ pub(crate) fn simple_operation<O, T>(outcome: Poll<T>) -> Poll<T> {
     outcome
 }
 
-/// Polls a task, or a future that a thread blocks on, of the type `F`. `id` tells it from the others.
+/// Polls an operation on the object in the driver's registry that has `part` in it. If that only waits
+/// for another object, as a TLS stream does for its socket, the other is noted.
 #[inline(always)]
-#[cfg_attr(not(feature = "sim"), expect(unused_variables, clippy::extra_unused_type_parameters))]
-pub(crate) fn task<F, T>(id: usize, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
-    #[cfg(feature = "sim")]
-    let start = with_pending_operations(|pending, _| pending.len());
+pub(crate) fn on_object<P, T>(part: Option<&P>, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
+    let earlier = NOTES.get().object;
     let outcome = poll();
-    #[cfg(feature = "sim")]
-    if let Some(start) = start {
-        note_task(id, start, outcome.is_pending().then_some(type_name::<F>()));
+    if let Some(part) = part
+        && outcome.is_pending()
+        && NOTES.get().object == earlier
+    {
+        note_object(part);
     }
     outcome
 }
 
-/// Called for a task that is dropped before it has ended.
+/// Like [`on_object`], for an operation that has been polled already and is pending.
 #[inline(always)]
-#[cfg_attr(not(feature = "sim"), expect(unused_variables))]
-pub(crate) fn forget(id: usize) {
-    #[cfg(feature = "sim")]
-    if is_inside() {
-        note_task(id, usize::MAX, None);
-    }
+pub(crate) fn note_object<P>(part: &P) {
+    NOTES.set(Notes { object: ptr::from_ref(part).addr(), ..NOTES.get() });
 }
 
-/// An operation stands for the ones that it is made of, which have been noted since `start`.
-#[cfg(feature = "sim")]
-#[inline]
-fn note_operation(start: usize, name: Option<&'static str>) {
-    with_pending_operations(|pending, _| {
-        pending.truncate(start);
-        if let Some(name) = name {
-            pending.push(name);
-        }
-    });
-}
-
-#[cfg(feature = "sim")]
-#[inline(never)]
-fn note_task(id: usize, start: usize, name: Option<&'static str>) {
-    with_pending_operations(|pending, tasks| {
-        let (mut tasks, operations) = (tasks.0.lock(), pending.get(start..).unwrap_or_default());
-        // A task mostly waits for the same thing again, which the addresses of the names show.
-        let is_same = |task: &WaitingTask, name| {
-            ptr::eq(task.name, name)
-                && task.operations.len() == operations.len()
-                && iter::zip(&task.operations, operations).all(|(old, new)| ptr::eq(*old, *new))
-        };
-        match name {
-            Some(name) if tasks.get(&id).is_some_and(|task| is_same(task, name)) => {}
-            Some(name) => _ = tasks.insert(id, WaitingTask { name, operations: operations.into() }),
-            None => _ = tasks.remove(&id),
-        }
-        pending.truncate(start);
-    });
-}
-
-#[cfg(feature = "sim")]
+/// What a task waited for at its last poll. Only the thread that polls it writes here, and a reader
+/// that overlaps with that may see parts of two waits.
 #[derive(Default)]
-pub(crate) struct WaitingTasks(Lock<BTreeMap<usize, WaitingTask>>);
-
-#[cfg(feature = "sim")]
-#[derive(Clone)]
-pub(crate) struct WaitingTask {
-    pub(crate) name: &'static str,
-    /// Those that were pending at its last poll.
-    pub(crate) operations: SmallVec<[&'static str; 2]>,
+pub(crate) struct Waits {
+    operations: [AtomicRef<Name>; 2],
+    object: AtomicUsize,
+    /// When it first waited, counted from one so that zero means never.
+    first_wait: AtomicU32,
+    last_wait: AtomicU32,
 }
 
-#[cfg(feature = "sim")]
-impl WaitingTasks {
-    /// In no particular order.
-    pub(crate) fn all(&self) -> Vec<WaitingTask> {
-        self.0.lock().values().cloned().collect()
+/// A copy of a [`Waits`].
+pub(crate) struct Waiting {
+    /// The names of their types.
+    pub(crate) operations: [Option<&'static str>; 2],
+    pub(crate) object: usize,
+    pub(crate) age: Duration,
+    pub(crate) duration: Duration,
+}
+
+impl Waits {
+    /// Polls the task. `now` gives the time in nanoseconds.
+    #[inline(always)]
+    pub(crate) fn record<T>(
+        &self,
+        poll: impl FnOnce() -> Poll<T>,
+        now: impl FnOnce() -> u64,
+    ) -> Poll<T> {
+        NOTES.set(NO_NOTES);
+        let outcome = poll();
+        if outcome.is_pending() {
+            // They are cleared, since this poll may be inside another task's.
+            let (notes, now) = (NOTES.replace(NO_NOTES), time(now()));
+            self.operations[0].set(notes.operations[0]);
+            self.operations[1].set(notes.operations[1]);
+            self.object.store(notes.object, Relaxed);
+            self.last_wait.store(now, Relaxed);
+            if self.first_wait.load(Relaxed) == 0 {
+                self.first_wait.store(now, Relaxed);
+            }
+        }
+        outcome
     }
+
+    pub(crate) fn read(&self, now: u64) -> Waiting {
+        let since = |then: &AtomicU32| {
+            Duration::from_nanos(
+                u64::from(time(now).saturating_sub(then.load(Relaxed))) * TIME_UNIT,
+            )
+        };
+        Waiting {
+            operations: self.operations.each_ref().map(|name| name.get().map(|name| name())),
+            object: self.object.load(Relaxed),
+            age: since(&self.first_wait),
+            duration: since(&self.last_wait),
+        }
+    }
+}
+
+#[inline(always)]
+fn time(nanos: u64) -> u32 {
+    (nanos / TIME_UNIT + 1) as u32
 }

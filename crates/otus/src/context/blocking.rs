@@ -38,7 +38,7 @@ impl Handle {
     /// assert!(ctx.block_on(async { folder.await? })??.is_absolute());
     /// # std::io::Result::Ok(())
     /// ```
-    #[cfg_attr(feature = "tracing", track_caller)]
+    #[track_caller]
     pub fn spawn_blocking<R: Send + 'static>(
         &self,
         function: impl FnOnce() -> R + Send + 'static,

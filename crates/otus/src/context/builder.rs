@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::SlowHandler;
 use super::owner::Owner;
+use super::slow::{SlowHandler, SlowHook};
 use super::workers::Threads;
 use crate::driver::{Backend, Config, Core, Driver, ErrorHook, Errors};
 use crate::executor::Handle;
+use crate::scheduler::Settings;
 use crate::scheduler::task::{PanicHook, TaskError};
-use crate::scheduler::{JobTimer, Settings};
 
 /// Settings for an [`IoContext`](crate::IoContext), a [`LocalContext`](crate::LocalContext), a
 /// [`ThreadPool`](crate::ThreadPool) or a [`ContextSet`](crate::ContextSet).
@@ -26,7 +26,7 @@ pub struct Builder<C> {
     manual_clock: bool,
     panic_hook: Option<Arc<dyn Fn(TaskError) + Send + Sync>>,
     error_hook: Option<ErrorHook>,
-    job_timer: Option<JobTimer>,
+    slow_hook: Option<SlowHook>,
     pub(super) threads: Threads,
     #[cfg(feature = "tokio")]
     pub(super) tokio: super::bridge::Choice,
@@ -44,7 +44,7 @@ impl<C> Builder<C> {
             manual_clock: false,
             panic_hook: None,
             error_hook: None,
-            job_timer: None,
+            slow_hook: None,
             threads: Threads::default(),
             #[cfg(feature = "tokio")]
             tokio: Default::default(),
@@ -59,7 +59,7 @@ impl<C> Builder<C> {
             ring_entries: self.ring_entries,
             pool_blocks: self.pool_blocks,
             linger: self.linger,
-            job_timer: self.job_timer.clone(),
+            slow_hook: self.slow_hook.clone(),
             busy_poll: self.busy_poll,
             manual_clock: self.manual_clock,
             panic_hook: self.panic_hook.clone(),
@@ -128,18 +128,15 @@ impl<C> Builder<C> {
         self
     }
 
-    /// Calls `hook`, on the same thread, after any job that ran for `threshold` or longer. This
-    /// costs two readings of the clock per job.
+    /// Calls `hook`, on the same thread, after any job that ran for `threshold` or longer. A job that
+    /// lasts for both that and 100 ms is also reported once while it is [stuck](SlowHandler::is_stuck),
+    /// from a thread that is started for this. It costs two readings of the clock per job.
     pub fn on_slow_handler(
         mut self,
         threshold: Duration,
         hook: impl Fn(SlowHandler) + Send + Sync + 'static,
     ) -> Self {
-        self.job_timer = Some(Arc::new(move |elapsed| {
-            if elapsed >= threshold {
-                hook(SlowHandler { elapsed });
-            }
-        }));
+        self.slow_hook = Some(SlowHook { threshold, hook: Arc::new(hook) });
         self
     }
 
@@ -155,7 +152,7 @@ impl<C> Builder<C> {
         })?;
         let settings = Settings {
             local,
-            job_timer: self.job_timer,
+            job_timer: self.slow_hook.as_ref().map(SlowHook::job_timer),
             manual_clock: self.manual_clock,
             busy_poll: self.busy_poll,
             panic_hook: self.panic_hook.map(|hook| Box::new(move |error| hook(error)) as PanicHook),
@@ -164,6 +161,13 @@ impl<C> Builder<C> {
         let settings =
             Settings { panic_hook: settings.panic_hook.or_else(fail_simulation), ..settings };
         let owner = Owner(Handle { core: Core::new(driver, settings)? });
+        if let Some(hook) = self.slow_hook {
+            hook.start_watching(&owner.0.core)?;
+        }
+        #[cfg(feature = "sim")]
+        if let Some(process) = crate::sim::current::process() {
+            process.add_context(Arc::<Core>::downgrade(&owner.0.core));
+        }
         #[cfg(feature = "tokio")]
         self.tokio.started()?.attach(&owner.0)?;
         Ok(owner)

@@ -65,11 +65,3 @@ impl Handle {
         }
     }
 }
-
-/// What [`Builder::on_slow_handler`](crate::Builder::on_slow_handler) reports.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct SlowHandler {
-    /// How long the handler, the step of a task, or the batch of a strand held its thread.
-    pub elapsed: Duration,
-}

@@ -13,7 +13,7 @@ pub(crate) mod os;
 pub(crate) mod stream;
 
 pub(crate) use backend::{
-    Alarm, Config, Core, Driver, ErrorHook, Errors, Gate, Watch, is_peers_doing,
+    Alarm, Config, Core, Driver, ErrorHook, Errors, Gate, Objects, Watch, is_peers_doing,
 };
 pub use backend::{Backend, ParseBackendError};
 pub(crate) use object::{Outstanding, WaitClosed, blocking, file, layer, source::*, target};

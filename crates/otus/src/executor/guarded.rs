@@ -89,7 +89,7 @@ impl<T: Send + 'static> Guarded<T> {
     }
 
     /// Like [`post`](Self::post), with the handler's result or panic in a [`Task`].
-    #[cfg_attr(feature = "tracing", track_caller)]
+    #[track_caller]
     pub fn call<R: Send + 'static>(
         &self,
         handler: impl FnOnce(&mut T) -> R + Send + 'static,

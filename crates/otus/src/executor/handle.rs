@@ -61,7 +61,7 @@ impl Handle {
 
     /// Like [`call`](Executor::call), with `execute` to find the job a thread that is not one of
     /// the context's.
-    #[cfg_attr(feature = "tracing", track_caller)]
+    #[track_caller]
     pub(crate) fn call_elsewhere<R: Send + 'static>(
         &self,
         function: impl FnOnce() -> R + Send + 'static,
@@ -96,7 +96,7 @@ impl Executor for Handle {
     }
 
     #[inline]
-    #[cfg_attr(feature = "tracing", track_caller)]
+    #[track_caller]
     fn spawn<F>(&self, future: F) -> Task<F::Output>
     where
         F: Future<Output: Send + 'static> + Send + 'static,
@@ -108,7 +108,7 @@ impl Executor for Handle {
     }
 
     #[inline]
-    #[cfg_attr(feature = "tracing", track_caller)]
+    #[track_caller]
     fn submit<O: Operation>(&self, operation: O, handler: impl FnOnce(O::Output) + Send + 'static) {
         box_if_large!(operation: O => {
             task::spawn(self.home(), with_handler(operation, handler), HANDLER);

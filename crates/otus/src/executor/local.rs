@@ -53,7 +53,7 @@ impl LocalHandle {
 
     /// Like [`Executor::spawn`](crate::Executor::spawn).
     #[inline]
-    #[cfg_attr(feature = "tracing", track_caller)]
+    #[track_caller]
     pub fn spawn_local<F: Future + 'static>(&self, future: F) -> Task<F::Output> {
         let options = Options { is_handler: false, is_local: true };
         box_if_large!(future: F => {
@@ -64,7 +64,7 @@ impl LocalHandle {
     }
 
     /// Like [`spawn_local`](Self::spawn_local), at a [priority](Handle::with_priority).
-    #[cfg_attr(feature = "tracing", track_caller)]
+    #[track_caller]
     pub fn spawn_local_with_priority<F: Future + 'static>(
         &self,
         priority: Priority,
@@ -81,7 +81,7 @@ impl LocalHandle {
 
     /// Like [`Executor::submit`](crate::Executor::submit).
     #[inline]
-    #[cfg_attr(feature = "tracing", track_caller)]
+    #[track_caller]
     pub fn submit_local<O: Operation>(
         &self,
         operation: O,

@@ -70,7 +70,7 @@ pub trait Executor: Clone + Send + Sync + 'static {
     }
 
     /// Runs `future` as a task, every step of it on this executor.
-    #[cfg_attr(feature = "tracing", track_caller)]
+    #[track_caller]
     fn spawn<F>(&self, future: F) -> Task<F::Output>
     where
         F: Future<Output: Send + 'static> + Send + 'static,
@@ -83,13 +83,13 @@ pub trait Executor: Clone + Send + Sync + 'static {
 
     /// Queues `handler`, and gives its result or its panic in a [`Task`]. On a
     /// [`ThreadPool`](crate::ThreadPool), this is how a task has blocking work done for it.
-    #[cfg_attr(feature = "tracing", track_caller)]
+    #[track_caller]
     fn call<R: Send + 'static>(&self, handler: impl FnOnce() -> R + Send + 'static) -> Task<R> {
         self.spawn(async move { handler() })
     }
 
     /// Starts `operation` now, and runs `handler` on this executor with its result.
-    #[cfg_attr(feature = "tracing", track_caller)]
+    #[track_caller]
     fn submit<O: Operation>(&self, operation: O, handler: impl FnOnce(O::Output) + Send + 'static) {
         box_if_large!(operation: O => {
             task::spawn(Through::new(self), with_handler(operation, handler), HANDLER);

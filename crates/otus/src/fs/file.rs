@@ -47,7 +47,7 @@ impl File {
     pub fn from_std(handle: &Handle, file: std::fs::File) -> io::Result<Self> {
         crate::base::thread::refuse_if_simulated("real files")?;
         let (file, position) = file::File::adopt(file)?;
-        Ok(Self { object: Object::new(&handle.core, file, position)? })
+        Ok(Self { object: Object::new(&handle.core, file, None, position)? })
     }
 
     /// A duplicate of the descriptor, for calls that have no method here, such as `fadvise`. Its

@@ -71,14 +71,18 @@ impl OpenOptions {
     /// have been created or emptied.
     pub fn open(self, handle: &Handle, path: impl AsRef<Path>) -> Open {
         let (options, core) = (self.0, handle.core.clone());
-        let attach = move |file: file::File| {
+        let attach = move |file: file::File, path: &Path| {
             core.poller.attach_file(&file)?;
-            Ok(File { object: Object::new(&core, file, 0)? })
+            Ok(File { object: Object::new(&core, file, Some(path.to_owned()), 0)? })
         };
         let attach_later = attach.clone();
         PathCall::new(handle, "open", path).make_unless_cached(
-            move |it| Some(cached::open(&it.path, &options)?.and_then(attach)),
-            move |it| file::File::open(&it.path, &options).and_then(attach_later),
+            move |it| {
+                Some(cached::open(&it.path, &options)?.and_then(|file| attach(file, &it.path)))
+            },
+            move |it| {
+                file::File::open(&it.path, &options).and_then(|file| attach_later(file, &it.path))
+            },
         )
     }
 }

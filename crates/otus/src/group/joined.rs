@@ -11,6 +11,7 @@ use super::wakers::Wakers;
 use super::{InterruptibleMembers, Members, TryMembers};
 use crate::base::ambient::{self, Patience, Trigger, Wait};
 use crate::base::error::Abort;
+use crate::base::waits;
 use crate::driver::Gate;
 use crate::executor::Operation;
 use crate::scope::Cause;
@@ -250,7 +251,7 @@ impl<M: Members> Future for Group<M> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        let (slots, _) = ready!(this.poll_members(cx));
+        let (slots, _) = ready!(waits::combinator::<Self, _>(|| this.poll_members(cx)));
         Poll::Ready(this.finish(slots))
     }
 }

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use super::{Group, Members};
+use crate::base::waits;
 use crate::executor::Operation;
 
 /// Waits for the first member to end, and drops the others. The leftmost wins a tie.
@@ -41,7 +42,7 @@ impl<M: Members> Future for Race<M> {
     type Output = M::Winner;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<M::Winner> {
-        let (slots, winner) = ready!(self.0.poll_members(cx));
+        let (slots, winner) = ready!(waits::combinator::<Self, _>(|| self.0.poll_members(cx)));
         Poll::Ready(M::winner(slots, winner))
     }
 }

@@ -11,6 +11,7 @@ use pin_project_lite::pin_project;
 use super::wakers::Wakers;
 use crate::base::ambient::{self, Wait};
 use crate::base::token::CancelToken;
+use crate::base::waits;
 use crate::executor::{Executor, Task};
 use crate::scheduler::task::TaskError;
 use crate::scope::FutureExt;
@@ -117,7 +118,7 @@ impl<T> TaskGroup<T> {
 
     async fn next_to_end(&mut self) -> Option<(usize, Result<T, TaskError>)> {
         poll_fn(|cx| {
-            let poll = self.poll_children(cx);
+            let poll = waits::combinator::<TaskGroup<T>, _>(|| self.poll_children(cx));
             if poll.is_pending() {
                 self.obey_scopes(cx);
             }

@@ -3,6 +3,7 @@
 //! The future stays on the caller's stack, so it may borrow and need not be `Send`. Its waker makes
 //! no job: it sets a flag, and ends the sleep of the one thread that can poll the future.
 
+use std::any::type_name;
 use std::io;
 use std::pin::pin;
 use std::sync::{Arc, Weak};
@@ -10,21 +11,32 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use super::parker::Parker;
 use super::runner::Runner;
-use super::{NEVER, Poller, Priority, Scheduler, entry};
+use super::{Activity, NEVER, Poller, Priority, Scheduler, TaskView, entry};
 use crate::base::primitives::atomic::AtomicBool;
 use crate::base::primitives::atomic::Ordering::{AcqRel, Acquire};
-use crate::base::{ambient, grace, waits};
+use crate::base::waits::Waits;
+use crate::base::{ambient, grace};
 
 /// So few jobs that it is not worth a lock to learn how many of them have a low priority.
 const FEW_JOBS: usize = 16;
 
-struct LaneWaker<P: Poller> {
+/// The waker of a future that a runner blocks on, and what a dump says of that future.
+pub(super) struct Blocked<P: Poller> {
     woken: AtomicBool,
     scheduler: Weak<Scheduler<P>>,
     lane: usize,
+    name: &'static str,
+    waits: Waits,
 }
 
-impl<P: Poller> Wake for LaneWaker<P> {
+impl<P: Poller> Blocked<P> {
+    pub(super) fn view(&self, now: u64) -> TaskView {
+        let activity = if self.woken.load(Acquire) { Activity::Ready } else { Activity::Waiting };
+        TaskView { name: self.name, place: None, activity, waiting: self.waits.read(now) }
+    }
+}
+
+impl<P: Poller> Wake for Blocked<P> {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
@@ -47,7 +59,13 @@ pub(super) fn drive<P: Poller, F: Future>(
     future: F,
 ) -> io::Result<F::Output> {
     let (scheduler, lane) = (Arc::downgrade(runner.scheduler), runner.lane.index);
-    let state = Arc::new(LaneWaker { woken: AtomicBool::new(true), scheduler, lane });
+    let (name, waits) = (type_name::<F>(), Waits::default());
+    let state = Arc::new(Blocked { woken: AtomicBool::new(true), scheduler, lane, name, waits });
+    let mut listing = scopeguard::guard(None, |key| {
+        if let Some(key) = key {
+            runner.scheduler.blocked.lock().remove(key);
+        }
+    });
     let (waker, is_woken) = (Waker::from(state.clone()), || state.woken.load(Acquire));
     let mut future = pin!(future);
     // The jobs that go before the future's next poll, as if it stood in the queue at normal priority.
@@ -57,11 +75,14 @@ pub(super) fn drive<P: Poller, F: Future>(
         if ahead == 0 && is_woken() && state.woken.swap(false, AcqRel) {
             runner.become_busy();
             let poll = || future.as_mut().poll(&mut Context::from_waker(&waker));
-            if let Poll::Ready(output) =
-                ambient::isolated(|| waits::task::<F, _>(Arc::as_ptr(&state).addr(), poll))
-            {
+            let poll =
+                || ambient::isolated(|| runner.scheduler.poll_observed(None, &state.waits, poll));
+            // In a blocking call, the poll is a part of the caller's job, if that is in one.
+            let outcome = if runner.takes_jobs.get() { runner.run_observed(poll) } else { poll() };
+            if let Poll::Ready(output) = outcome {
                 return Ok(output);
             }
+            listing.get_or_insert_with(|| runner.scheduler.blocked.lock().insert(state.clone()));
             runner.count_job()?;
             runner.take_global_jobs();
             ahead = runner.backlog();
@@ -92,7 +113,6 @@ pub(crate) fn park_on<F: Future>(future: F) -> F::Output {
     let mut future = pin!(future);
     loop {
         let poll = || future.as_mut().poll(&mut Context::from_waker(&waker));
-        let poll = || waits::task::<F, _>(Arc::as_ptr(&parker).addr(), poll);
         match grace::suspended(|| ambient::isolated(poll)) {
             Poll::Ready(output) => return output,
             Poll::Pending => entry::flush_all(),

@@ -14,6 +14,7 @@ use std::task::{Context, Poll};
 use super::{Poller, Scheduler, Watch};
 use crate::base::ambient::{self, Patience, Trigger, Wait};
 use crate::base::error::Abort;
+use crate::base::waits;
 
 /// Counts the calls to an object's `cancel`, so that each reaches operations that have not been
 /// polled yet. Add to the count first, and then abort or wake the operations that are waiting.
@@ -75,7 +76,12 @@ impl<P: Poller> Gate<P> {
         cx: &Context<'_>,
         step: impl FnMut(Cue) -> Poll<T>,
     ) -> Poll<T> {
-        self.poll_with(|| Watch::check(scheduler), || Watch::poll(scheduler), cancels, cx, step)
+        let (check, watch) = (|| Watch::check(scheduler), || Watch::poll(scheduler));
+        waits::on_object(
+            cancels,
+            #[inline(always)]
+            || self.poll_with(check, watch, cancels, cx, step),
+        )
     }
 
     /// Like `poll`, for a wait that belongs to no context.

@@ -12,6 +12,7 @@ use std::{iter, mem, sync};
 
 use super::counts::{BusyTime, Counts};
 use super::demand::STUCK_TIME;
+use super::inspect::PresentJob;
 use super::parker::Parker;
 use super::queue::RunQueue;
 use super::{NEVER, Poller, Priority, WakeFlag};
@@ -32,6 +33,7 @@ pub(super) struct Lane<P: Poller> {
     pub(super) parker: Parker,
     pub(super) counts: Counts,
     pub(super) busy_time: BusyTime,
+    pub(super) present_job: PresentJob,
     claimed: AtomicBool,
     /// A runner has left it since the last trim.
     pub(super) was_used: sync::atomic::AtomicBool,
@@ -57,6 +59,7 @@ impl<P: Poller> Lane<P> {
             parker: Parker::default(),
             counts: Counts::default(),
             busy_time: BusyTime::default(),
+            present_job: PresentJob::default(),
             claimed: AtomicBool::new(false),
             was_used: false.into(),
             jobs: Lock::default(),

@@ -28,6 +28,7 @@
 //! | `timers`, `wheel` | `Timers`, [`Alarm`] | Keep deadlines. |
 //! | `trim` | `Trimmer` | Frees what a burst has left behind. |
 //! | `counts` | `Counts` | Keeps statistics. |
+//! | `inspect` | | Shows what the tasks and the runners are doing. |
 //! | `task` | | Turns futures into jobs. |
 //! | `gate`, `watch` | [`Gate`], [`Watch`] | Apply cancels, scopes and the fair share to operations. |
 //!
@@ -44,6 +45,7 @@ mod entry;
 mod gate;
 mod host;
 mod idle;
+mod inspect;
 mod lane;
 #[cfg(all(test, otus_loom))]
 mod models;
@@ -72,10 +74,11 @@ pub(crate) use entry::innermost_entry;
 #[cfg(feature = "sim")]
 pub(crate) use entry::set_aside;
 pub(crate) use gate::{CancelCount, Cue, Gate, fair_step};
+pub(crate) use inspect::{Activity, JobTimer, Place, TaskView};
 pub use queue::Priority;
 pub(crate) use reference::SchedulerRef;
 pub(crate) use runner::Limits;
-pub(crate) use shared::{JobTimer, Scheduler, Settings};
+pub(crate) use shared::{Scheduler, Settings};
 pub(crate) use timers::{Alarm, AlarmKey, wake_ended};
 pub(crate) use trim::shrink_table;
 pub(crate) use wake_flag::WakeFlag;

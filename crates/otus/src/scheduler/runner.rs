@@ -14,7 +14,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{io, mem};
 
 use scopeguard::defer;
@@ -264,13 +264,10 @@ impl<'a, P: Poller> Runner<'a, P> {
         self.become_busy();
         let finished = scopeguard::guard((), |()| _ = self.work.refund(1));
         self.lane.counts.add_alone(Count::Jobs, 1);
-        if let Some(report) = &self.scheduler.job_timer {
-            let started = self.scheduler.clock.real_now();
-            job.run();
-            report(Duration::from_nanos(self.scheduler.clock.real_now() - started));
-        } else {
-            job.run();
-        }
+        self.run_observed(
+            #[inline(always)]
+            || job.run(),
+        );
         drop(finished);
         self.count_job().map(|()| true)
     }

@@ -17,11 +17,14 @@ use std::{io, iter};
 
 use scopeguard::{defer, guard};
 
-use super::block_on::{drive, park_on};
+use slab::Slab;
+
+use super::block_on::{Blocked, drive, park_on};
 use super::counts::Counts;
 use super::demand::Demand;
 use super::host::Host;
 use super::idle::{self, Idle};
+use super::inspect::JobTimer;
 use super::lane::{Lane, Lanes};
 use super::runner::Runner;
 use super::sentry::Watchdog;
@@ -47,9 +50,6 @@ pub(crate) struct Settings {
     pub(crate) job_timer: Option<JobTimer>,
 }
 
-/// Is told how long each job took.
-pub(crate) type JobTimer = Arc<dyn Fn(Duration) + Send + Sync>;
-
 const RUNNING: u8 = 0;
 const OUT_OF_WORK: u8 = 1;
 const STOP_REQUESTED: u8 = 2;
@@ -71,6 +71,8 @@ pub(crate) struct Scheduler<P: Poller> {
     pub(super) idle: Idle,
     pub(super) demand: Demand,
     pub(super) tasks: Tasks,
+    /// The futures that threads block on, once they have had to wait.
+    pub(super) blocked: crate::base::lock::Lock<Slab<Arc<Blocked<P>>>>,
     pub(super) trimmer: Trimmer,
     pub(super) host: Host,
     /// Unfinished work, plus the runners' credit.
@@ -100,6 +102,7 @@ impl<P: Poller> Scheduler<P> {
             idle: Idle::default(),
             demand: Demand::new(if settings.local { 1 } else { thread::cores() }),
             tasks: Tasks::new(settings.panic_hook),
+            blocked: Default::default(),
             host: Host::default(),
             work: AtomicUsize::new(0),
             references: AtomicUsize::new(0),

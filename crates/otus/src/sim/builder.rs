@@ -151,7 +151,8 @@ impl Builder {
     }
 
     /// Lets a run go on after a panic that a real program would survive: that of a task whose result
-    /// nobody takes, or one that an `Acceptor` or a `Connector` catches.
+    /// nobody takes, or one that an `Acceptor` or a `Connector` catches. It also goes on after an error
+    /// of such a task.
     pub fn tolerate_panics(mut self) -> Self {
         self.world.tolerates_panics = true;
         self

@@ -4,7 +4,10 @@
 //! code that would block the real thread must call [`wait`] instead, which lets the others run.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::any::Any;
+use std::cell::Cell;
+use std::io::ErrorKind::*;
+use std::panic::Location;
 use std::sync::Arc;
 use std::{io, panic, ptr, thread};
 
@@ -12,11 +15,21 @@ use scopeguard::defer;
 
 pub(crate) use super::kernel::process::Process;
 pub(crate) use super::kernel::threads::Wait;
-use crate::base::waits::WaitingTasks;
+use crate::base::error::cancel_reason;
 
 /// This many pieces of work with no wait between them take time. Otherwise a thread that spins would
 /// stop the clock.
 const BUSY_STEPS: u32 = 256;
+
+const CONNECTION_ENDINGS: [io::ErrorKind; 7] = [
+    BrokenPipe,
+    ConnectionAborted,
+    ConnectionRefused,
+    ConnectionReset,
+    NotConnected,
+    TimedOut,
+    UnexpectedEof,
+];
 
 /// A simulated thread.
 #[derive(Clone)]
@@ -36,7 +49,6 @@ struct Running<'a> {
     suspend: &'a dyn Fn() -> bool,
     /// `std::thread::panicking` is true on this thread, and says nothing about it.
     shares_panic: Cell<bool>,
-    pending_operations: RefCell<Vec<&'static str>>,
 }
 
 thread_local!(static RUNNING: Cell<*const Running<'static>> = const { Cell::new(ptr::null()) });
@@ -59,8 +71,8 @@ pub(crate) fn run_as<R>(
     suspend: &dyn Fn() -> bool,
     body: impl FnOnce() -> R,
 ) -> R {
-    let (busy_steps, shares_panic, pending_operations) = Default::default();
-    let running = Running { thread, busy_steps, suspend, shares_panic, pending_operations };
+    let (busy_steps, shares_panic) = Default::default();
+    let running = Running { thread, busy_steps, suspend, shares_panic };
     replacing(ptr::from_ref(&running).cast(), body)
 }
 
@@ -73,17 +85,6 @@ pub(crate) fn set_aside<R>(body: impl FnOnce() -> R) -> R {
 #[inline]
 pub(crate) fn with_thread<R>(look: impl FnOnce(&Thread) -> R) -> Option<R> {
     with_running(|running| look(running.thread))
-}
-
-/// Lends the names of the operations that have been pending so far in this thread's present polls,
-/// and the process's waiting tasks.
-#[inline]
-pub(crate) fn with_pending_operations<R>(
-    body: impl FnOnce(&mut Vec<&'static str>, &WaitingTasks) -> R,
-) -> Option<R> {
-    with_running(|running| {
-        body(&mut running.pending_operations.borrow_mut(), &running.thread.process.waiting_tasks)
-    })
 }
 
 #[inline]
@@ -144,6 +145,20 @@ pub(crate) fn work(is_between_jobs: bool) {
             wait(Wait::Delay);
         }
     });
+}
+
+/// Fails the run if `output`, the result of a task that nobody takes, is an `io::Result<()>` with an
+/// error. A cancel is no failure, and neither is the end of a connection, which faults are meant to cause.
+#[inline]
+pub(crate) fn report_if_error(output: &dyn Any, spawned_at: &Location<'_>) {
+    if let Some(Err(error)) = output.downcast_ref::<io::Result<()>>()
+        && let Some(process) = process()
+        && cancel_reason(error).is_none()
+        && !CONNECTION_ENDINGS.contains(&error.kind())
+    {
+        let cause = format!("the task that was spawned at {spawned_at} failed: {error}");
+        process.report_panic(io::Error::new(error.kind(), cause));
+    }
 }
 
 pub(crate) fn unsupported(what: &str) -> io::Error {

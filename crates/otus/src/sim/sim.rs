@@ -290,7 +290,10 @@ impl Sim {
         let last_active = self.runtimes().map(Runtime::last_active).max();
         let time = last_active.filter(|_| stop == Stop::Stuck).unwrap_or(self.world.now());
         let mut report = format!("{what} {}, waiting for {awaited}", self.when(time));
-        self.hosts.iter().for_each(|host| failure::describe_tasks(host, &mut report));
+        let idle_time = Duration::from_nanos(self.world.now() - time);
+        for host in &self.hosts {
+            failure::describe_tasks(host, idle_time, &mut report);
+        }
         failure::error(kind, report)
     }
 

@@ -8,7 +8,7 @@ use std::{error, fmt, io};
 use pin_project_lite::pin_project;
 
 use crate::base::error::{Abort, is_cancelled};
-use crate::base::grace;
+use crate::base::{grace, waits};
 use crate::driver::Alarm;
 use crate::executor::{Handle, Operation};
 use crate::scheduler::NEVER;
@@ -47,6 +47,15 @@ impl<F: Future> Future for Timeout<F> {
     type Output = Result<F::Output, Elapsed>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        waits::combinator::<Self, _>(|| self.poll_until_deadline(cx))
+    }
+}
+
+impl<F: Future> Timeout<F> {
+    fn poll_until_deadline(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<F::Output, Elapsed>> {
         let mut this = self.project();
         let mut future =
             this.future.as_mut().as_pin_mut().expect("a timeout was polled after it completed");

@@ -98,7 +98,7 @@ fn only_a_handler_that_overruns_the_threshold_is_reported() {
     for (threshold, expected) in [(2 * MS, 1), (FOREVER, 0)] {
         let (sender, reports) = mpsc::channel();
         let ctx = IoContext::builder()
-            .on_slow_handler(threshold, move |slow| sender.send(slow.elapsed).unwrap())
+            .on_slow_handler(threshold, move |slow| sender.send(slow).unwrap())
             .build()
             .unwrap();
         ctx.post(|| {
@@ -106,7 +106,8 @@ fn only_a_handler_that_overruns_the_threshold_is_reported() {
             while Instant::now() < until {}
         });
         ctx.run().unwrap();
-        assert_eq!(reports.try_iter().filter(|&elapsed| elapsed >= 2 * MS).count(), expected);
+        let ended = reports.try_iter().filter(|slow| !slow.is_stuck);
+        assert_eq!(ended.filter(|slow| slow.elapsed >= 2 * MS).count(), expected);
     }
 }
 

@@ -131,9 +131,54 @@ fn a_deadlock_lists_what_each_task_waits_for() {
     let report = error.to_string();
     let (first, tasks) = report.split_once('\n').unwrap();
     assert!(first.starts_with("deadlock at ") && first.ends_with(r#"seed 42, waiting for "owl""#));
-    let expected = r#"  on "server", the program waits for net::Accept
-  on "server", the task sim::rig::echo_server waits for io::Recv
-  on "owl", the program waits for io::Recv or time::Sleep
-  on "owl", the task sim::failures::hoard (3 of them) waits for sync::Receiving"#;
-    assert_eq!(tasks, expected);
+    let expected = [
+        (
+            r#"  on "server", the program waits for net::Accept, "#,
+            " s",
+        ),
+        (r#"  on "server", the task sim::rig::echo_server waits for io::Recv, "#, "rig.rs:"),
+        (r#"  on "owl", the program waits for io::Recv or time::Sleep, "#, " s"),
+        (
+            r#"  on "owl", the task sim::failures::hoard (3 of them) waits for sync::Receiving"#,
+            file!(),
+        ),
+    ];
+    assert_eq!(tasks.lines().count(), expected.len(), "{tasks}");
+    for (line, (start, detail)) in tasks.lines().zip(expected) {
+        assert!(line.starts_with(start) && line.contains(detail), "{line}");
+    }
+}
+
+#[test]
+fn a_deadlock_tells_each_tasks_age_from_the_length_of_its_wait() {
+    let error = failure(|io| async move {
+        let nap = time::sleep(&io, 3 * SECOND);
+        io.spawn(async { (nap.await, otus::sync::Event::new().wait().await) });
+        time::sleep(&io, 10 * SECOND).await?;
+        _ = time::timeout(&io, MS, otus::sync::Semaphore::new(0).acquire()).await;
+        std::future::pending().await
+    });
+    let report = error.to_string();
+    assert!(!report.contains("Acquire"), "a wait that has timed out is still shown: {report}");
+    let line = report.lines().find(|line| line.contains("EventWait")).unwrap();
+    assert!(
+        line.contains(", for 7.") && line.rsplit(", ").next().unwrap().starts_with("10."),
+        "{line}"
+    );
+}
+
+#[test]
+fn an_error_that_nobody_takes_fails_the_run_unless_a_connection_has_ended() {
+    let program = |kind: ErrorKind| {
+        async move |io: otus::Handle| {
+            io.spawn(async move { io::Result::<()>::Err(kind.into()) });
+            time::sleep(&io, SECOND).await
+        }
+    };
+    let error = failure(program(ErrorKind::StorageFull));
+    assert_eq!(error.kind(), ErrorKind::StorageFull);
+    assert!(error.to_string().contains(&format!("spawned at {}", file!())), "{error}");
+    let mut sim = Sim::new(1);
+    sim.client("owl", program(ErrorKind::ConnectionReset));
+    sim.run().unwrap();
 }

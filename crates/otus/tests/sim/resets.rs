@@ -9,16 +9,19 @@ use otus::time;
 
 use crate::rig::*;
 
-/// For each of some seeds, how much a slow client gets of a reply of `len` bytes. The server closes
-/// as soon as the system has taken the reply, with the client's `request` unread.
+/// For each of some seeds, how much a slow client gets of a reply of `len` bytes. The server is
+/// killed as soon as the system has taken the reply, with the client's `request` unread.
 fn received(settings: Builder, request: &'static str, len: usize) -> BTreeSet<usize> {
     let (log, seen) = Log::new();
     let test = |sim: &mut Sim| {
-        sim.host("server", move |io| async move {
+        let (progress, has_written) = Log::new();
+        sim.client("server", move |io| async move {
             let stream = TcpListener::bind(&io, any(80))?.accept().await?.0;
             stream.set_send_buffer_size(1 << 20)?;
             time::sleep(&io, SECOND).await?;
-            Ok(stream.write_all(pattern(len)).await.map(drop)?)
+            stream.write_all(pattern(len)).await?;
+            progress.push(());
+            time::sleep(&io, HOUR).await
         });
         let log = log.clone();
         sim.client("client", move |io| async move {
@@ -38,6 +41,8 @@ fn received(settings: Builder, request: &'static str, len: usize) -> BTreeSet<us
             log.push(reply.len());
             Ok(())
         });
+        sim.run_until(|_| !has_written.take().is_empty())?;
+        sim.kill("server");
         sim.run()
     };
     settings.run_seeds(0..20, test).unwrap();

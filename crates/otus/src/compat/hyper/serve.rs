@@ -137,7 +137,8 @@ impl Future for Serve {
             let (server, signal) = (server.clone(), std::mem::take(signal));
             progress.running = Some(start(Options { server, idle_timeout: *idle_timeout, signal }));
         }
-        progress.running.as_mut().expect("a server that has started is running").as_mut().poll(cx)
+        let running = progress.running.as_mut().expect("a server that has started is running");
+        crate::base::waits::combinator::<Self, _>(|| running.as_mut().poll(cx))
     }
 }
 

@@ -11,6 +11,7 @@ mod errors;
 #[cfg(windows)]
 mod iocp;
 mod name;
+mod objects;
 mod operation;
 #[cfg(unix)]
 mod reactor;
@@ -35,6 +36,7 @@ pub(super) use driver::{FILE_THREADS, Pooled};
 pub(super) use endpoint::{Endpoint, Event, InFlight, Interest, RequestKind, Side};
 pub(crate) use errors::{ErrorHook, Errors, is_peers_doing};
 pub use name::{Backend, ParseBackendError};
+pub(crate) use objects::Objects;
 pub(super) use operation::OwnedOp;
 pub(super) use registry::Registered;
 pub(super) use wakeups::Wakeups;

@@ -53,6 +53,16 @@ pub(in crate::driver) trait Registered: Send + Sync {
 
     /// Moves unread input out of the pool.
     fn unpin_input(&self) {}
+
+    /// What a dump calls it, such as its addresses or its path.
+    fn name(&self) -> Option<String> {
+        None
+    }
+
+    /// How many bytes it has been given and has not passed on.
+    fn queued_bytes(&self) -> usize {
+        0
+    }
 }
 
 #[derive(Default)]

@@ -17,6 +17,9 @@ pub(crate) trait Sink: Clone {
 
     fn cancels(&self) -> &CancelCount;
 
+    /// Tells a later dump that a write waits for it, unless the gate can by `cancels`.
+    fn note_wait(&self) {}
+
     /// Calls `change` under the lock, and then sends what has become possible. `change` is also told
     /// whether the active entry is held, and what becomes of `message` if that is a new one.
     fn update_outbox<R>(
@@ -126,6 +129,8 @@ impl<S: Sink> Write<S> {
         });
         if poll.is_ready() {
             self.sink = None;
+        } else {
+            sink.note_wait();
         }
         poll
     }

@@ -12,7 +12,7 @@
 
 use std::cell::UnsafeCell;
 use std::mem::{self, ManuallyDrop};
-use std::panic::{self, AssertUnwindSafe};
+use std::panic::{self, AssertUnwindSafe, Location};
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Context, Poll, Waker};
@@ -24,8 +24,8 @@ use super::header::{Actions, Header, Options, Pointer, Reference, Step, WAKER, p
 use super::home::Home;
 use super::join::Join;
 use super::state::{AWAITED, CANCELLED, JOINABLE, Next, REGISTERED};
+use crate::base::ambient;
 use crate::base::job::Job;
-use crate::base::{ambient, waits};
 use crate::scheduler::{Count, Priority, entry};
 
 #[repr(C)]
@@ -43,6 +43,7 @@ enum Stage<F: Future> {
 
 /// Starts a task. A handler's task gives no join handle.
 #[inline]
+#[track_caller]
 pub(crate) fn spawn<F, H: Home>(home: H, future: F, options: Options) -> Option<Join<F::Output>>
 where
     F: Future<Output: Send> + Send + 'static,
@@ -55,6 +56,7 @@ where
 /// Unless `F` and its output are `Send`, `options.is_local` must be set, and `home` must give
 /// its jobs to a local scheduler of this thread.
 #[inline]
+#[track_caller]
 pub(crate) unsafe fn spawn_unchecked<F: Future + 'static, H: Home>(
     home: H,
     future: F,
@@ -63,7 +65,7 @@ pub(crate) unsafe fn spawn_unchecked<F: Future + 'static, H: Home>(
     if let Some(scheduler) = home.scheduler().filter(|_| !options.is_handler) {
         scheduler.count(Count::TasksStarted);
     }
-    let header = Header::new(&Cell::<F, H>::ACTIONS, options);
+    let header = Header::new(&Cell::<F, H>::ACTIONS, options, Location::caller());
     let cell = Box::new(Cell { header, home, stage: UnsafeCell::new(Stage::Future(future)) });
     let task: Pointer = NonNull::from(Box::leak(cell)).cast();
     if options.is_handler {
@@ -82,6 +84,7 @@ pub(crate) unsafe fn spawn_unchecked<F: Future + 'static, H: Home>(
 // In each function here, `task` points to a live `Cell<F, H>` on which the caller holds a reference.
 impl<F: Future + 'static, H: Home> Cell<F, H> {
     const ACTIONS: Actions = Actions {
+        name: std::any::type_name::<F>,
         step: Self::step,
         schedule: Self::schedule,
         take_result: Self::take_result,
@@ -124,7 +127,7 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         let mut result = Err(TaskError::CANCELLED);
         if !state.has(CANCELLED) {
             // SAFETY: this thread set `RUNNING`.
-            match unsafe { cell.poll(task) } {
+            match unsafe { cell.poll(task, registered) } {
                 Poll::Ready(outcome) => result = outcome,
                 // SAFETY: as above.
                 Poll::Pending if unsafe { cell.register(task, &mut registered) } => {
@@ -146,7 +149,7 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
 
     /// Requires `RUNNING`.
     #[inline]
-    unsafe fn poll(&self, task: Pointer) -> Poll<Result<F::Output, TaskError>> {
+    unsafe fn poll(&self, task: Pointer, registered: bool) -> Poll<Result<F::Output, TaskError>> {
         // SAFETY: the waker borrows the job's reference, and is not dropped.
         let waker = ManuallyDrop::new(unsafe { Waker::new(task.as_ptr().cast(), &WAKER) });
         // SAFETY: `RUNNING` gives access to the stage.
@@ -155,8 +158,13 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         };
         // SAFETY: the cell never moves, and the future is dropped in place.
         let future = unsafe { Pin::new_unchecked(future) };
-        match panic::catch_unwind(AssertUnwindSafe(|| {
-            waits::task::<F, _>(task.addr().get(), || future.poll(&mut Context::from_waker(&waker)))
+        let Header { options, place, waits, .. } = &self.header;
+        // A handler's task is first polled within the job that submits it.
+        let place = (registered || !options.is_handler).then_some(*place);
+        let poll = || future.poll(&mut Context::from_waker(&waker));
+        match panic::catch_unwind(AssertUnwindSafe(|| match self.home.scheduler() {
+            Some(scheduler) => scheduler.poll_observed(place, waits, poll),
+            None => poll(),
         })) {
             Ok(poll) => poll.map(Ok),
             Err(payload) => Poll::Ready(Err(TaskError::panicked(payload))),
@@ -193,7 +201,6 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
         // SAFETY: as above.
         unsafe { stage.write(Stage::Result(result)) };
         if registered && let Some(scheduler) = scheduler {
-            waits::forget(std::ptr::from_ref(self).addr());
             // SAFETY: `RUNNING` gives access to the key.
             scheduler.tasks.remove(unsafe { *self.header.key.get() }, &scheduler.trimmer);
         }
@@ -214,8 +221,13 @@ impl<F: Future + 'static, H: Home> Cell<F, H> {
     #[inline]
     unsafe fn discard_result(&self) {
         // SAFETY: the caller's promise. The future is gone, so nothing pinned moves.
-        let Stage::Result(Err(error)) = (unsafe { self.stage.get().replace(Stage::Empty) }) else {
-            return;
+        let error = match unsafe { self.stage.get().replace(Stage::Empty) } {
+            Stage::Result(Err(error)) => error,
+            #[cfg(feature = "sim")]
+            Stage::Result(Ok(output)) => {
+                return crate::sim::current::report_if_error(&output, self.header.place);
+            }
+            _ => return,
         };
         if self.header.options.is_handler {
             if let Some(payload) = error.into_panic() {

@@ -8,6 +8,8 @@ use std::task::{RawWaker, RawWakerVTable, Waker};
 
 use super::state::{Next, REGISTERED, State};
 use crate::base::primitives::Lock;
+use crate::base::waits::Waits;
+use crate::scheduler::{Place, TaskView};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Options {
@@ -25,11 +27,13 @@ pub(super) struct Header {
     joiner_lock: Lock<()>,
     pub(super) key: UnsafeCell<u32>,
     pub(super) options: Options,
+    pub(super) place: Place,
+    pub(super) waits: Waits,
 }
 
 impl Header {
     #[inline]
-    pub(super) fn new(actions: &'static Actions, options: Options) -> Self {
+    pub(super) fn new(actions: &'static Actions, options: Options, place: Place) -> Self {
         Self {
             state: State::new(!options.is_handler),
             actions,
@@ -37,6 +41,8 @@ impl Header {
             joiner_lock: Lock::new(()),
             key: UnsafeCell::new(0),
             options,
+            place,
+            waits: Waits::default(),
         }
     }
 
@@ -51,6 +57,8 @@ impl Header {
 pub(super) type Pointer = NonNull<Header>;
 
 pub(super) struct Actions {
+    /// Gives the name of the future's type.
+    pub(super) name: fn() -> &'static str,
     /// Uses up a reference. With `true`, drops the future instead of polling it.
     pub(super) step: unsafe fn(Pointer, bool),
     /// Uses up a reference.
@@ -92,6 +100,12 @@ impl Reference {
     fn header(&self) -> &Header {
         // SAFETY: the reference keeps the cell alive.
         unsafe { self.0.as_ref() }
+    }
+
+    pub(super) fn view(&self, now: u64) -> TaskView {
+        let Header { actions, place, state, waits, .. } = self.header();
+        let (activity, waiting) = (state.load().activity(), waits.read(now));
+        TaskView { name: (actions.name)(), place: Some(place), activity, waiting }
     }
 
     /// Drops the future here, or leaves that to the thread that is polling it.

@@ -7,6 +7,7 @@ use super::TaskError;
 use super::header::Reference;
 use crate::base::primitives::Lock;
 use crate::base::unwind::for_all;
+use crate::scheduler::TaskView;
 use crate::scheduler::trim::{Trimmer, shrink_table};
 
 pub(crate) type PanicHook = Box<dyn Fn(TaskError) + Send + Sync>;
@@ -40,6 +41,10 @@ impl Tasks {
         if let Some(waiting) = &mut *self.waiting.lock() {
             shrink_table(waiting);
         }
+    }
+
+    pub(in crate::scheduler) fn view(&self, now: u64) -> Vec<TaskView> {
+        self.waiting.lock().iter().flatten().map(|(_, task)| task.view(now)).collect()
     }
 
     pub(in crate::scheduler) fn close(&self) {

@@ -2,6 +2,7 @@
 
 use crate::base::primitives::atomic::AtomicUsize;
 use crate::base::primitives::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use crate::scheduler::Activity;
 
 /// A job for the task exists, or will be made when the present poll ends.
 const SCHEDULED: usize = 1;
@@ -28,6 +29,14 @@ impl Snapshot {
     #[inline]
     pub(super) fn has(self, flags: usize) -> bool {
         self.0 & flags != 0
+    }
+
+    pub(super) fn activity(self) -> Activity {
+        match (self.has(RUNNING), self.has(SCHEDULED)) {
+            (true, _) => Activity::Running,
+            (false, true) => Activity::Ready,
+            (false, false) => Activity::Waiting,
+        }
     }
 
     /// Whether the caller's reference is the only one, so that nobody can race with it.

@@ -12,7 +12,6 @@ use super::state::State;
 use super::threads::{Body, Wait};
 use super::world::{Failure, World};
 use crate::base::lock::{Guard, Lock};
-use crate::base::waits::WaitingTasks;
 
 /// The time of day at the start: 2030-01-01, in seconds since 1970.
 const FIRST_DAY: Duration = Duration::from_secs(1_893_456_000);
@@ -29,7 +28,8 @@ pub(crate) struct Process {
     /// Its threads look at this and the next with every job, and so without the simulation's lock.
     has_crashed: AtomicBool,
     has_spawned: AtomicBool,
-    pub(crate) waiting_tasks: WaitingTasks,
+    /// For the report of a deadlock. Their type belongs to a higher layer.
+    contexts: Lock<Vec<Weak<dyn Any + Send + Sync>>>,
     signal_handlers: Lock<Vec<Weak<dyn SignalHandler>>>,
     /// What a real process would keep in a `static`. It is dropped at the crash.
     pub(crate) globals: Lock<Option<Box<dyn Any + Send>>>,
@@ -43,14 +43,13 @@ pub(crate) fn wall_time(now: u64) -> SystemTime {
 impl Process {
     /// The new process has no thread yet.
     pub(crate) fn new(world: &Arc<World>, host: usize) -> Arc<Self> {
-        let (has_crashed, has_spawned, waiting_tasks, signal_handlers, globals) =
-            Default::default();
+        let (has_crashed, has_spawned, contexts, signal_handlers, globals) = Default::default();
         Arc::new(Self {
             world: world.clone(),
             host,
             has_crashed,
             has_spawned,
-            waiting_tasks,
+            contexts,
             signal_handlers,
             globals,
         })
@@ -107,11 +106,21 @@ impl Process {
         }
     }
 
-    /// Like `fail`, for a panic that a real program would survive, unless the test tolerates those.
+    /// Like `fail`, for a panic or an error that a real program would survive, unless the test tolerates those.
     pub(crate) fn report_panic(&self, error: io::Error) {
         if self.lock().is_ok_and(|state| !state.settings.tolerates_panics) {
             self.fail(error);
         }
+    }
+
+    pub(crate) fn add_context(&self, context: Weak<dyn Any + Send + Sync>) {
+        let mut contexts = self.contexts.lock();
+        contexts.retain(|context| context.strong_count() > 0);
+        contexts.push(context);
+    }
+
+    pub(crate) fn contexts(&self) -> Vec<Arc<dyn Any + Send + Sync>> {
+        self.contexts.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
     pub(crate) fn add_signal_handler(&self, handler: Weak<dyn SignalHandler>) {

@@ -1,5 +1,6 @@
 //! A user's hold on a file. When the last is gone, the file closes.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -28,7 +29,12 @@ impl Drop for Hold {
 }
 
 impl Object {
-    pub(crate) fn new(core: &Arc<Core>, file: File, position: u64) -> io::Result<Self> {
+    pub(crate) fn new(
+        core: &Arc<Core>,
+        file: File,
+        path: Option<PathBuf>,
+        position: u64,
+    ) -> io::Result<Self> {
         let state = State {
             file: Some(Arc::new(file)),
             is_open: false,
@@ -38,6 +44,7 @@ impl Object {
         };
         let shared = Arc::new(Shared {
             core: core.clone(),
+            path,
             cancels: CancelCount::default(),
             state: Lock::new(state),
         });

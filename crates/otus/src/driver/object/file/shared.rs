@@ -5,6 +5,7 @@
 
 use std::any::Any;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::requests::Requests;
@@ -17,6 +18,8 @@ use crate::scheduler::CancelCount;
 
 pub(super) struct Shared {
     pub(super) core: Arc<Core>,
+    /// By which it was opened, for a dump.
+    pub(super) path: Option<PathBuf>,
     pub(super) cancels: CancelCount,
     pub(super) state: Lock<State>,
 }
@@ -87,6 +90,14 @@ impl Shared {
 }
 
 impl Registered for Shared {
+    fn name(&self) -> Option<String> {
+        Some(self.path.as_ref().map_or("a file".to_owned(), |path| format!("the file {path:?}")))
+    }
+
+    fn queued_bytes(&self) -> usize {
+        self.state.lock().requests.quota.queued
+    }
+
     fn close(self: Arc<Self>) {
         self.update(|state, wakeups| {
             (state.is_open, state.requests.is_corked) = (false, false);

@@ -6,7 +6,7 @@ use super::object::Object;
 use super::state::Source;
 use super::transport::CALLS_IN_A_ROW;
 use crate::base::error::Abort;
-use crate::base::{ambient, grace};
+use crate::base::{ambient, grace, waits};
 use crate::driver::backend::{Gate, Watch};
 use crate::driver::stream::{Consumer, Inbox, Waiter};
 use crate::scheduler::Cue;
@@ -48,6 +48,8 @@ impl<C: Consumer> Read<C> {
         let poll = self.take_shortcut(cx).unwrap_or_else(|| self.poll_in_turn(cx));
         if poll.is_ready() {
             self.object = None;
+        } else if let Some(object) = &self.object {
+            waits::note_object(&**object.source());
         }
         poll
     }

@@ -5,6 +5,7 @@ use std::task::{Context, Poll};
 
 use super::message::Message;
 use super::object::Object;
+use crate::base::waits;
 use crate::driver::backend::{Core, Driver, Interest, Wakeups};
 use crate::driver::stream::{self, Admission, Content, Entry, Outbox, Outcome, Place, Sink};
 use crate::scheduler::{CancelCount, Count};
@@ -63,7 +64,12 @@ impl Write {
                 self.gate.finish();
                 Poll::Ready(unpack(outcome))
             }
-            Some(Poll::Pending) => Poll::Pending,
+            Some(Poll::Pending) => {
+                if let Some(object) = &self.sink {
+                    waits::note_object(&**object.source());
+                }
+                Poll::Pending
+            }
             None => self.poll(cx).map(unpack),
         }
     }

@@ -1,0 +1,121 @@
+//! What a scheduler's tasks and threads are doing, as any thread can see it at any moment.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+use std::time::Duration;
+
+use super::runner::Runner;
+use super::{NEVER, Poller, Scheduler};
+use crate::base::waits::{AtomicRef, Waiting, Waits};
+
+/// Where a task was spawned.
+pub(crate) type Place = &'static Location<'static>;
+
+/// Is told of each job, when it has ended, how long it took and which task it belonged to.
+pub(crate) type JobTimer = Arc<dyn Fn(Duration, Option<Place>) + Send + Sync>;
+
+/// The job that a lane's runner is in, or was in last.
+pub(super) struct PresentJob {
+    /// `None` if it is no step of a task.
+    place: AtomicRef<Location<'static>>,
+    /// When it began, if the scheduler has a [`JobTimer`]. Between jobs it is `NEVER`.
+    started: AtomicU64,
+}
+
+impl Default for PresentJob {
+    fn default() -> Self {
+        Self { place: AtomicRef::default(), started: NEVER.into() }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Activity {
+    Running,
+    Ready,
+    Waiting,
+}
+
+/// A task that has waited at least once, or a future that a thread blocks on.
+pub(crate) struct TaskView {
+    /// That of its future's type.
+    pub(crate) name: &'static str,
+    /// `None` if it is not a task.
+    pub(crate) place: Option<Place>,
+    pub(crate) activity: Activity,
+    pub(crate) waiting: Waiting,
+}
+
+/// A runner that is in a job.
+pub(crate) struct JobView {
+    pub(crate) lane: usize,
+    pub(crate) place: Option<Place>,
+    /// By the scheduler's real time.
+    pub(crate) started: u64,
+}
+
+impl<P: Poller> Runner<'_, P> {
+    /// Runs a job, or one poll of the future that the thread blocks on.
+    #[inline(always)]
+    pub(super) fn run_observed<R>(&self, job: impl FnOnce() -> R) -> R {
+        let (present, clock) = (&self.lane.present_job, &self.scheduler.clock);
+        present.place.set(None);
+        let Some(report) = &self.scheduler.job_timer else { return job() };
+        let started = clock.real_now();
+        // The job may be inside another one, which goes on afterwards.
+        let outer = present.started.swap(started, Relaxed);
+        let restore = scopeguard::guard((), |()| present.started.store(outer, Relaxed));
+        let output = job();
+        drop(restore);
+        report(Duration::from_nanos(clock.real_now() - started), present.place.get());
+        output
+    }
+}
+
+impl<P: Poller> Scheduler<P> {
+    /// Polls a task and notes what it waits for. With a `place`, the poll is a job of its own.
+    #[inline(always)]
+    pub(super) fn poll_observed<T>(
+        &self,
+        place: Option<Place>,
+        waits: &Waits,
+        poll: impl FnOnce() -> Poll<T>,
+    ) -> Poll<T> {
+        super::entry::with_runner_of(
+            self,
+            #[inline(always)]
+            |runner| {
+                if let Some(runner) = runner.filter(|_| place.is_some()) {
+                    runner.lane.present_job.place.set(place);
+                }
+                // A runner reads the clock for each batch, which is often enough for this.
+                let now = || match runner.map(|runner| runner.lane.last_seen.load(Relaxed)) {
+                    None | Some(NEVER) => self.clock.real_now(),
+                    Some(time) => time,
+                };
+                waits.record(poll, now)
+            },
+        )
+    }
+
+    /// In no particular order, with their times counted up to the real time `now`.
+    pub(crate) fn view_tasks(&self, now: u64) -> Vec<TaskView> {
+        let mut views = self.tasks.view(now);
+        views.extend(self.blocked.lock().iter().map(|(_, future)| future.view(now)));
+        views
+    }
+
+    /// The runners that are busy. Without a [`JobTimer`], a job's start is taken to be its batch's.
+    pub(crate) fn view_jobs(&self) -> impl Iterator<Item = JobView> {
+        self.lanes.open().filter_map(|lane| {
+            let started = match self.job_timer {
+                Some(_) => lane.present_job.started.load(Relaxed),
+                None => lane.last_seen.load(Relaxed),
+            };
+            let place = lane.present_job.place.get();
+            (started != NEVER).then_some(JobView { lane: lane.index, place, started })
+        })
+    }
+}
