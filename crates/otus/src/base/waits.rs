@@ -137,11 +137,10 @@ impl Waits {
         poll: impl FnOnce() -> Poll<T>,
         now: impl FnOnce() -> u64,
     ) -> Poll<T> {
-        NOTES.set(NO_NOTES);
         let outcome = poll();
+        let notes = NOTES.replace(NO_NOTES);
         if outcome.is_pending() {
-            // They are cleared, since this poll may be inside another task's.
-            let (notes, now) = (NOTES.replace(NO_NOTES), time(now()));
+            let now = time(now());
             self.operations[0].set(notes.operations[0]);
             self.operations[1].set(notes.operations[1]);
             self.object.store(notes.object, Relaxed);

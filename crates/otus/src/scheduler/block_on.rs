@@ -75,10 +75,10 @@ pub(super) fn drive<P: Poller, F: Future>(
         if ahead == 0 && is_woken() && state.woken.swap(false, AcqRel) {
             runner.become_busy();
             let poll = || future.as_mut().poll(&mut Context::from_waker(&waker));
-            let poll =
-                || ambient::isolated(|| runner.scheduler.poll_observed(None, &state.waits, poll));
             // In a blocking call, the poll is a part of the caller's job, if that is in one.
-            let outcome = if runner.takes_jobs.get() { runner.run_observed(poll) } else { poll() };
+            let timing = if runner.takes_jobs.get() { runner.begin_job() } else { None };
+            let outcome = ambient::isolated(|| state.waits.record(poll, || runner.recent_time()));
+            drop(timing);
             if let Poll::Ready(output) = outcome {
                 return Ok(output);
             }

@@ -57,20 +57,47 @@ pub(crate) struct JobView {
 }
 
 impl<P: Poller> Runner<'_, P> {
-    /// Runs a job, or one poll of the future that the thread blocks on.
+    /// Called before a job, or a poll of the future that the thread blocks on. If the scheduler has a
+    /// [`JobTimer`], the result times that job.
     #[inline(always)]
-    pub(super) fn run_observed<R>(&self, job: impl FnOnce() -> R) -> R {
-        let (present, clock) = (&self.lane.present_job, &self.scheduler.clock);
-        present.place.set(None);
-        let Some(report) = &self.scheduler.job_timer else { return job() };
-        let started = clock.real_now();
-        // The job may be inside another one, which goes on afterwards.
-        let outer = present.started.swap(started, Relaxed);
-        let restore = scopeguard::guard((), |()| present.started.store(outer, Relaxed));
-        let output = job();
-        drop(restore);
-        report(Duration::from_nanos(clock.real_now() - started), present.place.get());
-        output
+    pub(super) fn begin_job(&self) -> Option<Timing<'_, P>> {
+        self.lane.present_job.place.set(None);
+        self.scheduler.job_timer.as_ref().map(|report| self.begin_timing(report))
+    }
+
+    /// When it last read the clock, which it does for each batch.
+    #[inline]
+    pub(super) fn recent_time(&self) -> u64 {
+        match self.lane.last_seen.load(Relaxed) {
+            NEVER => self.scheduler.clock.real_now(),
+            time => time,
+        }
+    }
+
+    #[inline(never)]
+    fn begin_timing<'a>(&'a self, report: &'a JobTimer) -> Timing<'a, P> {
+        let started = self.scheduler.clock.real_now();
+        let outer = self.lane.present_job.started.swap(started, Relaxed);
+        Timing { runner: self, report, outer }
+    }
+}
+
+pub(super) struct Timing<'a, P: Poller> {
+    runner: &'a Runner<'a, P>,
+    report: &'a JobTimer,
+    /// When the job began that this one is inside, or `NEVER`.
+    outer: u64,
+}
+
+impl<P: Poller> Drop for Timing<'_, P> {
+    #[inline(never)]
+    fn drop(&mut self) {
+        let Runner { lane, scheduler, .. } = self.runner;
+        let started = lane.present_job.started.swap(self.outer, Relaxed);
+        if !std::thread::panicking() {
+            let elapsed = Duration::from_nanos(scheduler.clock.real_now() - started);
+            (self.report)(elapsed, lane.present_job.place.get());
+        }
     }
 }
 
@@ -90,11 +117,7 @@ impl<P: Poller> Scheduler<P> {
                 if let Some(runner) = runner.filter(|_| place.is_some()) {
                     runner.lane.present_job.place.set(place);
                 }
-                // A runner reads the clock for each batch, which is often enough for this.
-                let now = || match runner.map(|runner| runner.lane.last_seen.load(Relaxed)) {
-                    None | Some(NEVER) => self.clock.real_now(),
-                    Some(time) => time,
-                };
+                let now = || runner.map_or_else(|| self.clock.real_now(), Runner::recent_time);
                 waits.record(poll, now)
             },
         )

@@ -264,10 +264,9 @@ impl<'a, P: Poller> Runner<'a, P> {
         self.become_busy();
         let finished = scopeguard::guard((), |()| _ = self.work.refund(1));
         self.lane.counts.add_alone(Count::Jobs, 1);
-        self.run_observed(
-            #[inline(always)]
-            || job.run(),
-        );
+        let timing = self.begin_job();
+        job.run();
+        drop(timing);
         drop(finished);
         self.count_job().map(|()| true)
     }
