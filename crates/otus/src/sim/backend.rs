@@ -24,7 +24,7 @@ use crate::driver::os::Kind;
 use crate::driver::os::file::Action;
 use crate::driver::os::sim::Poller;
 use crate::scheduler::{AlsoWakeFor, WakeFlag};
-use crate::sim::current::{self, Process, unsupported};
+use crate::sim::current::{self, unsupported};
 use crate::sim::kernel::pollers::News;
 
 /// One send in this many is a request.
@@ -44,7 +44,7 @@ fn sleeper(lane: &Lane) -> &Sleeper {
 
 impl Simulated {
     pub(super) fn new() -> io::Result<Self> {
-        let process = Process::current().ok_or_else(|| {
+        let process = current::process().ok_or_else(|| {
             io::Error::new(io::ErrorKind::Unsupported, "this thread belongs to no simulated host")
         })?;
         Ok(Self { poller: Poller::new(process)?, operations: Lock::default() })

@@ -87,18 +87,13 @@ pub(crate) fn with_thread<R>(look: impl FnOnce(&Thread) -> R) -> Option<R> {
     with_running(|running| look(running.thread))
 }
 
+/// The process of the calling thread, if that is a simulated one.
 #[inline]
 pub(crate) fn process() -> Option<Arc<Process>> {
     with_thread(|thread| thread.process.clone())
 }
 
 impl Process {
-    /// The process of the calling thread, if that is a simulated one.
-    #[inline]
-    pub(crate) fn current() -> Option<Arc<Self>> {
-        process()
-    }
-
     /// The calling thread, if it belongs to this process.
     pub(crate) fn own_thread(&self) -> Option<usize> {
         with_thread(|thread| ptr::eq(&*thread.process, self).then_some(thread.id))?

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use super::current::Process;
+use super::current::{self, Process};
 use super::runtime::Runtime;
 use crate::base::thread;
 use crate::base::unwind::{Panic, catch};
@@ -89,7 +89,7 @@ pub(super) fn run_main_thread(
 }
 
 fn start_runner(index: usize, context: Arc<IoContext>) -> io::Result<()> {
-    let process = Process::current().expect("the caller is a simulated thread");
+    let process = current::process().expect("the caller is a simulated thread");
     let run = move || report(&process, catch(|| context.run().map(drop)));
     thread::spawn(format!("main-{index}"), run).map(drop)
 }

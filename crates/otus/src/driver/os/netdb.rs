@@ -20,7 +20,7 @@ pub(crate) fn addresses(
     is_ipv6: Option<bool>,
 ) -> io::Result<Vec<SocketAddr>> {
     #[cfg(feature = "sim")]
-    if let Some(process) = super::sim::Process::current() {
+    if let Some(process) = crate::sim::current::process() {
         return process.addresses(host, is_ipv6);
     }
     let host = host.map(CString::new).transpose()?;
@@ -70,7 +70,7 @@ pub(crate) fn addresses(
 
 pub(crate) fn name(address: IpAddr) -> io::Result<String> {
     #[cfg(feature = "sim")]
-    if let Some(process) = super::sim::Process::current() {
+    if let Some(process) = crate::sim::current::process() {
         return process.name(address);
     }
     let address = SockAddr::from(SocketAddr::new(address, 0));

@@ -35,7 +35,7 @@ impl Descriptor {
 
     pub(super) fn open_socket(domain: Domain, protocol: Protocol) -> io::Result<Self> {
         #[cfg(feature = "sim")]
-        if let Some(process) = super::sim::Process::current() {
+        if let Some(process) = crate::sim::current::process() {
             return super::sim::Socket::open(process, domain, protocol).map(Self::simulating);
         }
         let kind = match protocol {

@@ -14,5 +14,3 @@ mod udp;
 pub(crate) use file::File;
 pub(in crate::driver) use poller::Poller;
 pub(crate) use socket::Socket;
-
-pub(crate) use crate::sim::current::Process;

@@ -137,7 +137,7 @@ impl File {
 impl File {
     pub(crate) fn open(path: &Path, options: &Options) -> io::Result<Self> {
         #[cfg(feature = "sim")]
-        if let Some(process) = super::sim::Process::current() {
+        if let Some(process) = crate::sim::current::process() {
             let file = Opened::Simulated(Box::new(process.open(path, options)?));
             return Ok(Self::uncached(file, options));
         }
@@ -223,7 +223,7 @@ impl Request {
     /// Makes the next call, and blocks.
     pub(in crate::driver) fn perform(&mut self) -> io::Result<usize> {
         #[cfg(feature = "sim")]
-        if let Some(process) = super::sim::Process::current() {
+        if let Some(process) = crate::sim::current::process() {
             return process.perform(self);
         }
         let open = self.file.clone().expect("a request that has begun has its file");

@@ -26,7 +26,7 @@ pub(crate) enum PathOutput {
 impl PathOperation {
     pub(crate) fn perform(&self) -> io::Result<PathOutput> {
         #[cfg(feature = "sim")]
-        if let Some(process) = crate::driver::os::sim::Process::current() {
+        if let Some(process) = crate::sim::current::process() {
             return process.perform_on_path(self);
         }
         match self {
