@@ -7,25 +7,21 @@
 //!
 //! ```no_run
 //! use otus::net::{TcpListener, TcpStream};
-//! use otus::{Executor, IoContext};
+//! use otus::server::Acceptor;
 //! use std::io;
 //!
 //! async fn echo(stream: TcpStream) -> io::Result<()> {
 //!     while let Some(chunk) = stream.recv().await? {
-//!         stream.write_all(chunk).await?;
+//!         stream.queue(chunk).await?;
 //!     }
 //!     Ok(())
 //! }
 //!
 //! fn main() -> io::Result<()> {
-//!     let ctx = IoContext::new()?;
-//!     let listener = TcpListener::bind(&ctx, ([127, 0, 0, 1], 7000).into())?;
-//!     ctx.block_on(async {
-//!         loop {
-//!             let (stream, _peer) = listener.accept().await?;
-//!             ctx.spawn(echo(stream));
-//!         }
-//!     })?
+//!     otus::run(async |io| {
+//!         let listener = TcpListener::bind(&io, ([127, 0, 0, 1], 7000).into())?;
+//!         Acceptor::new(listener).serve(|stream, _client| echo(stream)).await
+//!     })
 //! }
 //! ```
 //!
