@@ -11,6 +11,7 @@ mod closing;
 mod context;
 mod deadlines;
 mod dropping;
+mod dumping;
 #[cfg(target_os = "linux")]
 mod forks;
 mod idling;

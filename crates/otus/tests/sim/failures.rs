@@ -132,9 +132,12 @@ fn a_deadlock_lists_what_each_task_waits_for() {
     let (first, tasks) = report.split_once('\n').unwrap();
     assert!(first.starts_with("deadlock at ") && first.ends_with(r#"seed 42, waiting for "owl""#));
     let expected = [
-        (r#"  on "server", the program waits for net::Accept, "#, " s"),
+        (
+            r#"  on "server", the program waits for net::Accept, "#,
+            ", on the listener at 0.0.0.0:80",
+        ),
         (r#"  on "server", the task sim::rig::echo_server waits for io::Recv, "#, "rig.rs:"),
-        (r#"  on "owl", the program waits for io::Recv or time::Sleep, "#, " s"),
+        (r#"  on "owl", the program waits for io::Recv or time::Sleep, "#, ":32768 to 10.0.0.1:80"),
         (
             r#"  on "owl", the task sim::failures::hoard (3 of them) waits for sync::Receiving"#,
             file!(),

@@ -264,6 +264,10 @@ impl Beneath for Owner {
     fn end(&self, ending: Ending) {
         self.target().end(ending);
     }
+
+    fn name(&self) -> Option<String> {
+        self.target().source()?.name()
+    }
 }
 
 /// Why a message was not taken, and its bytes unless it was a flush.

@@ -129,6 +129,34 @@ impl Descriptor {
         self.socket().peer_addr()
     }
 
+    /// What a dump calls it.
+    pub(in crate::driver) fn name(&self, kind: Kind) -> String {
+        let show = |address: io::Result<Address>| {
+            let address = address.ok()?;
+            #[cfg(unix)]
+            if let Some(path) = address.as_pathname() {
+                return Some(format!("{path:?}"));
+            }
+            Some(address.as_socket()?.to_string())
+        };
+        let protocol = match kind {
+            Kind::TcpStream => "TCP",
+            Kind::Udp => "UDP",
+            Kind::Listener => "the listener",
+            Kind::LocalStream | Kind::FdPassing | Kind::Seqpacket | Kind::LocalDatagram => {
+                "a local socket"
+            }
+            Kind::RawDatagram => return "a socket".to_owned(),
+            _ => return "a pipe or a device".to_owned(),
+        };
+        match (show(self.local_address()), show(self.peer_address())) {
+            (Some(local), Some(peer)) => format!("{protocol} {local} to {peer}"),
+            (Some(local), None) => format!("{protocol} at {local}"),
+            (None, Some(peer)) => format!("{protocol} to {peer}"),
+            (None, None) => protocol.to_owned(),
+        }
+    }
+
     /// Fails if TCP has joined the socket to itself. One whose own port happens to be the one that
     /// it calls answers its own SYN.
     pub(crate) fn refuse_self_connection(&self) -> io::Result<()> {

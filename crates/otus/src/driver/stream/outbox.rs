@@ -362,6 +362,12 @@ impl<M: Content> Outbox<M> {
         self.active.map(|ticket| self.entries.member(ticket))
     }
 
+    /// The bytes that its entries have yet to send, whether they are queued or a write waits for them.
+    pub(in crate::driver) fn unsent(&self) -> usize {
+        let entries = self.active.into_iter().flat_map(|active| self.entries.iter_from(active));
+        entries.filter_map(Entry::unsent).sum()
+    }
+
     /// Up to `room` unsent bytes of the active entry and of those behind it, with the count of the
     /// entries that they come from.
     pub(in crate::driver) fn gather(

@@ -11,6 +11,7 @@ use super::parts::{Encoder, Inlet, Outlet};
 use super::sender::{Beneath, Ending, PIECE, Phase, Sender};
 use crate::base::error::Abort;
 use crate::base::lock::Lock;
+use crate::base::waits;
 use crate::driver::backend::{Core, Driver, Gate, Registered, Wakeups};
 use crate::driver::object::WaitClosed;
 use crate::driver::object::source::Message;
@@ -200,6 +201,10 @@ impl Sink for Layer {
     #[inline]
     fn cancels(&self) -> &CancelCount {
         &self.0.cancels
+    }
+
+    fn note_wait(&self) {
+        waits::note_object(&*self.0.sender);
     }
 
     fn update_outbox<R>(

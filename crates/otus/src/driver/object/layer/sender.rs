@@ -35,6 +35,8 @@ pub(crate) trait Beneath: std::any::Any + Send + Sync {
     fn progress(&self) -> Progress;
     fn count_writer_above(&self, step: i8);
     fn end(&self, ending: Ending);
+    /// What a dump calls it.
+    fn name(&self) -> Option<String>;
 }
 
 /// What a layer does to the stream beneath when it lets go of it.
@@ -419,6 +421,15 @@ impl Wake for Sender {
 }
 
 impl Registered for Sender {
+    fn name(&self) -> Option<String> {
+        let beneath = self.beneath.as_ref().and_then(|beneath| beneath.name());
+        Some(format!("a layer over {}", beneath.as_deref().unwrap_or("a stream")))
+    }
+
+    fn queued_bytes(&self) -> usize {
+        self.state.lock().outbox.unsent()
+    }
+
     fn close(self: Arc<Self>) {
         self.begin_ending(Phase::Closing, Some(Ending::Close));
     }

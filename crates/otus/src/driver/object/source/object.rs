@@ -58,6 +58,10 @@ impl Object {
         &self.0.core
     }
 
+    pub(in crate::driver) fn name(&self) -> Option<String> {
+        self.0.name()
+    }
+
     pub(crate) fn kind(&self) -> Kind {
         self.0.lock().endpoint.kind
     }

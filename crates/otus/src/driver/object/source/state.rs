@@ -93,6 +93,15 @@ impl Source {
 }
 
 impl Registered for Source {
+    fn name(&self) -> Option<String> {
+        let Endpoint { descriptor, kind, .. } = &self.lock().endpoint;
+        Some(descriptor.as_ref()?.name(*kind))
+    }
+
+    fn queued_bytes(&self) -> usize {
+        self.lock().output.outbox.unsent()
+    }
+
     fn close(self: Arc<Self>) {
         self.update(|state, wakeups| {
             // The future of a write that this cuts will be dropped without learning of it.
