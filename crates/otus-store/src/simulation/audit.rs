@@ -1,7 +1,7 @@
 //! Once the faults have stopped, every server must get well, and all copies must come to agree.
 
-use super::clients::{excuse, list, read_all, write};
-use super::cluster::{Cluster, Stop, refusal};
+use super::clients::{Writer, check_users, excuse, list, read_all};
+use super::cluster::{Cluster, Stop, WATCHED, refusal};
 use crate::{Client, Error, Info};
 use otus::{Handle, time};
 use std::io;
@@ -49,19 +49,23 @@ impl Audit {
         require(primary == cluster.chosen.get(), || "the promotion is not done".into())?;
         let (client, _) = self.reach(primary).await?;
         if !self.has_written {
-            write(&cluster, &self.io, &client, primary).await?;
+            // It has a key for each watcher, so that none has to wait for a heartbeat.
+            Writer::new(&cluster, &self.io, client.clone(), primary).write(2).await?;
             self.has_written = true;
         }
-        let sequence = self.reach_healthy(primary).await?.1.sequence;
+        let sequence = self.reach(primary).await?.1.sequence;
         let mut mirrors = Vec::new();
         for mirror in cluster.mirrors() {
             let (client, info) = self.reach_healthy(mirror).await?;
             require(info.sequence == sequence, || format!("mirror {mirror} lags: {info:?}"))?;
             mirrors.push((mirror, client));
         }
-        let watched = || cluster.replica.borrow().as_ref().map(|it| (it.primary, it.sequence));
+        self.reach_healthy(primary).await?;
         let require_level_watcher = || {
-            require(watched() == Some((primary, sequence)), || format!("watched {:?}", watched()))
+            cluster.replicas.iter().try_for_each(|replica| {
+                let watched = replica.borrow().as_ref().map(|it| (it.primary, it.sequence));
+                require(watched == Some((primary, sequence)), || format!("watched {watched:?}"))
+            })
         };
         require_level_watcher()?;
         if primary != 0 {
@@ -71,15 +75,18 @@ impl Audit {
         }
 
         let records = read_all(&cluster, &client, primary).await?;
+        let users = check_users(&cluster, &client, primary).await?;
         let mut copies = Vec::new();
         for (mirror, client) in mirrors {
-            copies.push((mirror, read_all(&cluster, &client, mirror).await?));
+            let users = check_users(&cluster, &client, mirror).await?;
+            copies.push((mirror, read_all(&cluster, &client, mirror).await?, users));
         }
         // A write that was given up on may have got through meanwhile.
         require(client.info().await?.sequence == sequence, || "the writes go on".into())?;
         // It may also have got through, and reached the watcher, while that answer was on its way.
         require_level_watcher()?;
-        for (mirror, copy) in copies {
+        for (mirror, copy, its_users) in copies {
+            assert_eq!(its_users, users, "mirror {mirror} has other users");
             assert!(
                 copy == records,
                 "mirror {mirror} has {:?} of {:?}",
@@ -87,8 +94,17 @@ impl Audit {
                 records.keys()
             );
         }
-        let copy = cluster.replica.take().expect("it is level, so it needs no new copy").records;
-        assert!(copy == records, "the watcher has {:?} of {:?}", copy.keys(), records.keys());
+        for (prefix, replica) in WATCHED.into_iter().zip(&cluster.replicas) {
+            let copy = replica.borrow().as_ref().expect("it is level").records.clone();
+            let is_equal =
+                copy.iter().eq(records.iter().filter(|(key, _)| key.starts_with(prefix)));
+            assert!(
+                is_equal,
+                "the copy of {prefix:?} has {:?} of {:?}",
+                copy.keys(),
+                records.keys()
+            );
+        }
         Ok(())
     }
 

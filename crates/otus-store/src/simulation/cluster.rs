@@ -14,6 +14,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) const NAMES: [&str; SERVERS] = ["server-0", "server-1", "server-2"];
+/// The second prefix gets a part of most batches.
+pub(super) const WATCHED: [&str; 2] = ["", "1/"];
 const PORT: u16 = 7400;
 const PASSWORD: &str = "hoot";
 const CHEAPEST_HASH: &str = "$argon2id$v=19$m=8,t=1,p=1\
@@ -37,12 +39,16 @@ pub(super) struct Cluster {
     /// The faults have stopped.
     pub(super) is_calm: Cell<bool>,
     pub(super) ledger: RefCell<Ledger>,
-    pub(super) replica: RefCell<Option<Replica>>,
+    /// One for each of [`WATCHED`].
+    pub(super) replicas: [RefCell<Option<Replica>>; 2],
+    /// How many rounds of writes have been acknowledged.
+    pub(super) rounds: Cell<u64>,
 }
 
 pub(super) struct Host {
     options: Options,
     threads: usize,
+    pub(super) is_distant: bool,
     pub(super) folder: Cell<&'static str>,
     /// It has answered a client, so it has data to be promoted with.
     pub(super) has_served: Cell<bool>,
@@ -51,7 +57,7 @@ pub(super) struct Host {
     order: Cell<Option<sync::OneshotSender<Stop>>>,
 }
 
-/// The watcher's copy of the records.
+/// A watcher's copy of the records.
 pub(super) struct Replica {
     pub(super) records: Records,
     pub(super) primary: usize,
@@ -60,6 +66,8 @@ pub(super) struct Replica {
     pub(super) run: u64,
     /// The first copy had nothing later than this write.
     pub(super) copied_by: u64,
+    /// How many writes have made no event.
+    pub(super) unseen: u64,
 }
 
 /// How a server's process ends while its host stays up. It is started again at once.
@@ -72,6 +80,11 @@ pub(super) enum Stop {
 
 pub(super) fn pick<T: Copy>(sim: &mut Sim, choices: &[T]) -> T {
     choices[sim.random(0..choices.len() as u64) as usize]
+}
+
+/// How a primary lists this server as its mirror. Hosts get their addresses in order.
+pub(super) fn address(server: usize) -> String {
+    format!("10.0.0.{}:{PORT}", server + 1)
 }
 
 fn endpoint(server: usize) -> Endpoint {
@@ -104,7 +117,8 @@ impl Host {
         };
         let (threads, folder) = (pick(sim, &[1, 1, 2]), "/data".into());
         let (has_served, last_error, process, order) = Default::default();
-        Self { options, threads, folder, has_served, last_error, process, order }
+        let is_distant = sim.random(0..6) == 0;
+        Self { options, threads, is_distant, folder, has_served, last_error, process, order }
     }
 
     pub(super) fn stop(&self, how: Stop) {
@@ -133,9 +147,18 @@ impl Cluster {
     pub(super) fn start(sim: &mut Sim) -> Rc<Self> {
         let count = pick(sim, &[2, 2, SERVERS]);
         let hosts = (0..count).map(|_| Host::new(sim)).collect();
-        let (chosen, primary, last_shared_write, is_calm, ledger, replica) = Default::default();
-        let this =
-            Rc::new(Self { hosts, chosen, primary, last_shared_write, is_calm, ledger, replica });
+        let (chosen, primary, last_shared_write, is_calm, ledger, replicas, rounds) =
+            Default::default();
+        let this = Rc::new(Self {
+            hosts,
+            chosen,
+            primary,
+            last_shared_write,
+            is_calm,
+            ledger,
+            replicas,
+            rounds,
+        });
         for (server, name) in NAMES[..count].iter().enumerate() {
             let this = this.clone();
             sim.host(name, move |io| this.clone().supervise(io, server));
@@ -184,6 +207,7 @@ impl Cluster {
             .listen(([0, 0, 0, 0], PORT).into())
             .allow_plain_text(true)
             .mirror_timeout(MIRROR_TIMEOUT)
+            .distant(host.is_distant)
             .threads(host.threads)
             .on_machine(options, 2);
         if server != 0 && server != chosen {
@@ -200,7 +224,7 @@ impl Cluster {
             mirror => {
                 let mirror = mirror?;
                 let position = mirror.position();
-                // The manual says that in the middle of a copy it refuses all other mirrors.
+                // Forced in the middle of a copy, it refuses all other mirrors.
                 let shared = if position.is_copying() { 0 } else { position.sequence() };
                 self.last_shared_write.set(Some(shared));
                 self.ledger.borrow_mut().confirm_up_to(shared, server);

@@ -17,6 +17,8 @@ enum Fault {
     PowerCut,
     /// At the moment when the most is written and not durable.
     PowerCutInSync,
+    /// Of the primary, before a later commit can sync what an acknowledged one has left out.
+    PowerCutAfterAnswer,
     Stop(Stop),
     /// The sync fails, and the process ends before it can do anything about that.
     KillInSync,
@@ -29,7 +31,9 @@ enum Fault {
     Promotion,
 }
 
-const ALL: [Fault; 14] = [
+const ALL: [Fault; 16] = [
+    Fault::PowerCutAfterAnswer,
+    Fault::PowerCutAfterAnswer,
     Fault::PowerCut,
     Fault::PowerCutInSync,
     Fault::PowerCutInSync,
@@ -62,7 +66,7 @@ pub(super) fn inflict(sim: &mut Sim, cluster: &Cluster) -> io::Result<()> {
             mend(sim, cluster, mended);
         }
         strike(sim, cluster, fault, server)?;
-        run_for_up_to(sim, 60)?;
+        run_for_up_to(sim, 120)?;
     }
     servers.into_iter().for_each(|server| mend(sim, cluster, server));
     cluster.is_calm.set(true);
@@ -82,6 +86,11 @@ fn strike(sim: &mut Sim, cluster: &Cluster, fault: Fault, server: usize) -> io::
     }
     match fault {
         Fault::PowerCut | Fault::PowerCutInSync => sim.restart(name),
+        Fault::PowerCutAfterAnswer => {
+            let rounds = cluster.rounds.get();
+            run_until(sim, || cluster.rounds.get() > rounds)?;
+            sim.restart(NAMES[cluster.primary.get()]);
+        }
         Fault::Stop(how) => host.stop(how),
         Fault::KillInSync | Fault::FailedSync => {
             let failing = host.current_sync();

@@ -3,12 +3,16 @@
 //! A write that fails may still happen, even much later. So the writes are chosen such that any
 //! listing tells which have: each puts keys of its own, and may delete all those of one *victim*,
 //! which its primary was known to have. Only [`SHARED_KEY`] is ever replaced.
+//!
+//! Conditional puts and changes to users are kept apart, as a [`Tally`] each.
 
 use crate::{Edit, WatchEvent};
 use std::collections::BTreeMap;
 
 pub(super) const SERVERS: usize = 3;
 pub(super) const SHARED_KEY: &str = "latest";
+/// Each conditional put makes its value a byte longer, so that a listing shows the count.
+pub(super) const COUNT_KEY: &str = "count";
 
 pub(super) type Records = BTreeMap<String, Vec<u8>>;
 /// The size of each record.
@@ -20,11 +24,37 @@ pub(super) type Moment = u64;
 pub(super) struct Ledger {
     writes: Vec<Write>,
     now: Moment,
+    pub(super) count: Tally,
+    pub(super) users: Tally,
+    /// How many changes to users were tried. Each takes a number, but makes no event.
+    pub(super) user_writes: u64,
+    /// How often a level mirror was found to owe a write.
+    pub(super) mirrored: usize,
+}
+
+/// A number that only goes up, and since when each server is known to have reached each value.
+#[derive(Default)]
+pub(super) struct Tally([Vec<(Moment, u64)>; SERVERS]);
+
+impl Tally {
+    pub(super) fn confirm(&mut self, server: usize, now: Moment, value: u64) {
+        self.0[server].push((now, value));
+    }
+
+    /// Checks what `server` showed when it was asked at `asked`.
+    #[track_caller]
+    pub(super) fn check(&mut self, server: usize, asked: Moment, now: Moment, shown: u64) {
+        let lost = self.0[server].iter().find(|(since, value)| *since < asked && *value > shown);
+        assert!(lost.is_none(), "server {server} has gone back to {shown} from {lost:?}");
+        self.confirm(server, now, shown);
+    }
 }
 
 #[derive(Debug)]
 struct Write {
     primary: usize,
+    /// Writes that were sent on one connection have the same number here.
+    connection: Moment,
     sent: Moment,
     /// Its own keys, and the sizes of their values.
     keys: Vec<(String, u64)>,
@@ -83,7 +113,7 @@ impl Ledger {
     /// Enters a write of values of these `sizes`, and returns its number and its edits.
     pub(super) fn plan(
         &mut self,
-        primary: usize,
+        (primary, connection): (usize, Moment),
         sizes: &[u64],
         victim: Option<usize>,
     ) -> (usize, Vec<Edit>) {
@@ -101,6 +131,7 @@ impl Ledger {
         let (sent, (remover, known, sequence)) = (self.now(), Default::default());
         let write = Write {
             primary,
+            connection,
             sent,
             keys,
             victim,
@@ -133,6 +164,8 @@ impl Ledger {
     /// `server` starts again with an empty folder.
     pub(super) fn forget(&mut self, server: usize) {
         self.writes.iter_mut().for_each(|write| write.known[server] = None);
+        self.count.0[server].clear();
+        self.users.0[server].clear();
     }
 
     pub(super) fn acknowledged(&self) -> usize {
@@ -147,8 +180,19 @@ impl Ledger {
         assert!(write.sequence.is_none(), "the watcher saw {write:?} twice");
         let later = self.writes.iter().find(|it| it.sequence.is_some() && write.precedes(it));
         assert!(later.is_none(), "the watcher saw {write:?} after {later:?}");
+        let is_sent_later = |it: &&Write| it.connection == write.connection && it.sent > write.sent;
+        let later = self.writes.iter().filter(is_sent_later).find(|it| it.sequence.is_some());
+        assert!(later.is_none(), "{later:?} overtook {write:?} on their connection");
         self.writes[id].sequence = Some(event.sequence);
         self.confirm(id, primary);
+    }
+
+    /// Checks that an event has all the edits that one write made to `prefix`, and no others.
+    pub(super) fn check_part(&self, prefix: &str, event: &WatchEvent) {
+        let is_its = |write: &Write| {
+            write.edits.0.iter().filter(|edit| edit.key().starts_with(prefix)).eq(&event.edits)
+        };
+        assert!(self.writes.iter().any(is_its), "nobody made {:?}", Edits(event.edits.clone()));
     }
 
     /// Checks that a listing which was asked for at `asked` has whole writes only, with none missing
@@ -156,7 +200,10 @@ impl Ledger {
     pub(super) fn check_listing(&mut self, server: usize, asked: Moment, listing: &Listing) {
         let shown =
             Vec::from_iter((0..self.writes.len()).filter(|&id| self.writes[id].is_in(listing)));
-        let mut explained = usize::from(listing.contains_key(SHARED_KEY));
+        let now = self.now();
+        self.count.check(server, asked, now, listing.get(COUNT_KEY).copied().unwrap_or(0));
+        let mut explained =
+            [SHARED_KEY, COUNT_KEY].into_iter().filter(|key| listing.contains_key(*key)).count();
         for write in shown.iter().map(|&id| &self.writes[id]) {
             let is_whole = write.keys.iter().all(|(key, size)| listing.get(key) == Some(size));
             let is_whole = is_whole && self.has_taken_effect(write, listing);
@@ -174,7 +221,7 @@ impl Ledger {
 
     /// Checks that each value is the one that was put.
     pub(super) fn check_values(&self, server: usize, records: &Records) {
-        for (key, found) in records {
+        for (key, found) in records.iter().filter(|(key, _)| *key != COUNT_KEY) {
             let put = Edit::Put { key: key.clone(), value: found.clone() };
             let was_put = self.writes.iter().any(|write| write.edits.0.contains(&put));
             assert!(was_put, "server {server} has a value for {key} that nobody put");

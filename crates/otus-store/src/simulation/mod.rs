@@ -18,6 +18,8 @@ mod audit;
 
 mod first_start;
 
+mod plain_text;
+
 use cluster::Cluster;
 use faults::{CLIENTS, DISK_BYTES, DISK_TICK, WATCHER};
 use otus::sim::{Builder, Sim};
@@ -40,18 +42,22 @@ thread_local!(static FIRST_PANIC: RefCell<Option<String>> = const { RefCell::new
 fn no_mix_of_faults_loses_splits_or_repeats_a_write_or_keeps_the_mirrors_apart() -> io::Result<()> {
     let (seeds, (starting, started)) = (seeds(), mpsc::channel());
     let runner = thread::spawn(move || {
-        let (mut runs, mut writes, mut promotions) = (0, 0, 0);
+        let (mut runs, mut writes, mut mirrored, mut promotions) = (0, 0, 0, 0);
         Sim::builder().run_seeds(seeds, |sim| {
             _ = starting.send(sim.seed());
             *sim = settings(sim.seed()).build(sim.seed());
             let outcome = run(sim)?;
             runs += 1;
             writes += outcome.writes;
+            mirrored += outcome.mirrored;
             promotions += usize::from(outcome.has_promoted);
             Ok(())
         })?;
-        println!("{runs} seeds made {writes} writes and {promotions} promotions");
-        assert!(runs < 100 || writes > 5 * runs && promotions > runs / 50, "too little happens");
+        println!(
+            "{runs} seeds made {writes} writes ({mirrored} on a mirror) and {promotions} promotions"
+        );
+        let is_rich = writes > 15 * runs && mirrored > 2 * runs && promotions > runs / 50;
+        assert!(runs < 100 || is_rich, "too little happens");
         Ok(())
     });
     let mut seed = 0;
@@ -92,6 +98,7 @@ fn settings(seed: u64) -> Builder {
 
 struct Outcome {
     writes: usize,
+    mirrored: usize,
     has_promoted: bool,
 }
 
@@ -105,8 +112,12 @@ fn run(sim: &mut Sim) -> io::Result<Outcome> {
     sim.client("auditor", move |io| audit::run(auditing, io));
     sim.run()?;
     FIRST_PANIC.take().map_or(Ok(()), |panic| Err(io::Error::other(panic)))?;
-    let writes = cluster.ledger.borrow().acknowledged();
-    Ok(Outcome { writes, has_promoted: cluster.primary.get() != 0 })
+    let ledger = cluster.ledger.borrow();
+    Ok(Outcome {
+        writes: ledger.acknowledged(),
+        mirrored: ledger.mirrored,
+        has_promoted: cluster.primary.get() != 0,
+    })
 }
 
 /// A server catches its panics, and its clients would take one for a failure of the disk.

@@ -150,6 +150,20 @@ pub fn store_of_backup(backup: impl Read) -> io::Result<String> {
     }
 }
 
+/// The records in a backup, without making a store of them.
+#[cfg(test)]
+pub(crate) fn records_of_backup(backup: &[u8]) -> io::Result<Vec<(String, Vec<u8>)>> {
+    let (mut blocks, mut records) = (Blocks::new(backup)?, Vec::new());
+    while let Block::Changes(changes) = blocks.next()? {
+        for change in changes {
+            if let Change::Record(Edit::Put { key, value }) = change {
+                records.push((key, value));
+            }
+        }
+    }
+    Ok(records)
+}
+
 struct Blocks<R> {
     file: R,
     offset: u64,

@@ -30,8 +30,6 @@ mod watch;
 mod write;
 
 pub use backup::store_of_backup;
-#[cfg(test)]
-pub(crate) use device::Device;
 pub(crate) use device::{FileSystem, Random};
 pub(crate) use history::Runs;
 pub(crate) use mirror::{CopySource, MAX_UPDATE_BYTES, Update};
@@ -42,6 +40,8 @@ pub(crate) use password::PasswordHash;
 pub use password::generate_password;
 pub(crate) use schema::{Position, StoreId};
 pub(crate) use write::Write;
+#[cfg(test)]
+pub(crate) use {backup::records_of_backup, device::Device};
 
 use crate::error::{Error, check_limit};
 use crate::limits::MAX_KEY_BYTES;
@@ -74,7 +74,7 @@ pub(crate) struct Options {
     pub(crate) cache_bytes: usize,
     /// The least disk space that is set aside for deletes.
     pub(crate) reserve_bytes: u64,
-    /// About how much a mirror is sent at a time.
+    /// About how much of the log a mirror is sent at a time. A watcher reads no more than that.
     pub(crate) update_bytes: usize,
     /// New password hashes cost as much as this one.
     pub(crate) model_hash: &'static str,
@@ -445,7 +445,8 @@ impl Storage {
 
     /// Returns some of the writes to `prefix` that follow the write `after`.
     pub(crate) fn watch_page(&self, prefix: &str, after: u64) -> Result<WatchPage, Error> {
-        self.engine.read(|data| watch::page(data, prefix, after))
+        let bytes = self.options.update_bytes.min(watch::PAGE_BYTES);
+        self.engine.read(|data| watch::page(data, prefix, after, bytes))
     }
 
     /// Starts a backup of the store as it is now. The data file grows by all that is written until

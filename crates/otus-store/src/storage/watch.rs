@@ -9,7 +9,7 @@ use crate::{Edit, Error, WatchEvent};
 use redb::ReadableTable;
 
 /// How much of the log one page covers, unless its only write is larger.
-const PAGE_BYTES: usize = 64 << 10;
+pub(super) const PAGE_BYTES: usize = 64 << 10;
 
 /// The writes to a prefix within a stretch of the log.
 #[derive(Debug)]
@@ -55,6 +55,7 @@ pub(super) fn page(
     data: &Snapshot,
     prefix: &str,
     after: u64,
+    page_bytes: usize,
 ) -> Fallible<Result<WatchPage, Error>> {
     if let Err(refusal) = start(data, after)? {
         return Ok(Err(refusal));
@@ -63,7 +64,7 @@ pub(super) fn page(
     for row in data.log.range(after + 1..)? {
         let (sequence, entry) = row?;
         scanned += size_of::<WatchEvent>() + entry.value().len();
-        if scanned > PAGE_BYTES && last > after {
+        if scanned > page_bytes && last > after {
             break;
         }
         last = sequence.value();
