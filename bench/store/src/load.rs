@@ -21,6 +21,7 @@ pub struct Exchange {
 pub struct Figures {
     pub per_second: f64,
     pub cpu_micros: f64,
+    pub bytes_written: f64,
 }
 
 /// Connects and logs in each client, and puts each key once.
@@ -45,6 +46,7 @@ pub fn measure(
     contestant: &Contestant,
     exchanges: &Rc<[Exchange]>,
 ) -> Result<Figures> {
+    let bytes_before = contestant.bytes_written()?;
     let (started, cpu_before, count) = (Instant::now(), contestant.cpu_time()?, exchanges.len());
     let calls = drive(ctx, contestant, exchanges, |client| {
         let mut random = fastrand::Rng::with_seed(client as u64);
@@ -52,7 +54,8 @@ pub fn measure(
     })? as f64;
     let per_second = calls / started.elapsed().as_secs_f64();
     let cpu = contestant.cpu_time()? - cpu_before;
-    Ok(Figures { per_second, cpu_micros: cpu.as_secs_f64() * 1e6 / calls })
+    let bytes_written = (contestant.bytes_written()? - bytes_before) as f64 / calls;
+    Ok(Figures { per_second, cpu_micros: cpu.as_secs_f64() * 1e6 / calls, bytes_written })
 }
 
 /// Makes the exchanges that `choose` picks for each client, and counts them.

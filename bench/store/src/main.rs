@@ -72,6 +72,9 @@ fn compare(
     };
     row(format!("{call}s a second"), 0, |figures| figures.per_second);
     row(format!("server CPU for a {call}, µs"), 2, |figures| figures.cpu_micros);
+    if figures[1].iter().all(|figures| figures.bytes_written > 0.0) {
+        row(format!("bytes written for a {call}"), 0, |figures| figures.bytes_written);
+    }
     Ok(())
 }
 

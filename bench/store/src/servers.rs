@@ -81,6 +81,13 @@ impl Contestant {
         });
         times.sum()
     }
+
+    /// What the server has sent towards the disk, in whole pages, without the file system's journal.
+    pub fn bytes_written(&self) -> Result<u64> {
+        let figures = fs::read_to_string(format!("/proc/{}/io", self.process.child.id()))?;
+        let bytes = figures.lines().find_map(|line| line.strip_prefix("write_bytes: "));
+        Ok(bytes.context("the kernel does not count writes")?.parse()?)
+    }
 }
 
 /// The child's part: serves with the default settings until its standard input ends.

@@ -40,7 +40,8 @@ impl Info {
     pub fn problems(&self) -> Vec<String> {
         let flags = [
             ("disk_full", "the disk is full"),
-            ("storage_failed", "the data file cannot be written"),
+            ("storage_failed", "the data cannot be written"),
+            ("damaged", "a read has met damaged data"),
             ("replaced", "a promoted mirror has replaced this primary"),
             (
                 "missing_mirrors",

@@ -55,7 +55,7 @@ pub use protocol::{BlockingClient, Client, DEFAULT_ADDRESS};
 pub use range::{DeletedPage, KeyRange, Record, ScanPage, ScanRequest};
 pub use record::{Edit, Entry, ListRequest, Page, WatchEvent, WatchPosition};
 pub use server::{Server, ServerBuilder};
-pub use storage::{force_promote, promote, reset_password, restore};
+pub use storage::{force_promote, promote, reset_password, restore, verify, verify_accepting_loss};
 pub use user::{Role, User};
 
 // For the program alone. They may change in any release.

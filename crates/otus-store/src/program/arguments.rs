@@ -64,6 +64,15 @@ pub(crate) enum Command {
         #[arg(long)]
         force: bool,
     },
+    /// Read and check all the data of a stopped primary or mirror
+    Verify {
+        /// The data folder
+        #[arg(long, value_name = "DIR")]
+        data: PathBuf,
+        /// If the log is damaged, go on without the writes from there on
+        #[arg(long)]
+        accept_loss: bool,
+    },
     /// Give a user of a stopped primary the password on standard input
     ResetPassword {
         #[arg(default_value = "admin")]

@@ -40,6 +40,7 @@ fn main() -> ExitCode {
         Command::Restore { file, data } => backup::restore(&file, &data),
         Command::Promote { data, force } => promote(&data, force),
         Command::ResetPassword { name, data } => reset_password(&data, &name),
+        Command::Verify { data, accept_loss } => verify(&data, accept_loss),
         Command::Call(call) => commands::run(call, &reach),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
@@ -61,4 +62,13 @@ fn promote(folder: &Path, is_forced: bool) -> anyhow::Result<()> {
 fn reset_password(folder: &Path, name: &str) -> anyhow::Result<()> {
     otus_store::reset_password(folder, name, &input::read_password()?)?;
     Ok(writeln!(io::stderr(), "{name} has the new password")?)
+}
+
+fn verify(folder: &Path, accepts_loss: bool) -> anyhow::Result<()> {
+    let records = if accepts_loss {
+        otus_store::verify_accepting_loss(folder)
+    } else {
+        otus_store::verify(folder)
+    }?;
+    Ok(writeln!(io::stderr(), "{} is sound, with {records} records", folder.display())?)
 }

@@ -1,5 +1,6 @@
 //! The group commit: the writes that arrive during one commit share the next.
 
+use super::checkpointer::Checkpointer;
 use super::order::Place;
 use super::roster::Roster;
 use super::watchers::Watchers;
@@ -39,6 +40,7 @@ pub(super) struct Committer {
     context: Handle,
     storage: Arc<Storage>,
     roster: Arc<Roster>,
+    checkpointer: Checkpointer,
     queue: sync::Sender<Queued>,
     large_rooms: Semaphore,
     pub(super) watchers: Watchers,
@@ -52,13 +54,19 @@ pub(super) struct Committer {
 
 impl Committer {
     /// Commits on `context`, whose thread it blocks.
-    pub(super) fn start(context: &Handle, storage: Arc<Storage>, roster: Arc<Roster>) -> Arc<Self> {
+    pub(super) fn start(
+        context: &Handle,
+        storage: Arc<Storage>,
+        roster: Arc<Roster>,
+        checkpointer: Checkpointer,
+    ) -> Arc<Self> {
         let (queue, queued) = sync::channel(QUEUED_WRITES);
         let this = Arc::new(Self {
             context: context.clone(),
             watchers: Watchers::new(storage.position().sequence()),
             storage,
             roster,
+            checkpointer,
             queue,
             large_rooms: Semaphore::new(QUEUED_LARGE_WRITES),
             committed: Event::new(),
@@ -117,9 +125,11 @@ impl Committer {
 
     /// Compacts between two commits. The log keeps the writes after `keep_after`, and those that
     /// a watcher has yet to see.
-    pub(super) async fn compact(&self, keep_after: u64) -> Result<Compaction, Error> {
-        let (storage, keep_after) = (self.storage.clone(), keep_after.min(self.watchers.passed()));
-        let compacting = self.context.spawn(async move { storage.compact(keep_after) });
+    pub(super) async fn compact(self: &Arc<Self>, keep_after: u64) -> Result<Compaction, Error> {
+        let this = self.clone();
+        let compacting = self
+            .context
+            .spawn(async move { this.storage.compact(keep_after.min(this.watchers.passed())) });
         let (bytes_before, bytes_after) = compacting.await.map_err(Error::internal)??;
         Ok(Compaction { bytes_before, bytes_after })
     }
@@ -156,7 +166,6 @@ impl Committer {
     }
 
     fn commit(&self, writes: &[Write]) -> Vec<Result<u64, Error>> {
-        let before = self.storage.position().sequence();
         let results = self.storage.commit(writes);
         let made = results.iter().flatten().count() as u64;
         if made > 0 {
@@ -165,7 +174,8 @@ impl Committer {
         }
         self.committed.set();
         self.committed.reset();
-        self.watchers.announce(writes, before, self.storage.position().sequence());
+        self.watchers.announce(writes, self.storage.position().sequence());
+        self.checkpointer.nudge();
         let mut errors = results.iter().filter_map(|result| result.as_ref().err());
         if let Some(error) = errors
             .find(|error| matches!(error, Error::DiskFull(_) | Error::Damaged(_) | Error::Io(_)))
@@ -179,8 +189,6 @@ impl Committer {
     async fn probe_disk(self: Arc<Self>) {
         while time::sleep(&self.context, PROBE_PERIOD).await.is_ok() {
             self.storage.probe();
-            let sequence = self.storage.position().sequence();
-            self.watchers.announce(&[], sequence, sequence);
         }
     }
 }

@@ -65,7 +65,7 @@ impl Store for Handlers {
     }
 
     fn info(&self, session: &Session) -> Result<Info, Error> {
-        let status = self.storage.status()?;
+        let status = self.storage.status();
         let context = session.handle().counters();
         let counters = [
             ("gets", self.gets.load(Relaxed)),
@@ -77,6 +77,7 @@ impl Store for Handlers {
             ("file_bytes", self.storage.file_bytes()),
             ("disk_full", status.is_disk_full.into()),
             ("storage_failed", status.has_failed.into()),
+            ("damaged", status.has_damage.into()),
             ("missing_mirrors", self.roster.missing()),
             ("replaced", self.roster.is_replaced().into()),
             ("io_jobs", context.jobs),

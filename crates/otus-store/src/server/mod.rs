@@ -5,10 +5,12 @@
 //! | `clients` | one a core | Leader/followers: connections, TLS, authorisation and gets |
 //! | `workers` | one a core, at least 2 | Listings, watches, backups and password hashes, behind a bounded queue |
 //! | `committer` | 1 | Writes, many to a commit, behind a bounded queue; compaction |
+//! | `checkpointer` | 1 | Puts the logged writes into the tree |
 //! | `sender` | 1 | Reads the updates that mirrors ask for, and keeps their roster |
 //! | `receiver` | 1, on a mirror | Asks the primary for updates, and commits them |
 
 mod caller;
+mod checkpointer;
 mod committer;
 mod connections;
 mod handlers;
@@ -26,6 +28,7 @@ use crate::client::check_plain_text;
 use crate::protocol::{BODY_BYTES, LOGIN_BODY_BYTES, Store};
 use crate::storage::{Options, Storage, Write, in_folder};
 use crate::{DEFAULT_ADDRESS, Endpoint, Error, Role};
+use checkpointer::Checkpointer;
 use committer::Committer;
 use connections::Connections;
 use handlers::Handlers;
@@ -153,7 +156,7 @@ impl ServerBuilder {
             io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
         })?;
         let address = listener.local_addr()?;
-        if primary.is_none() && storage.status().map_err(in_folder)?.users == 0 {
+        if primary.is_none() && storage.status().users == 0 {
             tracing::warn!("{} held no store, so this is a new and empty one", folder.display());
             let hash = storage.hash(&first_password()?).map_err(io::Error::other)?;
             let admin = Write::AddUser { name: "admin".into(), role: Role::Admin, hash };
@@ -162,14 +165,17 @@ impl ServerBuilder {
 
         let workers = pool("workers", workers.unwrap_or_else(|| cores().max(2)))?;
         let (committer, sender) = (pool("committer", 1)?, pool("sender", 1)?);
+        let checkpointer = pool("checkpointer", 1)?;
+        let checkpoints = Checkpointer::start(&checkpointer, storage.clone());
         let receiver = primary.is_some().then(|| pool("receiver", 1)).transpose()?;
         let acceptor = Acceptor::new(listener).max_connections(MAX_CONNECTIONS);
         let control = acceptor.control();
         let roster = Arc::new(Roster::new(storage.clone()));
-        let commits = Committer::start(&committer, storage.clone(), roster.clone());
+        let commits =
+            Committer::start(&committer, storage.clone(), roster.clone(), checkpoints.clone());
         let introduction = Introduction { port: address.port(), is_distant: self.is_distant };
         let following = (receiver.as_ref().zip(primary)).map(|(context, primary)| {
-            Receiver::start(context, storage.clone(), primary, introduction)
+            Receiver::start(context, storage.clone(), checkpoints, primary, introduction)
         });
         if following.is_none() {
             sender.spawn(succession::announce(sender.handle(), storage.clone(), self.authorities));
@@ -203,7 +209,11 @@ impl ServerBuilder {
         let connections =
             Connections { handle: handle.clone(), calls, tls: tls.clone(), login_timeout };
         let serving = clients.spawn(connections.serve(acceptor));
-        let _pools = [clients, workers, committer, sender].into_iter().chain(receiver).collect();
+        let _pools = [clients, workers, committer, sender]
+            .into_iter()
+            .chain(receiver)
+            .chain([checkpointer])
+            .collect();
         Ok(Server {
             address,
             handle,

@@ -1,5 +1,6 @@
 //! The mirror's half of mirroring: ask for an update, commit it, and ask again.
 
+use super::checkpointer::Checkpointer;
 use crate::storage::{Followed, Storage};
 use crate::{CallError, Client, Endpoint, Error, PrimaryLink};
 use otus::server::Connector;
@@ -18,6 +19,7 @@ const PULL_TIMEOUT: Duration = Duration::from_secs(60);
 pub(super) struct Receiver {
     context: Handle,
     storage: Arc<Storage>,
+    checkpointer: Checkpointer,
     primary: Mutex<Endpoint>,
     introduction: Introduction,
     news: Mutex<News>,
@@ -43,12 +45,14 @@ impl Receiver {
     pub(super) fn start(
         context: &Handle,
         storage: Arc<Storage>,
+        checkpointer: Checkpointer,
         primary: Endpoint,
         introduction: Introduction,
     ) -> Arc<Self> {
         let this = Arc::new(Self {
             context: context.clone(),
             storage,
+            checkpointer,
             primary: Mutex::new(primary),
             introduction,
             news: Mutex::default(),
@@ -130,6 +134,7 @@ impl Receiver {
                 !update.is_empty() && known_run.replace(update.run()) != Some(update.run());
             let runs = if has_new_run { Some(client.runs().await?) } else { None };
             self.storage.apply_with(&update, runs.as_ref()).map_err(io::Error::other)?;
+            self.checkpointer.nudge();
             self.news.lock().unwrap().error = None;
             if !is_announced && !self.storage.position().is_copying() {
                 tracing::info!("following {}", self.address());

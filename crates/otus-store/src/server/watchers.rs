@@ -63,15 +63,12 @@ impl Watchers {
         Subscription { watchers: self, prefix, number }
     }
 
-    /// The store has gone on to write `last`, by some of `writes`. If it was not at `after` before
-    /// them, a commit that failed has proved durable, and that may concern anybody.
-    pub(super) fn announce(&self, writes: &[Write], after: u64, last: u64) {
+    /// The store has gone on to write `last`, by some of `writes`.
+    pub(super) fn announce(&self, writes: &[Write], last: u64) {
         let mut registry = self.0.lock().unwrap();
         let announced = std::mem::replace(&mut registry.sequence, last);
         let mut concerned: Vec<u64> = Vec::new();
-        if announced != after {
-            concerned.extend(registry.by_number.keys());
-        } else if last > after {
+        if last > announced {
             for (&length, prefixes) in &registry.by_prefix {
                 let keys = writes.iter().flat_map(Write::keys);
                 let mut starts = Vec::from_iter(keys.filter_map(|key| key.get(..length)));

@@ -70,7 +70,7 @@ impl Watch<'_> {
             if batch.is_empty() && time::now(&handle) >= heartbeat_at {
                 // The watchers of a primary that was replaced would wait here for ever.
                 self.storage.check_primary()?;
-                batch.push(self.storage.empty_event(passed)?);
+                batch.push(self.storage.empty_event(passed));
             }
             // A page may hold the write that locks this watcher out, and later ones.
             require(self.storage, self.session, Role::Reader)?;

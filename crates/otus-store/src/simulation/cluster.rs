@@ -109,6 +109,7 @@ impl Host {
     fn new(sim: &mut Sim) -> Self {
         let options = Options {
             log_bytes: pick(sim, &[0, 2 << 10, 20 << 10, 1 << 20, 1 << 20]),
+            min_checkpoint_bytes: pick(sim, &[1 << 10, 8 << 10, 64 << 10]),
             cache_bytes: pick(sim, &[0, 1 << 20, 1 << 20, 16 << 20, 16 << 20, 16 << 20]),
             update_bytes: pick(sim, &[200, 4 << 10, 1 << 20]),
             reserve_bytes: 64 << 10,

@@ -106,6 +106,11 @@ impl FileSystem for Process {
         }
     }
 
+    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        let entries = self.call(|io| fs::read_dir(io, path))?;
+        Ok(entries.iter().filter_map(|entry| Some(entry.file_name().to_str()?.into())).collect())
+    }
+
     fn open(&self, path: &Path) -> io::Result<Arc<dyn Device>> {
         let options = File::options().read(true).write(true).create(true);
         let file = self.call(|io| options.open(io, path))?;

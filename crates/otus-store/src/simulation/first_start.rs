@@ -12,8 +12,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// More than it takes to make the folder and its files.
-const SYNCS: u64 = 16;
-const SEEDS_FOR_EACH: u64 = 6;
+const SYNCS: u64 = 36;
+const SEEDS_FOR_EACH: u64 = 4;
 
 #[derive(Default)]
 struct Progress {

@@ -96,8 +96,8 @@ impl Backend {
 impl<Data: AsRef<[u8]>> Step<Data> {
     fn apply(&self, file: &DataFile) -> io::Result<()> {
         match self {
-            Self::Write(offset, data) => file.device.write(*offset, data.as_ref()),
-            Self::SetLen(len) => file.device.set_len(*len),
+            Self::Write(offset, data) => file.write(*offset, data.as_ref()),
+            Self::SetLen(len) => file.set_len(*len),
             Self::Sync => file.sync(),
         }
     }
@@ -136,14 +136,18 @@ impl Held {
 
     /// Reads what the file would hold after the steps.
     fn read(&self, file: &DataFile, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        let (file_len, end) = (file.device.len()?, offset + out.len() as u64);
+        let (file_len, end) = (file.len()?, offset + out.len() as u64);
         if end > self.len(file_len) {
             return Err(ErrorKind::UnexpectedEof.into());
         }
         let index = |position: u64| (position.clamp(offset, end) - offset) as usize;
         let (stored, beyond) = out.split_at_mut(index(file_len));
-        if !stored.is_empty() {
-            file.device.read(offset, stored)?;
+        // A page that is held has never reached the file, where it would fail its checksum.
+        let is_held = self.steps.iter().any(|step| {
+            matches!(step, Step::Write(start, data) if *start <= offset && end <= start + data.len() as u64)
+        });
+        if !stored.is_empty() && !is_held {
+            file.read(offset, stored)?;
         }
         beyond.fill(0);
         for step in &self.steps {
@@ -165,7 +169,7 @@ impl Held {
 
 impl StorageBackend for Backend {
     fn len(&self) -> Result<u64, BackendError> {
-        let file_len = self.file.device.len()?;
+        let file_len = self.file.len()?;
         match &*self.mode.read().unwrap() {
             Mode::Holding(held) => Ok(held.len(file_len)),
             _ => Ok(file_len),
@@ -174,7 +178,7 @@ impl StorageBackend for Backend {
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
         match &*self.mode.read().unwrap() {
-            Mode::Direct => Ok(self.file.device.read(offset, out)?),
+            Mode::Direct => Ok(self.file.read(offset, out)?),
             Mode::Holding(held) => Ok(held.read(&self.file, offset, out)?),
             Mode::Closed => Err(closed().into()),
         }

@@ -5,17 +5,17 @@
 //! blocks so far. Lengths and checksums have four bytes, little-endian. So a block that is damaged,
 //! missing or out of place is noticed before it is used.
 
-use super::engine::{Snapshot, commit, create_tables};
+use super::engine::{commit, create_tables};
 use super::fault::Fallible;
 use super::history::History;
 use super::notes::Notes;
-use super::schema::{Change, Contents, RECORDS, USERS, all_users, encode};
+use super::schema::{Change, Contents, RECORDS, changes_for, encode};
+use super::snapshot::Snapshot;
 use crate::{BackupPart, Edit, Error};
-use redb::{Database, ReadableTable, ReadableTableMetadata};
+use redb::{Database, ReadableTableMetadata};
 use serde::{Deserialize, Serialize};
 use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 const FIRST_LINE: &[u8] = b"otus-store backup 1\n";
 
@@ -67,9 +67,10 @@ impl Backup {
         let (block, next) = match &self.next {
             Next::Users => {
                 bytes.extend(FIRST_LINE);
-                let users = all_users(&data.users)?.into_iter();
-                let users = users.map(|(name, role, hash)| Change::SetUser { name, role, hash });
-                (Block::Changes(users.collect()), Next::RecordsFrom(String::new()))
+                (
+                    Block::Changes(changes_for(&data.users).collect()),
+                    Next::RecordsFrom(String::new()),
+                )
             }
             Next::RecordsFrom(start) => {
                 let (records, next) = read_records(data, start)?;
@@ -77,7 +78,7 @@ impl Backup {
                 (Block::Changes(records), next)
             }
             Next::End => {
-                let history = History::of(data, self.unused_run)?;
+                let history = History::of(&data.state.position, &data.runs, self.unused_run);
                 (Block::End { history, records: self.records_done }, Next::Nothing)
             }
             Next::Nothing => return Ok(None),
@@ -91,7 +92,7 @@ impl Backup {
         Ok(Some(BackupPart {
             bytes: bytes.into(),
             records_done: self.records_done,
-            records: data.records.len()?,
+            records: data.records,
             sequence: data.state.position.sequence,
         }))
     }
@@ -99,13 +100,13 @@ impl Backup {
 
 fn read_records(data: &Snapshot, start: &str) -> Fallible<(Vec<Change>, Next)> {
     let (mut records, mut size) = (Vec::new(), 0);
-    for row in data.records.range(start..)? {
-        let (key, value) = row?;
-        let key = key.value().to_owned();
+    for row in data.rows(start, None, false)? {
+        let row = row?;
+        let key = row.key().to_owned();
         if size >= BLOCK_BYTES {
             return Ok((records, Next::RecordsFrom(key)));
         }
-        let edit = Edit::Put { key, value: value.value().to_vec() };
+        let edit = Edit::Put { key, value: row.value().to_vec() };
         size += size_of::<Change>() + edit.size();
         records.push(Change::Record(edit));
     }
@@ -121,9 +122,7 @@ pub(super) fn restore(backup: impl Read, database: &Database) -> Fallible<io::Re
     };
     let txn = database.begin_write()?;
     create_tables(&txn)?;
-    let removed = &AtomicU64::new(0);
-    let mut contents =
-        Contents { records: txn.open_table(RECORDS)?, users: txn.open_table(USERS)?, removed };
+    let mut contents = Contents::open(&txn, RECORDS)?;
     let history = loop {
         match blocks.next() {
             Ok(Block::Changes(changes)) => contents.apply(&changes)?,

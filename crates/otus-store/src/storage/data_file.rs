@@ -1,15 +1,19 @@
-//! The database's file, and how it is taken back to its last successful sync.
-//!
-//! A failed sync cannot be retried. Linux marks the pages clean and keeps them in its cache, so the
-//! next sync succeeds without writing them, and reads show a commit that the disk lacks. Anything
-//! built on that commit would be lost with the cache.
+//! The tree's file: its pages are checked as they are read, and its header goes to the disk last.
 //!
 //! redb never overwrites a page that its last commit uses, apart from the header at the start of
-//! the file. So putting back the header of the last successful sync discards everything since, as a
-//! power cut would, and leaves the doubtful pages unused until they are written again.
+//! the file. A new header is kept back here until the pages that it names, and their checksums, are
+//! durable. So after any crash, a page that fails its checksum has been damaged, and is not part of
+//! a commit that was cut short.
+//!
+//! A failed sync cannot be retried. Linux marks the pages clean and keeps them in its cache, so the
+//! next sync succeeds without writing them, and reads show a commit that the disk lacks. Putting
+//! back the header of the last successful sync discards everything since, as a power cut would, and
+//! leaves the doubtful pages unused until they are written again.
 
+use super::checksums::{Checksums, PAGE_BYTES};
 use super::device::Device;
-use std::io;
+use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 /// Covers redb's header, which fits in a sector so that it is written atomically.
@@ -17,51 +21,111 @@ const HEADER_BYTES: u64 = 512;
 
 #[derive(Debug)]
 pub(super) struct DataFile {
-    pub(super) device: Arc<dyn Device>,
-    synced: Mutex<Checkpoint>,
+    device: Arc<dyn Device>,
+    /// `None` while redb itself checks the whole file, and nothing is written.
+    checksums: Option<Checksums>,
+    progress: Mutex<Progress>,
+    has_damage: AtomicBool,
 }
 
 #[derive(Debug)]
-struct Checkpoint {
+struct Progress {
+    /// The header and the length as of the last successful sync.
+    synced_header: Vec<u8>,
+    synced_len: u64,
+    /// The header that reads see, and that the next sync ends by writing.
     header: Vec<u8>,
-    len: u64,
-}
-
-impl Checkpoint {
-    fn of(device: &dyn Device) -> io::Result<Self> {
-        let len = device.len()?;
-        let mut header = vec![0; len.min(HEADER_BYTES) as usize];
-        device.read(0, &mut header)?;
-        Ok(Self { header, len })
-    }
+    has_new_pages: bool,
 }
 
 impl DataFile {
     /// Starts from what is on the disk. An earlier process may have left writes unsynced, or have
     /// ended straight after a sync that failed.
-    pub(super) fn new(device: Arc<dyn Device>) -> io::Result<Self> {
-        // If this fails, the eviction discards those writes, none of which was acknowledged.
+    pub(super) fn new(device: Arc<dyn Device>, checksums: Option<Checksums>) -> io::Result<Self> {
+        // If this fails, the eviction discards those writes, on which nothing depends yet.
         _ = device.sync();
         device.evict_cache()?;
-        Ok(Self { synced: Mutex::new(Checkpoint::of(&*device)?), device })
+        let synced_len = device.len()?;
+        let mut header = vec![0; synced_len.min(HEADER_BYTES) as usize];
+        device.read(0, &mut header)?;
+        let progress =
+            Progress { synced_header: header.clone(), synced_len, header, has_new_pages: false };
+        Ok(Self { device, checksums, progress: Mutex::new(progress), has_damage: false.into() })
+    }
+
+    /// Whether a read has met a damaged page.
+    pub(super) fn has_damage(&self) -> bool {
+        self.has_damage.load(Relaxed)
+    }
+
+    pub(super) fn len(&self) -> io::Result<u64> {
+        self.device.len()
+    }
+
+    pub(super) fn set_len(&self, len: u64) -> io::Result<()> {
+        self.progress.lock().unwrap().has_new_pages = true;
+        self.device.set_len(len)
+    }
+
+    pub(super) fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        if offset < PAGE_BYTES {
+            let header = &self.progress.lock().unwrap().header;
+            let part = header.get(offset as usize..offset as usize + out.len());
+            out.copy_from_slice(part.ok_or(ErrorKind::UnexpectedEof)?);
+            return Ok(());
+        }
+        self.device.read(offset, out)?;
+        let checked = self.checksums.as_ref().map_or(Ok(()), |it| it.check(offset, out));
+        if let Err(damage) = &checked
+            && !self.has_damage.swap(true, Relaxed)
+        {
+            tracing::error!("{damage}");
+        }
+        checked
+    }
+
+    pub(super) fn write(&self, offset: u64, data: &[u8]) -> io::Result<()> {
+        let mut progress = self.progress.lock().unwrap();
+        if offset < PAGE_BYTES {
+            progress.header[offset as usize..][..data.len()].copy_from_slice(data);
+            return Ok(());
+        }
+        progress.has_new_pages = true;
+        drop(progress);
+        self.checksums().note(offset, data);
+        self.device.write(offset, data)
     }
 
     pub(super) fn sync(&self) -> io::Result<()> {
+        let mut progress = self.progress.lock().unwrap();
+        if progress.has_new_pages {
+            self.checksums().sync()?;
+            self.device.sync()?;
+            progress.has_new_pages = false;
+        }
+        let len = self.device.len()?;
+        self.device.write(0, &progress.header)?;
         self.device.sync()?;
-        *self.synced.lock().unwrap() = Checkpoint::of(&*self.device)?;
+        progress.synced_header = progress.header.clone();
+        progress.synced_len = len;
         Ok(())
     }
 
     /// Durably discards what was written after the last successful sync.
     pub(super) fn roll_back(&self) -> io::Result<()> {
-        let synced = self.synced.lock().unwrap();
-        self.device.write(0, &synced.header)?;
+        let mut progress = self.progress.lock().unwrap();
+        progress.header = progress.synced_header.clone();
+        self.device.write(0, &progress.header)?;
         self.device.sync()?;
         // Only now is the header on the disk known not to claim the greater length.
-        if self.device.len()? > synced.len {
-            self.device.set_len(synced.len)?;
+        if self.device.len()? > progress.synced_len {
+            self.device.set_len(progress.synced_len)?;
             self.device.sync()?;
         }
         Ok(())
+    }
+
+    fn checksums(&self) -> &Checksums {
+        self.checksums.as_ref().expect("a file that is only being checked is not written")
     }
 }

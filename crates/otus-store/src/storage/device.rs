@@ -10,6 +10,8 @@ use std::sync::Arc;
 /// The names on a disk. A change to them is durable only once its folder has been synced.
 pub(crate) trait FileSystem: Debug + Send + Sync {
     fn exists(&self, path: &Path) -> io::Result<bool>;
+    /// The names in a folder, apart from those that are not UTF-8.
+    fn list(&self, path: &Path) -> io::Result<Vec<String>>;
     /// Opens a file, or creates it for the current user alone.
     fn open(&self, path: &Path) -> io::Result<Arc<dyn Device>>;
     /// Like `open`, but fails with `WouldBlock` while the result of another such call lives.
@@ -44,12 +46,4 @@ impl dyn Random {
         self.fill(&mut bytes).map_err(|error| Error::Io(error.to_string()))?;
         Ok(bytes)
     }
-}
-
-/// All the files that a store uses. They stay open, so that it can recover from a failure while the
-/// process has no descriptor to spare.
-pub(super) struct Devices {
-    pub(super) data: Arc<dyn Device>,
-    pub(super) last_commit: Arc<dyn Device>,
-    pub(super) reserve: Arc<dyn Device>,
 }

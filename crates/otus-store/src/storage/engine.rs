@@ -1,8 +1,9 @@
-//! Transactions, and recovery from a failed one.
+//! The latest snapshot, the tree's transactions, and recovery from a failed one.
 //!
-//! Readers share a [`Snapshot`] whose tables are already open, so a get starts no transaction and
-//! waits for no commit. The writer replaces the snapshot once its commit is durable and before it
-//! returns: nobody sees what a crash could undo, and everybody sees what was acknowledged.
+//! Readers share a [`Snapshot`], so a get starts no transaction and waits for no commit. Two
+//! threads replace it. The log's writer adds writes once they are durable, and before it returns:
+//! nobody sees what a crash could undo, and everybody sees what was acknowledged. A *checkpoint*
+//! puts those writes into the tree, while more are logged, and then replaces only the tree.
 //!
 //! A failed commit is rolled back, and the database is opened afresh beside the old one, which
 //! serves reads until then. If the disk takes no writes at all, the old one goes on serving them.
@@ -10,87 +11,44 @@
 
 use super::backend::Backend;
 use super::data_file::DataFile;
-use super::device::Devices;
 use super::fault::{Fallible, from_redb};
-use super::last_commit::LastCommit;
-use super::schema::{LOG, NOTES, Position, RECORDS, RUNS, STATE, State, USERS, decode, encode};
+use super::schema::{Change, Contents, FORMAT_1_LOG, NOTES, Position, RECORDS, RUNS, STATE, State};
+use super::schema::{USERS, changes_for, encode};
+use super::snapshot::Snapshot;
 use crate::Error;
-use redb::{AccessGuard, CompactionMode, Database, ReadOnlyTable, WriteTransaction};
-use redb::{ReadableDatabase, ReadableTable};
+use redb::{CompactionMode, Database, ReadableDatabase, TableHandle, WriteTransaction};
 use std::mem;
-use std::ops::Bound;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
-/// The store as of one commit. Its pages cannot be reused while it lives, so hold it briefly.
-pub(super) struct Snapshot {
-    pub(super) state: State,
-    pub(super) records: ReadOnlyTable<&'static str, &'static [u8]>,
-    pub(super) users: ReadOnlyTable<&'static str, &'static [u8]>,
-    pub(super) log: ReadOnlyTable<u64, &'static [u8]>,
-    pub(super) runs: ReadOnlyTable<u64, u64>,
-    /// Its opening of the database. Once that is closed, the file's pages may have moved.
-    is_closed: Arc<AtomicBool>,
-}
-
-/// A record, borrowed from a snapshot.
-pub(super) struct Row<'a>(AccessGuard<'a, &'static str>, AccessGuard<'a, &'static [u8]>);
-
-impl Row<'_> {
-    pub(super) fn key(&self) -> &str {
-        self.0.value()
-    }
-
-    pub(super) fn value(&self) -> &[u8] {
-        self.1.value()
-    }
-}
-
-impl Snapshot {
-    /// The records from the key `start` up to `end`, which is left out.
-    pub(super) fn rows<'a>(
-        &'a self,
-        start: &str,
-        end: Option<&str>,
-        reverse: bool,
-    ) -> Fallible<impl Iterator<Item = Fallible<Row<'a>>> + use<'a>> {
-        let end = end.map_or(Bound::Unbounded, |end| Bound::Excluded(end.max(start)));
-        let mut rows = self.records.range((Bound::Included(start), end))?;
-        let rows = std::iter::from_fn(move || if reverse { rows.next_back() } else { rows.next() });
-        Ok(rows.map(|row| Ok(row.map(|(key, value)| Row(key, value))?)))
-    }
-
-    /// Runs `work`, or gives nothing if the database has been closed or has to be.
-    pub(super) fn try_read<T>(
-        &self,
-        work: impl FnOnce(&Self) -> Fallible<T>,
-    ) -> Option<Fallible<T>> {
-        if self.is_closed.load(SeqCst) {
-            return None;
-        }
-        match work(self) {
-            Err(redb::Error::PreviousIo | redb::Error::DatabaseClosed) => None,
-            Err(_) if self.is_closed.load(SeqCst) => None,
-            result => Some(result),
-        }
-    }
-}
-
-/// One opening of the database.
-struct Opening {
-    database: Database,
+/// One opening of the database. The file is left as it is until the backend is attached.
+pub(super) struct Opening {
+    pub(super) database: Database,
     backend: Backend,
     is_closed: Arc<AtomicBool>,
+    /// Whether redb had to read the whole file, to learn which pages are free.
+    was_slow: bool,
 }
 
 impl Opening {
-    /// Checks all the data. The file is left as it is until the backend is attached.
     fn new(file: &Arc<DataFile>, cache_bytes: usize) -> Fallible<Self> {
-        let backend = Backend::new(file.clone());
-        let database = redb::Builder::new()
-            // Unchecked, a damaged file could make redb panic or return wrong values.
-            .set_check_integrity_on_open(true)
-            .set_cache_size(cache_bytes)
+        Self::with(file, redb::Builder::new().set_cache_size(cache_bytes))
+    }
+
+    /// Has redb check all the data against its own checksums.
+    pub(super) fn checked(file: DataFile) -> Fallible<Self> {
+        let mut builder = redb::Builder::new();
+        Self::with(
+            &Arc::new(file),
+            builder.set_check_integrity_on_open(true).set_cache_size(16 << 20),
+        )
+    }
+
+    fn with(file: &Arc<DataFile>, builder: &mut redb::Builder) -> Fallible<Self> {
+        let (backend, was_slow) = (Backend::new(file.clone()), Arc::new(AtomicBool::new(false)));
+        let repairing = was_slow.clone();
+        let database = builder
+            .set_repair_callback(move |_| repairing.store(true, SeqCst))
             .create_with_backend(backend.clone())
             .map_err(|error| match error.into() {
                 // Alone, redb's words mislead: its "primary" is a slot of the file's header.
@@ -100,34 +58,24 @@ impl Opening {
                 )),
                 other => other,
             })?;
-        Ok(Self { database, backend, is_closed: Arc::default() })
+        Ok(Self { database, backend, is_closed: Arc::default(), was_slow: was_slow.load(SeqCst) })
     }
 
-    fn snapshot(&self) -> Fallible<Snapshot> {
-        let txn = self.database.begin_read()?;
-        let state = txn.open_table(STATE)?;
-        let state = state.get(())?.ok_or_else(|| redb::Error::Corrupted("no state".into()))?;
-        let mut state: State = decode(state.value())?;
-        match txn.open_table(NOTES) {
-            Err(redb::TableError::TableDoesNotExist(_)) => {}
-            table => {
-                if let Some(notes) = table?.get(())? {
-                    state.notes = Arc::new(decode(notes.value())?);
-                }
-            }
-        }
-        Ok(Snapshot {
-            state,
-            records: txn.open_table(RECORDS)?,
-            users: txn.open_table(USERS)?,
-            log: txn.open_table(LOG)?,
-            runs: txn.open_table(RUNS)?,
-            is_closed: self.is_closed.clone(),
-        })
+    /// Whether the database has never had a commit.
+    pub(super) fn is_new(&self) -> Fallible<bool> {
+        Ok(self.database.begin_read()?.list_tables()?.next().is_none())
+    }
+
+    pub(super) fn has_format_1_log(&self) -> Fallible<bool> {
+        Ok(self.database.begin_read()?.list_tables()?.any(|it| it.name() == FORMAT_1_LOG.name()))
+    }
+
+    pub(super) fn snapshot(&self) -> Fallible<Snapshot> {
+        Snapshot::of_tree(&self.database.begin_read()?, self.is_closed.clone())
     }
 
     /// Closes it without writing anything more.
-    fn abandon(self) {
+    pub(super) fn abandon(self) {
         self.is_closed.store(true, SeqCst);
         self.backend.disconnect();
     }
@@ -135,48 +83,55 @@ impl Opening {
 
 pub(super) struct Engine {
     snapshot: RwLock<Arc<Snapshot>>,
-    writer: Mutex<Writer>,
+    /// `None` while the database cannot be opened. Whoever changes the tree holds this.
+    opening: Mutex<Option<Opening>>,
     /// Set from a failure until the recovery from it. No transaction may start meanwhile.
     has_failed: AtomicBool,
+    /// [`Snapshot::logged`] as of the last checkpoint.
+    checkpointed: AtomicU64,
+    /// Set while the tree's last commit is not one of this format's, from which a start is quick.
+    owes_checkpoint: AtomicBool,
     file: Arc<DataFile>,
     cache_bytes: usize,
 }
 
-struct Writer {
-    /// `None` while the database cannot be opened.
-    opening: Option<Opening>,
-    last_commit: LastCommit,
-}
-
 impl Engine {
-    /// Opens the database. If it is new, it starts in the `initial` state.
-    pub(super) fn open(devices: &Devices, cache_bytes: usize, initial: &State) -> Fallible<Self> {
-        let file = Arc::new(DataFile::new(devices.data.clone())?);
-        let last_commit = LastCommit::read(devices.last_commit.clone())?;
+    /// Opens the database, which starts in the `initial` state if it is new. Nothing is written
+    /// unless `replay` then succeeds in bringing its snapshot up to date.
+    pub(super) fn open<T>(
+        file: DataFile,
+        cache_bytes: usize,
+        initial: &State,
+        replay: impl FnOnce(&mut Snapshot) -> Fallible<T>,
+    ) -> Fallible<(Self, T)> {
+        let file = Arc::new(file);
         let opening = Opening::new(&file, cache_bytes)?;
-        let is_new = opening.database.begin_read()?.list_tables()?.next().is_none();
+        let is_new = opening.is_new()?;
         if is_new {
             let txn = opening.database.begin_write()?;
             create_tables(&txn)?;
             commit(txn, initial)?;
         }
-        let snapshot = opening.snapshot()?;
-        last_commit.check(snapshot.state.position.sequence)?;
+        let mut snapshot = opening.snapshot()?;
+        let output = replay(&mut snapshot)?;
         let has_failed = match opening.backend.attach() {
             Ok(()) => false,
             Err(error) if is_new => return Err(error.into()),
             Err(error) => {
-                tracing::error!("serving reads only, until the data can be written: {error}");
+                tracing::error!("the data file cannot be written: {error}");
                 true
             }
         };
-        Ok(Self {
+        let engine = Self {
             snapshot: RwLock::new(Arc::new(snapshot)),
-            writer: Mutex::new(Writer { opening: Some(opening), last_commit }),
+            owes_checkpoint: (opening.was_slow || opening.has_format_1_log()?).into(),
+            opening: Mutex::new(Some(opening)),
             has_failed: has_failed.into(),
+            checkpointed: AtomicU64::new(0),
             file,
             cache_bytes,
-        })
+        };
+        Ok((engine, output))
     }
 
     pub(super) fn snapshot(&self) -> Arc<Snapshot> {
@@ -192,9 +147,23 @@ impl Engine {
         self.has_failed.load(SeqCst)
     }
 
+    pub(super) fn has_damage(&self) -> bool {
+        self.file.has_damage()
+    }
+
+    pub(super) fn owes_checkpoint(&self) -> bool {
+        self.owes_checkpoint.load(SeqCst)
+    }
+
+    /// The weight of the writes that the tree has yet to take.
+    pub(super) fn backlog(&self) -> u64 {
+        let checkpointed = self.checkpointed.load(SeqCst);
+        self.snapshot().logged - checkpointed
+    }
+
     pub(super) fn file_len(&self) -> u64 {
         // Only sizes the reserve and feeds reports, neither of which should fail a write.
-        self.file.device.len().unwrap_or(0)
+        self.file.len().unwrap_or(0)
     }
 
     /// Runs `work` on the latest snapshot, and again if the database was opened afresh under it.
@@ -202,45 +171,97 @@ impl Engine {
         &self,
         work: impl Fn(&Arc<Snapshot>) -> Fallible<Result<T, Error>>,
     ) -> Result<T, Error> {
+        self.try_read(work).map_err(from_redb)?
+    }
+
+    /// Like [`read`](Self::read), for work that refuses nothing.
+    pub(super) fn try_read<T>(&self, work: impl Fn(&Arc<Snapshot>) -> Fallible<T>) -> Fallible<T> {
         let snapshot = self.snapshot();
-        let result = snapshot.try_read(|_| work(&snapshot)).unwrap_or_else(|| {
-            let mut writer = self.lock();
-            if writer.opening.is_none() || Arc::ptr_eq(&snapshot, &self.snapshot()) {
-                self.close(&mut writer);
-                if let Err(fault) = self.reopen(&mut writer)
-                    && writer.opening.is_none()
+        snapshot.try_read(|_| work(&snapshot)).unwrap_or_else(|| {
+            let mut opening = self.lock();
+            if opening.is_none() || Arc::ptr_eq(&snapshot.tree, &self.snapshot().tree) {
+                self.close(&mut opening);
+                if let Err(fault) = self.reopen(&mut opening)
+                    && opening.is_none()
                 {
                     return Err(fault);
                 }
             }
             // Still locked, so that the next failing write cannot spoil this try too.
             work(&self.snapshot())
-        });
-        result.map_err(from_redb)?
+        })
     }
 
-    /// Runs `work` in a transaction, which is made durable if `work` changed the state.
+    /// For the log's writer: lets readers have a changed clone of the latest snapshot. A checkpoint
+    /// may have ended since the clone was made.
+    pub(super) fn advance(&self, draft: Snapshot) {
+        self.publish(|latest| draft.on_tree_of(latest));
+    }
+
+    /// Puts the writes that have been logged into the tree. More may be logged meanwhile.
+    pub(super) fn checkpoint(&self) -> Fallible<()> {
+        if self.backlog() == 0 && !self.owes_checkpoint() {
+            return Ok(());
+        }
+        self.write(|_, _| Ok(()))
+    }
+
+    /// Ends a checkpoint whose records have all been [amended](Self::amend) into the tree. No write
+    /// may have been logged since it began.
+    pub(super) fn finish_checkpoint(&self) -> Fallible<()> {
+        self.commit_checkpoint(|_, _, _| Ok(()))
+    }
+
+    /// Makes a checkpoint that includes what `work` changes, which so bypasses the log. If it
+    /// changes anything, no write may be logged meanwhile.
     pub(super) fn write<T>(
         &self,
         work: impl FnOnce(&WriteTransaction, &mut State) -> Fallible<T>,
     ) -> Fallible<T> {
+        self.commit_checkpoint(|txn, data, state| {
+            store_records(txn, data.backlog())?;
+            work(txn, state)
+        })
+    }
+
+    fn commit_checkpoint<T>(
+        &self,
+        work: impl FnOnce(&WriteTransaction, &Snapshot, &mut State) -> Fallible<T>,
+    ) -> Fallible<T> {
+        let (output, logged) = self.change(|opening| {
+            let (data, txn) = (self.snapshot(), opening.database.begin_write()?);
+            txn.delete_table(USERS)?;
+            Contents::open(&txn, RECORDS)?
+                .apply(&Vec::<Change>::from_iter(changes_for(&data.users)))?;
+            data.runs.store(&txn)?;
+            txn.delete_table(FORMAT_1_LOG)?;
+            let mut state = data.state.clone();
+            let output = work(&txn, &data, &mut state)?;
+            commit(txn, &state)?;
+            Ok((output, data.logged))
+        })?;
+        self.checkpointed.fetch_max(logged, SeqCst);
+        self.owes_checkpoint.store(false, SeqCst);
+        Ok(output)
+    }
+
+    /// Commits what `work` changes in the tree, and leaves its position as it is.
+    pub(super) fn amend(
+        &self,
+        work: impl FnOnce(&WriteTransaction) -> Fallible<()>,
+    ) -> Fallible<()> {
         self.change(|opening| {
-            let txn = opening.database.begin_write()?;
-            let mut state = self.snapshot().state.clone();
-            let output = work(&txn, &mut state)?;
-            if state == self.snapshot().state {
-                txn.abort()?;
-            } else {
-                commit(txn, &state)?;
-            }
-            Ok(output)
+            let mut txn = opening.database.begin_write()?;
+            work(&txn)?;
+            txn.set_quick_repair(true);
+            Ok(txn.commit()?)
         })
     }
 
     /// Lets the next transaction use the pages that the last ones replaced, which redb otherwise
     /// frees only as that one commits.
     pub(super) fn free_unused_pages(&self) -> Fallible<()> {
-        self.change(|opening| Ok(opening.database.begin_write()?.commit()?))
+        self.amend(|_| Ok(()))
     }
 
     /// The bytes of the file's pages that are in use. This reads all the data.
@@ -254,54 +275,51 @@ impl Engine {
     /// Moves the data to the start of the file, and cuts off the rest. Readers wait for it, and
     /// older snapshots stop working.
     pub(super) fn compact(&self, mode: CompactionMode) -> Fallible<()> {
-        let mut writer = self.lock();
+        let mut current = self.lock();
         // redb compacts only an opening that has no snapshots.
-        self.close(&mut writer);
+        self.close(&mut current);
+        self.owes_checkpoint.store(true, SeqCst);
         let compacted = self.file.roll_back().map_err(Into::into).and_then(|()| {
             let mut opening = Opening::new(&self.file, self.cache_bytes)?;
             opening.backend.attach()?;
             opening.database.compact(mode)?;
             opening.backend.check()?;
-            self.install(&mut writer, opening)
+            self.install(&mut current, opening)
         });
         match compacted {
             Ok(()) => self.has_failed.store(false, SeqCst),
-            Err(_) => _ = self.reopen(&mut writer),
+            Err(_) => _ = self.reopen(&mut current),
         }
         compacted
     }
 
     /// Recovers from a failure, if there is one to recover from.
     pub(super) fn recover(&self) -> Fallible<()> {
-        let mut writer = self.lock();
-        if self.has_failed() { self.reopen(&mut writer) } else { Ok(()) }
-    }
-
-    /// Whether the data is known to stand at `position`, so that a failed write has not happened
-    /// and can be made again.
-    pub(super) fn is_settled_at(&self, position: &Position) -> bool {
-        self.recover().is_ok() && self.position() == *position
+        if !self.has_failed() {
+            return Ok(());
+        }
+        let mut current = self.lock();
+        if self.has_failed() { self.reopen(&mut current) } else { Ok(()) }
     }
 
     /// Runs `work` on a sound database, and publishes the outcome if all of it reached the disk.
     fn change<T>(&self, work: impl FnOnce(&Opening) -> Fallible<T>) -> Fallible<T> {
-        let writer = &mut *self.lock();
+        let current = &mut *self.lock();
         if self.has_failed() {
-            self.reopen(writer)?;
+            self.reopen(current)?;
         }
-        let opening = writer.opening.as_ref().expect("an engine that has not failed is open");
+        let opening = current.as_ref().expect("an engine that has not failed is open");
         let output = work(opening);
         // A failure that the backend hid from redb is the cause of any that redb reports.
         let outcome = opening.backend.check().map_err(Into::into).and(output);
         match outcome.and_then(|output| Ok((output, opening.snapshot()?))) {
-            Ok((output, snapshot)) => {
-                writer.last_commit.record(snapshot.state.position.sequence);
-                self.publish(snapshot);
+            Ok((output, of_tree)) => {
+                self.publish(|latest| of_tree.succeeding(latest));
                 Ok(output)
             }
             Err(fault) => {
-                // If this fails as well, the next write tries again and reports why.
-                _ = self.reopen(writer);
+                // If this fails as well, the next change tries again and reports why.
+                _ = self.reopen(current);
                 Err(fault)
             }
         }
@@ -309,44 +327,52 @@ impl Engine {
 
     /// Rolls back what is not durable, and opens the database afresh. If the file cannot be
     /// written this fails, but leaves an opening to read from wherever that is possible.
-    fn reopen(&self, writer: &mut Writer) -> Fallible<()> {
+    fn reopen(&self, current: &mut Option<Opening>) -> Fallible<()> {
         self.has_failed.store(true, SeqCst);
         let rolled_back = self.file.roll_back();
-        if rolled_back.is_err() && writer.opening.is_some() {
+        if rolled_back.is_err() && current.is_some() {
             return Ok(rolled_back?);
         }
         let opening = Opening::new(&self.file, self.cache_bytes)?;
         let backend = opening.backend.clone();
-        self.install(writer, opening)?;
+        self.install(current, opening)?;
         rolled_back?;
         backend.attach()?;
         self.has_failed.store(false, SeqCst);
         Ok(())
     }
 
-    fn install(&self, writer: &mut Writer, opening: Opening) -> Fallible<()> {
-        let snapshot = opening.snapshot()?;
-        writer.last_commit.check(snapshot.state.position.sequence)?;
-        self.publish(snapshot);
-        writer.opening.replace(opening).into_iter().for_each(Opening::abandon);
+    fn install(&self, current: &mut Option<Opening>, opening: Opening) -> Fallible<()> {
+        let of_tree = opening.snapshot()?;
+        if of_tree.sequence() < self.snapshot().tree.sequence {
+            return Err(redb::Error::Corrupted("the data file has lost a checkpoint".into()));
+        }
+        self.publish(|latest| of_tree.succeeding(latest));
+        if let Some(former) = current.replace(opening) {
+            former.abandon();
+        }
         Ok(())
     }
 
-    fn close(&self, writer: &mut Writer) {
+    fn close(&self, current: &mut Option<Opening>) {
         self.has_failed.store(true, SeqCst);
-        writer.opening.take().into_iter().for_each(Opening::abandon);
+        if let Some(opening) = current.take() {
+            opening.abandon();
+        }
     }
 
-    fn publish(&self, snapshot: Snapshot) {
-        let new = Arc::new(snapshot);
-        // Named, so that it is dropped after the lock is released.
-        let _old =
-            mem::replace(&mut *self.snapshot.write().unwrap_or_else(PoisonError::into_inner), new);
+    fn publish(&self, make: impl FnOnce(&Snapshot) -> Snapshot) {
+        let mut latest = self.snapshot.write().unwrap_or_else(PoisonError::into_inner);
+        let new = Arc::new(make(&latest));
+        let former = mem::replace(&mut *latest, new);
+        // Freeing a snapshot can take milliseconds, for which no reader should wait.
+        drop(latest);
+        drop(former);
     }
 
-    fn lock(&self) -> MutexGuard<'_, Writer> {
+    fn lock(&self) -> MutexGuard<'_, Option<Opening>> {
         // A panic rolls its transaction back, so it leaves nothing half done.
-        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
+        self.opening.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -354,22 +380,38 @@ impl Drop for Engine {
     fn drop(&mut self) {
         if self.has_failed() {
             self.close(&mut self.lock());
-            // A last try at keeping a failed write from appearing at the next start.
+            // A last try at keeping a failed commit from appearing at the next start.
             _ = self.file.roll_back();
         }
     }
 }
 
+/// Puts records into the tree, and removes those that have no value.
+pub(super) fn store_records<'a>(
+    txn: &WriteTransaction,
+    records: impl IntoIterator<Item = (&'a str, Option<&'a [u8]>)>,
+) -> Fallible<()> {
+    let mut table = txn.open_table(RECORDS)?;
+    for (key, value) in records {
+        match value {
+            Some(value) => table.insert(key, value)?,
+            None => table.remove(key)?,
+        };
+    }
+    Ok(())
+}
+
 pub(super) fn create_tables(txn: &WriteTransaction) -> Fallible<()> {
     txn.open_table(RECORDS)?;
     txn.open_table(USERS)?;
-    txn.open_table(LOG)?;
     txn.open_table(RUNS)?;
     Ok(())
 }
 
-pub(super) fn commit(txn: WriteTransaction, state: &State) -> Fallible<()> {
+pub(super) fn commit(mut txn: WriteTransaction, state: &State) -> Fallible<()> {
     txn.open_table(STATE)?.insert((), &*encode(state))?;
     txn.open_table(NOTES)?.insert((), &*encode(&*state.notes))?;
+    // The commit then lists the free pages, so that a start need not read the file to find them.
+    txn.set_quick_repair(true);
     Ok(txn.commit()?)
 }

@@ -32,3 +32,8 @@ pub(super) fn is_disk_full<T>(result: &Fallible<T>) -> bool {
 fn means_no_room(kind: ErrorKind) -> bool {
     matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
 }
+
+/// For stored bytes that are not what was written. It reaches a client as [`Error::Damaged`].
+pub(super) fn damaged(how: String) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, how)
+}

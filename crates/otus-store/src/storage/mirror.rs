@@ -10,18 +10,18 @@
 //! If writes come faster than the mirror takes them, it never gets to the next page. So a
 //! [`CopySource`] keeps the moment from moving on until a page has been sent.
 
-use super::engine::Snapshot;
 use super::fault::Fallible;
-use super::history::{Runs, run_of};
-use super::log;
-use super::schema::{Change, Contents, Position, RECORDS, STAGED, State, USERS, all_users, decode};
-use super::space::Effect;
+use super::history::Runs;
+use super::schema::{Change, Contents, Position, RECORDS, STAGED, State, USERS, changes_for};
+use super::snapshot::Snapshot;
+use super::writer::{Effect, Plan};
 use crate::limits::MAX_BATCH_BYTES;
 use crate::{Edit, Error};
-use redb::{ReadableTable, WriteTransaction};
+use redb::WriteTransaction;
 use serde::{Deserialize, Serialize};
+use std::io::{self, ErrorKind};
+use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 /// An update stops growing at this size. Its last write or record may take it further.
 pub(crate) const UPDATE_BYTES: usize = 4 << 20;
@@ -75,42 +75,88 @@ impl Update {
         self.starts_copy || self.from.copy_from.is_some()
     }
 
+    /// Refuses the update unless it is for a mirror at `position`.
+    pub(super) fn check_fit(&self, position: &Position) -> Result<(), Error> {
+        check_same_store(position, &self.to)?;
+        if self.from == *position { Ok(()) } else { Err(Error::OutOfOrder) }
+    }
+
+    /// Whether it only adds writes of the present run, which is all that a mirror's log can hold.
+    pub(super) fn suits_log(&self, mirror: &Snapshot, runs: Option<&Runs>) -> bool {
+        let has_same_runs = runs.is_none_or(|runs| runs.up_to(self.to.sequence) == *mirror.runs);
+        !self.is_part_of_copy() && self.from.run == self.to.run && has_same_runs
+    }
+
+    /// The mirror's half of the exchange, for an update that suits its log.
+    pub(super) fn plan(&self, mirror: &Snapshot) -> Fallible<Plan> {
+        let mut plan = Plan::new(mirror);
+        plan.add(self.to.sequence, self.to.run, self.changes.clone())?;
+        Ok(plan)
+    }
+
+    /// The mirror's half of the exchange, for any update.
+    pub(super) fn store(
+        &self,
+        txn: &WriteTransaction,
+        state: &mut State,
+        runs: Option<&Runs>,
+    ) -> Fallible<Result<(), Error>> {
+        // An earlier try may have proved durable, though it failed.
+        if let Err(refusal) = self.check_fit(&state.position) {
+            return Ok(Err(refusal));
+        }
+        let ends_copy = self.is_part_of_copy() && self.to.copy_from.is_none();
+        if self.starts_copy {
+            txn.delete_table(STAGED)?;
+        }
+        if ends_copy {
+            txn.delete_table(USERS)?;
+        }
+        let records = if self.is_part_of_copy() { STAGED } else { RECORDS };
+        Contents::open(txn, records)?.apply(&self.changes)?;
+        if ends_copy {
+            txn.delete_table(RECORDS)?;
+            txn.rename_table(STAGED, RECORDS)?;
+            state.is_whole = true;
+        }
+        if let Some(runs) = runs {
+            runs.up_to(self.to.sequence).store(txn)?;
+        }
+        state.position = self.to.clone();
+        Ok(Ok(()))
+    }
+
     /// Adds logged writes until `room` is used up, and returns what is left of it.
-    fn add_logged(&mut self, primary: &Snapshot, mut room: usize) -> Fallible<usize> {
-        for row in primary.log.range(self.to.sequence + 1..)? {
-            if room == 0 {
-                break;
-            }
-            let (sequence, entry) = row?;
-            let mut changes: Vec<Change> = decode(entry.value())?;
-            room = room.saturating_sub(entry.value().len() + changes.len() * CHANGE_OVERHEAD);
+    fn add_logged(&mut self, primary: &Snapshot, mut room: usize) -> io::Result<usize> {
+        primary.log.read(self.to.sequence, primary.sequence(), |mut entry, size| {
+            room = room.saturating_sub(size + entry.changes.len() * CHANGE_OVERHEAD);
             if self.is_part_of_copy() {
                 // Users are not staged: they all come with the last page.
-                changes.retain(|change| matches!(change, Change::Record(_)));
+                entry.changes.retain(|change| matches!(change, Change::Record(_)));
             }
-            self.changes.append(&mut changes);
-            self.to.sequence = sequence.value();
-        }
-        self.to.run = run_of(primary, self.to.sequence)?;
+            self.changes.append(&mut entry.changes);
+            self.to.sequence = entry.sequence;
+            if room > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        self.to.run = primary.runs.run_of(self.to.sequence);
         Ok(room)
     }
 
     /// Adds the copy's next records until `room` is used up or the copy is finished.
     fn add_copied(&mut self, primary: &Snapshot, mut room: usize) -> Fallible<()> {
         let Some(start) = self.to.copy_from.take() else { return Ok(()) };
-        for row in primary.records.range(start.as_str()..)? {
-            let (key, value) = row?;
-            let key = key.value().to_owned();
+        for row in primary.rows(&start, None, false)? {
+            let row = row?;
+            let key = row.key().to_owned();
             if room == 0 {
                 self.to.copy_from = Some(key);
                 return Ok(());
             }
-            let edit = Edit::Put { key, value: value.value().to_vec() };
+            let edit = Edit::Put { key, value: row.value().to_vec() };
             room = room.saturating_sub(edit.size() + CHANGE_OVERHEAD);
             self.changes.push(Change::Record(edit));
         }
-        let users = all_users(&primary.users)?.into_iter();
-        self.changes.extend(users.map(|(name, role, hash)| Change::SetUser { name, role, hash }));
+        self.changes.extend(changes_for(&primary.users));
         Ok(())
     }
 }
@@ -146,7 +192,7 @@ impl CopySource {
         if let Some(kept) = &self.snapshot
             && from.copy_from.is_some()
             && from.sequence <= kept.state.position.sequence
-            && (!self.has_advanced || from.sequence + 1 < log::oldest(latest)?)
+            && (!self.has_advanced || from.sequence + 1 < latest.log.oldest())
             && let Some(made) = kept.try_read(|_| make(kept))
         {
             return made;
@@ -156,10 +202,12 @@ impl CopySource {
 }
 
 /// Refuses a mirror at `from` unless all that it has is of the primary's history.
-pub(super) fn check_follower(primary: &Snapshot, from: &Position) -> Fallible<Result<(), Error>> {
-    let head = &primary.state.position;
-    let has_diverged = from.sequence > head.sequence || from.run != run_of(primary, from.sequence)?;
-    Ok(check_same_store(from, head).and(if has_diverged { Err(Error::Diverged) } else { Ok(()) }))
+pub(super) fn check_follower(primary: &Snapshot, from: &Position) -> Result<(), Error> {
+    check_same_store(from, &primary.state.position)?;
+    if from.sequence > primary.sequence() || from.run != primary.runs.run_of(from.sequence) {
+        return Err(Error::Diverged);
+    }
+    Ok(())
 }
 
 /// Also says whether a copy had most of the update's room.
@@ -168,64 +216,34 @@ fn make_update(
     from: &Position,
     room: usize,
 ) -> Fallible<Result<(Update, bool), Error>> {
-    let head = &primary.state.position;
-    if let Err(refusal) = check_follower(primary, from)? {
+    if let Err(refusal) = check_follower(primary, from) {
         return Ok(Err(refusal));
     }
-    let starts_copy = from.store.is_none() || from.sequence + 1 < log::oldest(primary)?;
-    let to = if starts_copy {
-        Position { copy_from: Some(String::new()), ..head.clone() }
-    } else {
-        from.clone()
-    };
-    let mut update = Update {
+    let (head, room) = (&primary.state.position, room.clamp(1, UPDATE_BYTES));
+    let new = |starts_copy| Update {
         from: from.clone(),
-        to,
+        to: if starts_copy {
+            Position { copy_from: Some(String::new()), ..head.clone() }
+        } else {
+            from.clone()
+        },
         primary_sequence: head.sequence,
         starts_copy,
         changes: Vec::new(),
     };
-    let room = room.clamp(1, UPDATE_BYTES);
-    let room_left = update.add_logged(primary, room)?;
+    let mut update = new(from.store.is_none() || from.sequence + 1 < primary.log.oldest());
+    let room_left = match update.add_logged(primary, room) {
+        Err(damage) if damage.kind() == ErrorKind::InvalidData => {
+            tracing::error!("{damage}, so a mirror gets a full copy");
+            update = new(true);
+            room
+        }
+        room_left => room_left?,
+    };
     if update.to.sequence == head.sequence {
         update.add_copied(primary, room_left)?;
     }
     Ok(Ok((update, 2 * room_left >= room)))
-}
-
-/// The mirror's half of the exchange.
-pub(super) fn apply_update(
-    txn: &WriteTransaction,
-    state: &mut State,
-    update: &Update,
-    runs: Option<&Runs>,
-    removed: &AtomicU64,
-) -> Fallible<Result<(), Error>> {
-    if let Err(refusal) = check_same_store(&state.position, &update.to) {
-        return Ok(Err(refusal));
-    }
-    if update.from != state.position {
-        return Ok(Err(Error::OutOfOrder));
-    }
-    let ends_copy = update.is_part_of_copy() && update.to.copy_from.is_none();
-    if update.starts_copy {
-        txn.delete_table(STAGED)?;
-    }
-    if ends_copy {
-        txn.delete_table(USERS)?;
-    }
-    let records = txn.open_table(if update.is_part_of_copy() { STAGED } else { RECORDS })?;
-    Contents { records, users: txn.open_table(USERS)?, removed }.apply(&update.changes)?;
-    if ends_copy {
-        txn.delete_table(RECORDS)?;
-        txn.rename_table(STAGED, RECORDS)?;
-        state.is_whole = true;
-    }
-    if let Some(runs) = runs {
-        runs.store(txn, update.to.sequence)?;
-    }
-    state.position = update.to.clone();
-    Ok(Ok(()))
 }
 
 fn check_same_store(mirror: &Position, primary: &Position) -> Result<(), Error> {

@@ -1,20 +1,24 @@
 //! The data on disk: synchronous, and unaware of any network.
 //!
+//! A write is appended to the [`log`], and readers find it in memory until a checkpoint has put it
+//! into the tree: see [`snapshot`] and [`engine`].
+//!
 //! [`Storage`] is shared by all of a server's threads. Reads wait for no commit and normally come
-//! from memory. [`Storage::commit`], [`Storage::apply_with`] and [`Storage::log_in`] block for
-//! milliseconds, and belong on workers.
+//! from memory. [`Storage::commit`], [`Storage::apply_with`], [`Storage::checkpoint`] and
+//! [`Storage::log_in`] block for milliseconds, and belong on workers.
 
 mod backend;
 mod backup;
+mod checksums;
 mod data_file;
 mod device;
 mod engine;
 mod fault;
 mod folder;
 mod history;
-mod last_commit;
 mod list;
 mod log;
+mod migration;
 mod mirror;
 mod notes;
 mod offline;
@@ -22,12 +26,14 @@ mod password;
 mod reserve;
 mod scan;
 mod schema;
-mod space;
+mod setup;
+mod snapshot;
 mod system;
 #[cfg(test)]
 mod tests;
 mod watch;
 mod write;
+mod writer;
 
 pub use backup::store_of_backup;
 pub(crate) use device::{FileSystem, Random};
@@ -35,7 +41,7 @@ pub(crate) use history::Runs;
 pub(crate) use mirror::{CopySource, MAX_UPDATE_BYTES, Update};
 pub(crate) use notes::{Followed, KnownMirror, MirrorId, MirrorSecret, Notes};
 pub(crate) use offline::in_folder;
-pub use offline::{force_promote, promote, reset_password, restore};
+pub use offline::{force_promote, promote, reset_password, restore, verify, verify_accepting_loss};
 pub(crate) use password::PasswordHash;
 pub use password::generate_password;
 pub(crate) use schema::{Position, StoreId};
@@ -49,19 +55,29 @@ use crate::range::{KeyRange, ScanPage, ScanRequest};
 use crate::record::{ListRequest, Page, WatchEvent, check_key};
 use crate::user::{Role, User};
 use backup::Backup;
-use device::Devices;
-use engine::{Engine, Snapshot};
+use checksums::Checksums;
+use data_file::DataFile;
+use engine::Engine;
 use fault::{Fallible, from_io, from_redb};
-use folder::Folder;
+use folder::{CHECKSUM_FILE, DATA_FILE, Folder, RESERVE_FILE};
 use mirror::UPDATE_BYTES;
-use redb::{ReadableTable, ReadableTableMetadata};
 use reserve::Reserve;
-use schema::{State, all_users, decode, find_user};
+use schema::{NOTES, State, encode};
 use serde::{Deserialize, Serialize};
-use space::{Effect, Space};
-use std::{fmt, path::Path, sync::Arc};
+use snapshot::Snapshot;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, path::Path, thread};
 use system::System;
 use watch::WatchPage;
+use writer::{Effect, Writer};
+
+/// A checkpoint is due at this backlog, and writes wait for it at twice as much. That bounds the
+/// memory of the backlog, and the time that a start takes to replay it.
+const MAX_CHECKPOINT_BYTES: u64 = 8 << 20;
+
+/// A start reads the last segments whole.
+const MAX_SEGMENT_BYTES: u64 = 64 << 20;
 
 /// How to open a data folder.
 #[derive(Clone, Debug)]
@@ -70,6 +86,10 @@ pub(crate) struct Options {
     pub(crate) mirror: bool,
     /// The size of a primary's log of recent writes. A mirror further behind takes a full copy.
     pub(crate) log_bytes: u64,
+    /// However short the log is, no checkpoint is due at a smaller backlog than this.
+    pub(crate) min_checkpoint_bytes: u64,
+    /// Whether to go on without acknowledged writes that the log has lost.
+    pub(crate) accepts_loss: bool,
     /// The memory for caching the data.
     pub(crate) cache_bytes: usize,
     /// The least disk space that is set aside for deletes.
@@ -88,6 +108,8 @@ impl Default for Options {
         Self {
             mirror: false,
             log_bytes: 64 << 20,
+            min_checkpoint_bytes: 128 << 10,
+            accepts_loss: false,
             cache_bytes: 256 << 20,
             reserve_bytes: 1 << 20,
             update_bytes: UPDATE_BYTES,
@@ -95,6 +117,17 @@ impl Default for Options {
             files: Arc::new(System),
             random: Arc::new(System),
         }
+    }
+}
+
+impl Options {
+    /// The backlog at which a checkpoint is due. The log has to hold twice as much.
+    fn checkpoint_bytes(&self) -> u64 {
+        (self.log_bytes / 4).clamp(self.min_checkpoint_bytes, MAX_CHECKPOINT_BYTES)
+    }
+
+    fn segment_bytes(&self) -> u64 {
+        (self.log_bytes / 8).clamp(self.min_checkpoint_bytes, MAX_SEGMENT_BYTES)
     }
 }
 
@@ -117,8 +150,10 @@ pub(crate) struct Status {
     pub(crate) log_bytes: u64,
     /// Whether writes are being refused for lack of room.
     pub(crate) is_disk_full: bool,
-    /// Whether the data file has failed, and has not yet worked again.
+    /// Whether the log or the data file has failed, and has not yet worked again.
     pub(crate) has_failed: bool,
+    /// Whether a read has met a damaged page.
+    pub(crate) has_damage: bool,
 }
 
 /// Proof that somebody may act as a user. It has no role in it, since roles change.
@@ -154,39 +189,72 @@ impl Login {
 
 /// An open data folder, of a primary or of a mirror.
 pub(crate) struct Storage {
-    engine: Engine,
-    space: Space,
+    engine: Arc<Engine>,
+    writer: Mutex<Writer>,
+    /// The writer's health, for those who must not wait for it.
+    is_disk_full: AtomicBool,
+    has_log_failed: AtomicBool,
     /// Marks the writes made since this opening: see `Position::run`.
     run: u64,
     options: Options,
     /// Holds the lock, so it is dropped last.
-    _folder: Option<Folder>,
+    _folder: Arc<Folder>,
 }
 
 impl Storage {
-    /// Opens the data folder, or creates it for the current user alone, and checks all its data.
+    /// Opens the data folder, or creates it for the current user alone, and replays its log.
     pub(crate) fn open(path: &Path, options: &Options) -> Result<Self, Error> {
-        let folder = Folder::open(&options.files, path)?;
-        let storage = Self::open_with(&folder.devices().map_err(from_io)?, options)?;
-        Ok(Self { _folder: Some(folder), ..storage })
+        Self::open_in(setup::open(path, options)?, options)
     }
 
-    fn open_with(devices: &Devices, options: &Options) -> Result<Self, Error> {
+    fn open_in(folder: Arc<Folder>, options: &Options) -> Result<Self, Error> {
         let mut initial = State { is_mirror: options.mirror, ..State::default() };
         if !options.mirror {
             initial.is_whole = true;
             initial.position.store = Some(StoreId(options.random.bytes()?));
         }
-        let engine = Engine::open(devices, options.cache_bytes, &initial).map_err(from_redb)?;
-        let reserve = Reserve::new(devices.reserve.clone(), options.reserve_bytes);
-        let space = Space::new(reserve.map_err(from_io)?);
         let run = u64::from_be_bytes(options.random.bytes()?);
-        let storage = Self { engine, space, run, options: options.clone(), _folder: None };
-        match (storage.is_mirror(), options.mirror) {
-            (true, false) => Err(Error::FolderOfMirror),
-            (false, true) => Err(Error::FolderOfPrimary),
-            _ => Ok(storage),
+        let open = || {
+            let checksums = Checksums::read(folder.file(CHECKSUM_FILE)?)?;
+            let file = DataFile::new(folder.file(DATA_FILE)?, Some(checksums))?;
+            let (engine, appender) = Engine::open(file, options.cache_bytes, &initial, |data| {
+                let in_tree = data.sequence();
+                let appender =
+                    log::recover(&folder, in_tree, options.accepts_loss, |it| data.apply(it))?;
+                data.log = appender.log().clone();
+                Ok(appender.with_segments_of(options.segment_bytes()))
+            })?;
+            let reserve = Reserve::new(folder.file(RESERVE_FILE)?, options.reserve_bytes)?;
+            Fallible::Ok((Arc::new(engine), appender, reserve))
+        };
+        let (engine, appender, reserve) = open().map_err(from_redb)?;
+        match (engine.snapshot().state.is_mirror, options.mirror) {
+            (true, false) => return Err(Error::FolderOfMirror),
+            (false, true) => return Err(Error::FolderOfPrimary),
+            _ => {}
         }
+        // Nobody reads a mirror's log but its next start.
+        let log_bytes = if options.mirror { 0 } else { options.log_bytes };
+        let writer = Writer::new(
+            engine.clone(),
+            appender,
+            reserve,
+            log_bytes,
+            2 * options.checkpoint_bytes(),
+        );
+        let storage = Self {
+            engine,
+            writer: Mutex::new(writer),
+            is_disk_full: AtomicBool::new(false),
+            has_log_failed: AtomicBool::new(false),
+            run,
+            options: options.clone(),
+            _folder: folder,
+        };
+        if let Err(error) = storage.with_writer(Writer::tidy) {
+            tracing::error!("serving reads only, until the log can be written: {error}");
+        }
+        Ok(storage)
     }
 
     /// What it was opened with.
@@ -197,7 +265,7 @@ impl Storage {
     /// Returns a record's value.
     pub(crate) fn get(&self, key: &str) -> Result<Vec<u8>, Error> {
         check_key(key)?;
-        let value = self.read(|data| Ok(data.records.get(key)?.map(|row| row.value().to_vec())))?;
+        let value = self.read(|data| data.get(key, <[u8]>::to_vec))?;
         value.ok_or_else(|| Error::NotFound(key.to_owned()))
     }
 
@@ -233,7 +301,6 @@ impl Storage {
         if let Err(refusal) = self.check_primary() {
             return vec![Err(refusal); count];
         }
-        let before = self.position();
         let error = match self.commit_group(writes) {
             Ok(results) => return results,
             Err(error) => error,
@@ -241,10 +308,7 @@ impl Storage {
         let mut results = vec![Err(error.clone()); count];
         let (places, removals): (Vec<_>, Vec<_>) =
             writes.iter().cloned().enumerate().filter(|(_, write)| write.only_removes()).unzip();
-        if matches!(error, Error::DiskFull(_))
-            && (1..count).contains(&removals.len())
-            && self.engine.is_settled_at(&before)
-        {
+        if matches!(error, Error::DiskFull(_)) && (1..count).contains(&removals.len()) {
             for (place, result) in places.into_iter().zip(self.commit(removals)) {
                 results[place] = result;
             }
@@ -258,19 +322,35 @@ impl Storage {
         } else {
             Effect::Adds(writes.iter().map(|write| write.size() as u64).sum())
         };
-        let (run, removed) = (self.run, &self.space.removed);
-        let results = self.space.write(&self.engine, effect, |txn, state| {
-            write::apply_group(txn, state, writes, run, self.options.log_bytes, removed)
-        });
-        results.map_err(from_redb)
+        let plan = |data: &Snapshot| write::plan_group(data, writes, self.run);
+        self.with_writer(|writer| writer.log(effect, plan)).map_err(from_redb)
+    }
+
+    /// Whether it is time for a [`checkpoint`](Self::checkpoint). Without one, a later write waits
+    /// while it makes one itself.
+    pub(crate) fn is_checkpoint_due(&self) -> bool {
+        let is_large = self.engine.backlog() >= self.options.checkpoint_bytes().max(1);
+        // On a full disk the writer makes them, since it has the reserve.
+        (is_large || self.engine.owes_checkpoint()) && !self.is_disk_full.load(Relaxed)
+    }
+
+    /// Puts the logged writes into the tree. Reads and writes go on meanwhile.
+    pub(crate) fn checkpoint(&self) -> Result<(), Error> {
+        self.engine.checkpoint().map_err(from_redb)?;
+        self.with_writer(Writer::tidy).map_err(from_io)
     }
 
     /// Gives the space of deleted records back to the disk, and returns the data file's length
     /// before and after. The log is cut short, but keeps the writes after `keep_after`.
     pub(crate) fn compact(&self, keep_after: u64) -> Result<(u64, u64), Error> {
-        let before = self.file_bytes();
-        self.space.compact(&self.engine, keep_after).map_err(from_redb)?;
-        Ok((before, self.file_bytes()))
+        let compacted = self.with_writer(|writer| {
+            let before = self.file_bytes();
+            writer.settle_now()?;
+            let before = before.max(self.file_bytes());
+            writer.compact(keep_after)?;
+            Ok((before, self.file_bytes()))
+        });
+        compacted.map_err(from_redb)
     }
 
     /// The length of the data file.
@@ -280,14 +360,13 @@ impl Storage {
 
     /// Finds out whether a disk that was full or failing works again, without waiting for a write.
     pub(crate) fn probe(&self) {
-        _ = self.engine.recover();
-        self.space.probe(&self.engine);
+        self.with_writer(Writer::probe);
     }
 
     /// Lists the users by name.
     pub(crate) fn users(&self) -> Result<Vec<User>, Error> {
-        let users = self.read(|data| all_users(&data.users))?;
-        Ok(users.into_iter().map(|(name, role, _)| User { name, role }).collect())
+        let users = self.whole()?.users.clone();
+        Ok(users.iter().map(|(name, (role, _))| User { name: name.clone(), role: *role }).collect())
     }
 
     /// Hashes a new password.
@@ -297,7 +376,7 @@ impl Storage {
 
     /// Checks a password. An unknown user gets the error of a wrong password, just as slowly.
     pub(crate) fn log_in(&self, name: &str, password: &str) -> Result<Login, Error> {
-        let user = self.read(|data| find_user(&data.users, name))?;
+        let user = self.whole()?.users.get(name).cloned();
         let hash = password::verify(password, user.map(|(_, hash)| hash))?;
         Ok(Login { name: name.to_owned(), proof: Proof::Password(hash) })
     }
@@ -316,16 +395,19 @@ impl Storage {
 
     /// Changes the notes, durably.
     pub(crate) fn change_notes(&self, change: impl Fn(&mut Notes)) -> Result<(), Error> {
-        let mut changed = Notes::clone(&self.notes());
-        change(&mut changed);
-        if changed == *self.notes() {
-            return Ok(());
-        }
-        let written = self.space.write(&self.engine, Effect::OnlyRemoves, |_, state| {
-            change(Arc::make_mut(&mut state.notes));
-            Ok(())
+        let changed = self.with_writer(|writer| {
+            let mut notes = Notes::clone(&self.notes());
+            change(&mut notes);
+            if notes == *self.notes() {
+                return Ok(());
+            }
+            writer.write(Effect::OnlyRemoves, |_| {
+                self.engine.amend(|txn| {
+                    Ok(txn.open_table(NOTES)?.insert((), &*encode(&notes)).map(drop)?)
+                })
+            })
         });
-        written.map_err(from_redb)
+        changed.map_err(from_redb)
     }
 
     /// A mirror's credential, which is made when it is first needed.
@@ -347,40 +429,37 @@ impl Storage {
     /// Fails unless a mirror at `position` may follow this store.
     pub(crate) fn check_follower(&self, position: &Position) -> Result<(), Error> {
         self.check_primary()?;
-        self.engine.read(|data| mirror::check_follower(data, position))
+        mirror::check_follower(&self.engine.snapshot(), position)
     }
 
     /// Returns the user's present role. It is cheap enough to ask on every call.
     pub(crate) fn role(&self, login: &Login) -> Result<Role, Error> {
-        let role = self.read(|data| {
-            let Some(row) = data.users.get(login.name())? else { return Ok(None) };
-            let (role, hash): (Role, &str) = decode(row.value())?;
-            let is_valid = match &login.proof {
-                // Hashes are salted, so a new user of the same name and password does not match.
-                Proof::Password(proven) => hash == proven.0,
-                Proof::Mirror(id) => data.state.notes.mirrors.contains_key(id),
-            };
-            Ok(is_valid.then_some(role))
-        })?;
-        role.ok_or(Error::LoginRevoked)
+        let data = self.whole()?;
+        let (role, hash) = data.users.get(login.name()).ok_or(Error::LoginRevoked)?;
+        let is_valid = match &login.proof {
+            // Hashes are salted, so a new user of the same name and password does not match.
+            Proof::Password(proven) => hash == proven,
+            Proof::Mirror(id) => data.state.notes.mirrors.contains_key(id),
+        };
+        if is_valid { Ok(*role) } else { Err(Error::LoginRevoked) }
     }
 
     /// Describes the store. Unlike other reads, it works during a mirror's first copy.
-    pub(crate) fn status(&self) -> Result<Status, Error> {
-        self.engine.read(|data| {
-            let Snapshot { state, records, users, .. } = &**data;
-            Ok(Ok(Status {
-                id: state.position.store,
-                mirror: state.is_mirror,
-                copying: state.position.copy_from.is_some() || !state.is_whole,
-                sequence: state.position.sequence,
-                records: records.len()?,
-                users: users.len()?,
-                log_bytes: state.log_bytes,
-                is_disk_full: self.space.is_full(),
-                has_failed: self.engine.has_failed(),
-            }))
-        })
+    pub(crate) fn status(&self) -> Status {
+        let data = self.engine.snapshot();
+        let Snapshot { state, records, users, log, .. } = &*data;
+        Status {
+            id: state.position.store,
+            mirror: state.is_mirror,
+            copying: state.position.copy_from.is_some() || !state.is_whole,
+            sequence: state.position.sequence,
+            records: *records,
+            users: users.len() as u64,
+            log_bytes: log.bytes(),
+            is_disk_full: self.is_disk_full.load(Relaxed),
+            has_failed: self.engine.has_failed() || self.has_log_failed.load(Relaxed),
+            has_damage: self.engine.has_damage(),
+        }
     }
 
     /// Where the store stands: what a mirror shows its primary to get the next update.
@@ -405,7 +484,7 @@ impl Storage {
 
     /// Where each run of the store's history began.
     pub(crate) fn runs(&self) -> Result<Runs, Error> {
-        self.read(Runs::read)
+        Ok(Runs::clone(&self.whole()?.runs))
     }
 
     /// On a mirror, commits an update that its primary made for its present position, and with it
@@ -414,8 +493,21 @@ impl Storage {
         if !self.is_mirror() {
             return Err(Error::FolderOfPrimary);
         }
-        let applied = self.space.write(&self.engine, update.effect(), |txn, state| {
-            mirror::apply_update(txn, state, update, runs, &self.space.removed)
+        let applied = self.with_writer(|writer| {
+            // An update that failed may prove durable, and the next must not be logged before that.
+            self.engine.recover()?;
+            let data = self.engine.snapshot();
+            let (fit, suits_log) =
+                (update.check_fit(&data.state.position), update.suits_log(&data, runs));
+            drop(data);
+            if fit.is_err() || update.is_empty() {
+                Ok(fit)
+            } else if suits_log {
+                writer.log(update.effect(), |data| Ok((update.plan(data)?, Ok(()))))
+            } else {
+                let store = |txn: &_, state: &mut _| update.store(txn, state, runs);
+                writer.write(update.effect(), |_| self.engine.write(store))
+            }
         });
         applied.map_err(from_redb)?
     }
@@ -430,27 +522,30 @@ impl Storage {
     ) -> Result<WatchEvent, Error> {
         check_limit("bytes in the prefix", prefix.len(), MAX_KEY_BYTES)?;
         self.check_primary()?;
-        self.engine.read(|data| {
-            let Some(after) = after else {
-                return watch::start(data, data.state.position.sequence);
-            };
-            Ok(watch::check_history(data, after, run)?.and(watch::start(data, after)?))
-        })
+        let data = self.engine.snapshot();
+        let sequence = after.unwrap_or(data.sequence());
+        if after.is_some() {
+            watch::check_history(&data, sequence, run)?;
+        }
+        watch::check_reach(&data, sequence)?;
+        Ok(watch::event(&data, sequence, Vec::new()))
     }
 
     /// The event without edits that tells a watcher that it has passed write `sequence`.
-    pub(crate) fn empty_event(&self, sequence: u64) -> Result<WatchEvent, Error> {
-        self.read(|data| watch::event(data, sequence, Vec::new()))
+    pub(crate) fn empty_event(&self, sequence: u64) -> WatchEvent {
+        watch::event(&self.engine.snapshot(), sequence, Vec::new())
     }
 
     /// Returns some of the writes to `prefix` that follow the write `after`.
     pub(crate) fn watch_page(&self, prefix: &str, after: u64) -> Result<WatchPage, Error> {
-        let bytes = self.options.update_bytes.min(watch::PAGE_BYTES);
-        self.engine.read(|data| watch::page(data, prefix, after, bytes))
+        let (data, bytes) =
+            (self.engine.snapshot(), self.options.update_bytes.min(watch::PAGE_BYTES));
+        watch::check_reach(&data, after)?;
+        watch::page(&data, prefix, after, bytes).map_err(from_redb)
     }
 
-    /// Starts a backup of the store as it is now. The data file grows by all that is written until
-    /// the result is dropped.
+    /// Starts a backup of the store as it is now. The data file grows by what each checkpoint
+    /// writes until the result is dropped.
     pub(crate) fn start_backup(&self) -> Result<Backup, Error> {
         let unused_run = u64::from_be_bytes(self.options.random.bytes()?);
         self.engine.read(|data| {
@@ -466,11 +561,34 @@ impl Storage {
         self.engine.snapshot().state.is_mirror
     }
 
+    fn with_writer<T>(&self, work: impl FnOnce(&mut Writer) -> T) -> T {
+        // A panic leaves the log as a failure does: what it has appended is whole or is dropped.
+        let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        let output = work(&mut writer);
+        self.is_disk_full.store(writer.is_full, Relaxed);
+        self.has_log_failed.store(writer.has_failed(), Relaxed);
+        output
+    }
+
+    /// The latest snapshot, for a read that needs nothing from the tree.
+    fn whole(&self) -> Result<Arc<Snapshot>, Error> {
+        Some(self.engine.snapshot()).filter(|data| data.state.is_whole).ok_or(Error::NotReady)
+    }
+
     /// Reads for a client, who must never take part of a copy for all of it.
     fn read<T>(&self, work: impl Fn(&Snapshot) -> Fallible<T>) -> Result<T, Error> {
         self.engine.read(|data| {
             if data.state.is_whole { work(data).map(Ok) } else { Ok(Err(Error::NotReady)) }
         })
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if !thread::panicking() && !self.engine.has_failed() && self.engine.backlog() > 0 {
+            // It only spares the next start a replay.
+            _ = self.engine.checkpoint();
+        }
     }
 }
 

@@ -1,20 +1,21 @@
 //! Work on a data folder that no server has open.
 
 use super::fault::{from_io, from_redb};
-use super::folder::{DATA_FILE, Folder};
+use super::folder::DATA_FILE;
 use super::history::History;
-use super::space::Effect;
-use super::{Options, Storage, Write, backup};
+use super::writer::Effect;
+use super::{Options, Storage, Write, backup, setup};
 use crate::Error;
 use std::fmt::Display;
 use std::io::{self, Read};
+use std::ops::ControlFlow;
 use std::path::Path;
 
 /// Makes a primary's data folder from a [backup](crate::Client::backup), and returns the number of
 /// its last write. This call blocks.
 ///
-/// It refuses a backup that is damaged in any way, and a folder that is in use or holds data. After
-/// a failure the folder is as it was.
+/// It refuses a backup that is damaged in any way, and a folder that is in use or holds data. The
+/// folder is then as it was.
 ///
 /// ```no_run
 /// otus_store::restore(std::fs::File::open("monday.backup")?, "primary")?;
@@ -26,7 +27,7 @@ pub fn restore(backup: impl Read, folder: impl AsRef<Path>) -> io::Result<u64> {
 
 pub(super) fn restore_with(backup: impl Read, folder: &Path, options: &Options) -> io::Result<u64> {
     let backup = io::BufReader::new(backup);
-    Folder::restore(&options.files, folder, |database| backup::restore(backup, database))
+    setup::restore(folder, options, |database| backup::restore(backup, database))
         .map_err(|error| in_folder(folder, error))?
 }
 
@@ -80,23 +81,88 @@ pub fn reset_password(folder: impl AsRef<Path>, name: &str, password: &str) -> i
     reset.map(drop).map_err(|error| in_folder(folder, error))
 }
 
+/// Reads and checks all the data of a stopped primary or mirror, which a start does not, and returns
+/// how many records it has. This call blocks.
+///
+/// If only the file of checksums is damaged or missing, it makes that afresh.
+///
+/// ```no_run
+/// println!("{} records are sound", otus_store::verify("primary")?);
+/// # std::io::Result::Ok(())
+/// ```
+pub fn verify(folder: impl AsRef<Path>) -> io::Result<u64> {
+    verify_with(folder.as_ref(), &Options::default())
+        .map_err(|error| in_folder(folder.as_ref(), error))
+}
+
+/// Like [`verify`], but a log that is damaged is no failure. The store keeps the writes up to the
+/// first that it has lost, and starts a new log. Mirrors that have later writes are refused.
+pub fn verify_accepting_loss(folder: impl AsRef<Path>) -> io::Result<u64> {
+    let options = Options { accepts_loss: true, ..Options::default() };
+    verify_with(folder.as_ref(), &options).map_err(|error| in_folder(folder.as_ref(), error))
+}
+
+pub(super) fn verify_with(path: &Path, options: &Options) -> Result<u64, Error> {
+    check_exists(path, options)?;
+    let folder = setup::open(path, options)?;
+    let tree = setup::check_tree(&folder).map_err(from_redb)?;
+    if tree.is_new().map_err(from_redb)? {
+        return Ok(0);
+    }
+    let mirror = tree.snapshot().map_err(from_redb)?.state.is_mirror;
+    tree.abandon();
+    setup::write_checksums(&folder, DATA_FILE).map_err(from_io)?;
+    // However long the log is, none of it is to be dropped unchecked.
+    let storage =
+        Storage::open_in(folder, &Options { mirror, log_bytes: u64::MAX, ..options.clone() })?;
+    let data = storage.engine.snapshot();
+    if options.accepts_loss {
+        storage.change_notes(|notes| notes.forked_after = Some(data.sequence()))?;
+        storage.with_writer(|writer| writer.empty_log()).map_err(from_redb)?;
+    } else if !mirror {
+        let read =
+            data.log.read(data.log.oldest() - 1, data.sequence(), |_, _| ControlFlow::Continue(()));
+        read.map_err(|error| match from_io(error) {
+            Error::Damaged(how) => Error::Damaged(format!(
+                "{how}, which only mirrors and watchers need: `verify --accept-loss` drops the log"
+            )),
+            other => other,
+        })?;
+    }
+    Ok(storage.engine.snapshot().records)
+}
+
 /// Unlike a server's start, this makes no new store out of a mistyped path.
 fn open_existing(folder: &Path, options: &Options) -> Result<Storage, Error> {
-    if !options.files.exists(&folder.join(DATA_FILE)).map_err(from_io)? {
-        return Err(Error::Io(format!("there is no {DATA_FILE} in this folder")));
+    check_exists(folder, options)?;
+    // The size that the server gives its log is not known here, so none of the log is dropped.
+    Storage::open(folder, &Options { log_bytes: u64::MAX, ..options.clone() })
+}
+
+fn check_exists(folder: &Path, options: &Options) -> Result<(), Error> {
+    if options.files.exists(&folder.join(DATA_FILE)).map_err(from_io)? {
+        Ok(())
+    } else {
+        Err(Error::Io(format!("there is no {DATA_FILE} in this folder")))
     }
-    Storage::open(folder, options)
 }
 
 impl Storage {
     pub(crate) fn promote(self, is_forced: bool) -> Result<u64, Error> {
-        let history = self.read(|data| History::of(data, self.run))?;
+        let history =
+            self.read(|data| Ok(History::of(&data.state.position, &data.runs, self.run)))?;
         if self.position().is_copying() && !is_forced {
             return Err(Error::CopyUnfinished);
         }
-        let promoted = self.space.write(&self.engine, Effect::OnlyRemoves, |txn, state| {
-            *state = history.start_primary(txn, &state.notes)?;
-            Ok(state.position.sequence)
+        let promoted = self.with_writer(|writer| {
+            writer.write(Effect::OnlyRemoves, |writer| {
+                // A mirror's log joins writes together, so it is of no use to a primary's readers.
+                writer.empty_log()?;
+                self.engine.write(|txn, state| {
+                    *state = history.start_primary(txn, &state.notes)?;
+                    Ok(state.position.sequence)
+                })
+            })
         });
         promoted.map_err(from_redb)
     }

@@ -1,6 +1,6 @@
 //! Reading a range of keys, a page at a time.
 
-use super::{engine::Snapshot, fault::Fallible};
+use super::{fault::Fallible, snapshot::Snapshot};
 use crate::limits::{MAX_BATCH_EDITS, MAX_PAGE_BYTES};
 use crate::{KeyRange, Record, ScanPage, ScanRequest};
 

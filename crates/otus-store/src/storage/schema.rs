@@ -3,28 +3,29 @@
 
 use super::{fault::Fallible, notes::Notes, password::PasswordHash};
 use crate::{Edit, Role};
-use redb::{ReadableTable, Table, TableDefinition};
+use redb::{Table, TableDefinition, WriteTransaction};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// The one [`State`].
+/// The one [`State`], as of the last write that the tree has in full.
 pub(super) const STATE: TableDefinition<(), &[u8]> = TableDefinition::new("state");
 /// The one [`Notes`]. A folder that version 0.1 wrote lacks this table.
 pub(super) const NOTES: TableDefinition<(), &[u8]> = TableDefinition::new("notes");
 pub(super) const RECORDS: TableDefinition<&str, &[u8]> = TableDefinition::new("records");
 /// A user's name, to their role and password hash.
 pub(super) const USERS: TableDefinition<&str, &[u8]> = TableDefinition::new("users");
-/// On a primary: a recent write's sequence number, to its list of [`Change`]s.
-pub(super) const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
 /// The first sequence number of each run, to its [`Position::run`].
 pub(super) const RUNS: TableDefinition<u64, u64> = TableDefinition::new("runs");
 /// On a mirror: the records of an unfinished full copy, which no reader sees.
 pub(super) const STAGED: TableDefinition<&str, &[u8]> = TableDefinition::new("staged");
+/// In format 1: a recent write's sequence number, to its list of [`Change`]s. The first checkpoint
+/// after a migration removes it.
+pub(super) const FORMAT_1_LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
 
-/// About what a row takes beyond its key and value.
-const ROW_OVERHEAD: usize = 16;
+/// Each user's role and password hash, by name.
+pub(super) type Users = BTreeMap<String, (Role, PasswordHash)>;
 
 /// The random identity that a primary gets when it is created, and that its mirrors share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,14 +63,13 @@ impl Position {
     }
 }
 
-/// What a store knows about itself. Every commit changes it.
+/// What a store knows about itself. In format 1 a number follows it, which is ignored.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct State {
     pub(super) is_mirror: bool,
     /// False until a mirror's first copy ends.
     pub(super) is_whole: bool,
     pub(super) position: Position,
-    pub(super) log_bytes: u64,
     /// Stored in a table of its own.
     #[serde(skip)]
     pub(super) notes: Arc<Notes>,
@@ -83,52 +83,40 @@ pub(super) enum Change {
     RemoveUser { name: String },
 }
 
-/// The tables that changes go to.
-pub(super) struct Contents<'txn> {
-    pub(super) records: Table<'txn, &'static str, &'static [u8]>,
-    pub(super) users: Table<'txn, &'static str, &'static [u8]>,
-    /// Counts the bytes of the records that are removed or replaced.
-    pub(super) removed: &'txn AtomicU64,
+/// The changes that make these users.
+pub(super) fn changes_for(users: &Users) -> impl Iterator<Item = Change> {
+    users.clone().into_iter().map(|(name, (role, hash))| Change::SetUser { name, role, hash })
 }
 
-impl Contents<'_> {
+/// The tables of the tree that changes go to.
+pub(super) struct Contents<'txn> {
+    pub(super) records: Table<'txn, &'static str, &'static [u8]>,
+    users: Table<'txn, &'static str, &'static [u8]>,
+}
+
+impl<'txn> Contents<'txn> {
+    pub(super) fn open(
+        txn: &'txn WriteTransaction,
+        records: TableDefinition<&'static str, &'static [u8]>,
+    ) -> Fallible<Self> {
+        Ok(Self { records: txn.open_table(records)?, users: txn.open_table(USERS)? })
+    }
+
     pub(super) fn apply(&mut self, changes: &[Change]) -> Fallible<()> {
         for change in changes {
-            let (key, former) = match change {
+            match change {
                 Change::Record(Edit::Put { key, value }) => {
-                    (key, self.records.insert(&**key, &**value)?)
+                    self.records.insert(&**key, &**value)?
                 }
-                Change::Record(Edit::Delete { key }) => (key, self.records.remove(&**key)?),
+                Change::Record(Edit::Delete { key }) => self.records.remove(&**key)?,
                 Change::SetUser { name, role, hash } => {
-                    (name, self.users.insert(&**name, &*encode(&(role, hash)))?)
+                    self.users.insert(&**name, &*encode(&(role, hash)))?
                 }
-                Change::RemoveUser { name } => (name, self.users.remove(&**name)?),
+                Change::RemoveUser { name } => self.users.remove(&**name)?,
             };
-            if let Some(value) = former {
-                let bytes = key.len() + value.value().len() + ROW_OVERHEAD;
-                self.removed.fetch_add(bytes as u64, Relaxed);
-            }
         }
         Ok(())
     }
-}
-
-pub(super) fn find_user(
-    users: &impl ReadableTable<&'static str, &'static [u8]>,
-    name: &str,
-) -> Fallible<Option<(Role, PasswordHash)>> {
-    users.get(name)?.map(|row| decode(row.value())).transpose()
-}
-
-pub(super) fn all_users(
-    users: &impl ReadableTable<&'static str, &'static [u8]>,
-) -> Fallible<Vec<(String, Role, PasswordHash)>> {
-    let rows = users.iter()?.map(|row| {
-        let (name, account) = row?;
-        let (role, hash) = decode(account.value())?;
-        Ok((name.value().to_owned(), role, hash))
-    });
-    rows.collect()
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {

@@ -24,6 +24,14 @@ impl FileSystem for System {
         path.try_exists()
     }
 
+    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(path)? {
+            names.extend(entry?.file_name().into_string());
+        }
+        Ok(names)
+    }
+
     fn open(&self, path: &Path) -> io::Result<Arc<dyn Device>> {
         Ok(Arc::new(SystemFile::open(path)?))
     }

@@ -1,16 +1,14 @@
-//! A primary's writes: each is checked, turned into changes, applied and logged.
+//! A primary's writes: each is checked, and turned into changes for the log.
 
 use super::fault::Fallible;
-use super::log::{append, trim};
 use super::password::PasswordHash;
-use super::schema::{Change, Contents, LOG, RECORDS, RUNS, State, USERS};
-use super::schema::{all_users, find_user};
+use super::schema::Change;
+use super::snapshot::Snapshot;
+use super::writer::Plan;
 use crate::error::{Error, check_limit, check_name};
 use crate::limits::{MAX_BATCH_BYTES, MAX_BATCH_EDITS, MAX_USERS};
 use crate::record::{Edit, check_key, check_record};
 use crate::user::Role;
-use redb::{ReadableTable, ReadableTableMetadata, WriteTransaction};
-use std::sync::atomic::AtomicU64;
 
 /// One request to change the store. It happens whole or not at all.
 #[derive(Clone, Debug)]
@@ -95,9 +93,11 @@ impl Write {
     }
 
     /// Decides what the write does, without doing it: a refusal then leaves nothing to undo in a
-    /// transaction that other writes share.
-    fn plan(self, contents: &Contents) -> Fallible<Result<Vec<Change>, Error>> {
-        let Contents { records, users, .. } = contents;
+    /// group that other writes share.
+    fn decide(self, data: &Snapshot) -> Fallible<Result<Vec<Change>, Error>> {
+        let users = &*data.users;
+        let is_only_one_admin =
+            || users.values().filter(|(role, _)| *role == Role::Admin).count() == 1;
         if let Err(refusal) = self.check() {
             return Ok(Err(refusal));
         }
@@ -105,35 +105,36 @@ impl Write {
             Self::Batch(edits) => return Ok(Ok(edits.into_iter().map(Change::Record).collect())),
             Self::Put { key, value } => Ok(Change::Record(Edit::Put { key, value })),
             Self::PutIf { key, expected, value } => {
-                if records.get(&*key)?.as_ref().map(|row| row.value()) == expected.as_deref() {
+                let is_equal = data.get(&key, |found| Some(found) == expected.as_deref())?;
+                if is_equal.unwrap_or(expected.is_none()) {
                     Ok(Change::Record(Edit::Put { key, value }))
                 } else {
                     Err(Error::Conflict(key))
                 }
             }
-            Self::Delete { key } => match records.get(&*key)? {
+            Self::Delete { key } => match data.get(&key, |_| ())? {
                 None => Err(Error::NotFound(key)),
                 Some(_) => Ok(Change::Record(Edit::Delete { key })),
             },
-            Self::AddUser { name, role, hash } => match find_user(users, &name)? {
+            Self::AddUser { name, role, hash } => match users.get(&name).cloned() {
                 Some(_) => Err(Error::UserExists(name)),
-                None if users.len()? >= MAX_USERS as u64 => Err(Error::TooManyUsers),
+                None if users.len() >= MAX_USERS => Err(Error::TooManyUsers),
                 None => Ok(Change::SetUser { name, role, hash }),
             },
-            Self::SetRole { name, role } => match find_user(users, &name)? {
+            Self::SetRole { name, role } => match users.get(&name).cloned() {
                 None => Err(Error::NoSuchUser(name)),
-                Some((Role::Admin, _)) if role != Role::Admin && count_admins(contents)? == 1 => {
+                Some((Role::Admin, _)) if role != Role::Admin && is_only_one_admin() => {
                     Err(Error::LastAdmin)
                 }
                 Some((_, hash)) => Ok(Change::SetUser { name, role, hash }),
             },
-            Self::SetPassword { name, hash } => match find_user(users, &name)? {
+            Self::SetPassword { name, hash } => match users.get(&name).cloned() {
                 None => Err(Error::NoSuchUser(name)),
                 Some((role, _)) => Ok(Change::SetUser { name, role, hash }),
             },
-            Self::RemoveUser { name } => match find_user(users, &name)? {
+            Self::RemoveUser { name } => match users.get(&name).cloned() {
                 None => Err(Error::NoSuchUser(name)),
-                Some((Role::Admin, _)) if count_admins(contents)? == 1 => Err(Error::LastAdmin),
+                Some((Role::Admin, _)) if is_only_one_admin() => Err(Error::LastAdmin),
                 Some(_) => Ok(Change::RemoveUser { name }),
             },
         };
@@ -141,39 +142,20 @@ impl Write {
     }
 }
 
-fn count_admins(contents: &Contents) -> Fallible<usize> {
-    Ok(all_users(&contents.users)?.iter().filter(|(_, role, _)| *role == Role::Admin).count())
-}
-
-/// Makes the writes in order, and returns each one's sequence number or refusal.
-pub(super) fn apply_group(
-    txn: &WriteTransaction,
-    state: &mut State,
+/// Plans the writes in order, as part of `run`, and gives each one's sequence number or refusal.
+pub(super) fn plan_group(
+    data: &Snapshot,
     writes: &[Write],
     run: u64,
-    max_log_bytes: u64,
-    removed: &AtomicU64,
-) -> Fallible<Vec<Result<u64, Error>>> {
-    let mut contents =
-        Contents { records: txn.open_table(RECORDS)?, users: txn.open_table(USERS)?, removed };
-    let mut log = txn.open_table(LOG)?;
-    let mut results = Vec::with_capacity(writes.len());
+) -> Fallible<(Plan, Vec<Result<u64, Error>>)> {
+    let (mut plan, mut results) = (Plan::new(data), Vec::with_capacity(writes.len()));
     for write in writes {
+        let sequence = plan.draft.sequence() + 1;
         // The caller keeps the write, to try again if room has to be made for it.
-        let plan = write.clone().plan(&contents)?;
-        if let Ok(changes) = &plan {
-            contents.apply(changes)?;
-            state.position.sequence += 1;
-            if state.position.run != run {
-                state.position.run = run;
-                txn.open_table(RUNS)?.insert(state.position.sequence, run)?;
-            }
-            append(&mut log, state, changes)?;
-        }
-        results.push(plan.map(|_| state.position.sequence));
+        results.push(match write.clone().decide(&plan.draft)? {
+            Ok(changes) => plan.add(sequence, run, changes).map(|()| Ok(sequence))?,
+            Err(refusal) => Err(refusal),
+        });
     }
-    drop(log);
-    // Entries go whether or not a mirror has them, so that none can hold the primary up.
-    trim(txn, state, max_log_bytes, u64::MAX)?;
-    Ok(results)
+    Ok((plan, results))
 }

@@ -35,7 +35,7 @@ impl Load {
                 let parts = 0..random.usize(1..4);
                 parts.map(|part| format!("{seed}/{}/{part}", outcomes.len())).collect()
             });
-            let value = random.u64(..).to_le_bytes().repeat(random.usize(1..100));
+            let value = random.u64(..).to_le_bytes().repeat(random.usize(1..1000));
             let value = (random.u8(..8) > 0).then_some(value);
             let result = match (&keys[..], &value) {
                 ([key], Some(value)) => client.put(key, value),

@@ -82,3 +82,30 @@ fn a_full_disk_refuses_the_write_and_loses_nothing() {
     let server = start(folder.path(), |builder| builder);
     assert!(records(&admin(server.local_addr())) == acknowledged);
 }
+
+#[test]
+fn a_damaged_last_write_stops_a_start_until_its_loss_is_accepted() {
+    let folder = tempdir().unwrap();
+    let (server, address) = Process::listen(&mut serve(folder.path(), own_address()));
+    let client = admin(address);
+    client.put("kept", b"").unwrap();
+    client.put("last", b"the newest value").unwrap();
+    drop(server);
+    let segment = folder.path().join("log-00000000000000000001");
+    let mut bytes = fs::read(&segment).unwrap();
+    let at = bytes.windows(6).position(|window| window == b"newest").unwrap();
+    bytes[at] ^= 1;
+    fs::write(segment, bytes).unwrap();
+
+    let verify = |flags: &[&str]| {
+        let mut command = program();
+        command.arg("verify").args(flags).arg("--data").arg(folder.path());
+        command
+    };
+    fails(&mut serve(folder.path(), own_address()), b"", "lacks acknowledged writes");
+    fails(&mut verify(&[]), b"", "--accept-loss");
+    succeeds(&mut verify(&["--accept-loss"]), b"");
+    succeeds(&mut verify(&[]), b"");
+    let server = start(folder.path(), |builder| builder);
+    assert_eq!(Vec::from_iter(records(&admin(server.local_addr())).into_keys()), ["kept"]);
+}

@@ -43,8 +43,9 @@ fn a_restarted_mirror_resumes_unless_it_is_too_far_behind() {
     let mirror = mirror_of(&primary);
     catch_up(&mirror.admin(), &writer);
     drop(mirror.server);
-    for (size, copies) in [(100, 0), (2000, 1)] {
+    for (size, copies) in [(100, 0), (200_000, 1)] {
         writer.put(&size.to_string(), &vec![1; size]).unwrap();
+        await_short_log(&writer, 1000);
         let server = start(mirror.folder.path(), |builder| builder.mirror_of(primary.endpoint()));
         let reader = admin(server.local_addr());
         catch_up(&reader, &writer);
@@ -132,8 +133,8 @@ fn a_stopped_mirror_that_is_distant_does_not_hold_the_primary_up() {
     for number in 0..16 {
         writer.batch(vec![put(&(number % 2).to_string(), vec![number; 512 << 10])]).unwrap();
     }
-    let info = writer.info().unwrap();
-    assert!(info.mirrors[0].lag >= 15 && info.counters["log_bytes"] <= 1 << 20, "{info:?}");
+    await_short_log(&writer, 1 << 20);
+    assert!(writer.info().unwrap().mirrors[0].lag >= 15);
     let health = ["health", "--max-lag", "10"];
     fails(&mut call(primary.server.local_addr(), &health), b"", "writes behind");
     mirror.signal("CONT");

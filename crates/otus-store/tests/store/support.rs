@@ -105,6 +105,14 @@ pub(crate) fn await_level(primary: &BlockingClient) {
     });
 }
 
+/// The log is cut only once a checkpoint has taken its writes.
+#[track_caller]
+pub(crate) fn await_short_log(primary: &BlockingClient, bytes: u64) {
+    eventually("a checkpoint", || {
+        (primary.info().unwrap().counters["log_bytes"] <= bytes).then_some(())
+    });
+}
+
 #[track_caller]
 pub(crate) fn refusal<T: Debug>(result: Result<T, CallError<Error>>) -> Error {
     match result {

@@ -1,43 +1,57 @@
-//! A disk in memory that can fill up, fail and lose power.
+//! A disk in memory, with one folder. It can fill up, fail and lose power.
 
-use crate::storage::device::{Device, Devices};
+use crate::Error;
+use crate::storage::device::{Device, FileSystem};
 use crate::storage::{Options, Storage};
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::{self, ErrorKind};
 use std::mem;
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 const BLOCK: usize = 4096;
+pub(super) const FOLDER: &str = "/";
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Disk {
-    data: File,
-    last_commit: File,
-    reserve: File,
+    platter: Arc<Mutex<Platter>>,
+    names: Arc<Mutex<Names>>,
 }
 
-#[derive(Clone, Debug, Default)]
-struct File(Arc<Mutex<Platter>>);
-
+/// What all the files share.
 #[derive(Debug, Default)]
 pub(super) struct Platter {
-    /// What reads see: the system's cache.
-    pub(super) bytes: Vec<u8>,
-    synced: Vec<u8>,
-    dirty_blocks: BTreeSet<usize>,
-    /// The rest are holes, which take no space.
-    used_blocks: BTreeSet<usize>,
-    /// Shared by the disk's files, if it has a size.
-    free_blocks: Option<Arc<Mutex<usize>>>,
-    pub(super) syncs: usize,
-    /// Writes that reach past this offset find no room.
-    pub(super) capacity: Option<usize>,
+    /// `None` if the disk has no end.
+    free_blocks: Option<usize>,
     max_len: Option<usize>,
-    /// After this many more writes, resizes and syncs, all of them find no room.
+    pub(super) syncs: usize,
+    /// After this many more changes and syncs, all of them find no room.
     pub(super) steps_left: Option<usize>,
     /// Whether each of the next syncs fails as on Linux, which forgets that the blocks are dirty.
     pub(super) sync_failures: VecDeque<bool>,
     pub(super) fail_next_read: bool,
+}
+
+#[derive(Debug, Default)]
+struct Names {
+    cached: BTreeMap<String, Arc<File>>,
+    synced: BTreeMap<String, Arc<File>>,
+}
+
+#[derive(Debug)]
+struct File {
+    platter: Arc<Mutex<Platter>>,
+    contents: Mutex<Contents>,
+}
+
+#[derive(Debug, Default)]
+struct Contents {
+    /// What reads see: the system's cache.
+    bytes: Vec<u8>,
+    synced: Vec<u8>,
+    dirty_blocks: BTreeSet<usize>,
+    /// The rest are holes, which take no space.
+    used_blocks: BTreeSet<usize>,
 }
 
 impl Platter {
@@ -48,25 +62,17 @@ impl Platter {
         Ok(())
     }
 
-    fn resize(&mut self, len: usize) -> io::Result<()> {
+    fn resize(&mut self, file: &mut Contents, len: usize) -> io::Result<()> {
         if self.max_len.is_some_and(|max_len| len > max_len) {
             return Err(ErrorKind::FileTooLarge.into());
         }
-        resize(&mut self.bytes, len);
-        self.dirty_blocks.split_off(&len.div_ceil(BLOCK));
-        let released = self.used_blocks.split_off(&len.div_ceil(BLOCK)).len();
-        self.free_blocks.iter().for_each(|free| *free.lock().unwrap() += released);
-        Ok(())
-    }
-
-    fn take_block(&mut self, block: usize) -> io::Result<()> {
-        if let Some(free) = &self.free_blocks
-            && !self.used_blocks.contains(&block)
-        {
-            let mut free = free.lock().unwrap();
-            *free = free.checked_sub(1).ok_or(ErrorKind::StorageFull)?;
-            self.used_blocks.insert(block);
+        if len < file.bytes.len() {
+            // What was cut off must not come back if the file grows again before a sync.
+            file.dirty_blocks.extend(len / BLOCK..file.synced.len().div_ceil(BLOCK));
         }
+        resize(&mut file.bytes, len);
+        let released = file.used_blocks.split_off(&len.div_ceil(BLOCK)).len();
+        self.free_blocks = self.free_blocks.map(|free| free + released);
         Ok(())
     }
 }
@@ -80,118 +86,216 @@ fn resize(bytes: &mut Vec<u8>, len: usize) {
 impl Disk {
     /// A disk whose files share `bytes` of space.
     pub(super) fn of_size(bytes: usize) -> Self {
-        let (disk, free) = (Self::default(), Arc::new(Mutex::new(bytes / BLOCK)));
-        disk.files().for_each(|mut file| file.free_blocks = Some(free.clone()));
+        let disk = Self::default();
+        disk.set_free_bytes(bytes);
         disk
     }
 
     /// A disk on which no file may be longer than `bytes`.
     pub(super) fn with_file_limit(bytes: usize) -> Self {
         let disk = Self::default();
-        disk.files().for_each(|mut file| file.max_len = Some(bytes));
+        disk.platter().max_len = Some(bytes);
+        disk
+    }
+
+    /// A disk that durably holds these files.
+    pub(super) fn holding(files: BTreeMap<String, Vec<u8>>) -> Self {
+        let disk = Self::default();
+        let files = files.into_iter().map(|(name, bytes)| {
+            (name, disk.new_file(Contents { synced: bytes.clone(), bytes, ..Contents::default() }))
+        });
+        let cached = BTreeMap::from_iter(files);
+        *disk.names.lock().unwrap() = Names { synced: cached.clone(), cached };
         disk
     }
 
     /// Stands for another program, which takes all the free space or gives some back.
     pub(super) fn set_free_bytes(&self, bytes: usize) {
-        *self.platter().free_blocks.as_ref().unwrap().lock().unwrap() = bytes / BLOCK;
+        self.platter().free_blocks = Some(bytes / BLOCK);
+    }
+
+    pub(super) fn options(&self, options: &Options) -> Options {
+        Options { files: Arc::new(self.clone()), ..options.clone() }
+    }
+
+    pub(super) fn try_open(&self, options: &Options) -> Result<Storage, Error> {
+        Storage::open(Path::new(FOLDER), &self.options(options))
     }
 
     pub(super) fn open(&self, options: &Options) -> Storage {
-        let device = |file: &File| Arc::new(file.clone());
-        let devices = Devices {
-            data: device(&self.data),
-            last_commit: device(&self.last_commit),
-            reserve: device(&self.reserve),
-        };
-        Storage::open_with(&devices, options).unwrap()
+        self.try_open(options).unwrap()
     }
 
-    /// Another disk, with what this one would hold if the power failed now. The system happens to
-    /// have written the number of the last commit, which makes the next start as strict as can be.
+    /// The files as reads see them, and as the kill of a process leaves them.
+    pub(super) fn files(&self) -> BTreeMap<String, Vec<u8>> {
+        let names = self.names.lock().unwrap();
+        names
+            .cached
+            .iter()
+            .map(|(name, file)| (name.clone(), file.contents().bytes.clone()))
+            .collect()
+    }
+
+    /// Another disk, with what this one would hold if the power failed now.
     pub(super) fn after_power_cut(&self) -> Self {
-        let file = |bytes: &Vec<u8>| {
-            let platter = Platter { bytes: bytes.clone(), synced: bytes.clone(), ..<_>::default() };
-            File(Arc::new(Mutex::new(platter)))
-        };
-        let last_commit = file(&self.last_commit.platter().bytes);
-        Self { data: file(&self.platter().synced), last_commit, reserve: File::default() }
+        let names = self.names.lock().unwrap();
+        let files =
+            names.synced.iter().map(|(name, it)| (name.clone(), it.contents().synced.clone()));
+        Self::holding(files.collect())
     }
 
-    /// The data file.
+    /// Changes a file behind the store's back.
+    pub(super) fn damage(&self, name: &str, damage: impl Fn(&mut Vec<u8>)) {
+        let file = self.names.lock().unwrap().cached[name].clone();
+        damage(&mut file.contents().bytes);
+        damage(&mut file.contents().synced);
+    }
+
     pub(super) fn platter(&self) -> MutexGuard<'_, Platter> {
-        self.data.platter()
+        self.platter.lock().unwrap()
     }
 
-    fn files(&self) -> impl Iterator<Item = MutexGuard<'_, Platter>> {
-        [&self.data, &self.last_commit, &self.reserve].into_iter().map(File::platter)
+    fn new_file(&self, contents: Contents) -> Arc<File> {
+        Arc::new(File { platter: self.platter.clone(), contents: Mutex::new(contents) })
+    }
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into()
+}
+
+impl FileSystem for Disk {
+    fn exists(&self, path: &Path) -> io::Result<bool> {
+        Ok(self.names.lock().unwrap().cached.contains_key(&name_of(path)))
+    }
+
+    fn list(&self, _: &Path) -> io::Result<Vec<String>> {
+        Ok(self.names.lock().unwrap().cached.keys().cloned().collect())
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Arc<dyn Device>> {
+        let mut names = self.names.lock().unwrap();
+        Ok(names
+            .cached
+            .entry(name_of(path))
+            .or_insert_with(|| self.new_file(<_>::default()))
+            .clone())
+    }
+
+    fn open_locked(&self, path: &Path) -> io::Result<Arc<dyn Device>> {
+        FileSystem::open(self, path)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.platter().step()?;
+        let mut names = self.names.lock().unwrap();
+        let file = names.cached.remove(&name_of(from)).ok_or(ErrorKind::NotFound)?;
+        names.cached.insert(name_of(to), file);
+        Ok(())
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.platter().step()?;
+        self.names.lock().unwrap().cached.remove(&name_of(path)).ok_or(ErrorKind::NotFound)?;
+        Ok(())
+    }
+
+    fn create_folder(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn remove_folder(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn sync_folder(&self, _: &Path) -> io::Result<()> {
+        self.platter().step()?;
+        let mut names = self.names.lock().unwrap();
+        names.synced = names.cached.clone();
+        Ok(())
     }
 }
 
 impl File {
-    fn platter(&self) -> MutexGuard<'_, Platter> {
-        self.0.lock().unwrap()
+    fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().unwrap()
+    }
+
+    fn lock(&self) -> (MutexGuard<'_, Platter>, MutexGuard<'_, Contents>) {
+        (self.platter.lock().unwrap(), self.contents())
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        if let (Ok(mut platter), Ok(contents)) = (self.platter.lock(), self.contents.get_mut()) {
+            _ = platter.resize(contents, 0);
+        }
     }
 }
 
 impl Device for File {
     fn len(&self) -> io::Result<u64> {
-        Ok(self.platter().bytes.len() as u64)
+        Ok(self.contents().bytes.len() as u64)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        let mut platter = self.platter();
+        let (mut platter, file) = self.lock();
         if mem::take(&mut platter.fail_next_read) {
             return Err(io::Error::other("bad sector"));
         }
-        out.copy_from_slice(&platter.bytes[offset as usize..][..out.len()]);
+        let range = offset as usize..offset as usize + out.len();
+        out.copy_from_slice(file.bytes.get(range).ok_or(ErrorKind::UnexpectedEof)?);
         Ok(())
     }
 
     fn set_len(&self, len: u64) -> io::Result<()> {
-        let mut platter = self.platter();
+        let (mut platter, mut file) = self.lock();
         platter.step()?;
-        platter.resize(len as usize)
+        platter.resize(&mut file, len as usize)
     }
 
     fn sync(&self) -> io::Result<()> {
-        let platter = &mut *self.platter();
+        let (mut platter, mut file) = self.lock();
         platter.step()?;
-        let dirty_blocks = mem::take(&mut platter.dirty_blocks);
+        let Contents { bytes, synced, dirty_blocks, .. } = &mut *file;
+        let dirty_blocks = mem::take(dirty_blocks);
         if platter.sync_failures.pop_front() == Some(true) {
             return Err(io::Error::other("the sync failed"));
         }
-        resize(&mut platter.synced, platter.bytes.len());
-        for block in dirty_blocks {
-            let range = block * BLOCK..platter.bytes.len().min((block + 1) * BLOCK);
-            platter.synced[range.clone()].copy_from_slice(&platter.bytes[range]);
+        resize(synced, bytes.len());
+        for block in dirty_blocks.range(..bytes.len().div_ceil(BLOCK)) {
+            let range = block * BLOCK..bytes.len().min((block + 1) * BLOCK);
+            synced[range.clone()].copy_from_slice(&bytes[range]);
         }
         platter.syncs += 1;
         Ok(())
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> io::Result<()> {
-        let mut platter = self.platter();
+        let (mut platter, mut file) = self.lock();
         platter.step()?;
         let (start, end) = (offset as usize, offset as usize + data.len());
-        if platter.capacity.is_some_and(|capacity| end > capacity) {
-            return Err(ErrorKind::StorageFull.into());
-        }
         for block in start / BLOCK..end.div_ceil(BLOCK) {
             let range = start.max(block * BLOCK)..end.min((block + 1) * BLOCK);
-            if range.end > platter.bytes.len() {
-                platter.resize(range.end)?;
+            if range.end > file.bytes.len() {
+                platter.resize(&mut file, range.end)?;
             }
-            platter.take_block(block)?;
-            platter.dirty_blocks.insert(block);
-            platter.bytes[range.clone()]
+            if let Some(free) = &mut platter.free_blocks
+                && !file.used_blocks.contains(&block)
+            {
+                *free = free.checked_sub(1).ok_or(ErrorKind::StorageFull)?;
+            }
+            file.used_blocks.insert(block);
+            file.dirty_blocks.insert(block);
+            file.bytes[range.clone()]
                 .copy_from_slice(&data[range.start - start..range.end - start]);
         }
         Ok(())
     }
 
     fn evict_cache(&self) -> io::Result<()> {
-        let Platter { bytes, synced, dirty_blocks, .. } = &mut *self.platter();
+        let Contents { bytes, synced, dirty_blocks, .. } = &mut *self.contents();
         let mut stored = synced.clone();
         resize(&mut stored, bytes.len());
         for (block, (cached, stored)) in

@@ -1,10 +1,6 @@
 use super::*;
 use std::thread;
 
-fn uncached() -> Options {
-    Options { cache_bytes: 0, ..Options::default() }
-}
-
 #[test]
 fn an_acknowledged_write_outlasts_a_power_cut() {
     let disk = Disk::default();
@@ -14,6 +10,9 @@ fn an_acknowledged_write_outlasts_a_power_cut() {
         let restarted = disk.after_power_cut().open(&Options::default());
         assert_eq!(restarted.get("k").unwrap(), [n]);
         assert_eq!(restarted.status(), storage.status());
+        if n == 2 {
+            storage.checkpoint().unwrap();
+        }
     }
 }
 
@@ -22,9 +21,8 @@ fn a_full_disk_fails_writes_but_no_reads_until_there_is_room() {
     let disk = Disk::default();
     let storage = disk.open(&uncached());
     write_all(&storage, (0..20).map(|n| put(&n.to_string(), vec![n; 3000])));
-    let before = records(&storage);
-    let size = disk.platter().bytes.len();
-    disk.platter().capacity = Some(size);
+    let (before, size) = (records(&storage), 2 << 20);
+    disk.set_free_bytes(0);
 
     let large = || put("large", vec![1; size]);
     thread::scope(|threads| {
@@ -40,7 +38,7 @@ fn a_full_disk_fails_writes_but_no_reads_until_there_is_room() {
     });
     assert!(records(&storage) == before);
 
-    disk.platter().capacity = None;
+    disk.set_free_bytes(10 * size);
     assert_eq!(write(&storage, large()), Ok(21));
     assert_eq!(storage.get("large").unwrap().len(), size);
 }
@@ -54,7 +52,7 @@ fn a_disk_that_fails_at_any_step_of_a_commit_loses_nothing_and_recovers() {
         disk.platter().steps_left = Some(steps);
         let batch = vec![put_edit("a", vec![1; 100_000]), put_edit("b", vec![2; 5000])];
         let Err(error) = write(&storage, Write::Batch(batch)) else {
-            assert!(steps > 3, "the faults did not reach the commit");
+            assert!(steps > 1, "the faults did not reach the commit");
             return;
         };
         assert!(matches!(error, Error::DiskFull(_)), "{error}");
@@ -77,6 +75,7 @@ fn a_failed_read_is_reported_and_the_next_one_works() {
     let disk = Disk::default();
     let storage = disk.open(&uncached());
     write_all(&storage, (0..20).map(|n| put(&n.to_string(), vec![n; 3000])));
+    storage.checkpoint().unwrap();
     disk.platter().fail_next_read = true;
     assert_eq!(storage.get("7"), Err(Error::Io("bad sector".into())));
     assert_eq!(storage.get("7").unwrap(), [7; 3000]);
@@ -85,7 +84,7 @@ fn a_failed_read_is_reported_and_the_next_one_works() {
 
 #[test]
 fn a_mirror_that_fails_at_any_step_of_ending_a_copy_serves_the_old_data_or_the_new() {
-    let primary = Disk::default().open(&Options { log_bytes: 0, ..Options::default() });
+    let primary = Disk::default().open(&short_log(0));
     let template = Disk::default();
     let mirror = template.open(&as_mirror());
     write_all(&primary, [put("old", "1"), add_user("old", Role::Reader)]);
@@ -120,7 +119,7 @@ fn a_mirror_that_fails_at_any_step_of_ending_a_copy_serves_the_old_data_or_the_n
 
 #[test]
 fn no_failed_sync_costs_an_acknowledged_write() {
-    let cases = (0..3).flat_map(|sound| (1..5).map(move |failing| (sound, failing)));
+    let cases = (0..8).flat_map(|sound| (1..4).map(move |failing| (sound, failing)));
     for ((sound, failing), restarts) in cases.flat_map(|case| [(case, false), (case, true)]) {
         let disk = Disk::default();
         let mut storage = disk.open(&Options::default());
@@ -129,9 +128,12 @@ fn no_failed_sync_costs_an_acknowledged_write() {
         disk.platter().sync_failures = [vec![false; sound], vec![true; failing]].concat().into();
         for n in 0..8 {
             let (key, value) = (format!("new{n}"), vec![n; 20_000 >> n]);
-            if write(&storage, put(&key, value.clone())).is_ok() {
+            let is_written = write(&storage, put(&key, value.clone())).is_ok();
+            if is_written {
                 expected.insert(key, value);
-            } else if restarts {
+            }
+            let has_failed = !is_written || n % 2 == 1 && storage.checkpoint().is_err();
+            if has_failed && restarts {
                 // As a killed process does, it leaves the cache as it is.
                 std::mem::forget(storage);
                 disk.platter().sync_failures.clear();
@@ -139,7 +141,7 @@ fn no_failed_sync_costs_an_acknowledged_write() {
             }
             assert!(records(&storage) == expected, "{sound} {failing} {restarts} {n}");
         }
-        assert!((54..58).contains(&expected.len()));
+        assert!((55..=58).contains(&expected.len()));
         assert!(records(&disk.after_power_cut().open(&Options::default())) == expected);
     }
 }
@@ -149,11 +151,12 @@ fn a_disk_that_takes_no_writes_is_still_read_even_after_a_restart_or_a_failed_re
     let disk = Disk::default();
     let mut storage = disk.open(&uncached());
     write_all(&storage, (0..20).map(|n| put(&n.to_string(), vec![n; 3000])));
+    storage.checkpoint().unwrap();
     let before = records(&storage);
     disk.platter().steps_left = Some(0);
     for _ in 0..2 {
         assert!(matches!(write(&storage, put("k", "v")), Err(Error::DiskFull(_))));
-        assert!(records(&storage) == before && storage.status().unwrap().has_failed);
+        assert!(records(&storage) == before && storage.status().has_failed);
         disk.platter().fail_next_read = true;
         storage.get("7").unwrap_err();
         assert!(records(&storage) == before);
@@ -162,6 +165,6 @@ fn a_disk_that_takes_no_writes_is_still_read_even_after_a_restart_or_a_failed_re
     }
     disk.platter().steps_left = None;
     storage.probe();
-    assert!(!storage.status().unwrap().has_failed);
+    assert!(!storage.status().has_failed);
     assert_eq!(write(&storage, put("k", "v")), Ok(21));
 }

@@ -2,7 +2,9 @@
 //! them, so they are never written again: a new format adds its own.
 
 use super::*;
-use crate::storage::folder::{DATA_FILE, FORMAT_VERSION, VERSION_FILE};
+use crate::storage::folder::{DATA_FILE, FORMAT_VERSION, RESERVE_FILE, VERSION_FILE};
+use crate::storage::migration::LAST_COMMIT_FILE;
+use crate::storage::{Followed, KnownMirror};
 use flate2::{Compression, read::GzDecoder, read::GzEncoder};
 use std::fs::{self, File};
 use std::{io, path::Path, path::PathBuf};
@@ -12,21 +14,33 @@ fn fixture(version: u32) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{version}"))
 }
 
-fn unpack(fixture: &Path, folder: &Path) {
-    for name in [VERSION_FILE, DATA_FILE] {
-        let packed = File::open(fixture.join(format!("{name}.gz"))).unwrap();
-        io::copy(&mut GzDecoder::new(packed), &mut File::create(folder.join(name)).unwrap())
-            .unwrap();
+fn unpack(fixture: &Path) -> Records {
+    let files = fs::read_dir(fixture).unwrap().map(|entry| {
+        let (path, mut bytes) = (entry.unwrap().path(), Vec::new());
+        io::copy(&mut GzDecoder::new(File::open(&path).unwrap()), &mut bytes).unwrap();
+        (path.file_stem().unwrap().to_str().unwrap().to_owned(), bytes)
+    });
+    files.collect()
+}
+
+fn pack(disk: &Disk, fixture: &Path) {
+    fs::create_dir_all(fixture).unwrap();
+    for (name, bytes) in disk.files().into_iter().filter(|(name, _)| name != RESERVE_FILE) {
+        let mut packed = File::create_new(fixture.join(format!("{name}.gz"))).unwrap();
+        io::copy(&mut GzEncoder::new(&bytes[..], Compression::best()), &mut packed).unwrap();
     }
 }
 
-fn pack(folder: &Path, fixture: &Path) {
-    fs::create_dir_all(fixture).unwrap();
-    for name in [VERSION_FILE, DATA_FILE] {
-        let plain = File::open(folder.join(name)).unwrap();
-        let mut packed = File::create_new(fixture.join(format!("{name}.gz"))).unwrap();
-        io::copy(&mut GzEncoder::new(plain, Compression::best()), &mut packed).unwrap();
-    }
+fn expected_records() -> Records {
+    Records::from([
+        ("bytes".into(), (0..=255).collect()),
+        ("empty".into(), Vec::new()),
+        ("plant/größe".into(), "42".into()),
+    ])
+}
+
+fn last_commit(sequence: u64) -> Vec<u8> {
+    format!("{sequence:020} {:08x}\n", crc32fast::hash(&sequence.to_le_bytes())).into()
 }
 
 #[test]
@@ -43,19 +57,66 @@ fn a_folder_written_now_holds_what_the_fixtures_do() {
     check(place);
 }
 
-fn check(fixture: &Path) {
-    let (primary_folder, mirror_folder) = (tempdir().unwrap(), tempdir().unwrap());
-    unpack(&fixture.join("primary"), primary_folder.path());
-    unpack(&fixture.join("mirror"), mirror_folder.path());
-    let primary = Storage::open(primary_folder.path(), &Options::default()).unwrap();
-    let mirror = Storage::open(mirror_folder.path(), &as_mirror()).unwrap();
+#[test]
+fn a_migration_that_ends_at_any_step_leaves_a_whole_folder_of_one_format_or_the_other() {
+    let mut old = unpack(&fixture(1).join("primary"));
+    old.insert(LAST_COMMIT_FILE.into(), last_commit(10));
+    for steps in 0.. {
+        let disk = Disk::holding(old.clone());
+        disk.platter().steps_left = Some(steps);
+        let is_done = disk.try_open(&short_log(1 << 20)).is_ok_and(|it| it.checkpoint().is_ok());
+        for disk in [Disk::holding(disk.files()), disk.after_power_cut()] {
+            let files = disk.files();
+            if files[VERSION_FILE] == old[VERSION_FILE] {
+                assert!(old.iter().all(|(name, bytes)| files[name] == *bytes), "step {steps}");
+            }
+            let storage = disk.open(&short_log(1 << 20));
+            assert_eq!(records(&storage), expected_records(), "step {steps}");
+            assert_eq!(storage.watch_page("", 0).unwrap().events.len(), 4, "step {steps}");
+            assert_eq!(write(&storage, put("new", "")), Ok(11));
+            assert_eq!(disk.after_power_cut().open(&Options::default()).get("new"), Ok(vec![]));
+            assert!(!disk.files().contains_key(LAST_COMMIT_FILE));
+        }
+        if is_done {
+            return assert!(steps > 20, "the faults did not reach the migration");
+        }
+    }
+}
 
-    let expected = Records::from([
-        ("bytes".into(), (0..=255).collect()),
-        ("empty".into(), Vec::new()),
-        ("plant/größe".into(), "42".into()),
-    ]);
-    assert_eq!(records(&primary), expected);
+#[test]
+fn a_folder_of_the_first_format_that_is_damaged_or_lacks_a_write_is_not_migrated() {
+    let sound = unpack(&fixture(1).join("primary"));
+    let (mut short, mut flipped, mut torn) = (sound.clone(), sound.clone(), sound);
+    short.insert(LAST_COMMIT_FILE.into(), last_commit(11));
+    let data = flipped.get_mut(DATA_FILE).unwrap();
+    for at in 0..data.len() - 6 {
+        data[at] ^= u8::from(data[at..].starts_with(b"plant/"));
+    }
+    for (files, cause) in [(short, "write 11 was acknowledged"), (flipped, "fails its check")] {
+        let disk = Disk::holding(files.clone());
+        let error = disk.try_open(&Options::default()).unwrap_err().to_string();
+        assert!(error.contains(cause) && disk.files() == files, "{error}");
+    }
+    torn.insert(LAST_COMMIT_FILE.into(), b"00000000000000000011 00000000\n".into());
+    assert_eq!(records(&Disk::holding(torn).open(&Options::default())), expected_records());
+}
+
+#[test]
+fn a_version_that_is_set_back_by_hand_costs_no_write() {
+    let mut files = unpack(&fixture(2).join("primary"));
+    files.insert(VERSION_FILE.into(), "1".into());
+    assert_eq!(records(&Disk::holding(files).open(&Options::default())), expected_records());
+}
+
+fn check(fixture: &Path) {
+    let primary = Disk::holding(unpack(&fixture.join("primary"))).open(&Options::default());
+    let mirror = Disk::holding(unpack(&fixture.join("mirror"))).open(&as_mirror());
+    assert_eq!((records(&primary), primary.status().records), (expected_records(), 3));
+    if !fixture.ends_with("format-1") {
+        let notes = mirror.notes();
+        assert_eq!(notes.followed.as_ref().unwrap().address, "primary:7400");
+        assert_eq!(primary.log_in_mirror(notes.secret.unwrap().id()).unwrap().name(), "admin");
+    }
     assert_eq!(write(&primary, put("new", "")), Ok(11));
 
     let updates = catch_up(&mirror, &primary, 1);
@@ -66,14 +127,21 @@ fn check(fixture: &Path) {
     }
 }
 
-/// Leaves the mirror in the middle of a copy, and every kind of change in the log ahead of it.
+/// Leaves the mirror in the middle of a copy, and every kind of change in the log ahead of it. The
+/// primary is killed while its tree lacks those changes.
 fn write_fixture(fixture: &Path) {
-    let (primary_folder, mirror_folder) = (tempdir().unwrap(), tempdir().unwrap());
-    let primary = Storage::open(primary_folder.path(), &Options::default()).unwrap();
-    let mirror = Storage::open(mirror_folder.path(), &as_mirror()).unwrap();
+    let (primary_disk, mirror_disk) = (Disk::default(), Disk::default());
+    let (primary, mirror) =
+        (primary_disk.open(&Options::default()), mirror_disk.open(&as_mirror()));
     let bytes = put("bytes", Vec::from_iter(0..=255));
     write_all(&primary, [add_user_with("admin", Role::Admin, "fixture"), bytes, put("gone", "")]);
     pull(&mirror, &primary, 1);
+    let (id, address) = (mirror.mirror_secret().unwrap().id(), "mirror:7400".into());
+    let known = KnownMirror { address, user: "admin".into(), is_distant: false, is_expected: true };
+    primary.change_notes(|notes| _ = notes.mirrors.insert(id, known.clone())).unwrap();
+    let followed = Followed { address: "primary:7400".into(), has_tls: true };
+    mirror.change_notes(|notes| notes.followed = Some(followed.clone())).unwrap();
+    primary.checkpoint().unwrap();
     let batch = vec![put_edit("plant/größe", "42"), Edit::Delete { key: "gone".into() }];
     let writes = [
         Write::Batch(batch),
@@ -85,7 +153,6 @@ fn write_fixture(fixture: &Path) {
         Write::RemoveUser { name: "gone".into() },
     ];
     write_all(&primary, writes);
-    drop((primary, mirror));
-    pack(primary_folder.path(), &fixture.join("primary"));
-    pack(mirror_folder.path(), &fixture.join("mirror"));
+    pack(&primary_disk, &fixture.join("primary"));
+    pack(&mirror_disk, &fixture.join("mirror"));
 }

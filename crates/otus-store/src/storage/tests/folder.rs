@@ -1,8 +1,11 @@
 use super::*;
-use crate::storage::folder::{DATA_FILE, FORMAT_VERSION, RESERVE_FILE, VERSION_FILE};
-use crate::storage::last_commit::LAST_COMMIT_FILE;
+use crate::storage::folder::{
+    CHECKSUM_FILE, DATA_FILE, FORMAT_VERSION, RESERVE_FILE, VERSION_FILE,
+};
 use std::{fs, path::Path};
 use tempfile::{TempDir, tempdir};
+
+const FIRST_SEGMENT: &str = "log-00000000000000000001";
 
 fn open(path: &Path) -> Result<Storage, Error> {
     Storage::open(path, &Options::default())
@@ -24,13 +27,13 @@ fn records_and_identity_outlast_a_restart() {
     let folder = tempdir().unwrap();
     let storage = open(folder.path()).unwrap();
     write(&storage, put("../k", "v")).unwrap();
-    let status = storage.status().unwrap();
+    let status = storage.status();
     drop(storage);
 
     let storage = open(folder.path()).unwrap();
-    assert_eq!(storage.status().unwrap(), status);
+    assert_eq!(storage.status(), status);
     assert_eq!(storage.get("../k").unwrap(), b"v");
-    assert_ne!(primary().status().unwrap().id, status.id);
+    assert_ne!(primary().status().id, status.id);
 }
 
 #[test]
@@ -64,17 +67,15 @@ fn a_newer_format_is_refused_untouched() {
 #[test]
 fn damaged_files_are_reported_and_not_replaced() {
     type Damage = fn(&mut Vec<u8>);
-    let flip_value: Damage = |bytes| {
-        let value = bytes.windows(8).position(|window| window == b"precious").unwrap();
-        bytes[value] ^= 1;
-    };
-    let cases: [(&str, Damage); 6] = [
+    let cases: [(&str, Damage); 8] = [
         (VERSION_FILE, Vec::clear),
         (VERSION_FILE, |bytes| bytes.fill(0xff)),
         (DATA_FILE, Vec::clear),
         (DATA_FILE, |bytes| bytes.fill(b'x')),
         (DATA_FILE, |bytes| bytes.truncate(5000)),
-        (DATA_FILE, flip_value),
+        (CHECKSUM_FILE, Vec::clear),
+        (FIRST_SEGMENT, Vec::clear),
+        (FIRST_SEGMENT, |bytes| bytes.fill(0)),
     ];
     for (case, (name, damage)) in cases.into_iter().enumerate() {
         let folder = used_folder();
@@ -91,7 +92,9 @@ fn damaged_files_are_reported_and_not_replaced() {
 #[test]
 fn a_folder_that_has_lost_its_data_file_is_refused() {
     // A folder of the first release has only the version file to show that it was used.
-    for also_lost in [&[][..], &[LAST_COMMIT_FILE, RESERVE_FILE], &[VERSION_FILE]] {
+    for also_lost in
+        [&[][..], &[CHECKSUM_FILE, FIRST_SEGMENT, RESERVE_FILE], &[VERSION_FILE, RESERVE_FILE]]
+    {
         let folder = used_folder();
         for name in also_lost.iter().chain(&[DATA_FILE]) {
             fs::remove_file(folder.path().join(name)).unwrap();
@@ -104,35 +107,6 @@ fn a_folder_that_has_lost_its_data_file_is_refused() {
 }
 
 #[test]
-fn damage_to_the_last_commit_before_a_kill_is_refused_until_the_operator_accepts_the_loss() {
-    let (running, killed) = (used_folder(), tempdir().unwrap());
-    let storage = open(running.path()).unwrap();
-    write(&storage, put("last", "the newest value")).unwrap();
-    for (name, mut bytes) in files(running.path()) {
-        if let Some(at) = bytes.windows(10).position(|window| window == b"the newest") {
-            bytes[at] ^= 1;
-        }
-        fs::write(killed.path().join(name), bytes).unwrap();
-    }
-    let before = files(killed.path());
-    let error = open(killed.path()).unwrap_err().to_string();
-    assert!(error.contains("write 2 was acknowledged"), "{error}");
-    assert!(files(killed.path()) == before);
-
-    fs::remove_file(killed.path().join(LAST_COMMIT_FILE)).unwrap();
-    assert_eq!(records(&open(killed.path()).unwrap()), [("k".into(), "precious".into())].into());
-}
-
-#[test]
-fn a_torn_record_of_the_last_commit_does_not_stop_a_start() {
-    for torn in [&b""[..], b"0000", &[0; 30], b"00000000000000000009 00000000\n"] {
-        let folder = used_folder();
-        fs::write(folder.path().join(LAST_COMMIT_FILE), torn).unwrap();
-        assert_eq!(open(folder.path()).unwrap().get("k").unwrap(), b"precious");
-    }
-}
-
-#[test]
 fn a_first_start_that_was_cut_short_is_finished_by_the_next() {
     let folder = tempdir().unwrap();
     fs::write(folder.path().join(VERSION_FILE), FORMAT_VERSION.to_string()).unwrap();
@@ -140,7 +114,7 @@ fn a_first_start_that_was_cut_short_is_finished_by_the_next() {
     assert_eq!(write(&open(folder.path()).unwrap(), put("k", "v")), Ok(1));
     assert_eq!(
         Vec::from_iter(files(folder.path()).keys()),
-        [DATA_FILE, VERSION_FILE, LAST_COMMIT_FILE, RESERVE_FILE]
+        [CHECKSUM_FILE, DATA_FILE, VERSION_FILE, FIRST_SEGMENT, RESERVE_FILE]
     );
 }
 
@@ -163,5 +137,8 @@ fn a_new_folder_and_its_files_are_private() {
     let folder = parent.path().join("new/data");
     open(&folder).unwrap();
     let mode = |name| fs::metadata(folder.join(name)).unwrap().permissions().mode() & 0o777;
-    assert_eq!([".", DATA_FILE, VERSION_FILE].map(mode), [0o700, 0o600, 0o600]);
+    assert_eq!(
+        [".", DATA_FILE, VERSION_FILE, FIRST_SEGMENT].map(mode),
+        [0o700, 0o600, 0o600, 0o600]
+    );
 }

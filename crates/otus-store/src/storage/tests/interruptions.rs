@@ -30,6 +30,10 @@ impl FileSystem for Interrupted {
         System.exists(path)
     }
 
+    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        System.list(path)
+    }
+
     fn open(&self, path: &Path) -> io::Result<Arc<dyn Device>> {
         self.step()?.open(path)
     }

@@ -56,7 +56,7 @@ fn a_page_is_bounded_in_entries_and_in_bytes() {
 
 #[test]
 fn large_values_end_a_page_early() {
-    let storage = Disk::default().open(&Options { log_bytes: 0, ..Options::default() });
+    let storage = Disk::default().open(&short_log(0));
     write_all(&storage, (0..11).map(|n| put(&n.to_string(), vec![0; MAX_VALUE_BYTES * 3 / 4])));
     assert_eq!(page_sizes(&storage, ListRequest::new("")), [10, 1]);
 }

@@ -20,7 +20,7 @@ fn a_mirror_copies_once_and_then_follows_the_log() {
     let updates = catch_up(&mirror, &primary, 1);
     assert_eq!((updates.len(), copies(&updates), updates[0].primary_sequence()), (3, 0, 3));
     assert_eq!(mirror.role(&mirror.log_in("ops", "secret").unwrap()), Ok(Role::Admin));
-    assert_eq!(mirror.status().unwrap().id, primary.status().unwrap().id);
+    assert_eq!(mirror.status().id, primary.status().id);
 }
 
 #[test]
@@ -30,31 +30,33 @@ fn a_mirror_answers_nothing_until_its_first_copy_is_whole() {
     pull(&disk.open(&as_mirror()), &primary, 1);
 
     let mirror = disk.after_power_cut().open(&as_mirror());
-    assert!(mirror.status().unwrap().copying);
+    assert!(mirror.status().copying);
     assert_eq!(mirror.get("a"), Err(Error::NotReady));
     assert_eq!(mirror.list(&ListRequest::new("")), Err(Error::NotReady));
     assert_eq!(mirror.log_in("u", "secret").unwrap_err(), Error::NotReady);
 
     let rest = catch_up(&mirror, &primary, 1);
     assert_eq!((rest.len(), copies(&rest)), (2, 0), "the copy resumes where it stopped");
-    assert!(!mirror.status().unwrap().copying);
+    assert!(!mirror.status().copying);
 }
 
 #[test]
 fn a_mirror_copies_again_exactly_when_the_log_no_longer_reaches_it() {
     // The log has room for three of these writes.
-    let primary = Disk::default().open(&Options { log_bytes: 3500, ..Options::default() });
+    let primary = Disk::default().open(&short_log(3500));
     let mirror = mirror();
     catch_up(&mirror, &primary, 1);
     for (behind, expected) in [(3, 0), (4, 1)] {
-        write_all(&primary, (0..behind).map(|n| put(&n.to_string(), vec![behind; 1000])));
+        for n in 0..behind {
+            write(&primary, put(&n.to_string(), vec![behind; 1000])).unwrap();
+        }
         assert_eq!(copies(&catch_up(&mirror, &primary, 1)), expected);
     }
 }
 
 #[test]
 fn a_copy_finishes_though_the_log_turns_over_many_times_during_it() {
-    let primary = Disk::default().open(&Options { log_bytes: 300, ..Options::default() });
+    let primary = Disk::default().open(&short_log(400));
     write_all(&primary, (0..40).map(|n| put(&n.to_string(), [n; 100])));
     let mirror = mirror();
     assert!(pull(&mirror, &primary, 300).starts_copy());
@@ -69,11 +71,11 @@ fn a_copy_finishes_though_the_log_turns_over_many_times_during_it() {
 fn a_copy_ends_however_much_faster_than_the_mirror_the_writes_are() {
     // The log lasts for many updates, for a few, and for none.
     for (log_bytes, writes_per_update) in [(1 << 20, 3), (3000, 6), (0, 1)] {
-        let primary = Disk::default().open(&Options { log_bytes, ..Options::default() });
+        let primary = Disk::default().open(&short_log(log_bytes));
         write_all(&primary, (0..12).map(|n| put(&n.to_string(), [n; 100])));
         let (mirror, mut source) = (mirror(), CopySource::default());
         let (mut history, mut updates) = (BTreeMap::from([(12, records(&primary))]), Vec::new());
-        while mirror.status().unwrap().copying {
+        while mirror.status().copying {
             assert!(updates.len() < 200, "the copy does not end with a log of {log_bytes}");
             let update = primary.next_update(&mirror.position(), 400, &mut source).unwrap();
             assert_eq!(update.primary_sequence(), primary.position().sequence());
@@ -97,7 +99,7 @@ fn a_mirror_refuses_a_primary_other_than_its_own() {
     let foreign = other.update_for(&mirror.position(), 1).unwrap();
     catch_up(&mirror, &own, 1);
 
-    let id = |storage: &Storage| storage.status().unwrap().id.unwrap().to_string();
+    let id = |storage: &Storage| storage.status().id.unwrap().to_string();
     let wrong = Error::WrongPrimary { expected: id(&own), found: id(&other) };
     assert_eq!(other.update_for(&mirror.position(), 1).unwrap_err(), wrong);
     assert_eq!(mirror.apply(&foreign), Err(wrong));
@@ -157,7 +159,7 @@ fn random_write(rng: &mut Rng) -> Write {
 
 #[test]
 fn through_writes_lag_and_power_cuts_a_mirror_shows_only_what_its_primary_once_did() {
-    let options = Options { log_bytes: 250, ..Options::default() };
+    let options = short_log(400);
     let contents = |storage: &Storage| (records(storage), storage.users().unwrap());
     let mut copies = 0;
     for seed in 0..6 {
@@ -187,7 +189,7 @@ fn through_writes_lag_and_power_cuts_a_mirror_shows_only_what_its_primary_once_d
                 }
                 _ => copies += usize::from(pull(&mirror, &primary, rng.usize(..250)).starts_copy()),
             }
-            let status = mirror.status().unwrap();
+            let status = mirror.status();
             if !status.copying {
                 served = Some(status.sequence);
             }

@@ -1,6 +1,8 @@
 //! Tests of the storage, and what they share.
 
 mod backup;
+mod checkpoints;
+mod damage;
 mod disk;
 mod faults;
 mod fixtures;
@@ -39,6 +41,16 @@ fn as_mirror() -> Options {
     Options { mirror: true, ..Options::default() }
 }
 
+/// With a log that is cut to `log_bytes` as exactly as its segments allow.
+fn short_log(log_bytes: u64) -> Options {
+    Options { log_bytes, min_checkpoint_bytes: 0, reserve_bytes: 0, ..Options::default() }
+}
+
+/// Each read goes to the disk.
+fn uncached() -> Options {
+    Options { cache_bytes: 0, ..Options::default() }
+}
+
 fn put(key: &str, value: impl Into<Vec<u8>>) -> Write {
     Write::Put { key: key.into(), value: value.into() }
 }
@@ -65,11 +77,20 @@ fn hash_of(password: &str) -> Result<PasswordHash, Error> {
 }
 
 fn write(storage: &Storage, write: Write) -> Result<u64, Error> {
-    storage.commit(vec![write]).remove(0)
+    commit(storage, [write]).remove(0)
+}
+
+/// Also does what a server's checkpointer does.
+fn commit(storage: &Storage, writes: impl AsRef<[Write]>) -> Vec<Result<u64, Error>> {
+    let results = storage.commit(writes);
+    if storage.is_checkpoint_due() {
+        _ = storage.checkpoint();
+    }
+    results
 }
 
 fn write_all(storage: &Storage, writes: impl IntoIterator<Item = Write>) {
-    for result in storage.commit(Vec::from_iter(writes)) {
+    for result in commit(storage, Vec::from_iter(writes)) {
         result.unwrap();
     }
 }

@@ -65,7 +65,7 @@ fn two_mirrors_that_are_both_promoted_refuse_each_other_s_followers() {
 
 #[test]
 fn an_unfinished_copy_is_never_promoted() {
-    let primary = Disk::default().open(&Options { log_bytes: 0, ..Options::default() });
+    let primary = Disk::default().open(&short_log(0));
     let [disk, sibling] = [(); 2].map(|()| Disk::default());
     write_all(&primary, [put("a", "old"), put("b", "old")]);
     pull(&disk.open(&as_mirror()), &primary, 1);

@@ -36,7 +36,7 @@ fn a_group_syncs_once_and_not_at_all_if_nothing_changes() {
     write_all(&storage, (0..50).map(|n| put(&n.to_string(), "v")));
     assert_eq!(disk.platter().syncs, before + 1);
     write(&storage, delete("missing")).unwrap_err();
-    assert_eq!(storage.commit(Vec::new()), []);
+    assert_eq!(storage.commit([]), []);
     assert_eq!(disk.platter().syncs, before + 1);
 }
 
@@ -119,12 +119,12 @@ fn a_get_does_not_wait_for_a_transaction() {
 }
 
 #[test]
-fn rewriting_a_record_grows_neither_the_log_nor_the_file() {
+fn rewriting_a_record_grows_neither_the_log_nor_the_folder() {
     let disk = Disk::default();
-    let storage = disk.open(&Options { log_bytes: 50_000, ..Options::default() });
+    let storage = disk.open(&short_log(50_000));
     for _ in 0..200 {
         write(&storage, put("k", vec![1; 10_000])).unwrap();
     }
-    assert!((40_000..=50_000).contains(&storage.status().unwrap().log_bytes));
-    assert!(disk.platter().bytes.len() < 200 * 10_000 / 2);
+    assert!((40_000..=50_000).contains(&storage.status().log_bytes));
+    assert!(disk.files().values().map(Vec::len).sum::<usize>() < 200 * 10_000 / 2);
 }

@@ -25,7 +25,7 @@ fn deletes_go_on_when_not_even_a_small_put_fits_and_the_room_comes_back() {
             for round in ["a", "b"] {
                 let keys = fill(&storage, round, &[(size, per_batch), (size, 1), (900, 1)]);
                 assert!(keys.len() * size > DISK_BYTES / 8, "{round}: only {} fit", keys.len());
-                assert!(storage.status().unwrap().is_disk_full);
+                assert!(storage.status().is_disk_full);
                 if round == "b" {
                     drop(storage);
                     storage = disk.open(&Options::default());
@@ -38,7 +38,7 @@ fn deletes_go_on_when_not_even_a_small_put_fits_and_the_room_comes_back() {
                     let edits = keys.iter().map(|key| Edit::Delete { key: key.clone() });
                     write(&storage, Write::Batch(edits.collect())).unwrap();
                 }
-                assert_eq!(storage.status().unwrap().records, 0);
+                assert_eq!(storage.status().records, 0);
             }
         }
     }
@@ -54,26 +54,28 @@ fn deletes_go_ahead_of_the_puts_in_their_group_when_another_program_fills_the_di
     assert!(matches!(results[..], [Ok(3), Err(Error::DiskFull(_)), Ok(4)]), "{results:?}");
 
     storage.probe();
-    assert!(storage.status().unwrap().is_disk_full);
+    assert!(storage.status().is_disk_full);
     disk.set_free_bytes(DISK_BYTES);
     storage.probe();
-    assert!(!storage.status().unwrap().is_disk_full);
+    assert!(!storage.status().is_disk_full);
 }
 
 #[test]
 fn a_compaction_gives_back_the_space_of_deleted_records_and_keeps_what_a_mirror_needs() {
     let (primary, mirror) = (primary(), Disk::default().open(&as_mirror()));
     write_all(&primary, (0..100).map(|n| put(&n.to_string(), vec![n; 60_000])));
+    primary.checkpoint().unwrap();
     catch_up(&mirror, &primary, usize::MAX);
     write_all(&primary, (0..30).map(|n| put("0", vec![n; 60_000])));
     write_all(&primary, (1..95).map(|n| delete(&n.to_string())));
     let expected = records(&primary);
 
-    primary.compact(mirror.position().sequence()).unwrap();
+    let (before, after) = primary.compact(mirror.position().sequence()).unwrap();
+    assert!(after < before && after < 1 << 20, "{before} to {after}");
     assert!(!catch_up(&mirror, &primary, usize::MAX).iter().any(Update::starts_copy));
     for storage in [primary, mirror] {
-        let (before, after) = storage.compact(u64::MAX).unwrap();
-        assert!(after < before && after < 2 << 20, "{before} to {after}");
+        let (_, after) = storage.compact(u64::MAX).unwrap();
+        assert!(after + storage.status().log_bytes < 2 << 20, "{after}");
         assert!(records(&storage) == expected);
     }
 }
@@ -81,7 +83,7 @@ fn a_compaction_gives_back_the_space_of_deleted_records_and_keeps_what_a_mirror_
 #[test]
 fn a_compaction_that_fails_at_any_step_loses_nothing() {
     let template = Disk::default();
-    let storage = template.open(&Options { log_bytes: 0, ..Options::default() });
+    let storage = template.open(&short_log(0));
     write_all(&storage, (0..40).map(|n| put(&n.to_string(), vec![n; 3000])));
     write_all(&storage, (0..30).map(|n| delete(&n.to_string())));
     let expected = records(&storage);
@@ -99,4 +101,35 @@ fn a_compaction_that_fails_at_any_step_loses_nothing() {
         }
     }
     panic!("the compaction never succeeded");
+}
+
+#[test]
+fn a_few_deletes_let_a_full_disk_take_puts_again_and_a_compaction_needs_no_room() {
+    let disk = Disk::of_size(DISK_BYTES);
+    let storage = disk.open(&Options::default());
+    let keys = fill(&storage, "a", &[(100, 500), (100, 20)]);
+    // A refusal that can gain nothing costs nothing.
+    let syncs = disk.platter().syncs;
+    write(&storage, put("large", vec![0; 500_000])).unwrap_err();
+    assert_eq!(disk.platter().syncs, syncs);
+
+    let (old, kept) = keys.split_at(keys.len() / 4);
+    let edits = old.iter().map(|key| Edit::Delete { key: key.clone() });
+    write(&storage, Write::Batch(edits.collect())).unwrap();
+    storage.compact(u64::MAX).unwrap();
+    write(&storage, put("b", vec![0; 20_000])).unwrap();
+    let restarted = disk.after_power_cut().open(&Options::default());
+    assert!(records(&restarted).into_keys().eq(kept.iter().cloned().chain(["b".into()])));
+}
+
+#[test]
+fn the_tree_takes_what_was_acknowledged_even_after_another_program_has_filled_the_disk() {
+    let disk = Disk::of_size(20 * DISK_BYTES);
+    let storage = disk.open(&Options::default());
+    write_all(&storage, (0..3000).map(|n| put(&format!("{n:04}"), [7; 1000])));
+    disk.set_free_bytes(0);
+    assert!(matches!(storage.checkpoint(), Err(Error::DiskFull(_))));
+    storage.compact(u64::MAX).unwrap();
+    assert!(storage.status().log_bytes < 1000);
+    assert_eq!(records(&disk.after_power_cut().open(&Options::default())).len(), 3000);
 }
