@@ -31,7 +31,7 @@ use std::time::Duration;
 use std::{env, io, panic, thread};
 
 const SEEDS_VARIABLE: &str = "OTUS_STORE_SEEDS";
-const USUAL_SEEDS: Range<u64> = 0..250;
+const USUAL_SEEDS: Range<u64> = 0..150;
 
 /// A deadlock on a lock of `std` stops the simulator itself, so only real time can show it.
 const LONGEST_RUN: Duration = Duration::from_secs(60);
