@@ -55,7 +55,8 @@ pub(super) struct Opener<S: ReadStream> {
 
 impl<S: ReadStream> Inlet for Opener<S> {
     fn poll_supply(&mut self, intake: &Arc<Intake>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if let Some(end) = self.session.lock().end() {
+        let end = self.session.lock().end();
+        if let Some(end) = end {
             end?;
             intake.supply([], Some(true));
             return Poll::Ready(Ok(()));

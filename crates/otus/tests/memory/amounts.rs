@@ -209,3 +209,48 @@ fn a_burst_of_overlapping_writes_leaves_no_memory_behind() {
         assert!(grown < 1000, "{grown} bytes");
     });
 }
+
+#[test]
+fn a_line_past_its_limit_takes_no_more_memory_than_the_limit() {
+    const LIMIT: usize = 3_000_000;
+    on_every_context(|ctx| {
+        let (near, far) = tcp_pair(&ctx);
+        ctx.spawn(async move { while far.write_all(&[b'x'; 50_000]).await.is_ok() {} });
+        let mut input = near.reader();
+        let error = ctx.block_on(input.until(b'\n', LIMIT)).unwrap_err();
+        assert_eq!(error.kind(), std::io::ErrorKind::NotFound);
+        // Once the stream is closed, all that the reader's drop frees is its own.
+        near.close();
+        drop(near);
+        ctx.run();
+        let before = LIVE_BYTES.get();
+        drop(input);
+        let held = before - LIVE_BYTES.get();
+        assert!((2_000_000..3_100_000).contains(&held), "{held}");
+    });
+}
+
+#[test]
+fn neither_a_waiting_reader_nor_a_small_chunk_that_is_kept_holds_a_block() {
+    on_every_context(|ctx| {
+        let (near, far) = tcp_pair(&ctx);
+        let mut kept = Vec::new();
+        ctx.block_on(async {
+            for _ in 0..100 {
+                let (waiting, peer) = tcp_pair(&ctx);
+                peer.write_all("a line, and\nhalf of one").await.unwrap();
+                ctx.spawn(async move {
+                    let mut input = waiting.reader();
+                    while let Ok(Some(_)) = input.until(b'\n', 100).await {}
+                });
+                far.write_all("small").await.unwrap();
+                kept.push((near.recv().await.unwrap().unwrap().into_bytes(), peer));
+                // Other traffic fills the rest of the block.
+                let read = near.read_exact(Vec::new(), 70_000);
+                let (read, _) = futures_util::future::join(read, far.write_all(&[0; 70_000])).await;
+                read.unwrap();
+            }
+        });
+        assert!(ctx.counters().pool_bytes < 40 << 16, "{}", ctx.counters().pool_bytes);
+    });
+}

@@ -100,7 +100,8 @@ fn nothing_that_is_queued_follows_a_write_that_a_close_has_cut() {
         device.try_queue("next").unwrap();
         device.close();
         let count = ctx.block_on(write).unwrap_err().transferred();
-        ctx.block_on(device.closed()).unwrap();
+        // The queued message is lost, and a device has no reset with which to say so.
+        ctx.block_on(device.closed()).unwrap_err();
         assert_eq!(file.metadata().unwrap().len(), count as u64);
     });
 }

@@ -5,5 +5,6 @@ mod support;
 
 mod acceptor;
 mod connector;
+mod defaults;
 mod handlers;
 mod rig;

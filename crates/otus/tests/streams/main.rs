@@ -3,9 +3,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(feature = "tls")]
+#[path = "../ecosystem/authority.rs"]
+mod authority;
 mod chain;
 mod connect;
 mod copy;
+mod every_stream;
+mod kinds;
 mod mock;
 mod peek;
 mod queued_reads;

@@ -20,8 +20,8 @@ const FEWEST_LOOKS: u32 = 8;
 /// How far a stream's output has got.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Progress {
-    /// The bytes that the system has been given. It wraps around.
-    pub(crate) sent: u32,
+    /// The bytes that the system has been given.
+    pub(crate) sent: u64,
     /// Those of them that the reader has yet to take, if the system can tell.
     pub(crate) unsent: Option<usize>,
     /// Some of those would be destroyed if input came after the close.
@@ -32,12 +32,12 @@ pub(crate) struct Linger {
     next_look: Alarm,
     pause: Duration,
     silent_since: u64,
-    sent: u32,
+    sent: u64,
     unsent: Option<usize>,
 }
 
 impl Linger {
-    pub(crate) fn new(core: &Arc<Core>, sent: u32) -> Self {
+    pub(crate) fn new(core: &Arc<Core>, sent: u64) -> Self {
         let pause = FIRST_PAUSE.min(core.poller.linger());
         Self {
             next_look: Alarm::background(core, core.clock.after(pause)),
@@ -53,7 +53,7 @@ impl Linger {
     pub(crate) fn has_expired(
         &mut self,
         waker: &Waker,
-        sent: u32,
+        sent: u64,
         mut unsent: impl FnMut() -> Option<usize>,
     ) -> bool {
         let core = self.next_look.scheduler().clone();

@@ -507,7 +507,8 @@ impl<M: Content> Outbox<M> {
         while let Some(ticket) = self.first_waiter() {
             let entry = self.entries.member(ticket);
             if let Some(len) = entry.unsent().filter(|_| entry.awaits_room()) {
-                if !self.has_room_for(len) {
+                // The bytes that fill the queue may be behind it, and then cannot go until it has.
+                if !self.has_room_for(len) && self.active != Some(ticket) {
                     break;
                 }
                 self.queued += len;

@@ -226,8 +226,7 @@ impl Output {
             Stage::Abandoned => self.has_linger_expired(transport, wakeups),
             // Even after a close, queued bytes go out for as long as they need not wait.
             Stage::Accepted | Stage::Queued if !transport.is_open() => {
-                let has_expired = must_wait && self.has_linger_expired(transport, wakeups);
-                has_expired || transport.status.phase == Phase::Closing && self.outbox.is_torn()
+                self.outbox.is_torn() || must_wait && self.has_linger_expired(transport, wakeups)
             }
             Stage::Accepted | Stage::Queued | Stage::Wanted | Stage::Done => false,
         };

@@ -194,6 +194,8 @@ impl State {
         if self.status.phase != Phase::Released {
             let (mut transport, _, output) = self.parts(core);
             output.uncork(&mut transport, wakeups);
+            // The outbox cannot know of the bytes that a dropped layer has yet to give it.
+            self.status.ends_with_reset |= self.status.writers_above > 0;
             // Set before the aborts, so that no queued bytes follow a write that they cut.
             self.status.phase = Phase::Closing;
             self.abort_all(core, Abort::Closed, wakeups);

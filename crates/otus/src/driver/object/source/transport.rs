@@ -18,7 +18,7 @@ pub(super) const CALLS_IN_A_ROW: usize = 16;
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(2);
 
 /// Where the system cannot tell what a peer has taken, it is trusted to take this much at once.
-const TAKEN_AT_ONCE: u32 = 64 * 1024;
+const TAKEN_AT_ONCE: u64 = 64 * 1024;
 
 /// A source goes through these in order, and may skip any but the first and the last.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -41,8 +41,8 @@ pub(super) struct Status {
     /// The code of the connection's failure, if a write has taken it. The system reports a failure
     /// once, and shows later reads a clean end.
     failure: Option<NonZeroU16>,
-    /// The bytes that the system has been given. It wraps around.
-    pub(super) sent: u32,
+    /// The bytes that the system has been given.
+    pub(super) sent: u64,
     /// One more than the time of the last traffic, if anybody has asked for that.
     pub(super) last_traffic: Option<NonZeroU64>,
     pub(super) is_shut_down: bool,
@@ -107,7 +107,7 @@ impl Transport<'_> {
     #[inline]
     pub(super) fn note_sent(&mut self, count: usize) {
         if count > 0 {
-            self.status.sent = self.status.sent.wrapping_add(count as u32);
+            self.status.sent += count as u64;
             self.note_traffic();
         }
     }
