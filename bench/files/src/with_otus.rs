@@ -4,7 +4,6 @@ use std::io;
 
 use otus::buf::AlignedBuf;
 use otus::fs::{self, File};
-use otus::io::ReadStreamExt;
 use otus::{Handle, group};
 
 use crate::work::*;
@@ -12,7 +11,13 @@ use crate::work::*;
 pub async fn run(io: &Handle, work: Work, files: &Files) -> io::Result<u64> {
     let mut moved = 0;
     match work {
-        Work::Lines | Work::LinesInPlace => {
+        Work::LinesInPlace => {
+            let mut input = File::open(io, &files.large).await?.reader();
+            while let Some(line) = input.until(b'\n', 1024).await? {
+                moved += line.len();
+            }
+        }
+        Work::Lines => {
             let (file, mut line) = (File::open(io, &files.large).await?, Vec::new());
             for _ in 0..LARGE / LINE {
                 line.clear();

@@ -21,7 +21,6 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use otus::fs::File;
-use otus::io::ReadStreamExt;
 use otus::serial::Settings;
 use otus::{Handle, Priority};
 

@@ -95,10 +95,6 @@ impl<T> WaitQueue<T> {
         self.rest.get_or_insert_with(new).push(member)
     }
 
-    pub(crate) fn front(&self) -> Option<&T> {
-        self.front.as_ref()
-    }
-
     #[inline]
     pub(crate) fn first(&self) -> Option<u32> {
         self.front.as_ref().map(|_| self.front_ticket)

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use crate::base::error::while_doing;
+use crate::base::error::{is_cancelled, while_doing};
 use crate::base::named::operation;
 use crate::driver::{Core, blocking, file};
 use crate::executor::Handle;
@@ -95,7 +95,7 @@ impl<S: fmt::Display + Send + Sync + 'static> PathCall<S> {
             if !self.core.clock.is_simulated()
                 && let Some(answer) = cached(&self.subject)
             {
-                return name_failure(&self.subject, answer);
+                return self.name_failure(answer);
             }
             self.hand_over(blocking).await
         })
@@ -105,15 +105,19 @@ impl<S: fmt::Display + Send + Sync + 'static> PathCall<S> {
         self,
         blocking: impl FnOnce(&S) -> io::Result<T> + Send + 'static,
     ) -> blocking::Call<io::Result<T>> {
-        let Self { core, subject, may_hang } = self;
-        let body = move || name_failure(&subject, blocking(&subject));
+        let (core, may_hang) = (self.core.clone(), self.may_hang);
+        let body = move || self.name_failure(blocking(&self.subject));
         match may_hang {
             true => blocking::Call::abandonable(&core, body).on_file_threads().simulable(),
             false => blocking::Call::owning(&core, |go| go.and_then(|()| body())).simulable(),
         }
     }
-}
 
-pub(super) fn name_failure<T>(subject: &impl fmt::Display, result: io::Result<T>) -> io::Result<T> {
-    result.map_err(|error| while_doing(format_args!("cannot {subject}"), error))
+    /// A cancel is left as it is, so that `is_cancelled` knows it.
+    pub(super) fn name_failure<T>(&self, result: io::Result<T>) -> io::Result<T> {
+        result.map_err(|error| match is_cancelled(&error) {
+            true => error,
+            false => while_doing(format_args!("cannot {}", self.subject), error),
+        })
+    }
 }

@@ -3,24 +3,24 @@
 use std::io::{self, SeekFrom};
 use std::path::Path;
 
-use super::{
-    Closed, Flush, GetMetadata, Open, OpenOptions, Read, Recv, Seek, SetLen, SyncToDisk, Write,
-};
-use crate::buf::{Chunk, Contents, ReadBuf, WriteBuf};
+use super::{Call, Open, OpenOptions, Read, Write};
+use crate::buf::{ReadBuf, WriteBuf};
 use crate::driver::file::Object;
 use crate::driver::os::file::{self, Action};
 use crate::executor::Handle;
-use crate::io::stream::queue_methods;
-use crate::io::{Native, ReadStream, WriteStream};
+use crate::io::futures::Closed;
+use crate::io::stream::{read_methods, write_methods};
 
 /// An open file. Clones are the same file, with the same position.
 ///
-/// *Positioned* operations, whose names end in `_at`, run side by side and leave the position
-/// alone. All others take turns, in the order of their first polls. A streamed read or a seek keeps
-/// its turn until its result is taken or it is dropped.
+/// It is a stream, whose reads, writes and seeks take turns in the order of their first polls. Bytes
+/// that are put back count as not yet read, until a write or a seek discards them. A file has no
+/// writing side to end, so `shutdown` is `flush`.
 ///
-/// Only the write queue holds bytes back: a write that succeeds has reached the system. A cancel stops an operation
-/// between calls, but may have to wait for one that the system has begun.
+/// *Positioned* operations, whose names end in `_at`, run side by side and leave the position alone.
+///
+/// Only the write queue holds bytes back: a write that succeeds has reached the system. A cancel stops
+/// an operation between calls, but may have to wait for one that the system has begun.
 #[derive(Clone, Debug)]
 pub struct File {
     pub(super) object: Object,
@@ -62,7 +62,7 @@ impl File {
     ///
     /// A cancel that comes in time returns the buffer unchanged. A drop has no effect on the file.
     pub fn read_some_at<B: ReadBuf>(&self, buffer: B, offset: u64) -> Read<B> {
-        Read::new(&self.object, buffer, None, Some(offset))
+        Read::new(&self.object, buffer, None, offset)
     }
 
     /// Appends exactly `count` bytes from `offset` on to `buffer`, which grows as they are read, or
@@ -71,7 +71,7 @@ impl File {
     /// On a cancel or any other error, the buffer has the bytes read so far. A drop has no effect
     /// on the file.
     pub fn read_exact_at<B: ReadBuf>(&self, buffer: B, count: usize, offset: u64) -> Read<B> {
-        Read::new(&self.object, buffer, Some(count), Some(offset))
+        Read::new(&self.object, buffer, Some(count), offset)
     }
 
     /// Writes at `offset` as much of `buffer` as the system takes in one call, and gives the count.
@@ -79,79 +79,45 @@ impl File {
     /// A cancel that comes in time reports that nothing moved. After a drop, a part may have been
     /// written.
     pub fn write_some_at<B: WriteBuf>(&self, buffer: B, offset: u64) -> Write<B> {
-        Write::new(&self.object, buffer, false, Some(offset))
+        Write::new(&self.object, buffer, false, offset)
     }
 
     /// Writes all of `buffer` at `offset`. A cancel, an error and a drop are as for
     /// [`write_all`](Self::write_all).
     pub fn write_all_at<B: WriteBuf>(&self, buffer: B, offset: u64) -> Write<B> {
-        Write::new(&self.object, buffer, true, Some(offset))
+        Write::new(&self.object, buffer, true, offset)
     }
 
-    /// Gives the next bytes, up to 64 KiB, or `None` at the end. A cancel or a drop loses nothing.
-    pub fn recv(&self) -> Recv {
-        Recv(self.read_some(Vec::new()))
-    }
-
-    /// Like [`read_some_at`](Self::read_some_at) at the position, which it moves. After a cancel or
-    /// a drop, the next read gets the bytes.
-    pub fn read_some<B: ReadBuf>(&self, buffer: B) -> Read<B> {
-        Read::new(&self.object, buffer, None, None)
-    }
-
-    /// Like [`read_exact_at`](Self::read_exact_at) at the position, which it moves past the bytes
-    /// that it hands back, on a cancel too. After a drop, the next read gets them.
-    pub fn read_exact<B: ReadBuf>(&self, buffer: B, count: usize) -> Read<B> {
-        Read::new(&self.object, buffer, Some(count), None)
-    }
-
-    /// Like [`write_some_at`](Self::write_some_at) at the position, which it moves.
-    pub fn write_some<B: WriteBuf>(&self, buffer: B) -> Write<B> {
-        Write::new(&self.object, buffer, false, None)
-    }
-
-    /// Writes all of `buffer` at the position, which it moves, and gives the length.
-    ///
-    /// A cancel or an error, such as a full disk, reports how many bytes were written. A dropped
-    /// write is withdrawn if it has written nothing, and is otherwise finished; its error goes to
-    /// the next write, flush or sync.
-    pub fn write_all<B: WriteBuf>(&self, buffer: B) -> Write<B> {
-        Write::new(&self.object, buffer, true, None)
-    }
-
-    /// Moves the position, and gives the new one. A cancel or a drop leaves it where it was.
-    pub fn seek(&self, from: SeekFrom) -> Seek {
-        Seek::new(&self.object, Action::Seek(from))
-    }
-
-    /// Waits for the writes that were started or queued earlier, and reports the error of a queued or
-    /// dropped one. A cancel or a drop affects none of them.
-    pub fn flush(&self) -> Flush {
-        Flush::new(&self.object, Action::Flush)
+    /// Moves the position, and gives the new one. A cancel that comes in time leaves it where it was.
+    /// After a drop, it may have moved.
+    pub fn seek(&self, from: SeekFrom) -> Call<u64> {
+        let seek = self.object.in_turn(Action::Seek(from));
+        Call::new(async { Ok(seek.await?.offset) })
     }
 
     /// Does what [`flush`](Self::flush) does, and then waits until the data and metadata are on the
     /// disk. A cancel that comes too late gives the result. After a drop, its error goes to the next
     /// write, flush or sync.
-    pub fn sync_all(&self) -> SyncToDisk {
-        SyncToDisk::new(&self.object, Action::Sync { data_only: false })
+    pub fn sync_all(&self) -> Call<()> {
+        self.after_writes(Action::Sync { data_only: false })
     }
 
     /// Like [`sync_all`](Self::sync_all), without the metadata that a later read does not need.
-    pub fn sync_data(&self) -> SyncToDisk {
-        SyncToDisk::new(&self.object, Action::Sync { data_only: true })
+    pub fn sync_data(&self) -> Call<()> {
+        self.after_writes(Action::Sync { data_only: true })
     }
 
     /// Cuts the file short or extends it with zeros. The position stays.
     ///
     /// A cancel that comes too late reports success. After a drop, it may have been done.
-    pub fn set_len(&self, len: u64) -> SetLen {
-        SetLen::new(&self.object, Action::SetLen(len))
+    pub fn set_len(&self, len: u64) -> Call<()> {
+        let set_len = self.object.in_turn(Action::SetLen(len));
+        Call::new(async { set_len.await.map(drop) })
     }
 
-    /// The file's size, type, times and permissions. A cancel or a drop has no effect on it.
-    pub fn metadata(&self) -> GetMetadata {
-        GetMetadata::new(&self.object, Action::Metadata(None))
+    pub(super) fn after_writes(&self, action: Action) -> Call<()> {
+        let operation = self.object.after_writes(action);
+        Call::new(async { operation.await.map(drop) })
     }
 
     /// The context that this file belongs to.
@@ -167,7 +133,7 @@ impl File {
     }
 
     /// Cancels as [`cancel`](Self::cancel) does, fails all later operations, and closes the
-    /// descriptor for every clone, once a dropped write has been finished. Without this call, it is
+    /// descriptor for every clone, once queued and dropped writes are finished. Without this call, it is
     /// closed when the last clone and operation are gone.
     pub fn close(&self) {
         self.object.close();
@@ -175,40 +141,13 @@ impl File {
 
     /// Waits until the descriptor has been released. This operation alone does not keep the file
     /// open, and only a cancel scope can cancel it. Dropping it changes nothing.
+    ///
+    /// It fails if a queued or dropped write has failed and no other call has reported that. Otherwise
+    /// the context's [hook](crate::Builder::on_error) is told.
     pub fn closed(&self) -> Closed {
         Closed(self.object.wait_closed())
     }
 }
 
-queue_methods!(File);
-
-/// Bytes that are put back count as not yet read, until a write or a seek discards them.
-impl ReadStream for File {
-    type Recv = Recv;
-
-    fn recv(&self) -> Recv {
-        self.recv()
-    }
-
-    fn unread(&self, chunk: Chunk) {
-        self.object.unread(chunk.into_shared());
-    }
-}
-
-/// A file has no writing side to end, so `shutdown` is [`flush`](File::flush).
-impl WriteStream for File {
-    type WriteAll<B: Contents> = Write<B>;
-    type Shutdown = Flush;
-
-    fn write_all<B: WriteBuf>(&self, buffer: B) -> Write<B> {
-        self.write_all(buffer)
-    }
-
-    fn shutdown(&self) -> Flush {
-        self.flush()
-    }
-
-    fn native_output(&self) -> Option<Native<'_>> {
-        Some(Native((&self.object).into()))
-    }
-}
+read_methods!(File);
+write_methods!(File);

@@ -4,8 +4,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use super::{Call, File};
-use crate::driver::file::Operation;
-use crate::driver::os::file::{Action, Request, try_lock};
+use crate::driver::os::file::{Action, try_lock};
 use crate::time;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
@@ -68,7 +67,6 @@ impl File {
         &self,
         call: impl Fn(&fs::File) -> io::Result<()> + Send + Sync + 'static,
     ) -> Call<()> {
-        let operation = Operation::new(&self.object, Request::new(Action::Std(Box::new(call))));
-        Call::new(async { operation.await.map(drop) })
+        self.after_writes(Action::Std(Box::new(call)))
     }
 }

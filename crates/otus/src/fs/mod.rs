@@ -33,7 +33,7 @@ pub use call::Call;
 pub use file::File;
 pub use links::{canonicalize, hard_link, read_link, set_permissions, symlink};
 pub use open::{Open, OpenOptions};
-pub use operations::{Closed, Flush, GetMetadata, Read, Recv, Seek, SetLen, SyncToDisk, Write};
+pub use operations::{Read, Write};
 pub use paths::{
     Change, ReadDir, create_dir, create_dir_all, read_dir, remove_dir, remove_dir_all, remove_file,
     rename, sync_dir,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::call::PathCall;
+use super::call::{PathCall, Subject};
 use super::{Call, File};
 use crate::driver::file::Object;
 use crate::driver::os::file::{self, Options, cached};
@@ -65,7 +65,7 @@ impl OpenOptions {
         self
     }
 
-    /// Opens `path`. An error names it. What has no offsets, such as a FIFO, is refused.
+    /// Opens `path`. An error names it. For a FIFO, it waits until the other end is opened.
     ///
     /// A cancel that comes too late gives the file. After a drop the file is closed, though it may
     /// have been created or emptied.
@@ -75,6 +75,7 @@ impl OpenOptions {
             core.poller.attach_file(&file)?;
             Ok(File { object: Object::new(&core, file, Some(path.to_owned()), 0)? })
         };
+<<<<<<< HEAD
         let attach_later = attach.clone();
         PathCall::new(handle, "open", path).make_unless_cached(
             move |it| {
@@ -84,5 +85,25 @@ impl OpenOptions {
                 file::File::open(&it.path, &options).and_then(|file| attach_later(file, &it.path))
             },
         )
+=======
+        let (attach_later, attach_fifo) = (attach.clone(), attach.clone());
+        let call = PathCall::new(handle, "open", path);
+        let open_unless_fifo = call.clone().make_unless_cached(
+            move |it| Some(cached::open(&it.path, &options)?.and_then(attach).map(Some)),
+            move |it| match file::is_fifo(&it.path) {
+                true => Ok(None),
+                false => file::File::open(&it.path, &options).and_then(attach_later).map(Some),
+            },
+        );
+        Call::new(async move {
+            if let Some(file) = open_unless_fifo.await? {
+                return Ok(file);
+            }
+            let options = Options { awaits_peer: true, ..options };
+            let open =
+                move |it: &Subject| file::File::open(&it.path, &options).and_then(attach_fifo);
+            call.may_hang().hand_over(open).await
+        })
+>>>>>>> 71197ff (Make a file a stream like any other)
     }
 }

@@ -13,10 +13,9 @@ impl File {
     ///
     /// A cancel, a drop or an error closes the file.
     pub fn into_std(self) -> IntoStd {
-        let (flush, closing) = (self.flush(), Closing(self));
+        let closing = Closing(self);
         Call::new(async move {
             let file = &closing.0;
-            flush.await?;
             let position = file.seek(SeekFrom::Current(0)).await?;
             let (open, closed) = (file.object.open_file()?, file.closed());
             drop(closing);

@@ -6,8 +6,7 @@ use std::{fs, io};
 use super::call::PathCall;
 use super::{Call, File, Stat};
 use crate::base::thread::refuse_if_simulated;
-use crate::driver::file::Operation;
-use crate::driver::os::file::{Action, PathOperation, PathOutput, Request, cached};
+use crate::driver::os::file::{Action, PathOperation, PathOutput, cached};
 use crate::executor::Handle;
 
 /// The operation of [`stat`] and [`File::stat`].
@@ -69,10 +68,21 @@ impl File {
     /// The file's size, type and time of change, once the writes that were started earlier are done.
     /// A cancel or a drop has no effect on the file.
     pub fn stat(&self) -> GetStat {
-        let operation = Operation::new(&self.object, Request::new(Action::Stat(None)));
+        let operation = self.object.after_writes(Action::Stat(None));
         Call::new(async {
             match operation.await?.action {
                 Action::Stat(Some(stat)) => Ok(*stat),
+                _ => unreachable!("the call succeeded"),
+            }
+        })
+    }
+
+    /// Like [`stat`](Self::stat), with all that the system knows of the file.
+    pub fn metadata(&self) -> Call<fs::Metadata> {
+        let operation = self.object.after_writes(Action::Metadata(None));
+        Call::new(async {
+            match operation.await?.action {
+                Action::Metadata(Some(metadata)) => Ok(*metadata),
                 _ => unreachable!("the call succeeded"),
             }
         })

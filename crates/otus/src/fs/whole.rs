@@ -5,11 +5,12 @@ use std::path::Path;
 
 use bytes::{Bytes, BytesMut};
 
-use super::Call;
-use super::call::{PathCall, name_failure};
+use super::call::PathCall;
+use super::{Call, File};
 use crate::buf::Chunk;
-use crate::driver::os::file::cached;
+use crate::driver::file::Object;
 use crate::driver::os::file::whole::{self, Copied};
+use crate::driver::os::file::{self, cached};
 use crate::executor::Handle;
 
 /// Reads a whole file. A cancel ends the wait at once.
@@ -40,31 +41,71 @@ pub fn read_to_string(handle: &Handle, path: impl AsRef<Path>) -> Call<String> {
     })
 }
 
-fn read_as<T: Send + 'static>(
+enum Progress<T> {
+    Done(T),
+    /// The file's name was in the cache, but only these of its bytes.
+    Begun(Vec<u8>, file::File),
+}
+
+fn read_as<T: Send + Sync + 'static>(
     handle: &Handle,
     path: &Path,
     convert: fn(Vec<u8>) -> io::Result<T>,
 ) -> Call<T> {
     // The path may name a pipe, whose writer can take any time.
-    PathCall::new(handle, "read", path).may_hang().make_unless_cached(
-        move |it| Some(cached::read(&it.path)?.and_then(convert)),
+    let (call, core) = (PathCall::new(handle, "read", path).may_hang(), handle.core.clone());
+    let first_step = call.clone().make_unless_cached(
+        move |it| {
+            Some(cached::read(&it.path)?.and_then(|found| match found {
+                (bytes, None) => convert(bytes).map(Progress::Done),
+                (bytes, Some(file)) => Ok(Progress::Begun(bytes, file)),
+            }))
+        },
         move |it| {
             let bytes = whole::read(&it.path)?;
             cached::learn_mount(&it.path);
-            convert(bytes)
+            convert(bytes).map(Progress::Done)
         },
-    )
+    );
+    Call::new(async move {
+        match first_step.await? {
+            Progress::Done(contents) => Ok(contents),
+            Progress::Begun(bytes, file) => {
+                let file = File { object: Object::new(&core, file, 0)? };
+                call.name_failure(read_rest(file, bytes).await.and_then(convert))
+            }
+        }
+    })
+}
+
+async fn read_rest(file: File, mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
+    loop {
+        let offset = bytes.len() as u64;
+        match file.read_some_at(bytes, offset).await? {
+            (0, all) => return Ok(all),
+            (_, more) => bytes = more,
+        }
+    }
 }
 
 /// Creates or empties a file, and writes `contents` to it. A crash or an error can leave a part of
 /// them; [`rename`](super::rename) shows how to replace a file safely, and [`read`] has an example.
 pub fn write(handle: &Handle, path: impl AsRef<Path>, contents: impl IntoContents) -> Call<()> {
-    let contents = contents.into_contents();
+    let (contents, create) = (contents.into_contents(), File::create(handle, &path));
+    let call = PathCall::new(handle, "write", path);
     // The bytes come back even after a failure, since their owner's drop must not run on an internal
     // thread.
-    let written = PathCall::new(handle, "write", path)
-        .make(|it| Ok((name_failure(it, whole::write(&it.path, &contents)), contents)));
-    Call::new(async { written.await?.0 })
+    let write_unless_fifo = call.clone().make(|it| {
+        Ok(((!file::is_fifo(&it.path)).then(|| whole::write(&it.path, &contents)), contents))
+    });
+    Call::new(async move {
+        call.name_failure(match write_unless_fifo.await? {
+            (Some(result), _) => result,
+            (None, contents) => {
+                create.await?.write_all(contents).await.map(drop).map_err(Into::into)
+            }
+        })
+    })
 }
 
 /// Copies a file's contents and permissions, and gives its length. It replaces what `to` held, but

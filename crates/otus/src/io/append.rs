@@ -85,6 +85,10 @@ impl<B: ReadBuf> Consumer for Append<B> {
         self.least.saturating_sub(self.taken)
     }
 
+    fn most(&self) -> usize {
+        (self.most - self.taken).max(1)
+    }
+
     fn fail(&mut self, error: io::Error) -> Self::Output {
         Err(BufError::new(error, self.taken, mem::take(&mut self.buffer)))
     }

@@ -1,7 +1,7 @@
 //! One direction of a copy: it reads a chunk, writes it, and reads the next.
 //!
 //! While the chunks are large, and the streams allow it, it splices instead. That takes more system
-//! calls for each step, and so pays only for bulk.
+//! calls for each step, and so pays only for bulk. Between two files, the kernel copies whole ranges.
 
 use std::io;
 use std::pin::Pin;
@@ -10,6 +10,7 @@ use std::task::{Context, Poll, ready};
 use super::traits::{Native, ReadStream, WriteStream};
 use crate::base::error::is_cancelled;
 use crate::buf::{BufError, Chunk};
+use crate::driver::file::Transfer;
 use crate::driver::stream::finishing_writes;
 use crate::driver::target::Target;
 use crate::driver::{Gate, SpliceIn, SpliceOut, Splicer};
@@ -26,6 +27,8 @@ pub(super) struct Pump<R: ReadStream, W: WriteStream> {
     stage: Stage<R, W>,
     /// With the small steps that it may still take.
     splicer: Option<(Box<Splicer>, u8)>,
+    /// It has yet to learn that the kernel cannot copy between its streams.
+    may_transfer: bool,
     pub(super) copied: u64,
     passes_on_end: bool,
 }
@@ -35,6 +38,7 @@ enum Stage<R: ReadStream, W: WriteStream> {
     Writing(W::WriteAll<Chunk>),
     SplicingIn(SpliceIn),
     SplicingOut(SpliceOut),
+    Transferring(Box<Transfer>),
     ShuttingDown(W::Shutdown),
     Over,
 }
@@ -62,7 +66,7 @@ impl Failure {
 impl<R: ReadStream, W: WriteStream> Pump<R, W> {
     pub(super) fn new(from: &R, to: &W, passes_on_end: bool) -> Self {
         let (stage, from, to) = (Stage::Reading(from.recv()), from.clone(), to.clone());
-        Self { from, to, stage, splicer: None, copied: 0, passes_on_end }
+        Self { from, to, stage, splicer: None, may_transfer: true, copied: 0, passes_on_end }
     }
 
     pub(super) fn is_reading(&self) -> bool {
@@ -125,6 +129,15 @@ impl<R: ReadStream, W: WriteStream> Pump<R, W> {
                     let count = ready!(write.poll(cx)).map_err(|failure| self.fail(failure))?;
                     self.next_read(count)
                 }
+                Stage::Transferring(transfer) => {
+                    let count = ready!(transfer.poll(cx)).map_err(read_failure)?;
+                    if let Err(error) = transfer.check_cancels() {
+                        self.copied += count.unwrap_or(0) as u64;
+                        return Poll::Ready(Err(Failure::Cancel(error)));
+                    }
+                    self.may_transfer = count != Some(0);
+                    self.next_read(count.unwrap_or(0))
+                }
                 Stage::ShuttingDown(shutdown) => {
                     return Pin::new(shutdown)
                         .poll(cx)
@@ -140,6 +153,13 @@ impl<R: ReadStream, W: WriteStream> Pump<R, W> {
     fn next_read(&mut self, count: usize) -> Stage<R, W> {
         self.copied += count as u64;
         if count >= BULK {
+            if self.may_transfer
+                && let Some(Native(Target::File(from))) = self.from.native_input()
+                && let Some(Native(Target::File(to))) = self.to.native_output()
+                && let Some(transfer) = Transfer::new(from, to)
+            {
+                return Stage::Transferring(Box::new(transfer));
+            }
             let new = || match (self.from.native_input()?, self.to.native_output()?) {
                 (Native(Target::Source(from)), Native(Target::Source(to))) => {
                     Splicer::new(from, to).map(Box::new)

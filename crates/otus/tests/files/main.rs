@@ -11,8 +11,11 @@ mod direct;
 mod following;
 mod lifetimes;
 mod locks;
+mod losses;
 mod opening;
 mod paths;
+#[cfg(unix)]
+mod pipes;
 mod positioned;
 mod queueing;
 mod scratch;
@@ -20,4 +23,5 @@ mod sending;
 mod streamed;
 #[path = "../support/mod.rs"]
 mod support;
+mod turns;
 mod whole;

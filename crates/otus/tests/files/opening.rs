@@ -92,18 +92,6 @@ mod unix {
     }
 
     #[test]
-    fn a_fifo_is_refused_without_waiting_for_its_other_end() {
-        on_every_context(|ctx| {
-            let scratch = Scratch::new(b"");
-            let fifo = scratch.path.with_extension("fifo");
-            make_fifo(&fifo);
-            let error = ctx.block_on(File::open(&ctx, &fifo)).unwrap_err();
-            assert_eq!(error.kind(), ErrorKind::NotSeekable);
-            assert!(ctx.block_on(File::create(&ctx, &fifo)).is_err());
-        });
-    }
-
-    #[test]
     fn a_folder_can_be_synced_but_not_read() {
         on_every_context(|ctx| {
             let scratch = Scratch::new(b"");

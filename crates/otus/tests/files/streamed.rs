@@ -5,7 +5,7 @@ use std::sync::mpsc;
 
 use otus::Executor;
 use otus::fs::File;
-use otus::io::{ReadStream, ReadStreamExt};
+use otus::io::ReadStream;
 
 use crate::scratch::*;
 use crate::support::*;

@@ -3,7 +3,6 @@
 use std::io::{Seek, Write};
 
 use otus::fs::File;
-use otus::io::ReadStreamExt;
 use otus::is_cancelled;
 
 use crate::support::*;

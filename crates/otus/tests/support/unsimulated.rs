@@ -32,7 +32,6 @@ const SKIPPED: &[(&str, &[&str])] = &[
         "it needs real files, links or devices",
         &[
             "ecosystem::adapters::small_writes_to_a_file",
-            "files::opening::unix::a_fifo",
             "files::opening::unix::the_null_device",
             "files::paths::stat_agrees_with_std",
             "files::paths::stat_follows_a_link",

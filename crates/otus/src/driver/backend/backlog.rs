@@ -24,6 +24,10 @@ impl Backlog {
         debug_assert!(was_unfinished);
     }
 
+    pub(in crate::driver) fn is_empty(&self) -> bool {
+        self.unfinished.is_empty()
+    }
+
     /// Stands for all the writes that have begun so far.
     pub(in crate::driver) fn mark(&self) -> u64 {
         self.next_number

@@ -47,13 +47,6 @@ impl Wakeups {
         self.more.get_or_insert_default().garbage.push(Box::new(value));
     }
 
-    /// Dropping bytes can run their owner's code, but there are rarely any.
-    pub(in crate::driver) fn discard_bytes(&mut self, bytes: bytes::Bytes) {
-        if !bytes.is_empty() {
-            self.discard(bytes);
-        }
-    }
-
     /// Stores `waker` in `slot`, where it counts as work until `end_wait`.
     #[inline]
     pub(in crate::driver) fn begin_wait(

@@ -9,7 +9,6 @@ pub(crate) mod blocking;
 pub(crate) mod file;
 pub(crate) mod layer;
 mod outstanding;
-pub(crate) mod quota;
 mod release_signal;
 pub(super) mod source;
 pub(crate) mod target;

@@ -13,7 +13,6 @@ use super::{file, source};
 use crate::base::error::Abort;
 use crate::buf::Payload;
 use crate::driver::backend::{Core, Gate};
-use crate::driver::os::file::{Action, Request};
 use crate::driver::stream::{
     Consumer, Extent, LONGEST_COPIED, Offer, Outcome, Progress, Refusal, Sink, SuppliedRead, Write,
 };
@@ -43,18 +42,26 @@ macro_rules! with_object {
     };
 }
 
-macro_rules! into_target {
-    ($($variant:ident: $type:ty),*) => {$(
-        impl<'a> From<&'a $type> for Target<'a> {
-            #[inline]
-            fn from(object: &'a $type) -> Self {
-                Self::$variant(object)
-            }
-        }
-    )*};
+impl<'a> From<&'a source::Object> for Target<'a> {
+    #[inline]
+    fn from(object: &'a source::Object) -> Self {
+        Self::Source(object)
+    }
 }
 
-into_target!(Source: source::Object, Layer: Layer, File: file::Object);
+impl<'a> From<&'a Layer> for Target<'a> {
+    #[inline]
+    fn from(object: &'a Layer) -> Self {
+        Self::Layer(object)
+    }
+}
+
+impl<'a> From<&'a file::Object> for Target<'a> {
+    #[inline]
+    fn from(object: &'a file::Object) -> Self {
+        object.pipe().map_or(Self::File(object), Self::Source)
+    }
+}
 
 impl Owner {
     #[inline]
@@ -85,7 +92,7 @@ impl<C: Consumer> AnyRead<C> {
 pub(crate) enum AnyWrite {
     Source(source::Write),
     Layer(Write<Layer>),
-    File(file::Operation),
+    File(Write<file::Object>),
 }
 
 impl AnyWrite {
@@ -99,9 +106,9 @@ impl AnyWrite {
         match self {
             Self::Source(write) => write.poll_plain(cx, unpack),
             Self::Layer(write) => write.poll(cx).map(unpack),
-            Self::File(operation) => operation.poll(cx).map(|request| {
-                let Request { error, buffer, moved, .. } = *request;
-                unpack(Outcome { message: Some(Message::Bytes(buffer)), sent: moved, error })
+            Self::File(write) => write.poll(cx).map(|Outcome { message, sent, error }| {
+                let message = message.map(|message| Message::Bytes(message.into_payload()));
+                unpack(Outcome { message, sent, error })
             }),
         }
     }
@@ -137,7 +144,7 @@ impl<'a> Target<'a> {
             Self::Layer(object) => {
                 AnyRead::Supplied(SuppliedRead::new(object.supplier(), consumer))
             }
-            Self::File(_) => unreachable!("a file has reads of its own"),
+            Self::File(object) => AnyRead::Supplied(SuppliedRead::new(object.supplier(), consumer)),
         }
     }
 
@@ -151,11 +158,17 @@ impl<'a> Target<'a> {
             Self::Source(it) => AnyWrite::Source(Write::with_extent(it, message, extent, gate)),
             Self::Layer(it) => AnyWrite::Layer(Write::with_extent(it, message, extent, gate)),
             Self::File(object) => {
-                let request = match message {
-                    Message::Bytes(payload) => Request::queued_write(payload),
-                    _ => Request::new(Action::Flush),
+                // A file has no writing side to end, and its flush is a write of no bytes.
+                let payload = match message {
+                    Message::Bytes(payload) => payload,
+                    _ => Payload::Static(&[]),
                 };
-                AnyWrite::File(file::Operation::with_gate(object, request, gate))
+                AnyWrite::File(Write::with_extent(
+                    object,
+                    file::Message::Bytes(payload),
+                    extent,
+                    gate,
+                ))
             }
         }
     }

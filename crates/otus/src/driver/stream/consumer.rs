@@ -18,6 +18,11 @@ pub(crate) trait Consumer {
         1
     }
 
+    /// The most bytes that it has any use for, which is at least one.
+    fn most(&self) -> usize {
+        usize::MAX
+    }
+
     /// Whether it has `take_at_once`, and takes nothing from an empty inbox.
     const HAS_SHORTCUT: bool = false;
 

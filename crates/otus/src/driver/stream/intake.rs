@@ -42,6 +42,8 @@ pub(super) struct IntakeState {
     pub(super) readers: Readers,
     /// The supplier was not ready, and has not said since that it may be.
     pub(super) awaits_supplier: bool,
+    /// The [`most`](super::Consumer::most) of the read that asked it last.
+    pub(super) most_wanted: usize,
     pub(super) is_closed: bool,
     /// All the bytes that have been supplied.
     pub(super) supplied: u64,
@@ -59,23 +61,31 @@ impl Intake {
         change: impl FnOnce(&mut IntakeState, &mut Wakeups) -> R,
     ) -> R {
         let mut wakeups = Wakeups::default();
-        let mut guard = self.state.lock();
-        let state = &mut *guard;
-        let result = change(state, &mut wakeups);
+        let result = self.update_into(&mut wakeups, change);
+        wakeups.deliver_last(&self.core);
+        result
+    }
+
+    /// Like `update`, for a caller that holds a lock of its own.
+    pub(super) fn update_into<R>(
+        self: &Arc<Self>,
+        wakeups: &mut Wakeups,
+        change: impl FnOnce(&mut IntakeState, &mut Wakeups) -> R,
+    ) -> R {
+        let state = &mut *self.state.lock();
+        let result = change(state, wakeups);
         loop {
             let can_get_on = |need| !state.awaits_supplier || state.inbox.satisfies(need);
             if state.readers.need().is_some_and(can_get_on) {
-                state.readers.wake_first(&mut wakeups);
+                state.readers.wake_first(wakeups);
             }
-            if !state.readers.watch_turn(&self.core, || Waker::from(self.clone()), &mut wakeups) {
+            if !state.readers.watch_turn(&self.core, || Waker::from(self.clone()), wakeups) {
                 break;
             }
         }
         if let Some(spent) = state.inbox.take_spent(!state.readers.is_empty()) {
             wakeups.discard(spent);
         }
-        drop(guard);
-        wakeups.deliver_last(&self.core);
         result
     }
 
@@ -85,7 +95,19 @@ impl Intake {
         chunks: impl IntoIterator<Item = Bytes>,
         end: Option<bool>,
     ) {
-        self.update(|state, _| {
+        let mut wakeups = Wakeups::default();
+        self.supply_into(chunks, end, &mut wakeups);
+        wakeups.deliver_last(&self.core);
+    }
+
+    /// Like `supply`, for a caller that holds a lock of its own.
+    pub(in crate::driver) fn supply_into(
+        self: &Arc<Self>,
+        chunks: impl IntoIterator<Item = Bytes>,
+        end: Option<bool>,
+        wakeups: &mut Wakeups,
+    ) {
+        self.update_into(wakeups, |state, _| {
             for bytes in chunks {
                 state.supplied += bytes.len() as u64;
                 state.inbox.push(bytes);
@@ -104,6 +126,10 @@ impl Intake {
             state.inbox.push_foreign(bytes);
             state.awaits_supplier = false;
         });
+    }
+
+    pub(in crate::driver) fn most_wanted(&self) -> usize {
+        self.state.lock().most_wanted
     }
 
     /// Puts bytes back for the next read.

@@ -111,6 +111,19 @@ impl Readers {
         self.queue.push_only(Waiter::new(Some(waker)))
     }
 
+    /// Adds a member that is no read, and that is never passed over.
+    pub(super) fn push_place(&mut self) -> u32 {
+        self.queue.push(Waiter { has_handler: true, ..Waiter::new(None) })
+    }
+
+    pub(super) fn last(&self) -> Option<u32> {
+        self.queue.back()
+    }
+
+    pub(super) fn has_turn(&self, ticket: u32) -> bool {
+        self.turn() == Some(ticket)
+    }
+
     /// Removes what `only` gave, which must be woken.
     #[inline(always)]
     pub(in crate::driver) fn remove_only(&mut self) {
@@ -177,7 +190,7 @@ impl Readers {
 
     /// Whether a read may take from the inbox now.
     pub(in crate::driver) fn may_take(&self, ticket: u32) -> bool {
-        self.turn() == Some(ticket)
+        self.has_turn(ticket)
             && self.queue.get(ticket).is_some_and(|it| it.aborted.is_none() || it.was_served)
     }
 

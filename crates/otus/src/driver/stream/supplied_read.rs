@@ -190,6 +190,7 @@ impl<C: Consumer> Reading<C> {
                 Some(cause) => Step::Failed(cause.into()),
                 None if may_take && may_ask && (is_overdue || !state.awaits_supplier) => {
                     state.awaits_supplier = true;
+                    state.most_wanted = consumer.most();
                     Step::Ask
                 }
                 None => {

@@ -13,10 +13,11 @@ use crate::driver::object::Outstanding;
 use crate::scheduler::Cue;
 
 /// A queued or dropped write's place in its context's backlog. The drop wakes, so leave it to `Wakeups`.
-pub(super) struct Unwritten(SharedBacklog, u64);
+pub(crate) struct Unwritten(SharedBacklog, u64);
 
 impl Unwritten {
-    pub(super) fn new(backlog: &SharedBacklog) -> Self {
+    pub(super) fn new(core: &Core) -> Self {
+        let backlog = &core.poller.file_backlog;
         Self(backlog.clone(), backlog.lock().begin())
     }
 }

@@ -2,33 +2,51 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::{fmt, io};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+use std::{fmt, io, mem};
 
 use bytes::Bytes;
 
-use super::requests::Requests;
+use super::requests::{Owner, Requests};
 use super::shared::{Shared, State};
+use super::streamed::{Fill, Message, Streamed};
 use crate::base::error::Abort;
 use crate::base::lock::Lock;
-use crate::driver::backend::{Core, Driver, Gate, Registered};
-use crate::driver::object::WaitClosed;
-use crate::driver::object::quota::{Offer, Refusal};
+use crate::buf::BLOCK;
+use crate::driver::backend::{Core, Driver, Gate, Wakeups};
 use crate::driver::object::release_signal::ReleaseSignal;
-use crate::driver::os::file::File;
+use crate::driver::object::{WaitClosed, source};
+use crate::driver::os::file::{File, Request};
+use crate::driver::stream::{
+    Admission, FULL_BATCH, Intake, Offer, Outbox, Refusal, Sink, Supplier,
+};
 use crate::scheduler::CancelCount;
+
+/// A read that goes to the disk or to another thread costs more, so further into a file it takes more.
+const MOST_PER_FILL: usize = 4 * BLOCK;
+/// A job lets others run each time that it has read this much from the cache.
+const MOST_IN_A_ROW: usize = 1024 * 1024;
 
 #[derive(Clone)]
 pub(crate) struct Object(Arc<Hold>);
 
-struct Hold(Arc<Shared>);
+struct Hold {
+    shared: Arc<Shared>,
+    /// If the file is a pipe or a terminal, this does its reads and writes.
+    pipe: Option<source::Object>,
+    read_in_a_row: AtomicUsize,
+}
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.0.update(|state, _| state.is_open = false);
+        self.shared.update(|state, _| state.is_open = false);
     }
 }
 
 impl Object {
+<<<<<<< HEAD
     pub(crate) fn new(
         core: &Arc<Core>,
         file: File,
@@ -47,27 +65,56 @@ impl Object {
             path,
             cancels: CancelCount::default(),
             state: Lock::new(state),
+=======
+    pub(crate) fn new(core: &Arc<Core>, file: File, position: u64) -> io::Result<Self> {
+        let pipe = file.as_pipe()?.map(|(pipe, kind)| source::Object::new(core, pipe, kind));
+        let (pipe, intake) = (pipe.transpose()?, Intake::new(core));
+        let state = Lock::new(State {
+            attached: None,
+            is_open: true,
+            requests: Requests::default(),
+            streamed: Streamed::new(intake.clone(), position),
+            release_signal: ReleaseSignal::default(),
+>>>>>>> 71197ff (Make a file a stream like any other)
         });
-        shared.update(|state, _| {
-            state.key = Some(core.poller.register(shared.clone())?);
-            state.is_open = true;
-            Ok(Self(Arc::new(Hold(shared.clone()))))
-        })
+        let cancels = CancelCount::default();
+        let shared = Arc::new(Shared { core: core.clone(), cancels, intake, state });
+        let mut state = shared.state.lock();
+        let key = core.poller.register(shared.clone())?;
+        state.attached = Some((Arc::new(file), key));
+        drop(state);
+        Ok(Self(Arc::new(Hold { shared, pipe, read_in_a_row: AtomicUsize::new(0) })))
     }
 
+    #[inline]
     pub(super) fn shared(&self) -> &Arc<Shared> {
-        &self.0.0
+        &self.0.shared
+    }
+
+    #[inline]
+    pub(in crate::driver) fn pipe(&self) -> Option<&source::Object> {
+        self.0.pipe.as_ref()
+    }
+
+    #[inline]
+    pub(in crate::driver) fn supplier(&self) -> Arc<dyn Supplier> {
+        self.0.clone()
     }
 
     pub(crate) fn core(&self) -> &Arc<Core> {
         &self.shared().core
     }
 
+    pub(crate) fn gate(&self) -> Gate {
+        Gate::new(Some(&self.shared().cancels))
+    }
+
     pub(crate) fn cancel(&self) {
-        self.shared().update(|state, wakeups| {
-            self.shared().cancels.add_one();
-            state.requests.abort_all(Abort::Cancelled, wakeups);
-        });
+        self.shared().cancels.add_one();
+        self.shared().abort_all(Abort::Cancelled);
+        if let Some(pipe) = self.pipe() {
+            pipe.cancel();
+        }
     }
 
     /// A check that fails once `cancel` has been called, for an operation of several steps.
@@ -77,16 +124,19 @@ impl Object {
     }
 
     pub(crate) fn close(&self) {
-        self.shared().clone().close();
+        self.shared().abort_all(Abort::Closed);
+        if let Some(pipe) = self.pipe() {
+            // Unlike `close`, this delivers what is queued, as the close of any file does.
+            pipe.reset();
+        }
     }
 
     pub(crate) fn wait_closed(&self) -> WaitClosed {
-        self.shared()
-            .update(|state, _| state.release_signal.subscribe(self.core(), state.key.is_none()))
-    }
-
-    pub(in crate::driver) fn gate(&self) -> Gate {
-        Gate::new(Some(&self.shared().cancels))
+        if let Some(pipe) = self.pipe() {
+            return pipe.wait_closed();
+        }
+        let state = &mut *self.shared().state.lock();
+        state.release_signal.subscribe(self.core(), state.attached.is_none())
     }
 
     #[inline(never)]
@@ -100,46 +150,122 @@ impl Object {
             return Err(Refusal::Failed(Abort::Inherited.into()));
         }
         self.shared().update(|state, _| {
-            let key = state.key.filter(|_| state.is_open);
             if gate.is_some_and(|gate| !gate.lets_through(core, cancels)) {
                 return Err(Refusal::NotNow);
             }
-            let key = key.ok_or_else(|| Refusal::Failed(Abort::Closed.into()))?;
-            let was_corked = state.requests.is_corked;
-            if state.requests.enqueue(offer, &state.file)? {
-                core.work_started();
-            }
-            if state.requests.is_corked && !was_corked {
+            let (_, key) = state.open().map_err(|cause| Refusal::Failed(cause.into()))?;
+            let streamed = &mut state.streamed;
+            let was_idle = streamed.outbox.is_idle();
+            streamed.follow_reads(core);
+            streamed.outbox.offer(core, offer, true, streamed.is_held())?;
+            if streamed.outbox.queued() >= FULL_BATCH {
+                streamed.is_corked = false;
+            } else if was_idle {
+                streamed.is_corked = true;
                 Driver::resume_after_batch(core, key);
             }
             Ok(())
         })
     }
 
-    pub(crate) fn queued(&self) -> usize {
-        self.shared().state.lock().requests.quota.queued
+    pub(in crate::driver) fn queued(&self) -> usize {
+        self.shared().state.lock().streamed.outbox.queued()
     }
 
-    pub(crate) fn set_queue_limit(&self, limit: usize) {
-        self.shared().update(|state, wakeups| {
-            state.requests.quota.limit = limit;
-            state.requests.accept_waiters(wakeups);
-        });
+    pub(in crate::driver) fn set_queue_limit(&self, limit: usize) {
+        self.shared().update(|state, wakeups| state.streamed.outbox.set_limit(limit, wakeups));
     }
 
-    /// Puts bytes back for the next streamed read.
-    pub(crate) fn unread(&self, bytes: Bytes) {
-        // Empty bytes may have an owner too, which must not be dropped under the lock.
-        if !bytes.is_empty() {
-            self.shared().update(|state, wakeups| state.requests.position.put_back(bytes, wakeups));
-        }
+    pub(in crate::driver) fn unread(&self, bytes: Bytes) {
+        self.shared().intake.unread(bytes);
     }
 
     /// The descriptor, for the length of one call.
     pub(crate) fn open_file(&self) -> io::Result<Arc<File>> {
-        let state = self.shared().state.lock();
-        state.file.clone().filter(|_| state.is_open).ok_or_else(|| Abort::Closed.into())
+        Ok(self.shared().open_file()?)
     }
+}
+
+impl Sink for Object {
+    type Message = Message;
+
+    fn core(&self) -> &Arc<Core> {
+        self.core()
+    }
+
+    fn cancels(&self) -> &CancelCount {
+        &self.shared().cancels
+    }
+
+    fn update_outbox<R>(
+        &self,
+        message: Option<Message>,
+        change: impl FnOnce(&mut Outbox<Message>, Option<Admission<Message>>, bool, &mut Wakeups) -> R,
+    ) -> R {
+        self.shared().update(|state, wakeups| {
+            let State { streamed, requests, is_open, .. } = state;
+            let admission = message.map(|message| {
+                if !*is_open {
+                    return Admission::Answered(message, Err(Abort::Closed.into()));
+                }
+                streamed.prepare_for(&message, self.core(), requests);
+                Admission::Admitted(message)
+            });
+            let is_held = streamed.is_held();
+            change(&mut streamed.outbox, admission, is_held, wakeups)
+        })
+    }
+}
+
+impl Supplier for Hold {
+    #[inline]
+    fn intake(&self) -> &Arc<Intake> {
+        &self.shared.intake
+    }
+
+    #[inline]
+    fn cancels(&self) -> &CancelCount {
+        &self.shared.cancels
+    }
+
+    fn poll_supply(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.read_in_a_row.load(Relaxed) >= MOST_IN_A_ROW {
+            self.read_in_a_row.store(0, Relaxed);
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let mut state = self.shared.state.lock();
+        let file = state.open()?.0.clone();
+        let streamed = &mut state.streamed;
+        if !streamed.may_fill() {
+            return Poll::Pending;
+        } else if let Fill::Failed(error) = mem::replace(&mut streamed.fill, Fill::Cached) {
+            streamed.fill = Fill::Idle;
+            return Poll::Ready(Err(error));
+        }
+        let offset = streamed.offset;
+        drop(state);
+
+        // What is read ahead could go stale, so a read that names its count gets no more.
+        let wanted = self.shared.intake.most_wanted();
+        let mut request = Request::fill(file.clone(), offset, wanted.min(BLOCK));
+        request.perform_cached();
+        self.read_in_a_row.fetch_add(request.moved, Relaxed);
+        if request.is_over() {
+            self.shared.update(|state, wakeups| state.streamed.finish_fill(*request, wakeups));
+            return Poll::Ready(Ok(()));
+        } else if offset >= BLOCK as u64 {
+            request = Request::fill(file, offset, wanted.min(MOST_PER_FILL));
+        }
+        self.shared.update(|state, _| {
+            let id = state.requests.admit(&self.shared.core, request, Owner::Streamed);
+            state.streamed.fill = Fill::Requested(id);
+        });
+        Poll::Pending
+    }
+
+    /// A read that has been launched ends by itself, and leaves its bytes to the next.
+    fn stop_supplying(&self) {}
 }
 
 impl fmt::Debug for Object {

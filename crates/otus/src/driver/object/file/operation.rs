@@ -1,17 +1,21 @@
-//! The future behind every operation on a file.
+//! The futures behind a file's requests.
 
+use std::future::poll_fn;
 use std::io;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use super::object::Object;
+use super::requests::Owner;
 use super::shared::Shared;
+use super::streamed::Message;
 use crate::base::error::Abort;
 use crate::driver::backend::Gate;
-use crate::driver::os::file::Request;
+use crate::driver::os::file::{Action, Request};
+use crate::driver::stream::Write;
 use crate::scheduler::Cue;
 
+/// A request that runs beside the others, and does not use the file's position.
 pub(crate) struct Operation {
     /// Keeps the file open until the result is taken.
     object: Option<Object>,
@@ -27,15 +31,8 @@ struct Place {
 
 impl Operation {
     pub(crate) fn new(object: &Object, request: Box<Request>) -> Self {
-        Self::with_gate(object, request, object.gate())
-    }
-
-    pub(in crate::driver) fn with_gate(object: &Object, request: Box<Request>, gate: Gate) -> Self {
-        Self {
-            object: Some(object.clone()),
-            place: Place { request: Some(request), id: None },
-            gate,
-        }
+        let place = Place { request: Some(request), id: None };
+        Self { object: Some(object.clone()), place, gate: object.gate() }
     }
 
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<Box<Request>> {
@@ -51,69 +48,92 @@ impl Operation {
     }
 }
 
-/// For a request that has no buffer to give back with its error.
-impl Future for Operation {
-    type Output = io::Result<Box<Request>>;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Self::poll(self.get_mut(), cx).map(Request::into_result)
-    }
-}
-
 impl Place {
     fn step(&mut self, file: &Arc<Shared>, cue: Cue, cx: &Context<'_>) -> Option<Box<Request>> {
-        let refusal = match (cue, &self.request) {
-            (_, None) => None,
-            (Cue::Abort(cause), _) => Some(cause),
-            // Only a streamed operation has an order to keep.
-            (Cue::TakePlace, Some(request)) if !request.is_streamed => None,
-            _ => self.start(file).err(),
-        };
-        if cue == Cue::TakePlace {
-            return None;
-        } else if let Some(cause) = refusal {
-            self.request.as_mut()?.error = Some(cause.into());
-            return self.request.take();
-        }
-        let id = self.id?;
-        file.update(|state, wakeups| {
-            if let Cue::Abort(cause) = cue {
-                state.requests.abort(id, cause, wakeups);
-                file.advance(state, wakeups);
+        if let Some(request) = &mut self.request {
+            match cue {
+                // A write joins at once, so that a later sync follows it.
+                Cue::TakePlace if !request.answers_for_writes() => return None,
+                Cue::Abort(cause) => request.error = Some(cause.into()),
+                _ if request.is_over() => {}
+                _ => begin(file, request),
             }
+            if request.is_over() {
+                request.file = None;
+                return self.request.take_if(|_| cue != Cue::TakePlace);
+            }
+        }
+        file.update(|state, wakeups| {
+            if let Some(mut request) = self.request.take() {
+                if !state.is_open {
+                    request.error = Some(Abort::Closed.into());
+                    request.file = None;
+                    self.request = Some(request);
+                    return self.request.take_if(|_| cue != Cue::TakePlace);
+                } else if request.answers_for_writes() {
+                    request.error = state.streamed.outbox.take_owed_error();
+                }
+                self.id = Some(state.requests.admit(&file.core, request, Owner::Future));
+            }
+            let id = self.id?;
+            match cue {
+                Cue::TakePlace => return None,
+                Cue::Abort(cause) => state.requests.abort(id, cause),
+                Cue::Proceed => {}
+            }
+            file.advance(state, wakeups);
             state.requests.collect(id, cx.waker(), wakeups).inspect(|_| self.id = None)
         })
     }
+}
 
-    fn start(&mut self, file: &Arc<Shared>) -> Result<(), Abort> {
-        let cached = file.update(|state, wakeups| {
-            let mut request = self.request.take_if(|_| state.is_open).ok_or(Abort::Closed)?;
-            request.file = state.file.clone();
-            let may_be_cached = request.may_be_cached();
-            file.core.work_started();
-            let id = *self.id.insert(state.requests.admit(request, wakeups));
-            // Any other that is due goes back, to be launched as usual.
-            Ok(match may_be_cached.then(|| state.requests.next_call(wakeups)).flatten() {
-                Some((other, request)) if other != id => {
-                    state.requests.after_call(other, request);
-                    None
-                }
-                own => own,
-            })
-        })?;
-        // The copy may be long, so it is made outside the lock.
-        if let Some((id, mut request)) = cached {
+/// Gives a request its file, and what the cache has. That copy may be long, so it is not made under
+/// the lock.
+fn begin(file: &Shared, request: &mut Request) {
+    match file.open_file() {
+        Ok(open) => {
+            request.begin(open);
             request.perform_cached();
-            file.update(|state, _| state.requests.after_call(id, request));
         }
-        Ok(())
+        Err(cause) => request.error = Some(cause.into()),
     }
 }
 
 impl Drop for Operation {
     fn drop(&mut self) {
         if let (Some(object), Some(id)) = (&self.object, self.place.id) {
-            object.shared().update(|state, wakeups| state.requests.abandon(id, wakeups));
+            let file = object.shared();
+            file.update(|state, wakeups| state.requests.abandon(&file.core, id, wakeups));
+        }
+    }
+}
+
+impl Object {
+    /// Takes a turn among the streamed operations, and keeps it until `action` is done.
+    pub(crate) fn in_turn(
+        &self,
+        action: Action,
+    ) -> impl Future<Output = io::Result<Box<Request>>> + use<> {
+        let mut write = Write::new(self, Message::Request(Some(Request::new(action))));
+        poll_fn(move |cx| {
+            write.poll(cx).map(|outcome| match (outcome.error, outcome.message) {
+                (Some(error), _) => Err(error),
+                (None, Some(Message::Request(Some(request)))) => request.into_result(),
+                (None, _) => unreachable!("an entry that succeeds has its request"),
+            })
+        })
+    }
+
+    /// Does `action` once the writes that began earlier are done. It holds up no later one.
+    pub(crate) fn after_writes(
+        &self,
+        action: Action,
+    ) -> impl Future<Output = io::Result<Box<Request>>> + use<> {
+        let turn = self.in_turn(Action::Flush);
+        let mut operation = Operation::new(self, Request::new(action));
+        async move {
+            turn.await?;
+            poll_fn(|cx| operation.poll(cx)).await.into_result()
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A file's state, and the one way to change it.
 //!
 //! Every change is made in [`Shared::update`], which then launches the calls that are due, cancels
-//! those that are unwanted, and releases a closed file once its last request is done.
+//! those that are unwanted, and releases a closed file once all that it has accepted is done.
 
 use std::any::Any;
 use std::io;
@@ -9,11 +9,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::requests::Requests;
+use super::streamed::{Streamed, Surroundings};
 use crate::base::error::Abort;
 use crate::base::lock::Lock;
 use crate::driver::backend::{Core, Driver, FILE_THREADS, OwnedOp, Registered, Wakeups};
-use crate::driver::object::release_signal::ReleaseSignal;
+use crate::driver::object::release_signal::{Loss, ReleaseSignal};
 use crate::driver::os::file::{File, Request};
+use crate::driver::stream::Intake;
 use crate::scheduler::CancelCount;
 
 pub(super) struct Shared {
@@ -21,20 +23,33 @@ pub(super) struct Shared {
     /// By which it was opened, for a dump.
     pub(super) path: Option<PathBuf>,
     pub(super) cancels: CancelCount,
+    /// It has a lock of its own, which may be taken under the file's.
+    pub(super) intake: Arc<Intake>,
     pub(super) state: Lock<State>,
 }
 
 pub(super) struct State {
-    /// `None` once released.
-    pub(super) file: Option<Arc<File>>,
+    /// The descriptor and the place in the registry, until the release.
+    pub(super) attached: Option<(Arc<File>, u32)>,
     pub(super) is_open: bool,
-    /// The place in the registry, until the release.
-    pub(super) key: Option<u32>,
     pub(super) requests: Requests,
+    pub(super) streamed: Streamed,
     pub(super) release_signal: ReleaseSignal,
 }
 
+impl State {
+    /// The descriptor and the key, for an operation that is new.
+    pub(super) fn open(&self) -> Result<(&Arc<File>, u32), Abort> {
+        let (file, key) = self.attached.as_ref().filter(|_| self.is_open).ok_or(Abort::Closed)?;
+        Ok((file, *key))
+    }
+}
+
 impl Shared {
+    pub(super) fn open_file(&self) -> Result<Arc<File>, Abort> {
+        Ok(self.state.lock().open()?.0.clone())
+    }
+
     /// Changes the state, takes the steps that follow, and then wakes whom they concern.
     pub(super) fn update<R>(
         self: &Arc<Self>,
@@ -42,7 +57,7 @@ impl Shared {
     ) -> R {
         let mut wakeups = Wakeups::default();
         let result = self.update_into(&mut wakeups, change);
-        wakeups.deliver(&self.core);
+        wakeups.deliver_last(&self.core);
         result
     }
 
@@ -58,34 +73,61 @@ impl Shared {
     }
 
     pub(super) fn advance(self: &Arc<Self>, state: &mut State, wakeups: &mut Wakeups) {
-        let (requests, mut needs_runner) = (&mut state.requests, false);
-        for id in std::mem::take(&mut requests.to_cancel) {
-            if requests
-                .unwanted_call(id)
-                .is_some_and(|receipt| !Driver::cancel_operation(&self.core, receipt, wakeups))
-            {
-                requests.to_cancel.push(id);
-                needs_runner = true;
-            }
-        }
+        let State { attached, requests, streamed, .. } = state;
+        let Some((file, key)) = attached else { return };
+        let (core, key) = (&self.core, *key);
         let mut refused = Vec::new();
-        while let Some((id, request)) = requests.next_call(wakeups) {
-            let call = Box::new(FileCall { file: self.clone(), id, request });
-            match Driver::launch(&self.core, call, &FILE_THREADS, wakeups) {
-                Ok(receipt) => requests.set_receipt(id, receipt),
-                Err(call) => refused.extend((call as Box<dyn Any>).downcast::<FileCall>()),
+        // A request that finishes may let the streamed side make another.
+        loop {
+            streamed.advance(&mut Surroundings { core, key, file, requests }, wakeups);
+            if !requests.has_due() {
+                break;
+            }
+            while let Some((id, request)) = requests.next_call(wakeups) {
+                let call = Box::new(FileCall { file: self.clone(), id, request });
+                match Driver::launch(core, call, &FILE_THREADS, wakeups) {
+                    Ok(receipt) => requests.set_receipt(id, receipt),
+                    Err(call) => refused.extend((call as Box<dyn Any>).downcast::<FileCall>()),
+                }
             }
         }
-        if let Some(key) = state.key.filter(|_| needs_runner || !refused.is_empty()) {
-            refused.into_iter().for_each(|call| requests.after_call(call.id, call.request));
-            Driver::resume_on_runner(&self.core, key);
+        let mut to_cancel = std::mem::take(&mut requests.to_cancel);
+        to_cancel.retain(|&id| {
+            let receipt = requests.unwanted_call(id);
+            receipt.is_some_and(|receipt| !Driver::cancel_operation(core, receipt, wakeups))
+        });
+        // Only a runner can do what is left.
+        if !to_cancel.is_empty() || !refused.is_empty() {
+            requests.to_cancel = to_cancel;
+            for call in refused {
+                requests.after_call(call.id, call.request);
+            }
+            Driver::resume_on_runner(core, key);
         }
-        requests.trim();
-        if !state.is_open && requests.are_finished() {
-            state.file = None;
-            state.key.take().into_iter().for_each(|key| self.core.poller.registry.remove(key));
-            state.release_signal.raise(wakeups);
+        if !state.is_open && requests.are_finished() && streamed.is_idle() {
+            self.release(state, key, wakeups);
         }
+    }
+
+    fn release(&self, state: &mut State, key: u32, wakeups: &mut Wakeups) {
+        state.attached = None;
+        if let Some(cause) = state.streamed.outbox.take_loss() {
+            state.release_signal.note_loss(Loss::new(&self.core, cause, false), wakeups);
+        }
+        self.core.poller.registry.remove(key);
+        state.release_signal.raise(wakeups);
+    }
+
+    /// Ends the operations that have futures. After [`Abort::Closed`], later ones fail too.
+    pub(super) fn abort_all(self: &Arc<Self>, cause: Abort) {
+        self.intake.abort_all(cause);
+        self.update(|state, wakeups| {
+            let streamed = &mut state.streamed;
+            state.is_open &= cause != Abort::Closed;
+            streamed.is_corked = false;
+            streamed.outbox.abort_all(cause, streamed.is_held(), wakeups);
+            state.requests.abort_all(cause);
+        });
     }
 }
 
@@ -99,14 +141,20 @@ impl Registered for Shared {
     }
 
     fn close(self: Arc<Self>) {
-        self.update(|state, wakeups| {
-            (state.is_open, state.requests.is_corked) = (false, false);
-            state.requests.abort_all(Abort::Closed, wakeups);
-        });
+        self.abort_all(Abort::Closed);
+    }
+
+    fn let_go(self: Arc<Self>) {
+        self.close();
+    }
+
+    fn is_delivering(&self) -> bool {
+        let state = self.state.lock();
+        !state.streamed.outbox.is_idle() || !state.requests.positioned_writes.is_empty()
     }
 
     fn resume(self: Arc<Self>, wakeups: &mut Wakeups) {
-        self.update_into(wakeups, |state, _| state.requests.is_corked = false);
+        self.update_into(wakeups, |state, _| state.streamed.is_corked = false);
     }
 }
 

@@ -112,24 +112,30 @@ pub(crate) fn open(path: &Path, options: &Options) -> Option<io::Result<File>> {
     if *options != (Options { read: true, ..Options::default() }) {
         return None;
     }
-    with_local(path, OFlags::empty(), |_, status| {
-        let file = open_to_read(path, &status)?;
-        rustix::fs::fcntl_setfl(&file, OFlags::empty()).ok()?;
-        Some(File::real(file, OFlags::RDONLY, true))
-    })
+    with_local(path, OFlags::empty(), |_, status| take_on(open_to_read(path, &status)?))
 }
 
-pub(crate) fn read(path: &Path) -> Option<io::Result<Vec<u8>>> {
+fn take_on(file: fs::File) -> Option<File> {
+    rustix::fs::fcntl_setfl(&file, OFlags::empty()).ok()?;
+    Some(File::real(file, OFlags::RDONLY, true))
+}
+
+/// Reads a short file. If it is not all in the cache, this gives its start and the open file.
+pub(crate) fn read(path: &Path) -> Option<io::Result<(Vec<u8>, Option<File>)>> {
     with_local(path, OFlags::empty(), |_, status| {
         let len = Some(status.0.stx_size).filter(|&len| len <= LONGEST_READ)?;
         let file = open_to_read(path, &status)?;
         // One byte more leaves room for the read that finds the end.
         let mut bytes = Vec::with_capacity(len as usize + 1);
         while bytes.len() < bytes.capacity() {
-            match read_at(&file, bytes.len() as u64, bytes.spare_capacity_mut()).ok()? {
-                0 => return Some(bytes),
+            match read_at(&file, bytes.len() as u64, bytes.spare_capacity_mut()) {
+                Ok(0) => return Some((bytes, None)),
                 // SAFETY: the call has initialised that much of the spare capacity.
-                count => unsafe { bytes.set_len(bytes.len() + count) },
+                Ok(count) => unsafe { bytes.set_len(bytes.len() + count) },
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    return Some((bytes, Some(take_on(file)?)));
+                }
+                Err(_) => break,
             }
         }
         None

@@ -32,12 +32,32 @@ pub(crate) use request::{Action, Request};
 pub(super) use stat::FileKind;
 pub use stat::{DirEntry, Stat};
 
+use super::{Descriptor, Kind};
+
+/// Whether opening `path` would wait for a process at its other end.
+#[cfg_attr(windows, expect(unused_variables))]
+pub(crate) fn is_fifo(path: &Path) -> bool {
+    #[cfg(unix)]
+    if !crate::base::thread::is_simulated() {
+        use std::os::unix::fs::FileTypeExt;
+
+        return fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo());
+    }
+    false
+}
+
+fn not_seekable() -> io::Error {
+    io::Error::new(io::ErrorKind::NotSeekable, "it is a pipe, socket or terminal, and not a file")
+}
+
 pub(crate) struct File {
     pub(crate) file: Opened,
     /// Every write goes to the end.
     pub(in crate::driver) appends: bool,
     /// It bypasses the cache, so its reads and writes must be aligned.
     is_direct: bool,
+    /// It is a pipe or a terminal, and so has no offsets.
+    is_pipe: bool,
     /// It is on a local mount, as [`cached`] means that.
     is_local: bool,
     /// The system can read what is cached and refuse the rest, as far as is known.
@@ -54,9 +74,7 @@ impl File {
         use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 
         let position = file.stream_position().map_err(|error| match error.kind() {
-            io::ErrorKind::NotSeekable => {
-                io::Error::new(error.kind(), "it is a pipe, socket or terminal, and not a file")
-            }
+            io::ErrorKind::NotSeekable => not_seekable(),
             _ => error,
         })?;
         let flags = fcntl_getfl(&file)?;
@@ -73,6 +91,7 @@ impl File {
             file: Opened::Real(file),
             appends: flags.contains(rustix::fs::OFlags::APPEND),
             is_direct,
+            is_pipe: false,
             is_local,
             // A direct read waits for the disk even when it is told not to wait.
             reads_cache: (cfg!(target_os = "linux") && !is_direct).into(),
@@ -93,7 +112,7 @@ impl File {
             match rustix::io::pwritev(self.file.real()?, &bytes, request.offset) {
                 // Many files in `/proc` can seek, and yet refuse a write that names its offset.
                 // Streamed requests take turns, so no other moves the kernel's position meanwhile.
-                Err(rustix::io::Errno::SPIPE) if request.is_streamed => {
+                Err(rustix::io::Errno::SPIPE) if request.lent.is_some() => {
                     self.file.real()?.seek(io::SeekFrom::Start(request.offset))?;
                 }
                 result => return Ok(result?),
@@ -142,6 +161,11 @@ impl File {
             return Ok(Self::uncached(file, options));
         }
         let file = options.open(path)?;
+        #[cfg(unix)]
+        if (&file).stream_position().is_err() && !file.metadata()?.is_file() {
+            let file = Self::real(file, rustix::fs::OFlags::empty(), false);
+            return Ok(Self { is_pipe: true, reads_cache: false.into(), ..file });
+        }
         cached::learn_mount(path);
         cfg_select! {
             unix => Ok(Self::adopt(file)?.0),
@@ -155,11 +179,43 @@ impl File {
             file,
             appends: options.append,
             is_direct: options.direct,
+            is_pipe: false,
             is_local: false,
             reads_cache: false.into(),
             #[cfg(windows)]
             is_overlapped: true,
         }
+    }
+
+    /// If it is a pipe or a terminal, a duplicate whose calls never block.
+    pub(in crate::driver) fn as_pipe(&self) -> io::Result<Option<(Descriptor, Kind)>> {
+        if !self.is_pipe {
+            return Ok(None);
+        }
+        super::pipes::adopt(self.file.real()?.try_clone()?.into(), false).map(Some)
+    }
+
+    /// Whether `copy_range` is worth a try.
+    pub(in crate::driver) fn can_copy_ranges(&self) -> bool {
+        cfg!(target_os = "linux") && !self.appends && !self.is_direct && self.file.real().is_ok()
+    }
+
+    /// Copies some bytes inside the kernel, moves both offsets, and gives the count. That is 0 at the
+    /// end, and after any failure.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub(in crate::driver) fn copy_range(
+        &self,
+        offset: &mut u64,
+        to: &Self,
+        to_offset: &mut u64,
+    ) -> usize {
+        #[cfg(target_os = "linux")]
+        if let (Ok(from), Ok(to)) = (self.file.real(), to.file.real()) {
+            let most = whole::COPY_STEP as usize;
+            return rustix::fs::copy_file_range(from, Some(offset), to, Some(to_offset), most)
+                .unwrap_or(0);
+        }
+        0
     }
 
     /// Reads into `room` and gives the count, unless that would have to wait.
@@ -198,25 +254,22 @@ impl Request {
         self.file.as_ref().is_some_and(|open| open.appends)
     }
 
-    /// Whether `perform_cached` is worth a try.
-    pub(in crate::driver) fn may_be_cached(&self) -> bool {
-        self.file.as_ref().is_some_and(|open| match self.action {
-            Action::Read => open.reads_cache.load(Relaxed),
-            Action::Metadata(_) | Action::Stat(_) => open.is_local,
-            _ => false,
-        })
-    }
-
-    /// Does as much of a request that `may_be_cached` as can be done without waiting.
+    /// Does as much as can be done without waiting.
     pub(in crate::driver) fn perform_cached(&mut self) {
-        let (open, offset) = (self.file.clone(), self.offset);
-        if !matches!(self.action, Action::Read) {
-            let result = self.perform();
-            self.record(result);
-        } else if let Some(count) = open.and_then(|open| open.read_cached(offset, self.room())) {
-            // SAFETY: the call has initialised that much.
-            unsafe { self.filled(count) };
-            self.record(Ok(count));
+        let Some(open) = self.file.clone().filter(|_| !self.is_over()) else { return };
+        match self.action {
+            Action::Read if open.reads_cache.load(Relaxed) => {
+                if let Some(count) = open.read_cached(self.offset, self.room()) {
+                    // SAFETY: the call has initialised that much.
+                    unsafe { self.filled(count) };
+                    self.record(Ok(count));
+                }
+            }
+            Action::Metadata(_) | Action::Stat(_) if open.is_local => {
+                let result = self.perform();
+                self.record(result);
+            }
+            _ => {}
         }
     }
 

@@ -19,6 +19,8 @@ pub(crate) struct Options {
     pub(crate) create: bool,
     pub(crate) create_new: bool,
     pub(crate) direct: bool,
+    /// The path names a FIFO, and the open is to wait for its other end.
+    pub(crate) awaits_peer: bool,
     #[cfg(unix)]
     pub(crate) mode: Option<u32>,
     #[cfg(unix)]
@@ -26,7 +28,7 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// Blocks, but not for the other end of a FIFO.
+    /// Blocks, but not for the carrier of a serial line.
     pub(super) fn open(&self, path: &Path) -> io::Result<fs::File> {
         let mut options = fs::File::options();
         options.read(self.read).write(self.write).append(self.append);
@@ -37,7 +39,8 @@ impl Options {
                 let direct = if self.direct { DIRECT.bits().cast_signed() } else { 0 };
                 let flags = self.flags | libc::O_NOCTTY | direct;
                 options.mode(self.mode.unwrap_or(0o666));
-                let file = match options.custom_flags(flags | libc::O_NONBLOCK).open(path) {
+                let nonblocking = if self.awaits_peer { 0 } else { libc::O_NONBLOCK };
+                let file = match options.custom_flags(flags | nonblocking).open(path) {
                     // Somebody holds a lease on it, which the kernel will break.
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                         options.custom_flags(flags).open(path)?

@@ -6,9 +6,10 @@ use std::io::{self, IoSlice, SeekFrom};
 use std::mem::{self, MaybeUninit};
 use std::sync::Arc;
 
+use bytes::BytesMut;
 use smallvec::SmallVec;
 
-use super::{File, Stat};
+use super::{File, Stat, not_seekable};
 use crate::base::error::while_doing;
 use crate::buf::{AlignedBuf, Payload};
 
@@ -45,10 +46,8 @@ pub(crate) struct Request {
     /// A back end has given the request up, so its calls are left to a thread.
     #[cfg_attr(not(io_uring), expect(dead_code))]
     pub(in crate::driver) needs_thread: bool,
-    /// It waits for its turn among the streamed operations.
-    pub(in crate::driver) is_streamed: bool,
-    /// It is a write that ends for its future as soon as the file's queue has room for it.
-    pub(in crate::driver) is_queued: bool,
+    /// The message of a streamed write, which stays in its outbox, and how much of it is written.
+    pub(in crate::driver) lent: Option<(Arc<Payload>, usize)>,
     /// Where the next call starts.
     pub(crate) offset: u64,
     pub(crate) buffer: Payload,
@@ -63,14 +62,14 @@ pub(crate) struct Request {
 impl Request {
     /// A request that moves no bytes.
     pub(crate) fn new(action: Action) -> Box<Self> {
-        Self::transfer(action, Payload::Static(&[]), None, 0, false)
+        Self::transfer(action, Payload::Static(&[]), 0, 0, false)
     }
 
-    /// A read or a write, which is streamed if it has no offset.
+    /// A read or a write.
     pub(crate) fn transfer(
         action: Action,
         buffer: Payload,
-        offset: Option<u64>,
+        offset: u64,
         most: usize,
         is_exact: bool,
     ) -> Box<Self> {
@@ -78,9 +77,8 @@ impl Request {
             action,
             file: None,
             needs_thread: false,
-            is_streamed: offset.is_none(),
-            is_queued: false,
-            offset: offset.unwrap_or(0),
+            lent: None,
+            offset,
             buffer,
             most,
             is_exact,
@@ -90,11 +88,67 @@ impl Request {
         })
     }
 
-    pub(in crate::driver) fn queued_write(buffer: Payload) -> Box<Self> {
-        let len = buffer.len();
-        let mut request = Self::transfer(Action::Write, buffer, None, len, true);
-        request.is_queued = true;
+    /// One call that writes what follows the first `sent` bytes of `message`.
+    pub(in crate::driver) fn streamed_write(
+        message: Arc<Payload>,
+        sent: usize,
+        offset: u64,
+    ) -> Box<Self> {
+        let most = message.len() - sent;
+        let mut request = Self::transfer(Action::Write, Payload::Static(&[]), offset, most, false);
+        request.lent = Some((message, sent));
         request
+    }
+
+    /// One call that reads into a new buffer.
+    pub(in crate::driver) fn fill(file: Arc<File>, offset: u64, most: usize) -> Box<Self> {
+        // It is `room` that aligns the former.
+        let buffer = if file.is_direct {
+            Payload::BytesMut(BytesMut::new())
+        } else {
+            Payload::Vec(Vec::new())
+        };
+        let mut request = Self::transfer(Action::Read, buffer, offset, most, false);
+        request.begin(file);
+        request
+    }
+
+    /// Gives it its file, and fails it if that cannot do what it asks.
+    pub(in crate::driver) fn begin(&mut self, file: Arc<File>) {
+        let is_write = matches!(self.action, Action::Write);
+        if file.is_pipe && (is_write || matches!(self.action, Action::Read | Action::Seek(_))) {
+            self.error = Some(not_seekable());
+        } else if is_write && file.appends && self.lent.is_none() {
+            self.refuse("a file that appends cannot be written at an offset");
+        }
+        self.check_offset();
+        self.file = Some(file);
+    }
+
+    /// Ends a seek that needs no call. `None` is a position before the start.
+    pub(in crate::driver) fn end_at(&mut self, position: Option<u64>) {
+        match position {
+            Some(position) => self.offset = position,
+            None => self.refuse("the position would be before the start"),
+        }
+        self.check_offset();
+        self.is_over = true;
+    }
+
+    /// No system has larger offsets, and to some a larger one means something else.
+    fn check_offset(&mut self) {
+        if i64::try_from(self.offset).is_err() {
+            self.refuse("the offset is larger than any file");
+        }
+    }
+
+    fn refuse(&mut self, reason: &str) {
+        self.error = Some(io::Error::new(io::ErrorKind::InvalidInput, reason));
+    }
+
+    /// Whether its failure may mean that written bytes were lost.
+    pub(in crate::driver) fn answers_for_writes(&self) -> bool {
+        matches!(self.action, Action::Write | Action::Sync { .. })
     }
 
     pub(crate) fn into_result(self: Box<Self>) -> io::Result<Box<Self>> {
@@ -147,12 +201,7 @@ impl Request {
         }
     }
 
-    /// Serves a read from bytes that were put back.
-    pub(in crate::driver) fn supply(&mut self, bytes: &[u8]) {
-        self.append(bytes);
-        self.moved += bytes.len();
-    }
-
+    #[cfg(feature = "sim")]
     pub(in crate::driver::os) fn append(&mut self, bytes: &[u8]) {
         match &mut self.buffer {
             Payload::Vec(buffer) => buffer.extend_from_slice(bytes),
@@ -163,7 +212,11 @@ impl Request {
 
     /// What the next write sends.
     pub(in crate::driver) fn unwritten(&self) -> SmallVec<[IoSlice<'_>; 8]> {
-        self.buffer.slices(self.moved, if self.appends() { MOST_PER_APPEND } else { MOST_PER_CALL })
+        let most = if self.appends() { MOST_PER_APPEND } else { MOST_PER_CALL };
+        match &self.lent {
+            Some((message, sent)) => message.slices(*sent, most),
+            None => self.buffer.slices(self.moved, most),
+        }
     }
 
     /// Takes the result of one call. An interrupted call is made again.

@@ -21,7 +21,7 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     };
     // One byte at least, since it is the read that refuses a directory.
     let len = (stat.len as usize).max(stat.is_dir().into());
-    let request = Request::transfer(Action::Read, Payload::Vec(Vec::new()), Some(0), len, true);
+    let request = Request::transfer(Action::Read, Payload::Vec(Vec::new()), 0, len, true);
     match open_and_transfer(path, &Options { read: true, ..Options::default() }, request)? {
         Payload::Vec(bytes) => Ok(bytes),
         _ => unreachable!("a request keeps its buffer"),
@@ -33,7 +33,7 @@ pub(crate) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
         return fs::write(path, bytes);
     }
     let len = bytes.len();
-    let request = Request::transfer(Action::Write, Payload::Vec(bytes.into()), Some(0), len, true);
+    let request = Request::transfer(Action::Write, Payload::Vec(bytes.into()), 0, len, true);
     let options = Options { write: true, create: true, truncate: true, ..Options::default() };
     open_and_transfer(path, &options, request).map(drop)
 }
