@@ -26,6 +26,10 @@ const USUAL_BODY_LEN: usize = 64;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// The same as those of an acceptor's connections.
+const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
+
 /// The settings of a [`Channel`].
 #[derive(Clone, Debug)]
 #[must_use = "a builder does nothing until it is given a connection"]
@@ -67,7 +71,7 @@ impl ChannelBuilder {
         self
     }
 
-    /// Makes calls on `stream`. Set `TCP_NODELAY` on a TCP stream first.
+    /// Makes calls on `stream`. On a TCP stream, set `TCP_NODELAY` and keep-alive first.
     pub fn open(&self, handle: &Handle, stream: impl Stream) -> Channel {
         let table = Arc::new(Table::new(self.max_calls_in_flight));
         let inbound = Inbound::new(handle, stream.clone(), self.frame_timeout);
@@ -82,10 +86,14 @@ impl ChannelBuilder {
     }
 
     /// Connects over TCP, within the timeout of a call. A cancel or a drop abandons the attempt.
+    ///
+    /// The connection has keep-alive, so a server that has vanished is noticed within about three
+    /// minutes of silence.
     pub async fn connect(&self, handle: &Handle, address: SocketAddr) -> io::Result<Channel> {
         let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
         let stream = TcpStream::connect(handle, address).cancel_after(timeout).await?;
         stream.set_nodelay(true)?;
+        stream.set_keepalive_times(KEEPALIVE_IDLE, KEEPALIVE_INTERVAL)?;
         Ok(self.open(handle, stream))
     }
 }

@@ -19,23 +19,20 @@ pub(super) async fn drive<S: Stream>(
     body_limit: u32,
 ) {
     let table = &*keeper.0;
-    let outbound = Outbound::new(stream.clone());
+    let outbound = Outbound::new(&handle, stream.clone());
     let mut driver = Driver { handle, table, inbound, outbound, body_limit, call_timeout: None };
     let Err(cause) = poll_fn(|cx| driver.poll(cx)).await;
     if cause.kind() == io::ErrorKind::InvalidData {
         tracing::warn!("closing the connection: {cause}");
     }
     table.end(cause);
-    let Driver { inbound, mut outbound, .. } = driver;
-    drop(inbound);
-    let farewell = async move {
-        // To a server, the end of the stream alone means that its replies are still wanted.
-        if table.write_controls(&mut outbound.queue) {
-            poll_fn(|cx| outbound.poll_flush(cx)).await?;
-        }
-        drop(outbound);
+    // To a server, the end of the stream alone means that its replies are still wanted.
+    table.write_controls(&mut driver.outbound.queue);
+    let farewell = async {
+        poll_fn(|cx| driver.outbound.poll_flush(cx)).await?;
         stream.shutdown().await
     };
+    // After that time the stream is dropped, and delivers the rest by itself.
     _ = farewell.cancel_after(LINGER).await;
 }
 
@@ -43,7 +40,7 @@ struct Driver<'a, S: Stream> {
     handle: Handle,
     table: &'a Table,
     inbound: Inbound<S>,
-    outbound: Outbound<S>,
+    outbound: Outbound,
     body_limit: u32,
     /// What the server was last told that each call has.
     call_timeout: Option<Duration>,
@@ -115,5 +112,15 @@ impl<S: Stream> Driver<'_, S> {
             cx.waker().wake_by_ref();
         }
         Ok(())
+    }
+}
+
+impl<S: Stream> Drop for Driver<'_, S> {
+    /// At the end of a program, this is how the server hears that the calls have been given up.
+    fn drop(&mut self) {
+        if self.table.check().is_ok() {
+            self.table.cancel_all();
+        }
+        self.table.write_controls(&mut self.outbound.queue);
     }
 }

@@ -181,11 +181,12 @@ impl Table {
         }
     }
 
-    /// Appends the cancels and credits that are due, and says whether there were any.
-    pub(super) fn write_controls(&self, out: &mut Vec<u8>) -> bool {
+    /// Appends the cancels and credits that are due.
+    pub(super) fn write_controls(&self, out: &mut Vec<u8>) {
         let controls = mem::take(&mut self.lock().controls);
-        controls.iter().for_each(|control| control.encode(out));
-        !controls.is_empty()
+        for control in controls {
+            control.encode(out);
+        }
     }
 
     /// The next call to send and its deadline, if another may be in flight.
@@ -222,12 +223,14 @@ impl Table {
         }
         let waker = entry.waker.take();
         drop(state);
-        waker.into_iter().for_each(Waker::wake);
+        if let Some(waker) = waker {
+            waker.wake();
+        }
         Ok(())
     }
 
     /// Has the driver cancel every unanswered call.
-    fn cancel_all(&self) {
+    pub(super) fn cancel_all(&self) {
         let State { calls, controls, .. } = &mut *self.lock();
         let sent = calls.iter().filter(|(_, call)| matches!(call.stage, Stage::Sent));
         controls.extend(sent.map(|(id, _)| Control::Cancel(*id)));
@@ -240,7 +243,9 @@ impl Table {
         let wakers: Vec<_> =
             state.calls.values_mut().filter_map(|call| call.waker.take()).collect();
         drop(state);
-        wakers.into_iter().for_each(Waker::wake);
+        for waker in wakers {
+            waker.wake();
+        }
         self.driver.wake();
     }
 }

@@ -1,7 +1,6 @@
 //! Control frames, which carry a client's deadlines, cancels and credit.
 //!
-//! Each is a ping with call id 0. A server that knows nothing of them echoes it, and the client
-//! ignores the echo, so the two ends need no handshake.
+//! Each is a ping with call id 0, which gets no reply.
 
 use super::decoder::Frame;
 use super::encoder::encode_raw_frame;

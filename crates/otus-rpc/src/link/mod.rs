@@ -13,5 +13,5 @@ pub(crate) const DEFAULT_FRAME_TIMEOUT: Duration = Duration::from_secs(60);
 /// Frames that one poll of a connection takes before it lets other tasks run.
 pub(crate) const FRAMES_PER_TURN: usize = 512;
 
-/// How long a closing connection waits for its peer.
+/// How long a connection that has failed or been abandoned waits for its peer.
 pub(crate) const LINGER: Duration = Duration::from_secs(1);

@@ -1,54 +1,82 @@
-//! Sending frames: all that are queued during one write share the next.
+//! Sending frames: all that are made during one write share the next.
+//!
+//! They go through the stream's write queue, which delivers them even if the connection's task is
+//! dropped, as it is at the end of a program.
 
-use bytes::Bytes;
 use futures_util::FutureExt;
-use otus::io::WriteStream;
+use otus::Handle;
+use otus::io::futures::Flush;
+use otus::io::{Adapter, Stream, WriteStream};
 use std::task::{Context, Poll, ready};
 use std::{io, mem};
 
-/// A buffer that has grown past this is freed once it is sent.
-const KEPT_CAPACITY: usize = 64 << 10;
+/// A new buffer has room for as much as the last one held, up to this.
+const MOST_RESERVED: usize = 4 << 10;
 
 /// With this much unsent, a connection takes on no more work.
 const BACKLOG_BYTES: usize = 256 << 10;
 
-/// Large buffers are written in pieces of this size, so that a slow reader's progress shows.
-const PIECE_BYTES: usize = 1 << 20;
-
-enum Writing<S: WriteStream> {
-    Whole(S::WriteAll<Vec<u8>>),
-    Piece(S::WriteAll<Bytes>),
+/// A stream that has a write queue, whatever its type.
+trait Output: Send + Sync {
+    fn queue(&self, frames: Vec<u8>) -> io::Result<()>;
+    fn queued(&self) -> usize;
+    fn flush(&self) -> Flush;
 }
 
-pub(crate) struct Outbound<S: WriteStream> {
-    stream: S,
-    /// Whole frames, for the next write.
-    pub(crate) queue: Vec<u8>,
-    writing: Option<Writing<S>>,
-    later_pieces: Bytes,
-    finished_writes: u64,
-    spare: Vec<u8>,
-}
-
-impl<S: WriteStream> Outbound<S> {
-    pub(crate) fn new(stream: S) -> Self {
-        Self {
-            stream,
-            queue: Vec::new(),
-            writing: None,
-            later_pieces: Bytes::new(),
-            finished_writes: 0,
-            spare: Vec::new(),
-        }
+impl<S: WriteStream> Output for S {
+    fn queue(&self, frames: Vec<u8>) -> io::Result<()> {
+        Ok(self.try_queue(frames)?)
     }
 
-    /// While a write is waiting, how many have finished before it.
+    fn queued(&self) -> usize {
+        WriteStream::queued(self)
+    }
+
+    fn flush(&self) -> Flush {
+        WriteStream::flush(self)
+    }
+}
+
+pub(crate) struct Outbound {
+    output: Box<dyn Output>,
+    /// Whole frames, for the next write.
+    pub(crate) queue: Vec<u8>,
+    /// The write that is under way, and its length.
+    writing: Option<(Flush, usize)>,
+    /// The bytes of all the writes so far, that one included.
+    written: u64,
+}
+
+impl Outbound {
+    pub(crate) fn new(handle: &Handle, stream: impl Stream) -> Self {
+        /// The limits are kept here, and a drop cannot wait for room.
+        fn unlimited(stream: impl WriteStream) -> Box<dyn Output> {
+            stream.set_queue_limit(usize::MAX);
+            Box::new(stream)
+        }
+        let output = match stream.native_output() {
+            Some(_) => unlimited(stream),
+            None => unlimited(Adapter::new(handle, stream)),
+        };
+        Self { output, queue: Vec::new(), writing: None, written: 0 }
+    }
+
+    pub(crate) fn is_writing(&self) -> bool {
+        self.writing.is_some()
+    }
+
+    /// While a write is waiting, how many bytes the system has taken.
     pub(crate) fn progress(&self) -> Option<u64> {
-        self.writing.as_ref().map(|_| self.finished_writes)
+        self.is_writing().then(|| self.written.wrapping_sub(self.output.queued() as u64))
     }
 
     pub(crate) fn has_room(&self) -> bool {
         self.queue.len() < BACKLOG_BYTES
+    }
+
+    /// The bytes that are in memory until they have been sent.
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.queue.len() + self.writing.as_ref().map_or(0, |(_, len)| *len)
     }
 
     pub(crate) fn push(&mut self, frames: Vec<u8>) {
@@ -62,40 +90,28 @@ impl<S: WriteStream> Outbound<S> {
     /// Ready once everything has been written.
     pub(crate) fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         loop {
-            if let Some(writing) = &mut self.writing {
-                let written = match writing {
-                    Writing::Whole(write) => ready!(write.poll_unpin(cx))
-                        .map(|(_, buffer)| Some(buffer))
-                        .map_err(io::Error::from),
-                    Writing::Piece(write) => {
-                        ready!(write.poll_unpin(cx)).map(|_| None).map_err(io::Error::from)
-                    }
-                };
+            if let Some((flush, _)) = &mut self.writing {
+                let flushed = ready!(flush.poll_unpin(cx));
                 self.writing = None;
-                self.finished_writes += 1;
-                if let Some(mut buffer) = written?
-                    && buffer.capacity() <= KEPT_CAPACITY
-                {
-                    buffer.clear();
-                    self.spare = buffer;
-                }
+                flushed?;
             }
-            if !self.later_pieces.is_empty() {
-                let piece = match self.later_pieces.len() {
-                    ..=PIECE_BYTES => mem::take(&mut self.later_pieces),
-                    _ => self.later_pieces.split_to(PIECE_BYTES),
-                };
-                self.writing = Some(Writing::Piece(self.stream.write_all(piece)));
-            } else if self.queue.is_empty() {
+            let len = self.queue.len();
+            if len == 0 {
                 return Poll::Ready(Ok(()));
-            } else {
-                let frames = mem::replace(&mut self.queue, mem::take(&mut self.spare));
-                if frames.len() < 2 * PIECE_BYTES {
-                    self.writing = Some(Writing::Whole(self.stream.write_all(frames)));
-                } else {
-                    self.later_pieces = frames.into();
-                }
             }
+            let next = Vec::with_capacity(len.min(MOST_RESERVED));
+            self.output.queue(mem::replace(&mut self.queue, next))?;
+            self.written += len as u64;
+            self.writing = Some((self.output.flush(), len));
+        }
+    }
+}
+
+impl Drop for Outbound {
+    fn drop(&mut self) {
+        if !self.queue.is_empty() {
+            // This fails only on a stream that has ended, and the calls then fail too.
+            _ = self.output.queue(mem::take(&mut self.queue));
         }
     }
 }

@@ -26,6 +26,9 @@ use std::time::Duration;
 /// With this much in the bodies of its unanswered calls, a connection starts no more.
 const BODY_BYTES_IN_FLIGHT: usize = 16 << 20;
 
+/// With this much in replies that its client has yet to read, a connection's handlers pause.
+const REPLY_BYTES_HELD: usize = 64 << 20;
+
 /// How often a connection that is too full to be read checks that its client is still there.
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
 
@@ -51,12 +54,11 @@ pub(super) async fn serve<S: Stream, P, T>(
 ) -> io::Result<()> {
     let mut exchange = Exchange {
         inbound: Some(Inbound::new(&session.handle(), stream.clone(), limits.frame_time)),
-        outbound: Outbound::new(stream.clone()),
+        outbound: Outbound::new(&session.handle(), stream.clone()),
         waiting: Waiting::default(),
         running: Running::default(),
         started_calls: 0,
         call_timeout: None,
-        knows_control: false,
         write_stall: StallTimer::new(limits.write_time / 4),
         read_stall: StallTimer::new(limits.frame_time.min(PROBE_PERIOD)),
         closing_deadline: None,
@@ -79,7 +81,9 @@ pub(super) async fn serve<S: Stream, P, T>(
     .await;
     let failure = exchange.bad_input.take();
     drop(exchange);
-    if flushed.is_ok() {
+    if flushed.is_ok() && failure.is_some() {
+        // The acceptor closes a failed connection at once, and the input that is left unread would
+        // turn that into a reset, which could destroy the last replies.
         _ = shutdown_and_wait(&stream).cancel_after(LINGER).await;
     }
     if let (None, Err(error)) = (&failure, &flushed) {
@@ -91,14 +95,12 @@ pub(super) async fn serve<S: Stream, P, T>(
 struct Exchange<S: Stream, P, T> {
     /// `None` once no more calls are read.
     inbound: Option<Inbound<S>>,
-    outbound: Outbound<S>,
+    outbound: Outbound,
     waiting: Waiting,
     running: Running,
     started_calls: u64,
     /// What the client last said that each of its calls has.
     call_timeout: Option<Duration>,
-    /// Whether the client has sent a control frame, and so expects probes.
-    knows_control: bool,
     write_stall: StallTimer,
     read_stall: StallTimer,
     closing_deadline: Option<time::Sleep>,
@@ -131,8 +133,12 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
             self.busy = Some(self.connection.busy());
         }
         self.probe_client(cx)?;
+        let was_paused = self.is_paused();
         let flushed = self.flush(cx)?;
-        if was_held_back && self.may_read() || !self.waiting.is_empty() && self.has_room() {
+        self.session.set_paused(self.is_paused());
+        let may_resume = was_paused && !self.is_paused();
+        let may_start = !self.waiting.is_empty() && self.has_room();
+        if may_resume || may_start || was_held_back && self.may_read() {
             cx.waker().wake_by_ref();
         }
         let is_over = self.inbound.is_none() && self.waiting.is_empty() && self.running.is_empty();
@@ -143,10 +149,23 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
         Poll::Pending
     }
 
-    /// Handlers run on even while the client reads nothing, since they may hold what others need.
+    /// Handlers may hold what other clients need, so they run on long after new calls have to wait.
+    fn is_paused(&self) -> bool {
+        self.outbound.held_bytes() >= REPLY_BYTES_HELD
+    }
+
     fn collect_replies(&mut self, cx: &mut Context<'_>) {
-        while let Some((ticket, reply)) = self.running.next_reply(cx) {
+        while !self.is_paused()
+            && let Some((ticket, reply)) = self.running.next_reply(cx)
+        {
             self.push_reply(ticket, reply);
+        }
+        self.collect_items();
+    }
+
+    fn collect_items(&mut self) {
+        if self.running.has_streams() {
+            self.outbound.push(self.session.outbox().take_frames());
         }
     }
 
@@ -159,13 +178,9 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<Poll<()>> {
-        let has_streams = self.running.has_streams();
-        if has_streams {
-            self.outbound.push(self.session.outbox().take_frames());
-        }
         let flushed = self.outbound.poll_flush(cx)?;
         self.session.set_writable(self.outbound.has_room());
-        if has_streams && self.outbound.has_room() {
+        if self.running.has_streams() && self.outbound.has_room() {
             self.session.outbox().next_turn();
         }
         let limit = self.limits.write_time;
@@ -178,13 +193,11 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
     }
 
     /// The end of a stream waits behind its unread bytes, so only a write can show that a client
-    /// has gone. One that has never sent a control frame may not expect the probe, and gets it late.
+    /// has gone.
     fn probe_client(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
-        let is_unread = self.waiting.is_full() && self.outbound.progress().is_none();
+        let is_unread = self.waiting.is_full() && !self.outbound.is_writing();
         let progress = is_unread.then_some(self.started_calls);
-        if let Some(stalled) = self.read_stall.poll(cx, &self.handle, progress)?
-            && (self.knows_control || stalled >= self.limits.frame_time)
-        {
+        if self.read_stall.poll(cx, &self.handle, progress)?.is_some() {
             encode_raw_frame(&mut self.outbound.queue, CONTROL_HEADER.reply(), &[], 0)
                 .expect("an empty body is within any limit");
         }
@@ -265,7 +278,6 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
     }
 
     fn obey(&mut self, control: Control) {
-        self.knows_control = true;
         match control {
             Control::Timeout(timeout) => self.call_timeout = timeout,
             Control::Cancel(call_id) => match self.waiting.remove(call_id) {
@@ -313,6 +325,8 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
                     Poll::Pending => {
                         let deadline = timeout.map(|time| time::sleep(&self.handle, time));
                         self.running.push(ticket, handler, deadline);
+                        // A stream's first items count against the room for the next call.
+                        self.collect_items();
                     }
                 }
             }
@@ -357,8 +371,10 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
 
 impl<S: Stream, P, T> Drop for Exchange<S, P, T> {
     fn drop(&mut self) {
+        self.outbound.push(self.session.outbox().take_frames());
         self.session.close();
         self.session.set_writable(true);
+        self.session.set_paused(false);
     }
 }
 

@@ -13,6 +13,9 @@ use std::task::{Poll, Waker};
 /// A stream's turn ends with the item that takes it to this many bytes.
 const TURN_BYTES: usize = 32 << 10;
 
+/// With this much that the connection has yet to take, no stream's handler runs.
+const UNTAKEN_BYTES: usize = 1 << 20;
+
 pub(super) struct Outbox {
     state: Mutex<State>,
     max_streams: usize,
@@ -95,6 +98,10 @@ impl Outbox {
         self.lock().streams.get_mut(&call_id)?.failure.take()
     }
 
+    pub(super) fn is_full(&self) -> bool {
+        self.lock().frames.len() >= UNTAKEN_BYTES
+    }
+
     pub(super) fn take_frames(&self) -> Vec<u8> {
         mem::take(&mut self.lock().frames)
     }
@@ -133,7 +140,9 @@ impl Outbox {
     /// Makes a change, and wakes the streams that it returns once the lock is released.
     fn wake<W: IntoIterator<Item = Waker>>(&self, change: impl FnOnce(&mut State) -> W) {
         let wakers = change(&mut self.lock());
-        wakers.into_iter().for_each(Waker::wake);
+        for waker in wakers {
+            waker.wake();
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

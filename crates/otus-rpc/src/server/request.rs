@@ -107,11 +107,18 @@ impl<T: Send + Sync + 'static> Request<'_, T> {
         self.is_stream = true;
         let items = ItemSender::new(outbox.clone(), to);
         let mut running = self.defer(|call| handler(call, items))?;
-        Some(Box::pin(poll_fn(move |cx| match running.poll_unpin(cx) {
-            Poll::Pending => {
-                outbox.take_failure(to.call.call_id).map_or(Poll::Pending, Poll::Ready)
+        Some(Box::pin(poll_fn(move |cx| {
+            if outbox.is_full() {
+                // Many streams can be woken together, and the connection must count what they make.
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
             }
-            finished => finished,
+            match running.poll_unpin(cx) {
+                Poll::Pending => {
+                    outbox.take_failure(to.call.call_id).map_or(Poll::Pending, Poll::Ready)
+                }
+                finished => finished,
+            }
         })))
     }
 

@@ -61,7 +61,9 @@ impl Running {
         let mut handlers = self.handlers.iter_mut();
         if let Some(handler) = handlers.find(|handler| handler.ticket.to.call.call_id == call_id) {
             handler.work = None;
-            handler.waker.take().into_iter().for_each(Waker::wake);
+            if let Some(waker) = handler.waker.take() {
+                waker.wake();
+            }
         }
     }
 

@@ -27,6 +27,8 @@ struct Shared<T> {
     /// Unlike `closing`, not set when the client has merely finished sending.
     refuses_calls: AtomicBool,
     writable: Event,
+    /// Unset while the connection polls none of its handlers.
+    unpaused: Event,
     outbox: Arc<Outbox>,
 }
 
@@ -46,9 +48,11 @@ impl<T> Session<T> {
             closing: Event::new(),
             refuses_calls: AtomicBool::new(false),
             writable: Event::new(),
+            unpaused: Event::new(),
             outbox: Arc::new(Outbox::new(max_streams)),
         }));
         session.set_writable(true);
+        session.set_paused(false);
         session
     }
 
@@ -67,11 +71,11 @@ impl<T> Session<T> {
     }
 
     pub(super) fn set_writable(&self, is_writable: bool) {
-        match (self.0.writable.is_set(), is_writable) {
-            (false, true) => self.0.writable.set(),
-            (true, false) => self.0.writable.reset(),
-            _ => {}
-        }
+        assign(&self.0.writable, is_writable);
+    }
+
+    pub(super) fn set_paused(&self, is_paused: bool) {
+        assign(&self.0.unpaused, !is_paused);
     }
 
     /// The server's context, for timers and I/O.
@@ -124,7 +128,7 @@ impl<T> Session<T> {
         &self,
         work: impl FnOnce() -> R + Send + 'static,
     ) -> io::Result<R> {
-        self.0.workers.run(&self.0.handle, work).await
+        self.0.workers.run(&self.0.handle, &self.0.unpaused, work).await
     }
 }
 
@@ -145,6 +149,14 @@ impl<T> Clone for Session<T> {
 impl<T: fmt::Debug> fmt::Debug for Session<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session").field("state", &self.0.state).finish_non_exhaustive()
+    }
+}
+
+fn assign(event: &Event, is_set: bool) {
+    match (event.is_set(), is_set) {
+        (false, true) => event.set(),
+        (true, false) => event.reset(),
+        _ => {}
     }
 }
 

@@ -73,8 +73,8 @@ impl<T: Send + Sync + 'static> Server<T> {
         self
     }
 
-    /// How long a write may wait for a client that does not read: 60 s by default, and
-    /// `Duration::MAX` is for ever. Then the connection ends. No write has more than 2 MiB.
+    /// How long a client may take nothing of its replies: 60 s by default, and `Duration::MAX` is for
+    /// ever. Then the connection ends.
     pub fn write_timeout(mut self, timeout: Duration) -> Self {
         self.limits.write_time = timeout;
         self
@@ -91,7 +91,7 @@ impl<T: Send + Sync + 'static> Server<T> {
     /// the calls in flight are answered. Handlers see `state` in their [`Session`].
     ///
     /// An error is logged, and is also the result. A cancel or a drop drops the connection's
-    /// unfinished `async` handlers.
+    /// unfinished `async` handlers, and leaves the replies that have been made to the stream's queue.
     pub fn serve<S, P>(
         &self,
         stream: S,

@@ -7,7 +7,7 @@ use crate::support::{
 };
 use bytes::Bytes;
 use otus::{FutureExt, time};
-use otus_rpc::__wire::{Control, Header, encode_raw_frame};
+use otus_rpc::__wire::{Control, Header};
 use otus_rpc::{CallError, Channel, FaultCode};
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
@@ -100,7 +100,7 @@ fn server_keeps_the_deadlines_of_a_client_that_has_gone_silent() {
 }
 
 #[test]
-fn client_sends_a_timeout_when_it_changes_and_ignores_an_older_server_s_echo() {
+fn client_sends_a_timeout_when_it_changes() {
     on_every_context_with(MANUAL_CLOCK, |ctx| {
         ctx.block_on(async {
             let (near, far) = tcp_pair(&ctx);
@@ -112,10 +112,9 @@ fn client_sends_a_timeout_when_it_changes_and_ignores_an_older_server_s_echo() {
             for _ in 0..5 {
                 let call = server.next().await.unwrap();
                 seen.push(Control::decode(&call));
-                let body = if call.header.message_id == 0 { &call.body[..] } else { &[7, 0, 0, 0] };
-                let mut reply = Vec::new();
-                encode_raw_frame(&mut reply, call.header.reply(), body, 100).unwrap();
-                server.send(reply).await;
+                if call.header.message_id != 0 {
+                    server.send(frame(call.header.reply(), &7_u32)).await;
+                }
             }
             let [
                 Some(Control::Timeout(Some(told))),
@@ -173,20 +172,15 @@ fn full_connection_sees_its_client_finish_and_still_runs_every_call() {
 fn client_that_leaves_behind_more_than_the_server_reads_ahead_is_noticed() {
     on_every_context_with(MANUAL_CLOCK, |ctx| {
         ctx.block_on(async {
-            for (greeting, patience) in [(control(Control::Timeout(None)), 6), (Vec::new(), 16)] {
-                let tune = |server: otus_rpc::Server<()>| {
-                    server.max_calls_in_flight(1).frame_timeout(10 * SECOND)
-                };
-                let rig = Rig::with(&ctx, tune);
-                let raw = Raw::connect(&ctx, rig.address).await;
-                raw.send([greeting, hang(1, 0), hang(2, 1 << 20), hang(3, 0)].concat()).await;
-                drop(raw);
-                for _ in 0..patience {
-                    rig.settle(&ctx).await;
-                    time::advance(&ctx, SECOND).unwrap();
-                }
-                rig.ended(1).await;
+            let rig = Rig::with(&ctx, |server| server.max_calls_in_flight(1));
+            let raw = Raw::connect(&ctx, rig.address).await;
+            raw.send([hang(1, 0), hang(2, 1 << 20), hang(3, 0)].concat()).await;
+            drop(raw);
+            for _ in 0..6 {
+                rig.settle(&ctx).await;
+                time::advance(&ctx, SECOND).unwrap();
             }
+            rig.ended(1).await;
         });
     });
 }

@@ -7,6 +7,7 @@ mod abandoning;
 mod bad_input;
 mod client;
 mod closing;
+mod delivery;
 #[cfg(unix)]
 mod example;
 mod feed;

@@ -143,6 +143,10 @@ impl Encoder for Unchanged {
         io::Write::write_vectored(&mut *self.0.lock(), slices)
     }
 
+    fn marks_end(&self) -> bool {
+        false
+    }
+
     fn has_output(&self) -> bool {
         !self.0.lock().is_empty()
     }

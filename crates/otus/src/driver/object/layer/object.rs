@@ -12,7 +12,7 @@ use super::sender::{Beneath, Ending, PIECE, Phase, Sender};
 use crate::base::error::Abort;
 use crate::base::lock::Lock;
 use crate::base::waits;
-use crate::driver::backend::{Core, Driver, Gate, Registered, Wakeups};
+use crate::driver::backend::{Core, Driver, Gate, Registered, Wakeups, is_peers_doing};
 use crate::driver::object::WaitClosed;
 use crate::driver::object::source::Message;
 use crate::driver::stream::{
@@ -250,6 +250,9 @@ impl Supplier for Hold {
 
     fn poll_supply(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let poll = self.inlet().poll_supply(self.intake(), cx);
+        if matches!(&poll, Poll::Ready(Err(error)) if is_peers_doing(error)) {
+            self.sender.state.lock().has_peer_left = true;
+        }
         // The protocol may have an answer of its own to what has come.
         if poll.is_ready() && self.sender.encoder.has_output() {
             self.sender.update(|_, _| {});

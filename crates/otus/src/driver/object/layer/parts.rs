@@ -27,6 +27,11 @@ pub(crate) trait Encoder: Send + Sync {
     /// Adds whatever tells the peer that the stream has ended cleanly.
     fn encode_end(&self) {}
 
+    /// Whether that is anything, so that the peer can tell a stream that was cut from a whole one.
+    fn marks_end(&self) -> bool {
+        true
+    }
+
     /// Whether there are bytes to send. A protocol may have some of its own.
     fn has_output(&self) -> bool;
 

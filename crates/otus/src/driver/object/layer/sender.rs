@@ -72,6 +72,10 @@ pub(super) struct State {
     pub(super) may_lend: bool,
     /// Why nothing more can be sent.
     failure: Option<(io::ErrorKind, String)>,
+    /// That failure is only the program's own close.
+    is_cut_by_close: bool,
+    /// A read or a write has shown that the peer has left, which the peer knows.
+    pub(super) has_peer_left: bool,
     flight: Flight,
     is_sending: bool,
     is_counted_above: bool,
@@ -145,6 +149,9 @@ impl State {
     fn fail(&mut self, error: io::Error) {
         if self.failure.is_none() {
             self.failure = Some((error.kind(), error.to_string()));
+            self.is_cut_by_close = is_cancelled(&error);
+            // One with a message is a refusal by the stream beneath, as after the program shut it down.
+            self.has_peer_left |= is_peers_doing(&error) && error.get_ref().is_none();
             self.outbox.owe(error);
         }
     }
@@ -391,7 +398,9 @@ impl Sender {
         }
         let mut wakeups = Wakeups::default();
         let mut state = self.state.lock();
-        if let Some(error) = loss.filter(|it| !is_peers_doing(it) && !is_cancelled(it)) {
+        let is_closed = state.is_cut_by_close || state.failure.is_none();
+        let is_known_to_peer = state.has_peer_left || is_closed && self.encoder.marks_end();
+        if let Some(error) = loss.filter(|_| !is_known_to_peer) {
             state.release_signal.note_loss(Loss::new(&self.core, error, true), &mut wakeups);
         }
         state.phase = Phase::Released;

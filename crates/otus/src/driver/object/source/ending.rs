@@ -111,10 +111,14 @@ impl State {
             // A clean end would tell the peer that it has had everything.
             descriptor.reset_on_close();
         }
+        // A program that reads the peer's reset may close before any write has failed.
+        let has_peer_left =
+            |error| is_peers_doing(error) || is_cancelled(error) && descriptor.is_hung_up();
+        let is_known_to_peer = kind.is_connection()
+            && !self.status.is_shut_down
+            && loss.as_ref().is_some_and(has_peer_left);
         descriptor.close(kind);
         let Some(error) = loss else { return };
-        let is_known_to_peer =
-            kind.is_connection() && is_peers_doing(&error) && !self.status.is_shut_down;
         if is_known_to_peer || kind == Kind::TcpStream && is_cancelled(&error) {
             return;
         }
