@@ -17,9 +17,11 @@ pub(super) const STUCK_TIME: u64 = if cfg!(all(test, otus_loom)) { 0 } else { 1_
 const WARY_FACTOR: u64 = 32;
 const LONGEST_WARINESS: u64 = 250_000_000;
 /// The work that is worth a wake.
-const WORTH_A_THREAD: u64 = 100_000;
+const WORTH_A_THREAD: u64 = 250_000;
 /// The same when every core has a runner already, so that another helps only if jobs block.
-const WORTH_CROWDING: u64 = 20 * WORTH_A_THREAD;
+const WORTH_CROWDING: u64 = 8 * WORTH_A_THREAD;
+/// A job that takes so long may well be blocking, and is worth a wake by itself.
+const SLOW_JOB: u64 = 100_000;
 
 pub(super) struct Demand {
     pub(super) cores: usize,
@@ -71,6 +73,6 @@ impl Demand {
     pub(super) fn is_worth_a_thread(&self, jobs: usize, awake: usize) -> bool {
         let each = self.job_time.load(Relaxed);
         let worth = if awake < self.cores { WORTH_A_THREAD } else { WORTH_CROWDING };
-        each >= WORTH_A_THREAD || jobs as u64 * each >= worth
+        each >= SLOW_JOB || jobs as u64 * each >= worth
     }
 }

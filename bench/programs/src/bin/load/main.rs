@@ -243,6 +243,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     (0..connections).for_each(|index| load.connect(index));
     // A server that fans out must know of every connection before the first request.
     thread::sleep(WARM_UP / 2);
+    if pattern == "open" {
+        load.run_closed(Duration::ZERO);
+    }
     load.run(rate, WARM_UP);
 
     let (sleeps_before, cpu_before, start) = (server.sleeps(), server.cpu_time(), Instant::now());

@@ -4,7 +4,7 @@
 //! messages at each wake is much cheaper than two that each find a few, so the runner of a ring
 //! measures its own CPU time, and at the end of each [`WINDOW`] may make a [`Gift`]:
 //!
-//! - all its sockets go to the lowest lane that has room for its load;
+//! - all its sockets go to the lowest lane that has traffic too, and room for its load;
 //! - if it has had no time to spare for a while, a share goes to a lane that has.
 //!
 //! A gift applies to each socket that receives something in the next window. Its receive is
@@ -101,9 +101,10 @@ impl Balance {
         self.window.lock().passed_on += 1;
     }
 
-    fn load(&self, now: u64) -> u64 {
+    /// `None` if the ring has had no traffic lately.
+    fn load(&self, now: u64) -> Option<u64> {
         let is_fresh = now < self.measured_at.load(Relaxed) + 2 * WINDOW;
-        if is_fresh { self.load.load(Relaxed) } else { 0 }
+        is_fresh.then(|| self.load.load(Relaxed))
     }
 
     fn publish(&self, load: u64, now: u64) {
@@ -148,7 +149,7 @@ impl Balance {
 fn join(core: &Core, own: usize, load: u64, room: u64, now: u64) -> Option<(usize, u64)> {
     for (index, lane) in core.working_lanes(now).take_while(|&(index, _)| index < own) {
         let theirs = &lane.ring().balance;
-        let sum = theirs.load(now) + load;
+        let Some(sum) = theirs.load(now).map(|theirs| theirs + load) else { continue };
         if sum < room {
             // So that a third lane does not count on the same room.
             theirs.publish(sum, now);
@@ -161,7 +162,7 @@ fn join(core: &Core, own: usize, load: u64, room: u64, now: u64) -> Option<(usiz
 /// Chooses a lane, and the percentage of the sockets that would make its load equal to `load`.
 fn split(core: &Core, load: u64, now: u64) -> Option<(usize, u64)> {
     let loads =
-        || core.working_lanes(now).map(|(index, lane)| (lane.ring().balance.load(now), index));
+        || core.working_lanes(now).map(|(index, lane)| (lane.ring().balance.load(now).unwrap_or(0), index));
     let has_free_core = loads().filter(|&(load, _)| load >= IDLE_LOAD).count() < core.cores();
     let (least, lane) = loads().filter(|&(load, _)| has_free_core || load >= IDLE_LOAD).min()?;
     (least < load * 2 / 3).then(|| (lane, 50 * (load - least) / load))
