@@ -16,7 +16,7 @@ from .rows import Load, Row
 Figures = dict[str, float]
 
 BENCH = Path(__file__).resolve().parent.parent
-PROGRAMS = BENCH / "target" / "release"
+PROGRAMS = BENCH / "target" / "plain"
 REDIS_REQUESTS = 640_000
 TIMEOUT = 60
 
@@ -24,7 +24,7 @@ TIMEOUT = 60
 def build() -> None:
     # They are built apart, so that the pinned programs get none of the others' features.
     for package in ("bench-programs", "bench-pinned"):
-        subprocess.run(["cargo", "build", "--release", "-p", package, "--target-dir", "target"], cwd=BENCH, check=True)
+        subprocess.run(["cargo", "build", "--profile", "plain", "-p", package, "--target-dir", "target"], cwd=BENCH, check=True)
     asio = ["c++", "-std=c++20", "-pthread", "-O3", "-DNDEBUG", "-DASIO_HAS_IO_URING", "-DASIO_DISABLE_EPOLL"]
     subprocess.run([*asio, str(BENCH / "pinned" / "asio.cpp"), "-o", str(PROGRAMS / "peer-asio"), "-luring"], check=True)
 

@@ -44,6 +44,7 @@ def again(suffix: str, **environment: str) -> list[Row]:
 
 PINNED_PROGRAMS = {"Otus": "peer-otus", "tokio": "peer-tokio", "monoio": "peer-monoio", "compio": "peer-compio", "Asio": "peer-asio"}
 ECHO = Load("echo", "closed", 256, 64, 50_000)
+CHURN = Load("echo", "churn", 32, 64, 5000)
 LINES = Load("lines", "closed", 64, 4096, 20_000)
 TLS_LINES = replace(LINES, protocol="tls-lines")
 ONE_LINE = Load("lines", "closed", 256, 64, 50_000)
@@ -52,7 +53,8 @@ DEFAULTS = [
     program("echo_one", "Echo, one connection", "echo", Load("echo", "closed", 1, 64, 5000)),
     program("echo_1k", "Echo, 1,000 messages a second", "echo", Load("echo", "open", 256, 64, 1000)),
     program("echo_10k", "Echo, 10,000 messages a second", "echo", Load("echo", "open", 256, 64, 10_000)),
-    program("churn", "Echo, a connection for each request", "echo", Load("echo", "churn", 32, 64, 5000)),
+    program("churn", "Echo, a connection for each request", "echo", CHURN),
+    program("bare_churn", "The same, with no `Acceptor`", "bare-echo", CHURN, "echo"),
     program("compute", "Echo after 50 µs of computing", "compute", Load("echo", "closed", 64, 64, 10_000)),
     program("lines", "64 pipelined lines", "lines", LINES),
     program("owned_lines", "64 pipelined lines, by `read_until`", "owned-lines", LINES, "lines"),
@@ -60,6 +62,7 @@ DEFAULTS = [
     program("tls_owned_lines", "64 pipelined lines over TLS, by `read_until`", "tls-owned-lines", TLS_LINES, "tls-lines"),
     program("tutorial", "The tutorial's server, 64 pipelined lines", "tutorial", LINES),
     program("tutorial_one", "The tutorial's server, a line at a time", "tutorial", ONE_LINE),
+    program("racing", "That server by `race` and `read_until`, pipelined", "racing", LINES, "tutorial"),
     program("tls_echo", "TLS echo of 64 KiB", "tls-echo", Load("tls-echo", "closed", 8, 65536, 3000)),
     program("websocket", "WebSocket echo, on tokio-tungstenite", "websocket", replace(ECHO, protocol="websocket", rate=30_000)),
     program("redis", "GET and SET under `redis-benchmark -P 32`", "redis", Load("redis", "closed", 50, 32)),

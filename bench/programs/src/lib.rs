@@ -92,6 +92,11 @@ impl Table {
 }
 
 #[cfg(feature = "protocols")]
+pub fn tls_provider() -> std::sync::Arc<tokio_rustls::rustls::crypto::CryptoProvider> {
+    tokio_rustls::rustls::crypto::aws_lc_rs::default_provider().into()
+}
+
+#[cfg(feature = "protocols")]
 pub fn web_application() -> axum::Router {
     // `with_state` prepares the routes once, where `axum::serve` would do so for each connection.
     axum::Router::new().route("/", axum::routing::get(|| async { "Hello, world!" })).with_state(())

@@ -1,12 +1,17 @@
 //! The programs under `otus::run`.
 
 use std::io;
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 
 use bench_programs::*;
 use bytes::Bytes;
+use otus::group::{self, Winner};
+use otus::io::{ReadStream, ReadStreamExt, WriteStream};
 use otus::net::{TcpListener, TcpStream};
+use otus::server::{Acceptor, Connection};
+use otus::signal::SignalSet;
 use otus::{Executor, Handle, ThreadPool};
 
 fn main() -> io::Result<()> {
@@ -18,7 +23,15 @@ fn main() -> io::Result<()> {
 
 async fn start(io: Handle) -> io::Result<()> {
     match program().as_str() {
-        "echo" => serve(&io, echo).await,
+        "echo" => Acceptor::new(listen(&io)?).serve(|stream, _| echo(stream)).await,
+        "bare-echo" => serve(&io, echo).await,
+        "lines" => serve(&io, lines).await,
+        "tutorial" => serve_as_the_tutorial(&io, shout).await,
+        "racing" => serve_as_the_tutorial(&io, shout_in_a_race).await,
+        "redis" => {
+            let table = Arc::default();
+            serve(&io, |stream| get_and_set(stream, Arc::clone(&table))).await
+        }
         "compute" => serve(&io, compute_and_echo).await,
         "owned-lines" => serve(&io, owned_lines).await,
         "fan-out" => {
@@ -26,6 +39,16 @@ async fn start(io: Handle) -> io::Result<()> {
             serve(&io, |stream| fan_out(stream, Arc::clone(&room))).await
         }
         "proxy" => serve(&io, |stream| proxy(io.clone(), stream)).await,
+        #[cfg(feature = "protocols")]
+        "tls-echo" => serve_tls(&io, echo).await,
+        #[cfg(feature = "protocols")]
+        "tls-lines" => serve_tls(&io, lines).await,
+        #[cfg(feature = "protocols")]
+        "tls-owned-lines" => serve_tls(&io, owned_lines).await,
+        #[cfg(feature = "protocols")]
+        "websocket" => serve(&io, |stream| websocket_echo(otus::compat::Compat::new(&io, stream))).await,
+        #[cfg(feature = "protocols")]
+        "axum" => otus::compat::hyper::serve(listen(&io)?, web_application()).await,
         "blocking" => report(BLOCKING_CALLS, io.spawn(blocking_calls(io.clone()))).await?,
         "blocking-in-main" => report(BLOCKING_CALLS, blocking_calls(io)).await,
         "tree" => {
@@ -37,11 +60,15 @@ async fn start(io: Handle) -> io::Result<()> {
     }
 }
 
+fn listen(io: &Handle) -> io::Result<TcpListener> {
+    TcpListener::bind(io, address())
+}
+
 async fn serve<F: Future<Output: Send> + Send + 'static>(
     io: &Handle,
     connection: impl Fn(TcpStream) -> F,
 ) -> io::Result<()> {
-    let listener = TcpListener::bind(io, address())?;
+    let listener = listen(io)?;
     loop {
         let (stream, _) = listener.accept().await?;
         stream.set_nodelay(true)?;
@@ -49,11 +76,37 @@ async fn serve<F: Future<Output: Send> + Send + 'static>(
     }
 }
 
-async fn echo(stream: TcpStream) -> io::Result<()> {
+#[cfg(feature = "protocols")]
+async fn serve_tls<F: Future<Output = io::Result<()>> + Send + 'static>(
+    io: &Handle,
+    connection: fn(otus::tls::TlsStream<TcpStream>) -> F,
+) -> io::Result<()> {
+    use otus::tls::{Identity, ServerConfig, TlsStream};
+
+    let config = ServerConfig::new(Identity::from_pem_files("cert.pem", "key.pem")?)?;
+    serve(io, |stream| {
+        let (io, config) = (io.clone(), config.clone());
+        async move { connection(TlsStream::accept(&io, &config, stream).await?).await }
+    })
+    .await
+}
+
+async fn serve_as_the_tutorial<F: Future<Output = io::Result<()>> + Send + 'static>(
+    io: &Handle,
+    connection: fn(TcpStream, Connection<SocketAddr>) -> F,
+) -> io::Result<()> {
+    Acceptor::new(listen(io)?)
+        .idle_timeout(IDLE_TIMEOUT)
+        .with_graceful_shutdown(SignalSet::termination(io)?.wait())
+        .serve(connection)
+        .await
+}
+
+async fn echo(stream: impl ReadStream + WriteStream) -> io::Result<()> {
     while let Some(chunk) = stream.recv().await? {
         stream.queue(chunk).await?;
     }
-    stream.flush().await
+    Ok(())
 }
 
 async fn compute_and_echo(stream: TcpStream) -> io::Result<()> {
@@ -64,7 +117,18 @@ async fn compute_and_echo(stream: TcpStream) -> io::Result<()> {
     Ok(())
 }
 
-async fn owned_lines(stream: TcpStream) -> io::Result<()> {
+async fn lines(stream: impl ReadStream + WriteStream) -> io::Result<()> {
+    let (mut input, mut answer) = (stream.reader(), Vec::new());
+    while let Some(line) = input.until(b'\n', LONGEST_LINE).await? {
+        answer.clear();
+        answer.extend(line);
+        answer.make_ascii_uppercase();
+        stream.queue_slice(&answer).await?;
+    }
+    Ok(())
+}
+
+async fn owned_lines(stream: impl ReadStream + WriteStream) -> io::Result<()> {
     let mut line = Vec::new();
     loop {
         (_, line) = stream.read_until(line, b'\n', LONGEST_LINE).await?;
@@ -72,6 +136,40 @@ async fn owned_lines(stream: TcpStream) -> io::Result<()> {
         stream.queue_slice(&line).await?;
         line.clear();
     }
+}
+
+async fn shout(stream: TcpStream, client: Connection<SocketAddr>) -> io::Result<()> {
+    let mut input = stream.reader().until_draining(&client);
+    while let Some(line) = input.until(b'\n', LONGEST_LINE).await? {
+        stream.queue(line.to_ascii_uppercase()).await?;
+    }
+    Ok(())
+}
+
+async fn shout_in_a_race(stream: TcpStream, client: Connection<SocketAddr>) -> io::Result<()> {
+    loop {
+        let next_line = stream.read_until(Vec::new(), b'\n', LONGEST_LINE);
+        match group::race((client.draining(), next_line)).await {
+            Winner::Second(Ok((_, line))) => stream.queue(line.to_ascii_uppercase()).await?,
+            _ => return Ok(()),
+        }
+    }
+}
+
+async fn get_and_set(stream: TcpStream, table: Arc<Table>) -> io::Result<()> {
+    let (mut input, mut words, mut reply) = (stream.reader(), Vec::<Vec<u8>>::new(), Vec::new());
+    while let Some(line) = input.until(b'\n', LONGEST_LINE).await? {
+        words.resize(count_in(line), Vec::new());
+        for word in &mut words {
+            let Some(line) = input.until(b'\n', LONGEST_LINE).await? else { return Ok(()) };
+            let length = count_in(line) + 2;
+            word.clear();
+            word.extend(input.exact(length).await?);
+        }
+        table.answer(&words, &mut reply);
+        stream.queue_slice(&reply).await?;
+    }
+    Ok(())
 }
 
 async fn fan_out(stream: TcpStream, room: Arc<Mutex<Vec<TcpStream>>>) -> io::Result<()> {

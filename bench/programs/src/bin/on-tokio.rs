@@ -93,7 +93,8 @@ async fn serve_tls<F: Future<Output = io::Result<()>> + Send + 'static>(
 
     let chain = vec![CertificateDer::from_pem_file("cert.pem").unwrap()];
     let key = PrivateKeyDer::from_pem_file("key.pem").unwrap();
-    let config = tokio_rustls::rustls::ServerConfig::builder().with_no_client_auth();
+    let config = tokio_rustls::rustls::ServerConfig::builder_with_provider(tls_provider());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config = Arc::new(config.with_single_cert(chain, key).unwrap());
     serve(|stream| {
         let handshake = tokio_rustls::TlsAcceptor::from(config.clone()).accept(stream);

@@ -76,7 +76,9 @@ mod tls {
     pub fn settings() -> Arc<ClientConfig> {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file("cert.pem").unwrap()).unwrap();
-        Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth())
+        let config = ClientConfig::builder_with_provider(bench_programs::tls_provider());
+        let config = config.with_safe_default_protocol_versions().unwrap();
+        Arc::new(config.with_root_certificates(roots).with_no_client_auth())
     }
 
     pub fn connect(
