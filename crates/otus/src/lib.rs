@@ -31,7 +31,8 @@
 //!
 //! | Feature | Gives |
 //! |---|---|
-//! | `tls` | The module `tls`, on rustls |
+//! | `tls` | The module `tls`, on rustls and aws-lc |
+//! | `tls-ring` | The same on *ring*, for targets that aws-lc does not build for |
 //! | `hyper` | `compat::hyper`: a server for any tower service, and a client |
 //! | `tokio` | `Builder::with_tokio`, with which jobs can use tokio's timers, sockets and `spawn` |
 //! | `axum`, `tonic` | `hyper`, and what those crates' own servers give a request; a tonic channel |
@@ -83,7 +84,7 @@ pub mod process;
 
 pub mod server;
 
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 pub mod tls;
 
 pub mod compat;

@@ -42,7 +42,7 @@ pub(crate) fn passed_deadline() -> Option<Instant> {
 }
 
 /// Whether the caller is being polled in `poll_after`. To ask this is not to heed the deadline.
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 pub(crate) fn is_overdue() -> bool {
     DEADLINE.with(Cell::get).is_some()
 }

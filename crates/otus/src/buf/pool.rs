@@ -83,7 +83,7 @@ impl Pool {
     }
 
     /// Room for exactly `len` bytes of a block, to be filled without the pool at hand.
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     pub(crate) fn lend(&mut self, len: usize) -> BytesMut {
         let block = self.room(len);
         let rest = block.split_off(len);

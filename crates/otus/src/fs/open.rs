@@ -75,24 +75,21 @@ impl OpenOptions {
             core.poller.attach_file(&file)?;
             Ok(File { object: Object::new(&core, file, Some(path.to_owned()), 0)? })
         };
-<<<<<<< HEAD
-        let attach_later = attach.clone();
-        PathCall::new(handle, "open", path).make_unless_cached(
-            move |it| {
-                Some(cached::open(&it.path, &options)?.and_then(|file| attach(file, &it.path)))
-            },
-            move |it| {
-                file::File::open(&it.path, &options).and_then(|file| attach_later(file, &it.path))
-            },
-        )
-=======
         let (attach_later, attach_fifo) = (attach.clone(), attach.clone());
         let call = PathCall::new(handle, "open", path);
         let open_unless_fifo = call.clone().make_unless_cached(
-            move |it| Some(cached::open(&it.path, &options)?.and_then(attach).map(Some)),
+            move |it| {
+                Some(
+                    cached::open(&it.path, &options)?
+                        .and_then(|file| attach(file, &it.path))
+                        .map(Some),
+                )
+            },
             move |it| match file::is_fifo(&it.path) {
                 true => Ok(None),
-                false => file::File::open(&it.path, &options).and_then(attach_later).map(Some),
+                false => file::File::open(&it.path, &options)
+                    .and_then(|file| attach_later(file, &it.path))
+                    .map(Some),
             },
         );
         Call::new(async move {
@@ -100,10 +97,10 @@ impl OpenOptions {
                 return Ok(file);
             }
             let options = Options { awaits_peer: true, ..options };
-            let open =
-                move |it: &Subject| file::File::open(&it.path, &options).and_then(attach_fifo);
+            let open = move |it: &Subject| {
+                file::File::open(&it.path, &options).and_then(|file| attach_fifo(file, &it.path))
+            };
             call.may_hang().hand_over(open).await
         })
->>>>>>> 71197ff (Make a file a stream like any other)
     }
 }

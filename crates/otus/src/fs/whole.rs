@@ -71,7 +71,7 @@ fn read_as<T: Send + Sync + 'static>(
         match first_step.await? {
             Progress::Done(contents) => Ok(contents),
             Progress::Begun(bytes, file) => {
-                let file = File { object: Object::new(&core, file, 0)? };
+                let file = File { object: Object::new(&core, file, None, 0)? };
                 call.name_failure(read_rest(file, bytes).await.and_then(convert))
             }
         }

@@ -51,5 +51,5 @@ pub mod futures {
     pub use super::write::{Closed, Flush, Shutdown, Write};
 }
 
-#[cfg(any(feature = "tls", feature = "tokio-io", feature = "futures-io"))]
+#[cfg(any(feature = "_tls", feature = "tokio-io", feature = "futures-io"))]
 pub(crate) use {feeder::Chunks, traits::Receiving};

@@ -17,7 +17,7 @@ use crate::net::TcpStream;
 use crate::scheduler::Gate;
 use crate::scope::FutureExt;
 use crate::time;
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 use crate::tls::TlsStream;
 
 type Attempt<S> = Pin<Box<dyn Future<Output = io::Result<S>> + Send>>;
@@ -168,7 +168,7 @@ impl<S: 'static> Connector<S> {
 fn keep_alive(connection: &impl Any) {
     let connection: &dyn Any = connection;
     let socket = connection.downcast_ref::<TcpStream>();
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     let socket = socket.or_else(|| Some(connection.downcast_ref::<TlsStream<_>>()?.get_ref()));
     if let Some(socket) = socket.filter(|socket| socket.keepalive().is_ok_and(|is_on| !is_on)) {
         // This fails only on a dead connection, whose first read says more.

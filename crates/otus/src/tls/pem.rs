@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{env, fmt, fs, io};
 
 use rustls::RootCertStore;
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
@@ -15,9 +15,15 @@ use super::sections::{self, Section};
 use crate::base::error::while_doing;
 
 /// Named here, so that it does not matter which providers other crates have turned on.
+#[cfg(feature = "tls")]
+pub(super) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+}
+
+#[cfg(not(feature = "tls"))]
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but cross-compiles easily")]
 pub(super) fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 /// PEM text, and what to call it in errors.

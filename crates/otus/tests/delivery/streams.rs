@@ -41,7 +41,7 @@ impl Kind {
         let kinds = [
             (Self::Tcp, true),
             (Self::Unix, is_unix),
-            (Self::Tls, cfg!(feature = "tls")),
+            (Self::Tls, cfg!(feature = "_tls")),
             (Self::Pipe, is_real),
             (Self::StandardOutput, is_unix),
             (Self::ChildInput, is_unix),
@@ -126,7 +126,7 @@ subjects!(
     TcpStream,
     #[cfg(unix)]
     otus::net::UnixStream,
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     otus::tls::TlsStream<TcpStream>,
     otus::pipe::PipeWriter,
     otus::serial::SerialPort,
@@ -259,7 +259,7 @@ pub(crate) async fn open(io: &Handle, kind: Kind, reader: Reader) -> io::Result<
             let stream = otus::net::UnixStream::from_std(io, near)?;
             Opened::new(stream.clone(), peer).over(Transport::Unix(stream))
         }
-        #[cfg(feature = "tls")]
+        #[cfg(feature = "_tls")]
         Kind::Tls => open_tls(io).await?,
         Kind::Pipe => {
             let (peer, writer) = io::pipe()?;
@@ -308,7 +308,7 @@ pub(crate) async fn open(io: &Handle, kind: Kind, reader: Reader) -> io::Result<
     })
 }
 
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 async fn open_tls(io: &Handle) -> io::Result<Opened> {
     use rustls::pki_types::{CertificateDer, pem::PemObject};
 
@@ -335,7 +335,9 @@ async fn open_tls(io: &Handle) -> io::Result<Opened> {
     let mut roots = rustls::RootCertStore::empty();
     let root = CertificateDer::from_pem_slice(authority.own().certificate.as_bytes()).unwrap();
     roots.add(root).unwrap();
-    let config = rustls::ClientConfig::builder();
+    let provider = rustls::crypto::aws_lc_rs::default_provider().into();
+    let config = rustls::ClientConfig::builder_with_provider(provider);
+    let config = config.with_safe_default_protocol_versions().unwrap();
     let config = config.with_root_certificates(roots).with_no_client_auth().into();
     let mut client = rustls::ClientConnection::new(config, "owl.test".try_into().unwrap()).unwrap();
 

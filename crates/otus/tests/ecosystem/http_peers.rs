@@ -43,7 +43,7 @@ fn axum_extracts_the_connect_info() {
     });
 }
 
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 #[test]
 fn a_handler_knows_the_tls_identity_of_its_client_whoever_made_the_handshake() {
     use axum::body::{Body, to_bytes};
@@ -95,7 +95,7 @@ fn a_connector_gives_up_at_its_timeouts() {
         let connector = Connector::new(&ctx);
         let hasty = connector.clone().connect_timeout(Duration::ZERO);
         assert_eq!(outcome(hasty, "http"), ErrorKind::TimedOut);
-        #[cfg(feature = "tls")]
+        #[cfg(feature = "_tls")]
         {
             let config = crate::authority::Authority::new("test").client().build().unwrap();
             let hasty = connector.tls(&config).handshake_timeout(MS);

@@ -16,13 +16,13 @@ mod http_peers;
 #[cfg(feature = "hyper")]
 mod http_rig;
 
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 mod authority;
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 mod tls_deadlines;
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 mod tls_handshake;
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 mod tls_queueing;
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 mod tls_stream;

@@ -8,10 +8,10 @@ mod tools;
 
 mod allocator;
 mod amounts;
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 #[path = "../ecosystem/authority.rs"]
 mod authority;
 mod bursts;
 mod lending;
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 mod tls;

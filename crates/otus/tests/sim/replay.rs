@@ -117,7 +117,7 @@ fn the_check_passes_a_program_that_replays_and_points_at_the_randomness_of_one_t
     Sim::builder().ignore_contents().check_replay(1, wayward).unwrap();
 }
 
-#[cfg(all(feature = "hyper", feature = "tls"))]
+#[cfg(all(feature = "hyper", feature = "_tls"))]
 #[test]
 fn https_replays_though_its_keys_and_its_dates_are_real() {
     use otus::compat::hyper::Server;

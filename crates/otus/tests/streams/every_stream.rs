@@ -20,7 +20,10 @@ fn a_reader_gives_each_line_and_tells_a_cut_one_from_the_end() {
         assert_eq!(input.until("\r\n", 2).await.unwrap().unwrap(), b"\r\n");
         let space = |piece: &[u8]| Some(piece.iter().position(u8::is_ascii_whitespace)? + 1);
         assert_eq!(input.until(space, 100).await.unwrap().unwrap(), b"the ");
-        assert_eq!(input.until("\r\n", 100).await.unwrap().unwrap(), b"third is longer than ten\r\n");
+        assert_eq!(
+            input.until("\r\n", 100).await.unwrap().unwrap(),
+            b"third is longer than ten\r\n"
+        );
         assert_eq!(input.until(b'\n', 100).await.unwrap_err().kind(), ErrorKind::UnexpectedEof);
         assert_eq!(input.fill().await.unwrap(), b"last");
         input.consume(4);
@@ -96,7 +99,10 @@ fn reads_that_are_dropped_whenever_they_would_wait_lose_nothing() {
 #[test]
 fn the_reads_into_a_buffer_give_the_same_on_every_stream() {
     async fn check(stream: impl ReadStream) {
-        assert_eq!(stream.read_until(Vec::new(), "\r\n", 4).await.unwrap_err().kind(), ErrorKind::NotFound);
+        assert_eq!(
+            stream.read_until(Vec::new(), "\r\n", 4).await.unwrap_err().kind(),
+            ErrorKind::NotFound
+        );
         assert_eq!(stream.read_until(Vec::new(), "\r\n", 5).await.unwrap().1, b"one\r\n");
         assert_eq!(stream.read_exact(Vec::new(), 15).await.unwrap().1, b"\r\nthe third is ");
         assert_eq!(stream.read_some(Vec::with_capacity(1)).await.unwrap().1, b"l");
@@ -126,9 +132,13 @@ fn reads_at_once_take_turns_and_each_gets_a_whole_message() {
 #[test]
 fn a_read_that_is_no_longer_polled_is_passed_over_and_goes_on_when_it_is() {
     fn check(ctx: &Ctx, reading: impl ReadStream, writing: impl WriteStream) {
-        let parked = [started(reading.read_exact(Vec::new(), 5)), started(reading.read_exact(Vec::new(), 1))];
+        let parked = [
+            started(reading.read_exact(Vec::new(), 5)),
+            started(reading.read_exact(Vec::new(), 1)),
+        ];
         ctx.block_on(async {
-            let (read, _) = join(reading.read_exact(Vec::new(), 4), writing.write_all("pong")).await;
+            let (read, _) =
+                join(reading.read_exact(Vec::new(), 4), writing.write_all("pong")).await;
             assert_eq!(read.unwrap().1, b"pong");
             writing.write_all("later!").await.unwrap();
             let [first, second] = parked;
@@ -157,7 +167,9 @@ fn a_read_behind_a_forgotten_one_that_holds_half_a_message_fails_with_the_cause(
             ctx.run_for(MS / 10);
         }
         let error = ctx.block_on(behind).unwrap().unwrap_err();
-        assert!(error.kind() == ErrorKind::Deadlock && error.to_string().contains("no longer polled"));
+        assert!(
+            error.kind() == ErrorKind::Deadlock && error.to_string().contains("no longer polled")
+        );
         assert_eq!(ctx.block_on(parked).unwrap().1, b"half");
     }
 }
@@ -185,7 +197,8 @@ fn queued_messages_keep_their_order_among_writes_and_go_out_after_a_drop() {
 fn a_write_that_is_no_longer_polled_holds_no_later_one_up() {
     fn check(ctx: &Ctx, reading: impl ReadStream, writing: impl WriteStream) {
         let _parked = started(writing.write_all(vec![1; 400_000]));
-        let (read, _) = ctx.block_on(join(reading.read_exact(Vec::new(), 400_003), writing.write_all("end")));
+        let (read, _) =
+            ctx.block_on(join(reading.read_exact(Vec::new(), 400_003), writing.write_all("end")));
         assert!(read.unwrap().1.ends_with(b"\x01end"));
     }
     on_every_live_stream!(check);
@@ -233,7 +246,8 @@ fn a_read_until_that_is_made_again_finds_a_delimiter_that_the_last_one_saw_begin
         // What one search has ruled out says nothing of another delimiter.
         assert_eq!(ctx.block_on(reading.read_until(Vec::new(), b'x', 100)).unwrap().1, b"x");
         drop(started(reading.read_until(Vec::new(), "abc", 100)));
-        let (line, _) = ctx.block_on(join(reading.read_until(Vec::new(), "abc", 100), writing.write_all("c")));
+        let (line, _) =
+            ctx.block_on(join(reading.read_until(Vec::new(), "abc", 100), writing.write_all("c")));
         assert_eq!(line.unwrap().1, b"xabc");
     }
     on_every_live_stream!(check);

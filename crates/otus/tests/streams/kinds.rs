@@ -79,11 +79,12 @@ impl WriteStream for Wire {
     }
 }
 
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 pub(crate) fn tls_pair(ctx: &crate::support::Ctx) -> (impl ReadStream, impl WriteStream) {
     use otus::tls::TlsStream;
 
-    let (authority, (near, far)) = (crate::authority::Authority::new("ca"), crate::support::tcp_pair(ctx));
+    let (authority, (near, far)) =
+        (crate::authority::Authority::new("ca"), crate::support::tcp_pair(ctx));
     let (client, server) = ctx.block_on(futures_util::future::join(
         TlsStream::connect(ctx, &authority.client().build().unwrap(), "db.test", near),
         TlsStream::accept(ctx, &authority.server("db.test").build().unwrap(), far),
@@ -99,8 +100,12 @@ macro_rules! on_every_live_stream {
             let (near, far) = tcp_pair(&ctx);
             $check(&ctx, near, far);
             let wire = $crate::kinds::Wire::default();
-            $check(&ctx, otus::io::Adapter::new(&ctx, wire.clone()), otus::io::Adapter::new(&ctx, wire));
-            #[cfg(feature = "tls")]
+            $check(
+                &ctx,
+                otus::io::Adapter::new(&ctx, wire.clone()),
+                otus::io::Adapter::new(&ctx, wire),
+            );
+            #[cfg(feature = "_tls")]
             {
                 let (client, server) = $crate::kinds::tls_pair(&ctx);
                 $check(&ctx, client, server);
@@ -138,9 +143,18 @@ macro_rules! on_every_stream_with {
         fn live(ctx: &Ctx, reading: impl ReadStream, writing: impl WriteStream, size: usize) {
             ctx.block_on($check(fed(ctx, reading, writing, size)));
         }
-        $crate::kinds::on_every_live_stream!(|ctx, reading, writing| live(ctx, reading, writing, 1));
-        $crate::kinds::on_every_live_stream!(|ctx, reading, writing| live(ctx, reading, writing, 10));
-        $crate::kinds::on_every_live_stream!(|ctx, reading, writing| live(ctx, reading, writing, usize::MAX));
+        $crate::kinds::on_every_live_stream!(|ctx, reading, writing| live(
+            ctx, reading, writing, 1
+        ));
+        $crate::kinds::on_every_live_stream!(|ctx, reading, writing| live(
+            ctx, reading, writing, 10
+        ));
+        $crate::kinds::on_every_live_stream!(|ctx, reading, writing| live(
+            ctx,
+            reading,
+            writing,
+            usize::MAX
+        ));
         on_every_context(|ctx| {
             let folder = tempfile::tempdir().unwrap();
             let path = if is_simulated() { "input".into() } else { folder.path().join("input") };

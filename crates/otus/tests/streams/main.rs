@@ -3,7 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 #[path = "../ecosystem/authority.rs"]
 mod authority;
 mod chain;

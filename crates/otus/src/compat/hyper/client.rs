@@ -14,7 +14,7 @@ use crate::compat::Compat;
 use crate::executor::Handle;
 use crate::net::TcpStream;
 use crate::scope::FutureExt;
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 use crate::tls::{ClientConfig, TlsStream};
 
 /// Connects to `http` URIs and, with the `tls` feature, to `https` ones. It suits hyper-util's
@@ -25,10 +25,10 @@ use crate::tls::{ClientConfig, TlsStream};
 pub struct Connector {
     pub(super) handle: Handle,
     connect_timeout: Duration,
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     handshake_timeout: Duration,
     /// Unless it is set, the first `https` URI loads the system's authorities.
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     tls: std::sync::Arc<async_lock::OnceCell<ClientConfig>>,
 }
 
@@ -38,9 +38,9 @@ impl Connector {
         Self {
             handle: handle.clone(),
             connect_timeout: Duration::from_secs(30),
-            #[cfg(feature = "tls")]
+            #[cfg(feature = "_tls")]
             handshake_timeout: Duration::from_secs(10),
-            #[cfg(feature = "tls")]
+            #[cfg(feature = "_tls")]
             tls: Default::default(),
         }
     }
@@ -53,14 +53,14 @@ impl Connector {
     }
 
     /// How long the TLS handshake may take after that; 10 seconds by default.
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     #[must_use]
     pub fn handshake_timeout(self, timeout: Duration) -> Self {
         Self { handshake_timeout: timeout, ..self }
     }
 
     /// Uses `config` for `https`. Unless it names protocols, HTTP/2 and HTTP/1.1 are offered.
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     #[must_use]
     pub fn tls(self, config: &ClientConfig) -> Self {
         Self { tls: std::sync::Arc::new(config.or_alpn(&super::ALPN).into()), ..self }
@@ -79,7 +79,7 @@ impl Connector {
                 let stream = self.dial(&uri, host, "80").await?;
                 Ok(Transport::new(Compat::new(&self.handle, stream), false))
             }
-            #[cfg(feature = "tls")]
+            #[cfg(feature = "_tls")]
             (Some("https"), Some(host)) => {
                 let config = self.tls.get_or_try_init(|| self.system_config()).await?;
                 let stream = self.dial(&uri, host, "443").await?;
@@ -88,7 +88,7 @@ impl Connector {
                 let is_http2 = stream.alpn_protocol().is_some_and(|protocol| protocol == b"h2");
                 Ok(Transport::new(Compat::new(&self.handle, stream), is_http2))
             }
-            #[cfg(not(feature = "tls"))]
+            #[cfg(not(feature = "_tls"))]
             (Some("https"), _) => refuse("https needs the tls feature of otus"),
             _ => refuse("a URI must start with http:// or https:// and a host"),
         }
@@ -107,7 +107,7 @@ impl Connector {
         Ok(stream)
     }
 
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     async fn system_config(&self) -> io::Result<ClientConfig> {
         let load = || ClientConfig::builder().alpn(super::ALPN).build();
         crate::driver::blocking::Call::abandonable(&self.handle.core, load).await

@@ -22,11 +22,11 @@ use crate::executor::Handle;
 use crate::io::Stream;
 use crate::scope::FutureExt;
 use crate::server::{Connection, first};
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 use crate::tls::{ServerConfig, TlsStream};
 use crate::{sync, time};
 
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long an idle client has to acknowledge that its connection is closing.
 const IDLE_CLOSE_TIME: Duration = Duration::from_millis(500);
@@ -41,7 +41,7 @@ pub(super) struct Settings {
     pub(super) builder: Builder<Runtime>,
     /// Whether a shutdown waits for an upgraded connection, whose task is not told of it.
     pub(super) drains_upgraded: bool,
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     pub(super) tls: Option<ServerConfig>,
 }
 
@@ -64,7 +64,7 @@ impl Settings {
             was_unused: AtomicBool::new(false),
         };
         // Boxed, so that a plain connection's task has no room for the TLS half.
-        #[cfg(feature = "tls")]
+        #[cfg(feature = "_tls")]
         if let Some(config) = &self.tls {
             return Box::pin(client.serve_tls(config, stream, peer, service)).await;
         }
@@ -87,7 +87,7 @@ struct Client<'a, P, S> {
 }
 
 impl<P: Send + Sync + 'static, S: Stream> Client<'_, P, S> {
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     async fn serve_tls(
         &self,
         config: &ServerConfig,

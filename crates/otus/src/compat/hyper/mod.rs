@@ -29,7 +29,7 @@ mod service;
 #[cfg(feature = "tonic")]
 mod channel;
 
-#[cfg(all(feature = "tonic", feature = "tls"))]
+#[cfg(all(feature = "tonic", feature = "_tls"))]
 mod grpc_tls;
 
 mod peer;
@@ -60,5 +60,5 @@ pub use service::HttpService;
 pub use transport::Transport;
 
 /// The application protocols that both sides speak, the preferred one first.
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 const ALPN: [&[u8]; 2] = [b"h2", b"http/1.1"];

@@ -8,10 +8,10 @@ use hyper::http::Extensions;
 #[cfg(feature = "tonic")]
 use tonic::transport::server::TcpConnectInfo;
 
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 use crate::io::Stream;
 use crate::net::TcpStream;
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 use crate::tls::TlsStream;
 
 /// The client of a request: its address, and who it proved to be in the TLS handshake. The server
@@ -38,7 +38,7 @@ struct Facts {
     certificates: Vec<Vec<u8>>,
     server_name: Option<String>,
     alpn_protocol: Option<Vec<u8>>,
-    #[cfg(all(feature = "tonic", feature = "tls"))]
+    #[cfg(all(feature = "tonic", feature = "_tls"))]
     tonic_tls: Option<super::grpc_tls::TlsInfo>,
 }
 
@@ -79,7 +79,7 @@ impl Peer {
             local_addr: socket.and_then(|socket| socket.local_addr().ok()),
             ..Facts::default()
         }));
-        #[cfg(feature = "tls")]
+        #[cfg(feature = "_tls")]
         if let Some(stream) = stream.downcast_ref::<TlsStream<TcpStream>>() {
             return peer.after_handshake(stream);
         }
@@ -88,14 +88,14 @@ impl Peer {
 
     /// The TCP connection that `stream` is, or that it encrypts.
     pub(super) fn socket_under(stream: &dyn Any) -> Option<&TcpStream> {
-        #[cfg(feature = "tls")]
+        #[cfg(feature = "_tls")]
         if let Some(stream) = stream.downcast_ref::<TlsStream<TcpStream>>() {
             return Some(stream.get_ref());
         }
         stream.downcast_ref()
     }
 
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     pub(super) fn after_handshake(mut self, stream: &TlsStream<impl Stream>) -> Self {
         let facts = Arc::make_mut(&mut self.0);
         facts.certificates = stream.peer_certificates();
@@ -120,7 +120,7 @@ impl Peer {
     #[cfg(feature = "tonic")]
     pub(super) fn add_to_call(&self, extensions: &mut Extensions) {
         extensions.insert(self.0.tonic_tcp());
-        #[cfg(feature = "tls")]
+        #[cfg(feature = "_tls")]
         if let Some(info) = &self.0.tonic_tls {
             extensions.insert(info.clone());
         }

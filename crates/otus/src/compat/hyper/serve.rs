@@ -119,7 +119,7 @@ impl Serve {
     }
 
     /// Serves HTTPS, as [`Server::tls`] does.
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     pub fn tls(mut self, config: &crate::tls::ServerConfig) -> Self {
         self.options.server = self.options.server.tls(config);
         self

@@ -9,7 +9,7 @@ use super::connection::Settings;
 use super::{HttpService, Runtime};
 use crate::executor::Handle;
 use crate::server::{Acceptor, Connection, Listener};
-#[cfg(feature = "tls")]
+#[cfg(feature = "_tls")]
 use crate::tls::ServerConfig;
 
 /// Serves HTTP/1.1, with upgrades, and HTTP/2 on the connections of an [`Acceptor`].
@@ -42,14 +42,14 @@ impl Server {
             handle: handle.clone(),
             builder,
             drains_upgraded: true,
-            #[cfg(feature = "tls")]
+            #[cfg(feature = "_tls")]
             tls: None,
         }))
     }
 
     /// Serves HTTPS, and gives each client 10 seconds for its handshake. Unless `config` names
     /// protocols, HTTP/2 and HTTP/1.1 are offered.
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     pub fn tls(mut self, config: &ServerConfig) -> Self {
         Arc::make_mut(&mut self.0).tls = Some(config.or_alpn(&super::ALPN));
         self

@@ -161,8 +161,10 @@ fn join(core: &Core, own: usize, load: u64, room: u64, now: u64) -> Option<(usiz
 
 /// Chooses a lane, and the percentage of the sockets that would make its load equal to `load`.
 fn split(core: &Core, load: u64, now: u64) -> Option<(usize, u64)> {
-    let loads =
-        || core.working_lanes(now).map(|(index, lane)| (lane.ring().balance.load(now).unwrap_or(0), index));
+    let loads = || {
+        core.working_lanes(now)
+            .map(|(index, lane)| (lane.ring().balance.load(now).unwrap_or(0), index))
+    };
     let has_free_core = loads().filter(|&(load, _)| load >= IDLE_LOAD).count() < core.cores();
     let (least, lane) = loads().filter(|&(load, _)| has_free_core || load >= IDLE_LOAD).min()?;
     (least < load * 2 / 3).then(|| (lane, 50 * (load - least) / load))

@@ -46,27 +46,12 @@ impl Drop for Hold {
 }
 
 impl Object {
-<<<<<<< HEAD
     pub(crate) fn new(
         core: &Arc<Core>,
         file: File,
         path: Option<PathBuf>,
         position: u64,
     ) -> io::Result<Self> {
-        let state = State {
-            file: Some(Arc::new(file)),
-            is_open: false,
-            key: None,
-            requests: Requests::new(position, core.poller.file_backlog.clone()),
-            release_signal: ReleaseSignal::default(),
-        };
-        let shared = Arc::new(Shared {
-            core: core.clone(),
-            path,
-            cancels: CancelCount::default(),
-            state: Lock::new(state),
-=======
-    pub(crate) fn new(core: &Arc<Core>, file: File, position: u64) -> io::Result<Self> {
         let pipe = file.as_pipe()?.map(|(pipe, kind)| source::Object::new(core, pipe, kind));
         let (pipe, intake) = (pipe.transpose()?, Intake::new(core));
         let state = Lock::new(State {
@@ -75,10 +60,9 @@ impl Object {
             requests: Requests::default(),
             streamed: Streamed::new(intake.clone(), position),
             release_signal: ReleaseSignal::default(),
->>>>>>> 71197ff (Make a file a stream like any other)
         });
         let cancels = CancelCount::default();
-        let shared = Arc::new(Shared { core: core.clone(), cancels, intake, state });
+        let shared = Arc::new(Shared { core: core.clone(), path, cancels, intake, state });
         let mut state = shared.state.lock();
         let key = core.poller.register(shared.clone())?;
         state.attached = Some((Arc::new(file), key));

@@ -137,7 +137,7 @@ impl Registered for Shared {
     }
 
     fn queued_bytes(&self) -> usize {
-        self.state.lock().requests.quota.queued
+        self.state.lock().streamed.outbox.queued()
     }
 
     fn close(self: Arc<Self>) {

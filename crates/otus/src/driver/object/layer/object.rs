@@ -102,7 +102,7 @@ impl Layer {
     }
 
     /// Gives the stream beneath what was held back to share a piece.
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "_tls")]
     pub(crate) fn uncork(&self) {
         self.0.sender.update(|state, _| {
             state.may_lend |= std::mem::take(&mut state.is_corked);
@@ -174,7 +174,7 @@ impl Layer {
     }
 
     /// The pieces that have been sent. It wraps around.
-    pub(in crate::driver) fn pieces_sent(&self) -> u32 {
+    pub(in crate::driver) fn pieces_sent(&self) -> u64 {
         self.0.sender.state.lock().pieces
     }
 

@@ -80,7 +80,7 @@ pub(super) struct State {
     is_sending: bool,
     is_counted_above: bool,
     /// The pieces that the outlet has taken. It wraps around.
-    pub(super) pieces: u32,
+    pub(super) pieces: u64,
     linger: Option<Box<Linger>>,
 }
 
