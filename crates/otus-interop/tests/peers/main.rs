@@ -6,6 +6,7 @@ mod authority;
 mod support;
 
 mod compiler;
+mod grpc;
 mod libraries;
 mod programs;
 mod tokio_sync;

@@ -110,9 +110,9 @@ fn the_server_ends_a_call_at_its_deadline() {
         let client = Connector::new(&pool).tls(&tls.build().unwrap()).into_client();
         let origin = format!("https://localhost:{}", service.grpc.port()).parse().unwrap();
         let mut client = Grpc::with_origin(client, origin);
-        for (millis, timeout, code) in
-            [(3_600_000u64, 10 * MS, Code::Cancelled), (1, FOREVER, Code::Ok)]
-        {
+        // tonic's server departs from gRPC's specification here.
+        let overdue = if service.is_on_otus { Code::DeadlineExceeded } else { Code::Cancelled };
+        for (millis, timeout, code) in [(3_600_000u64, 10 * MS, overdue), (1, FOREVER, Code::Ok)] {
             let (mut request, codec) = (Request::new(millis), ProstCodec::<u64, ()>::default());
             request.set_timeout(timeout);
             client.ready().await.unwrap();
@@ -127,7 +127,9 @@ fn the_server_ends_a_call_at_its_deadline() {
 fn a_handlers_own_call_has_a_deadline() {
     on_both(async |service| {
         assert_eq!(service.get("/sleep/1/60000").await.text().await.unwrap(), "Ok");
-        assert_eq!(service.get("/sleep/3600000/10").await.text().await.unwrap(), "Cancelled");
+        // The client's timer gives the first of these, and Otus's server the second.
+        let code = service.get("/sleep/3600000/10").await.text().await.unwrap();
+        assert!(code == "Cancelled" || service.is_on_otus && code == "DeadlineExceeded", "{code}");
     });
 }
 

@@ -20,6 +20,7 @@ pub(crate) struct Service {
     pub(crate) web: SocketAddr,
     pub(crate) grpc: SocketAddr,
     pub(crate) authority: Authority,
+    pub(crate) is_on_otus: bool,
     child: Child,
     _folder: tempfile::TempDir,
 }
@@ -50,7 +51,7 @@ impl Service {
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
         let (web, grpc) = line.trim().split_once(' ').expect("the service did not start");
         let (web, grpc) = (web.parse().unwrap(), grpc.parse().unwrap());
-        Self { web, grpc, authority, child, _folder: folder }
+        Self { web, grpc, authority, is_on_otus: backend.is_some(), child, _folder: folder }
     }
 
     /// Begins the graceful shutdown.

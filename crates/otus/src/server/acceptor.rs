@@ -22,7 +22,7 @@ use crate::time;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 type AdmitHook<P> = Box<dyn Fn(&P) -> bool + Send + Sync>;
 type ErrorHook<P> = Arc<dyn Fn(Option<&Connection<P>>, &io::Error) + Send + Sync>;
@@ -172,6 +172,11 @@ impl<L: Listener> Acceptor<L> {
         .await
     }
 
+    #[cfg(feature = "hyper")]
+    pub(crate) fn priority_and_idle_timeout(&self) -> (Priority, Option<Duration>) {
+        (self.priority, self.idle_timeout)
+    }
+
     /// Like [`serve`](Self::serve), for a protocol that has something to say before it closes an
     /// idle connection. So `serve` must itself wait for [`Connection::idle`].
     #[cfg(feature = "hyper")]
@@ -223,6 +228,11 @@ impl<L: Listener> Acceptor<L> {
         let shutdown = async {
             first(signal.wait(), async { _ = this.control.shutdown_begun().await }).await;
             this.control.shutdown(this.shutdown_timeout);
+            // A connection in the backlog may have a request, which a close would destroy.
+            #[cfg(feature = "hyper")]
+            if success == Success::IsLeftOpen {
+                super::let_arrivals_in(&this.listener.handle()).await?;
+            }
             Ok(this.control.shutdown_begun().await)
         };
         let grace = first(shutdown, this.accept_all(success, start)).await;

@@ -36,7 +36,7 @@ impl Activity {
         })
     }
 
-    fn note_use(&self) {
+    pub(super) fn note_use(&self) {
         self.last_use.fetch_max(self.handle.core.clock.now(), Relaxed);
     }
 
@@ -58,7 +58,7 @@ impl Activity {
                 idle = source.and_then(Object::since_last_delivery).unwrap_or(idle);
             }
             if idle >= timeout {
-                return io::Error::new(io::ErrorKind::TimedOut, Idle(timeout));
+                return idleness(format!("the connection was idle for {timeout:?}"));
             }
             let (mut sleep, mut is_first_poll) = (time::sleep(&self.handle, timeout - idle), true);
             let slept = poll_fn(|cx| {
@@ -77,15 +77,20 @@ impl Activity {
 }
 
 #[derive(Debug)]
-struct Idle(Duration);
+struct Idle(String);
 
 impl fmt::Display for Idle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the connection was idle for {:?}", self.0)
+        f.write_str(&self.0)
     }
 }
 
 impl std::error::Error for Idle {}
+
+/// The error for a client that has only been silent, which by default is not reported.
+pub(crate) fn idleness(message: String) -> io::Error {
+    io::Error::new(io::ErrorKind::TimedOut, Idle(message))
+}
 
 pub(super) fn is_idleness(error: &io::Error) -> bool {
     error.get_ref().is_some_and(|cause| cause.is::<Idle>())

@@ -15,7 +15,7 @@ const QUIET: Duration = Duration::from_secs(1);
 
 /// Closes in stages, unless `interrupted` ends first. It fails only if bytes may not have arrived.
 /// With `is_hurried`, a peer that has everything and has sent nothing more is not waited for.
-pub(super) async fn deliver_rest(
+pub(crate) async fn deliver_rest(
     handle: &Handle,
     stream: &impl Stream,
     is_hurried: impl Fn() -> bool,

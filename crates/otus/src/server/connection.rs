@@ -76,9 +76,10 @@ impl<P> Connection<P> {
         self.0.cut.set(cut);
     }
 
+    /// Starts the idle timeout afresh.
     #[cfg(feature = "hyper")]
-    pub(crate) fn has_idle_timeout(&self) -> bool {
-        self.0.activity.timeout.is_some()
+    pub(crate) fn note_use(&self) {
+        self.0.activity.note_use();
     }
 
     /// Waits for a reason to end the connection against its task's will.

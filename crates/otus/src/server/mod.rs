@@ -41,4 +41,11 @@ pub use handler::{Completion, Link, ServiceHandler, TimerId};
 pub use listener::Listener;
 
 #[cfg(feature = "hyper")]
-pub(crate) use {shutdown::ShutdownSignal, single::serve_single, unwind::first};
+pub(crate) use {
+    acceptor::SHUTDOWN_TIMEOUT,
+    activity::idleness,
+    closing::deliver_rest,
+    shutdown::{ShutdownSignal, let_arrivals_in},
+    single::serve_single,
+    unwind::first,
+};

@@ -22,3 +22,24 @@ impl ShutdownSignal {
         }
     }
 }
+
+/// Waits until what the system has received by now has reached the other futures of this task.
+#[cfg(feature = "hyper")]
+pub(crate) async fn let_arrivals_in(handle: &crate::executor::Handle) -> std::io::Result<()> {
+    use std::task::Poll;
+
+    // A clock that only a test moves must not hold a shutdown up.
+    if !handle.core.clock.is_manual() {
+        crate::time::sleep(handle, std::time::Duration::from_millis(20)).await?;
+    }
+    // Some of it may have come together with the end of that sleep.
+    let mut has_yielded = false;
+    std::future::poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(Ok(()));
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await
+}

@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use otus::compat::hyper::{Server, serve};
 use otus::net::{TcpListener, TcpStream};
 use otus::server::Acceptor;
-use otus::{Handle, sync, time};
+use otus::{Handle, ThreadPool, sync, time};
 
 use crate::http_rig::*;
 use crate::support::*;
@@ -34,11 +34,37 @@ fn an_early_answer_reaches_a_client_that_is_still_sending() {
 #[test]
 fn a_client_that_sends_on_after_its_answer_is_cut_in_the_end() {
     side_by_side([()], |backend, ()| {
-        let rig = Rig::start(backend, FOREVER, refusing);
+        let pool = ThreadPool::builder().backend(backend).threads(1).linger(IDLE).build().unwrap();
+        let app = refusing(pool.handle());
+        let rig = Rig::on(pool, app, |acceptor| acceptor, |server| server);
         let mut client = rig.send("PUT / HTTP/1.1\r\nContent-Length: 99999999999\r\n\r\n");
         while client.write_all(&[0; 100]).is_ok() {
             thread::sleep(20 * MS);
         }
+    });
+}
+
+#[test]
+fn a_handler_is_dropped_when_its_client_leaves_unless_half_closing_is_allowed() {
+    side_by_side([false, true], |backend, allows_half_close| {
+        let (pool, (finished, outcome)) = (one_thread(backend), std::sync::mpsc::channel());
+        let io = pool.handle();
+        let handler = async move || {
+            let mut has_finished = scopeguard::guard(false, |it| finished.send(it).unwrap());
+            let work = if allows_half_close { IDLE / 4 } else { FOREVER };
+            time::sleep(&io, work).await.unwrap();
+            *has_finished = true;
+        };
+        let rig = Rig::on(
+            pool,
+            Router::new().fallback(handler),
+            |it| it,
+            |server| server.configure(|http| _ = http.http1().half_close(allows_half_close)),
+        );
+        let client = rig.send("GET / HTTP/1.1\r\n\r\n");
+        client.shutdown(std::net::Shutdown::Write).unwrap();
+        assert_eq!(outcome.recv().unwrap(), allows_half_close);
+        assert_eq!(read_text(client).starts_with("HTTP/1.1 200"), allows_half_close);
     });
 }
 

@@ -10,7 +10,7 @@ use axum::routing::any;
 use futures_util::{StreamExt, stream};
 use hyper_util::client::legacy::Client;
 use otus::compat::hyper::{Connector, Runtime};
-use otus::{Handle, time};
+use otus::{Executor, Handle, time};
 
 use crate::http_rig::frames::*;
 use crate::http_rig::*;
@@ -145,7 +145,7 @@ fn a_slow_upload_is_not_idle() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_slow_download_is_not_idle_although_no_write_ends() {
-    use otus::{Executor, net::TcpListener, server::Acceptor};
+    use otus::{net::TcpListener, server::Acceptor};
     use std::io::Read;
 
     const LEN: usize = 12 << 20;
@@ -168,5 +168,19 @@ fn a_slow_download_is_not_idle_although_no_write_ends() {
             client.read_exact(&mut piece).unwrap();
         }
         assert!(32 * piece.len() + read_to_end(client).unwrap().len() >= LEN);
+    });
+}
+
+#[test]
+fn an_open_upload_that_has_been_answered_does_not_make_a_working_handler_idle() {
+    side_by_side([()], |backend, ()| {
+        let rig = Rig::start(backend, IDLE, |io| {
+            let spawner = io.clone();
+            let feed = async move |body: Body| _ = spawner.spawn(to_bytes(body, 99));
+            Router::new().route("/feed", any(feed)).fallback(async move || pause(io).await)
+        });
+        let (feed, slow) = (request(1, 0, "/feed", &[]), request(3, END_STREAM, "/slow", &[]));
+        let mut client = rig.send([OPENING, &feed, &slow].concat());
+        assert_eq!([(); 2].map(|()| next_of_a_response(&mut client).stream), [1, 3]);
     });
 }

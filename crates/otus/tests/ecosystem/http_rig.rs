@@ -1,6 +1,6 @@
 //! A server on a thread of its own, and clients that write each byte themselves.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::net::SocketAddr;
 use std::sync::mpsc;
 use std::thread;
@@ -9,8 +9,8 @@ use std::time::Duration;
 use axum::Router;
 use otus::compat::hyper::Server;
 use otus::net::TcpListener;
-use otus::server::Acceptor;
-use otus::{Backend, Executor, Handle, ThreadPool};
+use otus::server::{Acceptor, Control};
+use otus::{Backend, Executor, Handle, Task, ThreadPool};
 
 use crate::support::*;
 
@@ -21,6 +21,8 @@ pub(crate) struct Rig {
     pub(crate) address: SocketAddr,
     /// The kind of each error that ended a connection.
     pub(crate) errors: mpsc::Receiver<ErrorKind>,
+    pub(crate) control: Control<SocketAddr>,
+    served: Task<io::Result<()>>,
 }
 
 impl Rig {
@@ -29,14 +31,30 @@ impl Rig {
         idle_timeout: Duration,
         app: impl FnOnce(Handle) -> Router,
     ) -> Self {
-        let pool = ThreadPool::builder().backend(backend).threads(1).build().unwrap();
+        let pool = one_thread(backend);
+        let app = app(pool.handle());
+        Self::on(pool, app, |acceptor| acceptor.idle_timeout(idle_timeout), |server| server)
+    }
+
+    pub(crate) fn on(
+        pool: ThreadPool,
+        app: Router,
+        set_up_acceptor: impl FnOnce(Acceptor<TcpListener>) -> Acceptor<TcpListener>,
+        set_up_server: impl FnOnce(Server) -> Server,
+    ) -> Self {
         let listener = TcpListener::bind(&pool, loopback()).unwrap();
         let (address, (report, errors)) = (listener.local_addr().unwrap(), mpsc::channel());
-        let acceptor = Acceptor::new(listener)
-            .idle_timeout(idle_timeout)
+        let acceptor = set_up_acceptor(Acceptor::new(listener))
             .on_error(move |_, error| _ = report.send(error.kind()));
-        pool.spawn(Server::new(&pool).serve(acceptor, app(pool.handle())));
-        Self { pool, address, errors }
+        let control = acceptor.control();
+        let served = pool.spawn(set_up_server(Server::new(&pool)).serve(acceptor, app));
+        Self { pool, address, errors, control, served }
+    }
+
+    /// Waits for the end of a shutdown, and gives the errors that nobody has taken yet.
+    pub(crate) fn finish(self) -> Vec<ErrorKind> {
+        self.served.wait().unwrap().unwrap().unwrap();
+        self.errors.try_iter().collect()
     }
 
     /// Connects, and sends `bytes`.
@@ -68,10 +86,26 @@ pub(crate) fn read_text(client: impl Read) -> String {
     String::from_utf8(read_to_end(client).unwrap()).unwrap()
 }
 
+pub(crate) fn one_thread(backend: Backend) -> ThreadPool {
+    ThreadPool::builder().backend(backend).threads(1).build().unwrap()
+}
+
+/// Reads an HTTP/1.1 response as far as its body.
+pub(crate) fn read_head(mut client: impl Read) -> String {
+    let (mut head, mut byte) = (Vec::new(), [0]);
+    while !head.ends_with(b"\r\n\r\n") {
+        client.read_exact(&mut byte).unwrap();
+        head.extend(byte);
+    }
+    String::from_utf8(head).unwrap()
+}
+
 /// HTTP/2 frames.
 pub(crate) mod frames {
     pub(crate) const DATA: u8 = 0;
+    pub(crate) const HEADERS: u8 = 1;
     pub(crate) const GOAWAY: u8 = 7;
+    pub(crate) const WINDOW_UPDATE: u8 = 8;
     pub(crate) const END_STREAM: u8 = 1;
 
     /// The preface, and empty settings.
@@ -85,6 +119,38 @@ pub(crate) mod frames {
     /// The head of a POST of `/` on stream 1, with a body to follow.
     pub(crate) fn post() -> Vec<u8> {
         frame(1, 4, 1, b"\x83\x86\x84\x01\x01x")
+    }
+
+    /// The head of a POST of `path`.
+    pub(crate) fn request(stream: u32, flags: u8, path: &str, extra: &[(&str, &str)]) -> Vec<u8> {
+        let mut block = b"\x83\x86\x01\x01x".to_vec();
+        for (name, value) in [(":path", path)].iter().chain(extra) {
+            let (name, value) = (name.as_bytes(), value.as_bytes());
+            block.extend([&[0, name.len() as u8], name, &[value.len() as u8], value].concat());
+        }
+        frame(HEADERS, 4 | flags, stream, &block)
+    }
+
+    pub(crate) struct Frame {
+        pub(crate) kind: u8,
+        pub(crate) ends_stream: bool,
+        pub(crate) stream: u32,
+        pub(crate) payload: Vec<u8>,
+    }
+
+    /// Reads the next frame of headers or data.
+    pub(crate) fn next_of_a_response(mut client: impl std::io::Read) -> Frame {
+        loop {
+            let mut header = [0; 9];
+            client.read_exact(&mut header).unwrap();
+            let [a, b, c, kind, flags, stream @ ..] = header;
+            let mut payload = vec![0; u32::from_be_bytes([0, a, b, c]) as usize];
+            client.read_exact(&mut payload).unwrap();
+            if kind == DATA || kind == HEADERS {
+                let (ends_stream, stream) = (flags & END_STREAM != 0, u32::from_be_bytes(stream));
+                return Frame { kind, ends_stream, stream, payload };
+            }
+        }
     }
 
     pub(crate) fn kinds(mut bytes: &[u8]) -> Vec<u8> {

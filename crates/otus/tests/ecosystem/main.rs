@@ -9,12 +9,18 @@ mod adapters;
 mod http;
 #[cfg(feature = "hyper")]
 mod http_closing;
+#[cfg(all(feature = "hyper", feature = "sim"))]
+mod http_defaults;
 #[cfg(feature = "hyper")]
 mod http_idle;
 #[cfg(feature = "hyper")]
 mod http_peers;
 #[cfg(feature = "hyper")]
 mod http_rig;
+#[cfg(feature = "hyper")]
+mod http_shutdown;
+#[cfg(feature = "hyper")]
+mod http_streams;
 
 #[cfg(feature = "_tls")]
 mod authority;

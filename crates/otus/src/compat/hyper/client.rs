@@ -20,7 +20,7 @@ use crate::tls::{ClientConfig, TlsStream};
 /// Connects to `http` URIs and, with the `tls` feature, to `https` ones. It suits hyper-util's
 /// `Client` and tonic's `connect_with_connector`.
 ///
-/// A cancel or a drop abandons an attempt.
+/// Its connections have `TCP_NODELAY` and keep-alive. A cancel or a drop abandons an attempt.
 #[derive(Clone, Debug)]
 pub struct Connector {
     pub(super) handle: Handle,
@@ -103,7 +103,7 @@ impl Connector {
         let target = format!("{host}:{port}");
         let connect = TcpStream::connect_host(&self.handle, &target);
         let stream = connect.cancel_after(self.connect_timeout).await?;
-        stream.set_nodelay(true)?;
+        stream.set_service_defaults()?;
         Ok(stream)
     }
 

@@ -4,7 +4,6 @@ use std::future::{pending, poll_fn};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
 use std::time::Duration;
 use std::{io, mem};
 
@@ -12,35 +11,44 @@ use hyper::service::service_fn;
 use hyper_util::server::conn::auto::Builder;
 
 use super::exchange::Exchanges;
-use super::framing::Framing;
 use super::observed::Observed;
 use super::progress::Progress;
-use super::service::as_io_error;
+use super::runtime::spawning_at;
+use super::service::{AnyError, as_io_error};
+use super::streams::Streams;
 use super::{HttpService, Peer, Runtime};
 use crate::compat::Compat;
 use crate::executor::Handle;
 use crate::io::Stream;
+use crate::io::ending::progress;
+use crate::scheduler::Priority;
+#[cfg(feature = "_tls")]
 use crate::scope::FutureExt;
-use crate::server::{Connection, first};
+use crate::server::{Connection, deliver_rest, first, idleness, let_arrivals_in};
 #[cfg(feature = "_tls")]
 use crate::tls::{ServerConfig, TlsStream};
 use crate::{sync, time};
 
+pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 #[cfg(feature = "_tls")]
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long an idle client has to acknowledge that its connection is closing.
-const IDLE_CLOSE_TIME: Duration = Duration::from_millis(500);
-/// After the last response, input is discarded until it pauses this long, or for this long in all.
-const LINGER_PAUSE: Duration = Duration::from_secs(1);
-const LINGER_TIME: Duration = Duration::from_secs(5);
+/// How long a client with no request open has to acknowledge that its connection is closing.
+const CLOSE_TIME: Duration = Duration::from_millis(500);
 
 /// How a server serves each connection.
 #[derive(Clone)]
 pub(super) struct Settings {
     pub(super) handle: Handle,
+    /// Its `half_close` is always on. See [`Progress`].
     pub(super) builder: Builder<Runtime>,
+    /// The `half_close` that the user asked for.
+    pub(super) allows_half_close: bool,
+    /// That of HTTP/2's streams, which are tasks of their own.
+    pub(super) priority: Priority,
     /// Whether a shutdown waits for an upgraded connection, whose task is not told of it.
     pub(super) drains_upgraded: bool,
+    /// Whether the idle timeout applies to upgraded connections.
+    pub(super) times_upgraded: bool,
     #[cfg(feature = "_tls")]
     pub(super) tls: Option<ServerConfig>,
 }
@@ -56,12 +64,10 @@ impl Settings {
         let peer = Peer::of(&stream, connection.peer());
         let client = Client {
             settings: &self,
-            progress: connection.has_idle_timeout().then(Progress::new),
             connection,
             transport: stream.clone(),
-            is_shut_down: Arc::default(),
-            is_idle: AtomicBool::new(false),
-            was_unused: AtomicBool::new(false),
+            progress: Progress::default(),
+            is_to_close: AtomicBool::new(false),
         };
         // Boxed, so that a plain connection's task has no room for the TLS half.
         #[cfg(feature = "_tls")]
@@ -72,18 +78,13 @@ impl Settings {
     }
 }
 
-/// The flags are atomic only so that the futures of one task, which share them, are `Send`.
 struct Client<'a, P, S> {
     settings: &'a Settings,
     connection: Connection<P>,
     transport: S,
-    progress: Option<Progress>,
-    /// hyper has begun to end its side in good order.
-    is_shut_down: Arc<AtomicBool>,
-    /// The idle timeout has passed, so hyper is to close the connection.
-    is_idle: AtomicBool,
-    /// hyper ended its side as soon as it was asked to, so no request was under way.
-    was_unused: AtomicBool,
+    progress: Progress,
+    /// hyper is to take no more requests. It is atomic only so that the task is `Send`.
+    is_to_close: AtomicBool,
 }
 
 impl<P: Send + Sync + 'static, S: Stream> Client<'_, P, S> {
@@ -97,7 +98,7 @@ impl<P: Send + Sync + 'static, S: Stream> Client<'_, P, S> {
     ) -> io::Result<()> {
         let handshake = TlsStream::accept(&self.settings.handle, config, stream);
         let handshake = async { handshake.cancel_after(HANDSHAKE_TIMEOUT).await.map(Some) };
-        let idle = async { Err(self.connection.idle(&self.transport).await) };
+        let idle = async { Err(self.idle().await) };
         let draining = async {
             self.connection.draining().await;
             Ok(None)
@@ -113,42 +114,32 @@ impl<P: Send + Sync + 'static, S: Stream> Client<'_, P, S> {
         peer: Peer,
         service: impl HttpService,
     ) -> io::Result<()> {
-        let requests = async {
-            let (in_use, released) = sync::oneshot::<()>();
-            let io = Compat::new(&self.settings.handle, stream.clone());
-            let io = io.always_queueing().keeping(in_use);
-            self.answer_requests(io, peer, service).await?;
-            self.progress.iter().for_each(|it| it.lock().framing = Framing::OtherProtocol);
-            // After an upgrade, the stream lives on in another task.
-            let abandoned = async {
-                self.connection.draining().await;
-                if self.settings.drains_upgraded {
-                    pending().await
-                }
-            };
-            first(async { _ = released.await }, abandoned).await;
-            Ok(())
+        let (in_use, released) = sync::oneshot::<()>();
+        let io = Observed {
+            io: Compat::new(&self.settings.handle, stream.clone()).always_queueing(),
+            progress: self.progress.clone(),
+            allows_half_close: self.settings.allows_half_close,
+            _in_use: in_use,
         };
         let mut timed_out = None;
-        let outcome = first(requests, self.close_when_idle(&mut timed_out)).await;
+        // These two come first, so that hyper is polled right after they have asked it to close.
+        let closing = first(self.close_when_idle(&mut timed_out), self.close_when_draining());
+        let outcome = first(async { Ok(closing.await?) }, self.answer(io, peer, service)).await;
         if let Some(error) = timed_out {
             return Err(error);
         }
-        if self.is_shut_down.load(Relaxed) && !self.was_unused.load(Relaxed) {
-            _ = discard_input(&stream).cancel_after(LINGER_TIME).await;
-        }
-        outcome
+        // Boxed, so that an idle connection's task has no room for it.
+        Box::pin(self.finish(stream, outcome, async { _ = released.await })).await
     }
 
-    /// Not an `async fn`, in which the compiler cannot prove that hyper's connection is `Send`.
-    fn answer_requests(
+    /// Runs hyper. Not an `async fn`, in which the compiler cannot prove that hyper's connection is `Send`.
+    fn answer(
         &self,
-        io: Compat<impl Stream>,
+        io: Observed<impl Stream>,
         peer: Peer,
         service: impl HttpService,
-    ) -> impl Future<Output = io::Result<()>> + Send {
-        let Self { settings, connection, progress, is_shut_down, .. } = self;
-        let io = Observed { io, progress: progress.clone(), is_shut_down: is_shut_down.clone() };
+    ) -> impl Future<Output = Result<(), AnyError>> + Send {
+        let Self { settings, connection, progress, is_to_close, .. } = self;
         let exchanges = Exchanges {
             service,
             peer,
@@ -158,66 +149,120 @@ impl<P: Send + Sync + 'static, S: Stream> Client<'_, P, S> {
         };
         let service = service_fn(move |request| exchanges.respond(request));
         let mut http = Box::pin(settings.builder.serve_connection_with_upgrades(io, service));
-        let mut draining = Box::pin(connection.draining());
-        let (mut was_told, mut busy) = (false, None);
+        let mut was_told = false;
         poll_fn(move |cx| {
-            let is_told_now =
-                !was_told && (self.is_idle.load(Relaxed) || draining.as_mut().poll(cx).is_ready());
-            if is_told_now {
-                was_told = true;
+            if is_to_close.load(Relaxed) && !mem::replace(&mut was_told, true) {
                 http.as_mut().graceful_shutdown();
             }
-            let poll = http.as_mut().poll(cx);
-            if is_told_now && is_shut_down.load(Relaxed) {
-                self.was_unused.store(true, Relaxed);
+            progress.lock().is_reading = false;
+            let poll = spawning_at(settings.priority, || http.as_mut().poll(cx));
+            let mut turns = progress.lock();
+            let has_worked = mem::take(&mut turns.has_worked);
+            let has_more_input = turns.http2().is_some_and(Streams::forget_rejected_upload);
+            drop(turns);
+            if has_worked {
+                connection.note_use();
             }
-            // The idle timer is polled right after this, so it never acts on an old answer.
-            if progress.as_ref().is_some_and(Progress::take_is_servers_turn) {
-                busy.get_or_insert_with(|| connection.busy());
-            } else {
-                busy = None;
+            if has_more_input {
+                cx.waker().wake_by_ref();
             }
-            poll.map_err(as_io_error)
+            poll
         })
+    }
+
+    /// Delivers what hyper has written, which it took for sent as soon as it was queued.
+    async fn finish(
+        &self,
+        stream: impl Stream,
+        outcome: Result<(), AnyError>,
+        released: impl Future<Output = ()>,
+    ) -> io::Result<()> {
+        let Self { settings, connection, .. } = self;
+        // After an upgrade, the stream lives on in another task.
+        let left_to_its_task = async {
+            if settings.drains_upgraded {
+                return pending().await;
+            }
+            connection.draining().await;
+            Ok(false)
+        };
+        let idle = async {
+            if settings.times_upgraded { Err(self.idle().await) } else { pending().await }
+        };
+        let released = async {
+            released.await;
+            Ok(true)
+        };
+        if !first(released, first(left_to_its_task, idle)).await? {
+            return Ok(());
+        }
+        // The client has the idle timeout for this, which may be longer than the linger.
+        let flushed = match stream.queued() {
+            0 => Ok(()),
+            _ => first(stream.flush(), async { Err(self.idle().await) }).await,
+        };
+        let is_late = |error: &AnyError| error.downcast_ref().is_some_and(hyper::Error::is_timeout);
+        if outcome.as_ref().is_err_and(is_late) {
+            // hyper's timer runs while a slow client is still taking the last response.
+            flushed?;
+            if progress(&stream).is_at_risk {
+                deliver_rest(&settings.handle, &stream, || true, self.idle()).await?;
+            }
+            return Err(idleness("the client sent no request in time".to_owned()));
+        }
+        let outcome = outcome.map_err(as_io_error);
+        if flushed.is_err() || outcome.is_err() && !self.progress.lock().is_shut_down {
+            return outcome.and(flushed);
+        }
+        // An HTTP/2 client writes as it reads, and would fail at that after an early close.
+        let is_http2 = self.progress.lock().http2().is_some();
+        let is_hurried = || connection.is_draining() && !is_http2;
+        outcome.and(deliver_rest(&settings.handle, &stream, is_hurried, self.idle()).await)
+    }
+
+    async fn idle(&self) -> io::Error {
+        self.connection.idle(&self.transport).await
     }
 
     /// Waits for the idle timeout, has hyper close the connection, and ends if that takes too long.
     /// Meanwhile `timed_out` has the error to report.
     async fn close_when_idle(&self, timed_out: &mut Option<io::Error>) -> io::Result<()> {
-        let Some(progress) = &self.progress else { return pending().await };
         loop {
-            *timed_out = Some(self.connection.idle(&self.transport).await);
-            let requests = progress.lock().requests;
-            self.is_idle.store(true, Relaxed);
-            yield_now().await;
-            // HTTP/2 sends a GOAWAY, and waits a round trip for any request that has crossed it.
-            if self.is_shut_down.load(Relaxed) || progress.lock().framing.is_http2() {
-                time::sleep(&self.settings.handle, IDLE_CLOSE_TIME).await?;
+            let error = self.idle().await;
+            let (is_excused, requests) = {
+                let mut turns = self.progress.lock();
+                let has_tunnel = turns.http2().is_some_and(|streams| streams.has_tunnel());
+                let is_exempt = has_tunnel && !self.settings.times_upgraded;
+                (turns.take_is_servers_turn() || is_exempt, turns.requests)
+            };
+            if is_excused && error.kind() == io::ErrorKind::TimedOut {
+                self.connection.note_use();
+                continue;
             }
-            if progress.lock().requests == requests {
+            *timed_out = Some(error);
+            self.is_to_close.store(true, Relaxed);
+            // HTTP/2 sends a GOAWAY, and waits a round trip for any request that has crossed it.
+            time::sleep(&self.settings.handle, CLOSE_TIME).await?;
+            if self.progress.lock().requests == requests {
                 return Ok(());
             }
             *timed_out = None;
         }
     }
-}
 
-/// Lets the other futures of this task take a step.
-async fn yield_now() {
-    let mut has_yielded = false;
-    poll_fn(|cx| {
-        if mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
+    /// Waits for a shutdown, and has hyper close the connection once it has the requests that have
+    /// arrived. It ends if hyper is then only waiting for an HTTP/2 client to acknowledge that.
+    async fn close_when_draining(&self) -> io::Result<()> {
+        let handle = &self.settings.handle;
+        self.connection.draining().await;
+        self.progress.lock().is_draining = true;
+        let_arrivals_in(handle).await?;
+        self.is_to_close.store(true, Relaxed);
+        loop {
+            time::sleep(handle, CLOSE_TIME).await?;
+            if self.progress.lock().http2().is_some_and(|streams| streams.is_empty()) {
+                return Ok(());
+            }
         }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
-}
-
-/// Closing a socket with input unread resets it. A client that was answered before it had sent all
-/// of its request would then see a broken pipe instead of the answer.
-async fn discard_input(stream: &impl Stream) -> io::Result<()> {
-    while stream.recv().cancel_after(LINGER_PAUSE).await?.is_some() {}
-    Ok(())
+    }
 }

@@ -1,19 +1,21 @@
-//! What tonic's own server does around each call of a service.
+//! What a gRPC server does around each call of a service.
 
+use std::pin::Pin;
 use std::time::Duration;
 
 use hyper::header::HeaderValue;
-use hyper::{Request, Response};
-use tonic::{Status, TimeoutExpired};
+use hyper::{HeaderMap, Request, Response};
+use tonic::Status;
 
 use super::Peer;
 use super::service::AnyError;
 use crate::executor::Handle;
-use crate::time;
+use crate::server::first;
+use crate::time::{self, Sleep};
 
 /// One gRPC call.
 pub(super) struct Call {
-    timeout: Option<(Handle, Duration)>,
+    deadline: Option<Pin<Box<Sleep>>>,
 }
 
 impl Call {
@@ -21,24 +23,41 @@ impl Call {
     pub(super) fn begin<B>(handle: &Handle, peer: &Peer, request: &mut Request<B>) -> Self {
         peer.add_to_call(request.extensions_mut());
         let timeout = request.headers().get("grpc-timeout").and_then(parse_timeout);
-        Self { timeout: timeout.map(|timeout| (handle.clone(), timeout)) }
+        Self { deadline: timeout.map(|timeout| Box::pin(time::sleep(handle, timeout))) }
     }
 
     /// Drops `response` at the call's deadline. That, and any error that tonic has a status for,
-    /// becomes a response with no body.
+    /// becomes a response with no body. Any other response comes with the deadline for its body.
     pub(super) async fn answer<B>(
-        self,
+        mut self,
         response: impl Future<Output = Result<Response<B>, AnyError>>,
-    ) -> Result<Response<Option<B>>, AnyError> {
-        let outcome = match self.timeout {
-            Some((handle, timeout)) => time::timeout(&handle, timeout, response).await,
-            None => Ok(response.await),
+    ) -> Result<(Response<Option<B>>, Option<Pin<Box<Sleep>>>), AnyError> {
+        let outcome = match &mut self.deadline {
+            Some(deadline) => {
+                let expired = async {
+                    deadline.await?;
+                    Err(overdue().into())
+                };
+                first(expired, response).await
+            }
+            None => response.await,
         };
-        match outcome.unwrap_or_else(|_| Err(TimeoutExpired(()).into())) {
-            Ok(response) => Ok(response.map(Some)),
-            Err(error) => Status::try_from_error(error).map(Status::into_http),
+        match outcome {
+            Ok(response) => Ok((response.map(Some), self.deadline)),
+            Err(error) => Ok((Status::try_from_error(error)?.into_http(), None)),
         }
     }
+}
+
+fn overdue() -> Status {
+    Status::deadline_exceeded("the call's deadline has passed")
+}
+
+/// The end of a response that was still under way at the deadline.
+pub(super) fn overdue_trailers() -> HeaderMap {
+    let mut trailers = HeaderMap::new();
+    overdue().add_header(&mut trailers).expect("a plain message is a valid header");
+    trailers
 }
 
 /// Reads up to eight digits and a unit. As under tonic's server, anything else sets no deadline.

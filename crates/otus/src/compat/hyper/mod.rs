@@ -14,7 +14,7 @@
 //!
 //! Each request has its client's [`Peer`] among its extensions. With the feature `axum` it also has
 //! `ConnectInfo<SocketAddr>`. With the feature `tonic`, a gRPC call has its `remote_addr` and
-//! `peer_certs`, and is held to its `grpc-timeout`, as under tonic's own server.
+//! `peer_certs`, and is held to its `grpc-timeout`.
 //!
 //! To use hyper's own builders, give them a [`Runtime`] and a [`Compat`](super::Compat).
 
@@ -34,7 +34,9 @@ mod grpc_tls;
 
 mod peer;
 
-mod framing;
+mod frames;
+
+mod streams;
 
 mod progress;
 

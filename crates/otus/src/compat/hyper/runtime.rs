@@ -1,5 +1,6 @@
 //! hyper's executor and timer.
 
+use std::cell::Cell;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
@@ -8,7 +9,20 @@ use hyper::rt;
 
 use crate::driver::Alarm;
 use crate::executor::{Executor, Handle};
+use crate::scheduler::Priority;
 use crate::time;
+
+thread_local! {
+    static PRIORITY: Cell<Priority> = const { Cell::new(Priority::Normal) };
+}
+
+/// Gives `priority` to the tasks that hyper spawns during `poll`. A builder's executor cannot be
+/// replaced, and one builder may serve acceptors of several priorities.
+#[inline]
+pub(super) fn spawning_at<T>(priority: Priority, poll: impl FnOnce() -> T) -> T {
+    let _outer = scopeguard::guard(PRIORITY.replace(priority), |outer| PRIORITY.set(outer));
+    poll()
+}
 
 /// A context as hyper's [`Executor`](rt::Executor) and [`Timer`](rt::Timer).
 ///
@@ -30,7 +44,10 @@ impl Runtime {
 
 impl<F: Future<Output: Send + 'static> + Send + 'static> rt::Executor<F> for Runtime {
     fn execute(&self, future: F) {
-        self.0.spawn(future);
+        match PRIORITY.get() {
+            Priority::Normal => self.0.spawn(future),
+            priority => self.0.with_priority(priority).spawn(future),
+        };
     }
 }
 

@@ -9,17 +9,22 @@ use std::{fmt, io};
 
 use pin_project_lite::pin_project;
 
+use super::connection::IDLE_TIMEOUT;
 use super::{HttpService, Peer, Server};
 use crate::io::Stream;
-use crate::server::{Acceptor, Listener, ShutdownSignal, serve_single};
+use crate::server::{Acceptor, Listener, SHUTDOWN_TIMEOUT, ShutdownSignal, serve_single};
 
 type Running = Pin<Box<dyn Future<Output = io::Result<()>> + Send>>;
 
 /// Serves HTTP/1.1 and HTTP/2 until `listener` is closed. A cancel or a drop disconnects every
-/// client. [`Server`] takes an [`Acceptor`], which adds limits and hooks.
+/// client. Errors go to the context's [hook](crate::Builder::on_error). [`Server`] takes an
+/// [`Acceptor`], which has more settings.
 pub fn serve(listener: impl Listener, service: impl HttpService + Sync) -> Serve {
-    Serve::new(Server::new(&listener.handle()), |Options { server, idle_timeout, signal }| {
-        let mut acceptor = Acceptor::new(listener).with_graceful_shutdown(signal.wait());
+    Serve::new(Server::new(&listener.handle()), |options| {
+        let Options { server, idle_timeout, shutdown_timeout, signal } = options;
+        let mut acceptor = Acceptor::new(listener)
+            .with_graceful_shutdown(signal.wait())
+            .shutdown_timeout(shutdown_timeout);
         if let Some(timeout) = idle_timeout {
             acceptor = acceptor.idle_timeout(timeout);
         }
@@ -47,13 +52,26 @@ impl Server {
     /// }
     /// ```
     pub fn serve_connection(&self, stream: impl Stream, service: impl HttpService) -> Serve {
-        Serve::new(self.clone(), |Options { server: Server(settings), idle_timeout, signal }| {
+        Serve::new(self.clone(), |options| {
+            let Options { server: Server(mut settings), idle_timeout, shutdown_timeout, signal } =
+                options;
+            if idle_timeout.is_some() {
+                Arc::make_mut(&mut settings).times_upgraded = true;
+            }
+            let idle_timeout = idle_timeout.unwrap_or(IDLE_TIMEOUT);
             Box::pin(async move {
                 let socket = Peer::socket_under(&stream).cloned();
-                let serve = |stream, client| settings.clone().serve(stream, client, service);
-                let served = serve_single(&settings.handle, stream, idle_timeout, signal, serve);
+                let serve = |client| settings.clone().serve(stream, client, service);
+                let outcome =
+                    serve_single(&settings.handle, idle_timeout, signal, shutdown_timeout, serve)
+                        .await;
                 // The task of an upgraded connection may still hold the stream.
-                served.await.inspect_err(|_| socket.iter().for_each(|socket| socket.close()))
+                if outcome.is_err()
+                    && let Some(socket) = socket
+                {
+                    socket.close();
+                }
+                outcome
             })
         })
     }
@@ -68,7 +86,7 @@ pin_project! {
     ///
     /// async fn until_ctrl_c(listener: TcpListener, app: axum::Router) -> std::io::Result<()> {
     ///     let ctrl_c = SignalSet::termination(&listener.handle())?.wait();
-    ///     let server = serve(listener, app).idle_timeout(Duration::from_secs(60));
+    ///     let server = serve(listener, app).shutdown_timeout(Duration::from_secs(10));
     ///     server.with_graceful_shutdown(ctrl_c).await
     /// }
     /// ```
@@ -91,12 +109,18 @@ struct Progress {
 struct Options {
     server: Server,
     idle_timeout: Option<Duration>,
+    shutdown_timeout: Duration,
     signal: ShutdownSignal,
 }
 
 impl Serve {
     fn new(server: Server, start: impl FnOnce(Options) -> Running + Send + 'static) -> Self {
-        let options = Options { server, idle_timeout: None, signal: ShutdownSignal::default() };
+        let options = Options {
+            server,
+            idle_timeout: None,
+            shutdown_timeout: SHUTDOWN_TIMEOUT,
+            signal: ShutdownSignal::default(),
+        };
         let progress = Mutex::new(Progress { start: Some(Box::new(start)), running: None });
         Self { options, progress, pinned: PhantomPinned }
     }
@@ -106,13 +130,21 @@ impl Serve {
     /// axum's server, an upgraded connection is left to its own task, and is not waited for.
     pub fn with_graceful_shutdown(mut self, signal: impl Future + Send + 'static) -> Self {
         self.options.signal = ShutdownSignal::new(signal);
-        // With no deadline, one open WebSocket would hold the shutdown up for good.
+        // One open WebSocket would hold every shutdown up until its deadline.
         Arc::make_mut(&mut self.options.server.0).drains_upgraded = false;
         self
     }
 
+    /// Disconnects the clients that are left `timeout` after the signal, 30 seconds by default.
+    /// [`serve`] reports each to the context's hook, and a single connection fails with
+    /// [`TimedOut`](io::ErrorKind::TimedOut).
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.options.shutdown_timeout = timeout;
+        self
+    }
+
     /// Closes a connection whose client has kept the server waiting for `timeout`, as described for
-    /// [`Server`]. By default, only the limit on an HTTP/1.1 request's head applies.
+    /// [`Server`]. Unless it is set, it is 60 seconds, and does not apply to upgraded connections.
     pub fn idle_timeout(mut self, timeout: Duration) -> Self {
         self.options.idle_timeout = Some(timeout);
         self
@@ -133,9 +165,9 @@ impl Future for Serve {
         let this = self.project();
         let progress = this.progress.get_mut().unwrap_or_else(PoisonError::into_inner);
         if let Some(start) = progress.start.take() {
-            let Options { server, idle_timeout, signal } = this.options;
-            let (server, signal) = (server.clone(), std::mem::take(signal));
-            progress.running = Some(start(Options { server, idle_timeout: *idle_timeout, signal }));
+            let server = this.options.server.clone();
+            let signal = std::mem::take(&mut this.options.signal);
+            progress.running = Some(start(Options { server, signal, ..*this.options }));
         }
         let running = progress.running.as_mut().expect("a server that has started is running");
         crate::base::waits::combinator::<Self, _>(|| running.as_mut().poll(cx))

@@ -5,9 +5,10 @@ use std::{fmt, io};
 
 use hyper_util::server::conn::auto::Builder;
 
-use super::connection::Settings;
+use super::connection::{IDLE_TIMEOUT, Settings};
 use super::{HttpService, Runtime};
 use crate::executor::Handle;
+use crate::scheduler::Priority;
 use crate::server::{Acceptor, Connection, Listener};
 #[cfg(feature = "_tls")]
 use crate::tls::ServerConfig;
@@ -21,6 +22,7 @@ use crate::tls::ServerConfig;
 /// The acceptor's [`idle_timeout`](Acceptor::idle_timeout) runs only while the server is waiting
 /// for the client: to send a request or more of its body, or to take more of a response. It does
 /// not run while a handler works or a response pauses. An HTTP/2 client is sent a GOAWAY first.
+/// Unless it is set, it is 60 seconds, and does not apply to upgraded connections.
 ///
 /// An HTTP/1.1 client has 30 seconds to send each request's head, and they include the pause before
 /// it. [`configure`](Self::configure) can change that with hyper's `header_read_timeout`.
@@ -33,7 +35,9 @@ impl Server {
     pub fn new(handle: &Handle) -> Self {
         let runtime = Runtime::new(handle);
         let mut builder = Builder::new(runtime.clone());
-        builder.http1().timer(runtime.clone()).http2().timer(runtime);
+        builder.http1().timer(runtime.clone()).half_close(true);
+        // Past a limit a client waits in silence, and gRPC's streams may never end.
+        builder.http2().timer(runtime).max_concurrent_streams(None);
         if handle.core.clock.is_simulated() {
             // hyper would take the date from the real clock, and no run would replay.
             builder.http1().auto_date_header(false).http2().auto_date_header(false);
@@ -41,7 +45,10 @@ impl Server {
         Self(Arc::new(Settings {
             handle: handle.clone(),
             builder,
+            allows_half_close: false,
+            priority: Priority::Normal,
             drains_upgraded: true,
+            times_upgraded: false,
             #[cfg(feature = "_tls")]
             tls: None,
         }))
@@ -55,9 +62,15 @@ impl Server {
         self
     }
 
-    /// Changes hyper's own settings.
+    /// Changes hyper's own settings. They are its defaults, except that an HTTP/2 connection may have
+    /// any number of streams, as under tonic's server.
     pub fn configure(mut self, change: impl FnOnce(&mut Builder<Runtime>)) -> Self {
-        change(&mut Arc::make_mut(&mut self.0).builder);
+        let Settings { builder, allows_half_close, .. } = Arc::make_mut(&mut self.0);
+        builder.http1().half_close(*allows_half_close);
+        change(builder);
+        // The server needs this setting on, and acts out the user's choice itself. It has no getter.
+        *allows_half_close = format!("{builder:?}").contains("half_close: true");
+        builder.http1().half_close(true);
         self
     }
 
@@ -78,7 +91,11 @@ impl Server {
         acceptor: Acceptor<L>,
         make: impl Fn(&Connection<L::Peer>) -> S + Send + Sync + 'static,
     ) -> io::Result<()> {
-        let settings = self.0;
+        let mut settings = self.0;
+        let (priority, idle_timeout) = acceptor.priority_and_idle_timeout();
+        Arc::make_mut(&mut settings).priority = priority;
+        Arc::make_mut(&mut settings).times_upgraded = idle_timeout.is_some();
+        let acceptor = acceptor.idle_timeout(idle_timeout.unwrap_or(IDLE_TIMEOUT));
         let serve = move |stream, connection| {
             let service = make(&connection);
             settings.clone().serve(stream, connection, service)

@@ -12,13 +12,14 @@ pub(super) type AnyError = Box<dyn Error + Send + Sync>;
 
 /// Keeps the kind of the I/O error or the timeout that is behind `error`.
 pub(super) fn as_io_error(error: AnyError) -> io::Error {
-    let timed_out = error.downcast_ref().is_some_and(hyper::Error::is_timeout);
+    let own_kind = match error.downcast_ref::<hyper::Error>() {
+        Some(error) if error.is_timeout() => io::ErrorKind::TimedOut,
+        Some(error) if error.is_incomplete_message() => io::ErrorKind::UnexpectedEof,
+        _ => io::ErrorKind::Other,
+    };
     let mut causes = iter::successors(Some(&*error as &dyn Error), |&error| error.source());
     let kind = causes.find_map(|cause| cause.downcast_ref().map(io::Error::kind));
-    io::Error::new(
-        kind.or(timed_out.then_some(io::ErrorKind::TimedOut)).unwrap_or(io::ErrorKind::Other),
-        error,
-    )
+    io::Error::new(kind.unwrap_or(own_kind), error)
 }
 
 /// Any tower service from a `Request<Incoming>` to a `Response` that is `Clone + Send`, as its

@@ -41,11 +41,4 @@ impl<S: Stream> Compat<S> {
         self.writer.always_queues = true;
         self
     }
-
-    /// Keeps `value` until the adapter is dropped.
-    #[cfg(feature = "hyper")]
-    pub(in crate::compat) fn keeping(mut self, value: impl Send + Sync + 'static) -> Self {
-        self.writer.keepsake = Some(Box::new(value));
-        self
-    }
 }

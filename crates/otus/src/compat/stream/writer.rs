@@ -38,8 +38,6 @@ pub struct CompatWriter<S: WriteStream> {
     has_queued: bool,
     /// Every small write is queued, and a flush does not wait for those.
     pub(super) always_queues: bool,
-    /// Dropped with the adapter.
-    pub(super) keepsake: Option<Box<dyn Send + Sync>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,7 +75,6 @@ impl<S: WriteStream> CompatWriter<S> {
             is_flushed: true,
             has_queued: false,
             always_queues: false,
-            keepsake: None,
         }
     }
 
