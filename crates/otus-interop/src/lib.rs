@@ -10,12 +10,12 @@ macro_rules! manual {
     )*};
 }
 
-// The store's own tests check docs/adding-a-call.md, whose pieces are parts of its source.
+// The store's own tests check its adding-a-call.md, whose pieces are parts of its source.
 manual! {
     readme "README.md"
     readme_in_chinese "README.zh-CN.md"
     cancelling "docs/cancelling.md"
-    data_server "docs/data-server.md"
+    data_server "crates/otus-store/README.md"
     ecosystem "docs/ecosystem.md"
     executors "docs/executors.md"
     files "docs/files.md"

@@ -1,7 +1,7 @@
 //! A data server built on Otus: durable records, users with roles, mirrors and backups.
 //!
 //! This crate holds the [`Server`], its [`Client`] and [`BlockingClient`], a C interface and the
-//! `otus-store` program. `docs/data-server.md` in the repository is the manual.
+//! `otus-store` program. The crate's `README.md` is the manual.
 //!
 //! ```
 //! use otus_store::{BlockingClient, Endpoint, Server};

@@ -1,5 +1,5 @@
 //! A primary, its mirrors and their clients in Otus's simulator, through faults that a seed chooses.
-//! `docs/data-server.md` says what is checked, and how to run more seeds or replay one.
+//! The crate's README says what is checked, and how to run more seeds or replay one.
 
 // Each module imports only from those above it.
 mod disk;

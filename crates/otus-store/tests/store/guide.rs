@@ -10,7 +10,7 @@ use std::process::Command;
 
 /// Each block of code with the text before it, whose last paragraph says where the code goes.
 fn blocks() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let parts = Vec::from_iter(include_str!("../../../../docs/adding-a-call.md").split("```"));
+    let parts = Vec::from_iter(include_str!("../../adding-a-call.md").split("```"));
     let blocks = parts.chunks_exact(2).map(|pair| {
         let paragraph = pair[0].trim_end().rsplit("\n\n").next().unwrap();
         (paragraph, pair[1].split_once('\n').unwrap().1)

@@ -99,7 +99,7 @@ fn the_manual_s_procedure_for_losing_the_primary_works() {
         "no data.redb",
     );
 
-    let manual = include_str!("../../../../docs/data-server.md");
+    let manual = include_str!("../../README.md");
     let section = manual.split_once("## Losing the primary").unwrap().1;
     let script = section.split("```").nth(1).unwrap().strip_prefix("sh\n").unwrap();
     let script = script

@@ -35,7 +35,7 @@ fn each_key_that_a_listing_prints_can_be_given_to_get() {
 #[cfg(unix)]
 #[test]
 fn the_manual_s_update_fails_without_a_server_and_a_missing_key_has_its_own_status() {
-    let manual = include_str!("../../../../docs/data-server.md");
+    let manual = include_str!("../../README.md");
     let section = manual.split_once("## Conditional puts").unwrap().1;
     let script = section.split("```").nth(1).unwrap().strip_prefix("sh\n").unwrap();
     let store = Store::new();
