@@ -189,6 +189,7 @@ impl Committer {
     async fn probe_disk(self: Arc<Self>) {
         while time::sleep(&self.context, PROBE_PERIOD).await.is_ok() {
             self.storage.probe();
+            self.checkpointer.nudge();
         }
     }
 }

@@ -4,7 +4,7 @@
 //! These let each page be checked as it is read instead.
 //!
 //! Their file has the CRC-32 of page `n` at byte `4 * n`, little-endian. Page 0 is redb's header,
-//! which checks itself, so its entry means nothing. redb never writes a page that its last commit
+//! which has its own, so its entry means nothing. redb never writes a page that its last commit
 //! uses. So a crash can tear this file only in the entries of pages that are free.
 
 use super::device::Device;

@@ -5,6 +5,10 @@
 //! durable. So after any crash, a page that fails its checksum has been damaged, and is not part of
 //! a commit that was cut short.
 //!
+//! redb has no checksum for the flag that says which commit is the last, nor for the file's layout.
+//! So the header's sector ends in the CRC-32 of the rest of it, little-endian. That is 0 in a file
+//! that is new or of format 1, until its header is first written here.
+//!
 //! A failed sync cannot be retried. Linux marks the pages clean and keeps them in its cache, so the
 //! next sync succeeds without writing them, and reads show a commit that the disk lacks. Putting
 //! back the header of the last successful sync discards everything since, as a power cut would, and
@@ -12,6 +16,7 @@
 
 use super::checksums::{Checksums, PAGE_BYTES};
 use super::device::Device;
+use super::fault::damaged;
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -48,6 +53,14 @@ impl DataFile {
         let synced_len = device.len()?;
         let mut header = vec![0; synced_len.min(HEADER_BYTES) as usize];
         device.read(0, &mut header)?;
+        if let Some((fields, checksum)) = header.split_last_chunk()
+            && ![[0; 4], crc32fast::hash(fields).to_le_bytes()].contains(checksum)
+        {
+            return Err(damaged(
+                "the data file's header fails its checksum, so restore a backup or promote a mirror"
+                    .into(),
+            ));
+        }
         let progress =
             Progress { synced_header: header.clone(), synced_len, header, has_new_pages: false };
         Ok(Self { device, checksums, progress: Mutex::new(progress), has_damage: false.into() })
@@ -104,6 +117,9 @@ impl DataFile {
             progress.has_new_pages = false;
         }
         let len = self.device.len()?;
+        if let Some((fields, checksum)) = progress.header.split_last_chunk_mut() {
+            *checksum = crc32fast::hash(fields).to_le_bytes();
+        }
         self.device.write(0, &progress.header)?;
         self.device.sync()?;
         progress.synced_header = progress.header.clone();

@@ -44,9 +44,6 @@ pub(super) fn check_last_commit(folder: &Folder, tree: &Opening) -> Fallible<u64
 
 /// Starts the folder's log with the writes in the tree's, so that mirrors and watchers can resume.
 pub(super) fn copy_log(folder: &Arc<Folder>, tree: &Opening, sequence: u64) -> Fallible<()> {
-    if tree.is_new()? {
-        return Ok(Appender::create(folder, sequence).map(drop)?);
-    }
     let (data, txn) = (tree.snapshot()?, tree.database.begin_read()?);
     let table = txn.open_table(FORMAT_1_LOG)?;
     let mut after = table.first()?.map_or(sequence, |(first, _)| first.value() - 1);

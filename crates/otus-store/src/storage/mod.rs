@@ -58,7 +58,7 @@ use backup::Backup;
 use checksums::Checksums;
 use data_file::DataFile;
 use engine::Engine;
-use fault::{Fallible, from_io, from_redb};
+use fault::{Fallible, from_io, from_redb, is_disk_full};
 use folder::{CHECKSUM_FILE, DATA_FILE, Folder, RESERVE_FILE};
 use mirror::UPDATE_BYTES;
 use reserve::Reserve;
@@ -194,6 +194,8 @@ pub(crate) struct Storage {
     /// The writer's health, for those who must not wait for it.
     is_disk_full: AtomicBool,
     has_log_failed: AtomicBool,
+    /// The engine can recover from a checkpoint that fails every time, so it does not know this.
+    has_checkpoint_failed: AtomicBool,
     /// Marks the writes made since this opening: see `Position::run`.
     run: u64,
     options: Options,
@@ -247,6 +249,7 @@ impl Storage {
             writer: Mutex::new(writer),
             is_disk_full: AtomicBool::new(false),
             has_log_failed: AtomicBool::new(false),
+            has_checkpoint_failed: AtomicBool::new(false),
             run,
             options: options.clone(),
             _folder: folder,
@@ -330,13 +333,20 @@ impl Storage {
     /// while it makes one itself.
     pub(crate) fn is_checkpoint_due(&self) -> bool {
         let is_large = self.engine.backlog() >= self.options.checkpoint_bytes().max(1);
-        // On a full disk the writer makes them, since it has the reserve.
-        (is_large || self.engine.owes_checkpoint()) && !self.is_disk_full.load(Relaxed)
+        let is_owed = self.engine.owes_checkpoint() || self.has_checkpoint_failed.load(Relaxed);
+        // On a full disk the writer makes them, since it knows when one is worth trying.
+        (is_large || is_owed) && !self.is_disk_full.load(Relaxed)
     }
 
-    /// Puts the logged writes into the tree. Reads and writes go on meanwhile.
+    /// Puts the logged writes into the tree. Reads go on meanwhile, and so do writes unless the
+    /// disk is so full that it takes the reserve.
     pub(crate) fn checkpoint(&self) -> Result<(), Error> {
-        self.engine.checkpoint().map_err(from_redb)?;
+        let mut made = self.engine.checkpoint();
+        if is_disk_full(&made) {
+            made = self.with_writer(Writer::settle_now);
+        }
+        self.has_checkpoint_failed.store(made.is_err() && !is_disk_full(&made), Relaxed);
+        made.map_err(from_redb)?;
         self.with_writer(Writer::tidy).map_err(from_io)
     }
 
@@ -457,7 +467,9 @@ impl Storage {
             users: users.len() as u64,
             log_bytes: log.bytes(),
             is_disk_full: self.is_disk_full.load(Relaxed),
-            has_failed: self.engine.has_failed() || self.has_log_failed.load(Relaxed),
+            has_failed: self.engine.has_failed()
+                || self.has_log_failed.load(Relaxed)
+                || self.has_checkpoint_failed.load(Relaxed),
             has_damage: self.engine.has_damage(),
         }
     }

@@ -9,7 +9,7 @@ use super::checksums::Checksums;
 use super::data_file::DataFile;
 use super::device::Device;
 use super::engine::Opening;
-use super::fault::{Fallible, from_io, from_redb};
+use super::fault::{Fallible, from_io, from_redb, is_disk_full};
 use super::folder::{CHECKSUM_FILE, DATA_FILE, Folder, RESERVE_FILE, VERSION_FILE, no_version};
 use super::log::{self, Appender};
 use super::migration::{self, LAST_COMMIT_FILE};
@@ -104,18 +104,35 @@ pub(super) fn write_checksums(folder: &Folder, tree_file: &str) -> io::Result<()
     folder.sync()
 }
 
-/// Only adds files until the version changes, which is one step. So wherever this is cut short,
+/// Changes no data until the version changes, which is one step. So wherever this is cut short,
 /// the folder is still whole in format 1, or else whole in the new format.
 fn migrate(folder: &Arc<Folder>) -> Fallible<()> {
     let tree = check_tree(folder)?;
     // Otherwise the tree was migrated and used before, and the log beside it is the real one.
-    if tree.is_new()? || tree.has_format_1_log()? {
-        let sequence = migration::check_last_commit(folder, &tree)?;
-        remove_log(folder)?;
-        migration::copy_log(folder, &tree, sequence)?;
+    let needs_log = tree.is_new()? || tree.has_format_1_log()?;
+    let sequence = needs_log.then(|| migration::check_last_commit(folder, &tree)).transpose()?;
+    let add_files = |copies_log: bool| {
+        if let Some(sequence) = sequence {
+            remove_log(folder)?;
+            if copies_log && !tree.is_new()? {
+                migration::copy_log(folder, &tree, sequence)?;
+            } else {
+                Appender::create(folder, sequence)?;
+            }
+        }
+        Ok(write_checksums(folder, DATA_FILE)?)
+    };
+    let mut added = add_files(true);
+    if is_disk_full(&added) {
+        // A store on a full disk must start, since only then can anything be deleted.
+        tracing::warn!(
+            "the disk is full, so mirrors and watches that are behind must start afresh"
+        );
+        folder.emptied_file(RESERVE_FILE)?;
+        added = add_files(false);
     }
     tree.abandon();
-    write_checksums(folder, DATA_FILE)?;
+    added?;
     folder.write_version()?;
     Ok(folder.remove(LAST_COMMIT_FILE)?)
 }

@@ -118,3 +118,16 @@ fn a_checkpoint_that_fails_at_any_step_loses_nothing() {
         }
     }
 }
+
+#[test]
+fn a_store_is_unhealthy_from_a_failed_checkpoint_until_one_succeeds() {
+    let disk = Disk::default();
+    let storage = disk.open(&Options::default());
+    write(&storage, put("k", "v")).unwrap();
+    disk.platter().sync_failures = [true].into();
+    storage.checkpoint().unwrap_err();
+    storage.probe();
+    assert!(storage.status().has_failed && storage.is_checkpoint_due());
+    storage.checkpoint().unwrap();
+    assert!(!storage.status().has_failed && !storage.is_checkpoint_due());
+}

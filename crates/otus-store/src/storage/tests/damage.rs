@@ -151,3 +151,14 @@ fn verify_makes_lost_checksums_afresh() {
     assert_eq!(verify(&disk, false), Ok(3));
     assert_eq!(records(&disk.open(&lean())).len(), 3);
 }
+
+#[test]
+fn damage_to_any_byte_of_the_header_of_the_tree_stops_the_start() {
+    let sound = killed();
+    for at in 0..512 {
+        let mut files = sound.clone();
+        files.get_mut(DATA_FILE).unwrap()[at] ^= 1;
+        let refusal = Disk::holding(files).try_open(&lean()).err();
+        assert!(matches!(refusal, Some(Error::Damaged(_))), "byte {at}: {refusal:?}");
+    }
+}

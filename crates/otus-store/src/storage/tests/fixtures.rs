@@ -4,7 +4,8 @@
 use super::*;
 use crate::storage::folder::{DATA_FILE, FORMAT_VERSION, RESERVE_FILE, VERSION_FILE};
 use crate::storage::migration::LAST_COMMIT_FILE;
-use crate::storage::{Followed, KnownMirror};
+use crate::storage::offline::restore_with;
+use crate::storage::{FileSystem, Followed, KnownMirror};
 use flate2::{Compression, read::GzDecoder, read::GzEncoder};
 use std::fs::{self, File};
 use std::{io, path::Path, path::PathBuf};
@@ -12,6 +13,11 @@ use tempfile::tempdir;
 
 fn fixture(version: u32) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{version}"))
+}
+
+/// Release c6473c7 was killed after the same writes. Unlike the first, it leaves a `last-commit`.
+fn killed_in_format_1() -> PathBuf {
+    fixture(1).with_file_name("format-1-killed")
 }
 
 fn unpack(fixture: &Path) -> Records {
@@ -46,6 +52,18 @@ fn last_commit(sequence: u64) -> Vec<u8> {
 #[test]
 fn folders_of_every_format_open_and_carry_on() {
     (1..=FORMAT_VERSION).for_each(|version| check(&fixture(version)));
+    check(&killed_in_format_1());
+}
+
+#[test]
+fn the_backup_of_a_release_is_restored_whole() {
+    let (backup, disk) =
+        (File::open(killed_in_format_1().join("backup")).unwrap(), Disk::default());
+    let options = disk.options(&Options::default());
+    assert_eq!(restore_with(backup, Path::new(disk::FOLDER), &options).unwrap(), 10);
+    let storage = disk.after_power_cut().open(&Options::default());
+    assert_eq!(records(&storage), expected_records());
+    check_users(&storage);
 }
 
 /// The first run with a new format keeps what it wrote, as that format's fixture.
@@ -59,8 +77,7 @@ fn a_folder_written_now_holds_what_the_fixtures_do() {
 
 #[test]
 fn a_migration_that_ends_at_any_step_leaves_a_whole_folder_of_one_format_or_the_other() {
-    let mut old = unpack(&fixture(1).join("primary"));
-    old.insert(LAST_COMMIT_FILE.into(), last_commit(10));
+    let old = unpack(&killed_in_format_1().join("primary"));
     for steps in 0.. {
         let disk = Disk::holding(old.clone());
         disk.platter().steps_left = Some(steps);
@@ -81,6 +98,19 @@ fn a_migration_that_ends_at_any_step_leaves_a_whole_folder_of_one_format_or_the_
             return assert!(steps > 20, "the faults did not reach the migration");
         }
     }
+}
+
+#[test]
+fn a_folder_of_the_first_format_is_migrated_on_a_full_disk() {
+    let disk = Disk::holding(unpack(&killed_in_format_1().join("primary")));
+    let reserve = FileSystem::open(&disk, Path::new(RESERVE_FILE)).unwrap();
+    reserve.write(0, &vec![1; 1 << 20]).unwrap();
+    disk.set_free_bytes(0);
+    let storage = disk.open(&Options::default());
+    assert_eq!(records(&storage), expected_records());
+    assert!(matches!(storage.start_watch("", Some(9), None), Err(Error::TooFarBehind { .. })));
+    assert_eq!(write(&storage, delete("bytes")), Ok(11));
+    assert_eq!(disk.after_power_cut().open(&Options::default()).status().records, 2);
 }
 
 #[test]
@@ -112,7 +142,7 @@ fn check(fixture: &Path) {
     let primary = Disk::holding(unpack(&fixture.join("primary"))).open(&Options::default());
     let mirror = Disk::holding(unpack(&fixture.join("mirror"))).open(&as_mirror());
     assert_eq!((records(&primary), primary.status().records), (expected_records(), 3));
-    if !fixture.ends_with("format-1") {
+    if !fixture.file_name().unwrap().to_str().unwrap().starts_with("format-1") {
         let notes = mirror.notes();
         assert_eq!(notes.followed.as_ref().unwrap().address, "primary:7400");
         assert_eq!(primary.log_in_mirror(notes.secret.unwrap().id()).unwrap().name(), "admin");
@@ -121,9 +151,13 @@ fn check(fixture: &Path) {
 
     let updates = catch_up(&mirror, &primary, 1);
     assert!(!updates.iter().any(Update::starts_copy));
-    assert_eq!(mirror.users().unwrap().len(), 3);
+    check_users(&mirror);
+}
+
+fn check_users(storage: &Storage) {
+    assert_eq!(storage.users().unwrap().len(), 3);
     for (name, role) in [("r", Role::Reader), ("w", Role::Writer), ("admin", Role::Admin)] {
-        assert_eq!(mirror.role(&mirror.log_in(name, "fixture").unwrap()), Ok(role));
+        assert_eq!(storage.role(&storage.log_in(name, "fixture").unwrap()), Ok(role));
     }
 }
 

@@ -128,7 +128,8 @@ fn the_tree_takes_what_was_acknowledged_even_after_another_program_has_filled_th
     let storage = disk.open(&Options::default());
     write_all(&storage, (0..3000).map(|n| put(&format!("{n:04}"), [7; 1000])));
     disk.set_free_bytes(0);
-    assert!(matches!(storage.checkpoint(), Err(Error::DiskFull(_))));
+    storage.checkpoint().unwrap();
+    assert_eq!(storage.engine.backlog(), 0);
     storage.compact(u64::MAX).unwrap();
     assert!(storage.status().log_bytes < 1000);
     assert_eq!(records(&disk.after_power_cut().open(&Options::default())).len(), 3000);
