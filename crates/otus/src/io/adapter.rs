@@ -132,6 +132,10 @@ impl<S: WriteStream> Outlet for Writing<S> {
     fn stop(&mut self) {
         self.flight = None;
     }
+
+    fn reset(&self) {
+        self.stream.reset();
+    }
 }
 
 /// The encoder that only joins messages.

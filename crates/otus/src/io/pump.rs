@@ -53,8 +53,7 @@ pub(super) enum Failure {
 
 impl Failure {
     pub(super) fn new(error: io::Error, otherwise: fn(io::Error) -> Self) -> Self {
-        let is_deadline = error.kind() == io::ErrorKind::TimedOut && error.raw_os_error().is_none();
-        if is_cancelled(&error) || is_deadline { Self::Cancel(error) } else { otherwise(error) }
+        if is_cancelled(&error) { Self::Cancel(error) } else { otherwise(error) }
     }
 
     pub(super) fn into_error(self) -> io::Error {
@@ -91,7 +90,15 @@ impl<R: ReadStream, W: WriteStream> Pump<R, W> {
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         // A stream of the user's may not hear the scopes.
         let result = ready!(Gate::poll_part(cx, |cx| self.advance(cx).map(Ok)));
-        let result = result.unwrap_or_else(|error| Err(Failure::Cancel(error)));
+        let result = match result.unwrap_or_else(|error| Err(Failure::Cancel(error))) {
+            // A stream can time out by itself too, and is then broken.
+            Err(Failure::Read(error) | Failure::Write(error))
+                if error.kind() == io::ErrorKind::TimedOut && Gate::poll_scopes(cx).is_ready() =>
+            {
+                Err(Failure::Cancel(error))
+            }
+            result => result,
+        };
         self.stop();
         Poll::Ready(result)
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::unwind::first;
 use crate::base::error::is_cancelled;
+use crate::driver::is_peers_doing;
 use crate::executor::Handle;
 use crate::io::Stream;
 use crate::io::ending::{Parting, close_in_stages, progress};
@@ -39,7 +40,7 @@ pub(crate) async fn deliver_rest(
         let progress = progress(stream);
         stream.queued() > 0 || progress.is_at_risk && progress.unsent.is_some()
     } else {
-        had_queued && !is_cancelled(&error)
+        !is_cancelled(&error) && (had_queued || !is_peers_doing(&error))
     };
     if is_loss { Err(error) } else { Ok(()) }
 }

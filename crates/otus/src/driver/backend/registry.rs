@@ -4,6 +4,7 @@
 //! That is what keeps the memory of its requests in place. A key is reused afterwards, so a
 //! readiness event or a piece of mail may reach a later holder; both only make it look again.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use slab::Slab;
@@ -39,9 +40,9 @@ pub(in crate::driver) trait Registered: Send + Sync {
         false
     }
 
-    /// Whether it writes to another object, which must therefore outlast it.
-    fn is_layer(&self) -> bool {
-        false
+    /// More than that of any object that it writes to, which must therefore outlast it.
+    fn height(&self) -> u8 {
+        0
     }
 
     /// Takes the steps that were left to a runner, or that waited for a pause or a batch to end.
@@ -136,15 +137,14 @@ impl Registry {
         self.read().objects.iter().map(|(_, object)| object.clone()).collect()
     }
 
-    /// The layers, and then the other objects.
+    /// The objects in groups of one height, the highest first.
     pub(super) fn in_closing_order(&self) -> impl Iterator<Item = Vec<Arc<dyn Registered>>> {
-        [true, false].into_iter().map(|is_layer| {
-            let mut objects = self.all();
-            objects.retain(|object| object.is_layer() == is_layer);
-            // A layer on top of another was most likely made after it.
-            objects.reverse();
-            objects
-        })
+        let mut groups = BTreeMap::<u8, Vec<_>>::new();
+        // Of two layers over users' streams, the upper was most likely made later.
+        for object in self.all().into_iter().rev() {
+            groups.entry(object.height()).or_default().push(object);
+        }
+        groups.into_values().rev()
     }
 
     pub(super) fn len(&self) -> usize {

@@ -278,6 +278,10 @@ impl Beneath for Owner {
         self.target().end(ending);
     }
 
+    fn height(&self) -> u8 {
+        if let Self::Layer(layer) = self { layer.height() } else { 0 }
+    }
+
     fn name(&self) -> Option<String> {
         self.target().source()?.name()
     }

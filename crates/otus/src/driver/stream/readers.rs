@@ -21,7 +21,8 @@ use crate::driver::backend::{Alarm, Core, Wakeups};
 const LOOK: Duration = Duration::from_millis(25);
 /// The first look may come just after the wake, so it takes two to be sure of a whole interval.
 const LOOKS_TO_PASS_OVER: u8 = 2;
-/// A read that is only slow to be polled must not make others fail, so this waits much longer.
+/// Another task's read may only be slow to be polled, and one that holds input makes others fail, so
+/// those are given much longer.
 const LOOKS_TO_GIVE_UP: u8 = 40;
 
 #[derive(Default)]
@@ -46,6 +47,8 @@ pub(in crate::driver) struct Waiter {
     standing: Standing,
     /// It was started by `submit`, so it will be polled when it is woken.
     has_handler: bool,
+    /// The task that it last woke. If that waits behind it, the task has gone on to another read.
+    task: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,6 +70,7 @@ impl Waiter {
             was_served: false,
             standing: Standing::InLine,
             has_handler: ambient::has_handler(),
+            task: 0,
         }
     }
 
@@ -91,6 +95,11 @@ impl Waiter {
         self.need = need.try_into().unwrap_or(u32::MAX);
         self.standing = if holds_input { Standing::HoldsInput } else { Standing::InLine };
     }
+}
+
+#[inline]
+fn task_of(waker: &Waker) -> u32 {
+    waker.data().addr() as u32
 }
 
 impl Readers {
@@ -158,12 +167,15 @@ impl Readers {
         // With others behind it, any input must show whether it is still being polled.
         let is_alone = self.queue.only().is_some();
         let waiter = self.first().filter(|waiter| waiter.waker.is_some())?;
-        Some(if is_alone { waiter.need as usize } else { 1 })
+        Some(if is_alone { waiter.need } else { waiter.need.min(1) } as usize)
     }
 
     #[inline]
     pub(in crate::driver) fn wake_first(&mut self, wakeups: &mut Wakeups) {
-        wakeups.end_wait(self.first().and_then(|waiter| waiter.waker.take()));
+        if let Some(waiter) = self.first().filter(|waiter| waiter.waker.is_some()) {
+            waiter.task = waiter.waker.as_ref().map_or(0, task_of);
+            wakeups.end_wait(waiter.waker.take());
+        }
     }
 
     /// Called at each poll of a read, to give it a place or to restore the one that it had.
@@ -260,8 +272,13 @@ impl Readers {
         patience.looks = patience.looks.saturating_add(1);
         patience.next_look = next_look();
         _ = patience.next_look.poll(waker);
+        let task = self.queue.member(ticket).task;
+        let mut others = self.queue.behind(ticket).filter_map(|it| self.queue.get(it));
+        let has_moved_on = others.any(|it| it.waker.as_ref().map(task_of) == Some(task));
+        drop(others);
+        let looks_to_pass_over = if has_moved_on { LOOKS_TO_PASS_OVER } else { LOOKS_TO_GIVE_UP };
         let waiter = self.queue.member(ticket);
-        if waiter.standing != Standing::HoldsInput && patience.looks >= LOOKS_TO_PASS_OVER {
+        if waiter.standing != Standing::HoldsInput && patience.looks >= looks_to_pass_over {
             waiter.standing = Standing::PassedOver;
             patience.looks = 0;
             return true;

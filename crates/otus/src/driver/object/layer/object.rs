@@ -73,6 +73,10 @@ impl Layer {
         self.0.sender.beneath.as_deref()
     }
 
+    pub(in crate::driver) fn height(&self) -> u8 {
+        self.0.sender.height()
+    }
+
     pub(crate) fn intake(&self) -> &Arc<Intake> {
         &self.0.sender.intake
     }

@@ -54,4 +54,7 @@ pub(crate) trait Outlet: Send {
 
     /// Drops the operation.
     fn stop(&mut self);
+
+    /// Ends the stream as broken.
+    fn reset(&self);
 }

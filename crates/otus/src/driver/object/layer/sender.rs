@@ -9,7 +9,7 @@
 //! no task has to live, for a message to go out.
 
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::parts::{Encoder, Outlet};
@@ -29,12 +29,17 @@ const LEAST_LENT: usize = 8 * 1024;
 /// Steps that one thread takes before it lets other jobs run.
 const STEPS_IN_A_ROW: usize = 16;
 
+/// A user's stream may hide any stack of layers, so it is taken to be higher than they are.
+const HEIGHT_OF_FOREIGN: u8 = 128;
+
 /// The stream beneath, if it is one of Otus's own.
 pub(crate) trait Beneath: std::any::Any + Send + Sync {
     fn send_lent(&self, slices: &[io::IoSlice<'_>]) -> io::Result<usize>;
     fn progress(&self) -> Progress;
     fn count_writer_above(&self, step: i8);
     fn end(&self, ending: Ending);
+    /// Its `Registered::height`.
+    fn height(&self) -> u8;
     /// What a dump calls it.
     fn name(&self) -> Option<String>;
 }
@@ -79,7 +84,7 @@ pub(super) struct State {
     flight: Flight,
     is_sending: bool,
     is_counted_above: bool,
-    /// The pieces that the outlet has taken. It wraps around.
+    /// The pieces that the outlet has taken.
     pub(super) pieces: u64,
     linger: Option<Box<Linger>>,
 }
@@ -192,7 +197,7 @@ impl Sender {
             let mut state = self.state.lock();
             if let Poll::Ready(result) = poll {
                 state.flight = Flight::None;
-                state.pieces = state.pieces.wrapping_add(1);
+                state.pieces += 1;
                 match result {
                     // A peer that had closed answers the end with a reset.
                     Err(error) if state.end == End::ShuttingDown && is_peers_doing(&error) => {}
@@ -229,8 +234,7 @@ impl Sender {
             (Step::Poll, _) => {}
             (Step::Stop, _) => outlet.stop(),
             (Step::Release, _) => {
-                drop(outlet);
-                self.release();
+                self.release(outlet);
                 return Poll::Ready(Ok(()));
             }
         }
@@ -345,7 +349,7 @@ impl Sender {
                 state.outbox.conclude_active(None, wakeups);
             } else if state.end != End::NotYet {
                 state.outbox.conclude_active(Some(after_shutdown()), wakeups);
-            } else if state.phase == Phase::Closing && state.outbox.is_torn() {
+            } else if state.phase != Phase::Open && state.outbox.is_torn() {
                 state.outbox.conclude_active(Some(Abort::Closed.into()), wakeups);
             } else if state.is_corked {
                 return None;
@@ -383,7 +387,7 @@ impl Sender {
         });
     }
 
-    fn release(&self) {
+    fn release(&self, outlet: MutexGuard<'_, Box<dyn Outlet>>) {
         let mut state = self.state.lock();
         let loss = state.outbox.take_loss();
         let is_cut = loss.is_some() && state.ending.is_some();
@@ -391,11 +395,16 @@ impl Sender {
         let was_counted_above = state.is_counted_above;
         drop(state);
         if let Some(beneath) = &self.beneath {
+            // A stream that is closed with a writer above it takes itself to be cut.
+            beneath.count_writer_above(-i8::from(was_counted_above));
             if let Some(ending) = ending {
                 beneath.end(ending);
             }
-            beneath.count_writer_above(-i8::from(was_counted_above));
+        } else if matches!(ending, Some(Ending::Reset | Ending::Cut)) {
+            // The layer must be released even if the user's code panics.
+            _ = catch(|| outlet.reset());
         }
+        drop(outlet);
         let mut wakeups = Wakeups::default();
         let mut state = self.state.lock();
         let is_closed = state.is_cut_by_close || state.failure.is_none();
@@ -447,8 +456,8 @@ impl Registered for Sender {
         self.update(|state, _| state.is_corked = false);
     }
 
-    fn is_layer(&self) -> bool {
-        true
+    fn height(&self) -> u8 {
+        self.beneath.as_ref().map_or(HEIGHT_OF_FOREIGN, |it| it.height()).saturating_add(1)
     }
 
     fn let_go(self: Arc<Self>) {
