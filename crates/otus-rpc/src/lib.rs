@@ -2,7 +2,7 @@
 //!
 //! [`service!`] declares the calls, a [`Server`] answers them on the connections of an
 //! [`Acceptor`](otus::server::Acceptor), and typed clients make them on a [`Channel`].
-//! `docs/wire-format.md` in the repository specifies the bytes.
+//! `wire-format.md`, beside the README, specifies the bytes.
 //!
 //! ```
 //! use otus::{Executor, IoContext, net::TcpListener, server::Acceptor};

@@ -8,7 +8,7 @@ use otus_rpc::__wire::{
 
 /// The bytes of each listing, whose lines are `hex | comment`.
 fn listings() -> Vec<Vec<u8>> {
-    let blocks = include_str!("../../../../docs/wire-format.md").split("```").skip(1).step_by(2);
+    let blocks = include_str!("../../wire-format.md").split("```").skip(1).step_by(2);
     blocks
         .map(|block| {
             let lines = block.lines().skip(1).map_while(|line| line.split_once('|'));

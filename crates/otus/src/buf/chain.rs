@@ -24,6 +24,8 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 /// assert_eq!(message.get_u16(), 4);
 /// assert_eq!(message.len(), 4);
 /// ```
+///
+/// A write first copies the pieces after the 1,023rd into one.
 #[derive(Clone, Debug, Default)]
 pub struct Chain {
     /// None is empty.

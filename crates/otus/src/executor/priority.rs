@@ -26,6 +26,21 @@ use crate::scheduler::Priority;
 /// ctx.run()?;
 /// # std::io::Result::Ok(())
 /// ```
+///
+/// Jobs of one priority keep their order. A lower priority is slowed and never starved: after 16 jobs in a
+/// row, one job that they have held back runs. So with all three busy, `Normal` and `Low` together get one
+/// job in 17, and `Low` gets one in 17 of those.
+///
+/// Urgent work cannot run until a thread has noticed it. A busy thread stops between jobs to collect
+/// I/O, timers and other threads' posts, about every 30 µs on io_uring and every millisecond elsewhere.
+/// While a `High` executor exists, or a task or strand of one, that millisecond becomes 100 µs, and the
+/// thread reads the clock at least every eighth job. So if another thread makes urgent posts, keep one
+/// `High` executor alive instead of making one for each post.
+///
+/// - A job that has started is never interrupted. Up to 32 jobs of a strand count as one job.
+/// - Each thread orders its own queue. One thread may run `Low` jobs while another has `High` ones queued.
+/// - `dispatch` from inside the context runs its handler at once, whatever the priority.
+/// - Channels, semaphores and a stream's reads and writes serve their waiters without regard to priority.
 #[derive(Clone, PartialEq, Eq)]
 pub struct PriorityHandle(Arc<Inner>);
 

@@ -40,6 +40,14 @@ const KEPT_CAPACITY: usize = 1024;
 /// ctx.run()?;
 /// # std::io::Result::Ok(())
 /// ```
+///
+/// `dispatch` is the one exception to the order: called from inside the strand, it runs its function at
+/// once, ahead of those that are queued. It also runs at once if the strand is idle and the caller is
+/// inside the executor beneath it. So that a busy strand does not starve others, it goes to the back of
+/// that executor's queue after 32 jobs.
+///
+/// When the context is dropped, handlers and tasks are dropped outside the strand, so their destructors
+/// cannot use `Guarded::with`.
 #[derive(Clone)]
 pub struct Strand(Arc<Shared>);
 

@@ -27,6 +27,18 @@ fn attach(handle: &Handle, (descriptor, kind): (Descriptor, Kind)) -> io::Result
 /// program's exit nor takes later input from other readers. Its blocking mode is left alone. Calls
 /// on one context give clones of one object, and what that has read ahead when it closes goes to the
 /// next call, on any context.
+///
+/// These hold for all three standard streams:
+///
+/// - On Unix, a regular file is read and written on the calling thread. Use `fs::File` for slow storage.
+/// - Linux reopens a standard pipe or terminal, so that no call can block. For sockets, without `/proc`
+///   and on other Unix systems, Otus polls before each call. The call can still block if another
+///   process takes the input or the room in between.
+/// - On Windows, a handle that is not overlapped takes an internal thread while an operation waits, and
+///   a waiting read holds 16 KiB. A console's bytes are in its code page. After a write to a pipe or
+///   a console is cancelled, the reader may have up to 16 KiB more than was reported, so later writes fail.
+/// - Windows cannot withdraw a read of the console, so one that was cancelled stays in place. Its line
+///   goes to Otus's next read of the console, in any context, and not to `std::io::stdin` or a child process.
 pub fn stdin(handle: &Handle) -> io::Result<PipeReader> {
     Ok(PipeReader { object: Standard::Input.open(&handle.core)? })
 }

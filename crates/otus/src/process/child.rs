@@ -18,6 +18,18 @@ use crate::pipe::{PipeReader, PipeWriter, Ready, Watcher};
 /// When the last clone and wait are gone, the pipes that were not taken are closed and the child
 /// runs on. It leaves no zombie when it exits. Otus installs no `SIGCHLD` handler, and waits for no
 /// other children. The [module](super) has an example.
+///
+/// | System | The exit is told by |
+/// |---|---|
+/// | Linux 5.3 and later | A pidfd, which the context watches |
+/// | Other Unix systems, or where a sandbox denies `pidfd_open` | An internal thread for each running child |
+/// | Windows | An internal thread, while a wait is under way |
+///
+/// If the program ignores `SIGCHLD`, or other code waits for any child, the status is lost and `wait` fails
+/// saying so. `start` uses a thread of `spawn_blocking`, which exits when it is idle. Linux's
+/// `PR_SET_PDEATHSIG` follows the thread that started the child, so use `spawn` with that.
+///
+/// One internal thread looks once a second at the children that were dropped while they ran.
 #[derive(Clone)]
 pub struct Child(Arc<Shared>);
 

@@ -22,6 +22,15 @@ use crate::pipe::{IntoStd, Owned};
 /// A read waits for as long as the line is idle, and the stream ends when the device goes away. A
 /// write is complete when the system has its bytes; [`drain`](Self::drain) waits for the line. A
 /// [`shutdown`](Self::shutdown) only waits for the earlier writes.
+///
+/// - A port that is closed with output unsent stays open, on an internal thread, until the system has sent
+///   it or given up.
+/// - An exclusive port has both `TIOCEXCL` and an `flock` lock. The system lets root ignore `TIOCEXCL`,
+///   so a program of root's is kept off only if it asks for the lock too. A Linux pseudo-terminal gets
+///   only the lock, because it would keep the flag after the close. On Windows every port is exclusive.
+/// - On Windows, `discard_input` misses bytes that the system has delivered since the context last ran.
+/// - Ports are tested on pseudo-terminals, which have no parity, modem lines or RS-485, and which
+///   Windows lacks.
 #[derive(Clone, Debug)]
 pub struct SerialPort {
     object: Object,

@@ -17,6 +17,26 @@ use crate::executor::Handle;
 ///
 /// A signal that is in several sets, of any contexts, is queued in each. Once it is in none, it
 /// does again what it did before. A forked child's signals never reach its parent's sets.
+///
+/// | `Signal` | Unix | Windows | In `termination` |
+/// |---|---|---|---|
+/// | `INTERRUPT` | `SIGINT` | Ctrl-C | yes |
+/// | `TERMINATE` | `SIGTERM` | shutdown | yes |
+/// | `HANGUP` | `SIGHUP` | the console closes | on Windows |
+/// | `QUIT` | `SIGQUIT` | Ctrl-Break | on Windows |
+/// | `LOGOFF` | | log-off | no |
+/// | `ALARM`, `CHILD`, `PIPE`, `USER1`, `USER2`, `WINDOW_CHANGE`, `from_raw(n)` | that signal | | no |
+///
+/// The handler adds to a count and writes one byte to a socket pair that the set owns. No thread is
+/// started, no mask is changed, and an idle context makes no system calls. The signal may land on any
+/// thread, but one thread at least must leave it unblocked; Otus's internal threads block them all.
+///
+/// In a forked child, a captured signal does what it did before it was captured, and the parent's sets
+/// never see it. A child that wants signals makes a context and a set of its own.
+///
+/// Windows ends the process a few seconds after `HANGUP`, `LOGOFF` or `TERMINATE`, whatever the program
+/// does. Otus holds the event open so that you have that time to stop. The socket pair is a loopback
+/// TCP connection.
 #[derive(Clone)]
 pub struct SignalSet {
     object: Object,

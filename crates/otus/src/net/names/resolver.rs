@@ -26,6 +26,14 @@ use crate::scheduler::CancelCount;
 /// assert!(addresses[0].ip().is_loopback());
 /// # std::io::Result::Ok(())
 /// ```
+///
+/// The process has up to 128 such threads, and further look-ups queue. They start on demand, exit after
+/// 10 idle seconds, and block all signals. If a call outlasts its context, its thread makes the last wake
+/// and drops the result.
+///
+/// [`connect`](Self::connect) looks the two families up separately, so a name that the hosts file lists for
+/// one family is still sought in DNS for the other, unless it is `localhost`. To avoid that, call
+/// [`resolve`](Self::resolve) and then `TcpStream::connect_any`.
 #[derive(Clone)]
 pub struct Resolver {
     handle: Handle,

@@ -43,6 +43,36 @@ use super::{Completion, Link};
 ///     }
 /// }
 /// ```
+///
+/// # The link and the hooks
+///
+/// | You call, on the link | Otus then calls | In ACE |
+/// |---|---|---|
+/// | Nothing: the connection is new | `on_open` | `open` |
+/// | `read_some(buffer, n, token)`, `read_exact(buffer, n, token)` | `on_read` | `handle_read_stream` |
+/// | `write_all(buffer, token)`, `write_chain(chain, token)` | `on_write` | `handle_write_stream` |
+/// | `set_timer(delay, token)`, `cancel_timer(id)` | `on_timer` | `handle_time_out` |
+/// | `subscribe(receiver)` | `on_event` | `post_completion` |
+/// | `cancel(&token)` | `on_read` or `on_write` | `cancel`, for one operation |
+/// | `stream::<TcpStream>()`, for the socket | Nothing | `handle` |
+/// | Nothing: the server is shutting down | `on_drain`, which closes by default | |
+/// | `close()` | `on_close` | The destructor |
+///
+/// If the answers to earlier events or reads pile up, because the peer is not reading, the link holds
+/// further ones back: events at 256 KiB, and reads at 4 MiB.
+///
+/// # How it ends
+///
+/// | The connection ends when | Outstanding reads | Outstanding writes | `on_close` gets |
+/// |---|---|---|---|
+/// | No operation, timer or subscription is left | | | `None` |
+/// | A hook calls `close` | Are cancelled | Are finished | `None` |
+/// | A hook returns an error, or the acceptor disconnects | Are cancelled | Are cancelled | The first error |
+/// | A hook panics | Are dropped | Are dropped | No call |
+///
+/// A cancelled operation still reaches its hook, with its buffer and count. Timers, events, and
+/// anything started once the connection is closing, are dropped. The handler is dropped once, after its
+/// last hook.
 #[allow(unused_variables, reason = "the defaults keep the names that the docs show")]
 pub trait ServiceHandler: Send + 'static {
     /// Given with each operation, and handed back with its result.

@@ -6,6 +6,10 @@
 //!
 //! The scheduler's monitor blocks on the port, while busy threads take batches from it without
 //! blocking. A busy thread that takes the packet meant to wake the monitor posts it again.
+//!
+//! A waiting TCP read is a `WSARecv` of no bytes, so that an idle connection pins no buffer. A UDP socket
+//! holds 64 KiB for a `WSARecvMsg` instead, since Windows documents no overlapped peek. A request that
+//! succeeds at once skips the port, unless the socket belongs to a layered provider.
 #![allow(unsafe_code)]
 
 mod blocking_io;

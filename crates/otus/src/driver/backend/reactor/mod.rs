@@ -6,6 +6,11 @@
 //! follower before it runs them.
 //!
 //! An event may reach a later holder of its key. That costs one call, which would block.
+//!
+//! A descriptor that the selector refuses, such as `/dev/null`, is simply tried, and tried again every 2 ms
+//! while it would block. On epoll, a TCP read that does not fill its buffer waits for the next event at
+//! once. On kqueue it takes one more call, since no portable filter tells that a read has stopped at
+//! urgent data.
 
 #[cfg(any(
     target_os = "linux",
