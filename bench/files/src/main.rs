@@ -1,8 +1,8 @@
 //! Work on files, by `otus::run`, by tokio, by blocking calls of `std` and by `fio`. It needs Linux.
 //!
-//! `bench-files [ROW...]` prints a table of interleaved rounds. `bench-files --one ROW CONTESTANT` prints
-//! only that contestant's CPU time. The times are those of the whole process, with any helper threads.
-//! The files are made in the temporary directory, which must be on a disk.
+//! `bench-files ROUNDS [ROW...]` prints a Markdown table of interleaved rounds. The times are those of the
+//! whole process, with any helper threads. The files are made in the temporary directory, which must be on
+//! a disk.
 
 mod blocking;
 mod fio;
@@ -18,21 +18,36 @@ use otus::Backend;
 
 use work::{Files, Work};
 
-const ROUNDS: usize = 5;
+struct Row {
+    key: &'static str,
+    title: &'static str,
+    work: Work,
+    is_cold: bool,
+}
 
-const ROWS: &[(&str, Work, bool)] = &[
-    ("lines", Work::Lines, false),
-    ("reader", Work::LinesInPlace, false),
-    ("copy", Work::Copy, false),
-    ("stream_copy", Work::StreamCopy, false),
-    ("small", Work::ReadSmall, false),
-    ("open", Work::OpenSmall, false),
-    ("save", Work::WriteSmall, false),
-    ("pages", Work::ReadPages, false),
-    ("scatter", Work::ScatterPages, false),
-    ("cold_lines", Work::Lines, true),
-    ("cold_small", Work::ReadSmall, true),
-    ("direct", Work::Direct, false),
+const fn row(key: &'static str, title: &'static str, work: Work) -> Row {
+    Row { key, title, work, is_cold: false }
+}
+
+const ROWS: &[Row] = &[
+    row("lines", "128 MiB by lines, with `read_until`", Work::Lines),
+    row("reader", "The same, with a `Reader`", Work::LinesInPlace),
+    row("pages", "4 KiB at a time, with `read_exact`", Work::ReadPages),
+    row("copy", "Copying 128 MiB with `fs::copy`", Work::Copy),
+    row("stream_copy", "The same, with `io::copy`", Work::StreamCopy),
+    row("small", "Files of 2 KB, with `fs::read`", Work::ReadSmall),
+    row("open", "The same, with `open`, `stat` and `read_exact`", Work::OpenSmall),
+    row("save", "New files of 2 KB, with `fs::write`", Work::WriteSmall),
+    row("scatter", "Scattered writes of 4 KiB, one at a time", Work::ScatterPages),
+    Row {
+        is_cold: true,
+        ..row("cold_lines", "Cold: 128 MiB by lines, with `read_until`", Work::Lines)
+    },
+    Row {
+        is_cold: true,
+        ..row("cold_small", "Cold: files of 2 KB, with `fs::read`", Work::ReadSmall)
+    },
+    row("direct", "Random direct reads of 4 KiB, 32 in flight", Work::Direct),
 ];
 
 /// Nanoseconds for each unit of the work.
@@ -40,14 +55,6 @@ const ROWS: &[(&str, Work, bool)] = &[
 struct Cost {
     cpu: f64,
     wall: f64,
-}
-
-/// The first is the one that the others are compared with.
-fn contestants(work: Work) -> &'static [&'static str] {
-    match work {
-        Work::Direct => &["fio", "fio_registered", "otus", "epoll", "tokio"],
-        _ => &["tokio", "otus", "epoll", "std"],
-    }
 }
 
 /// Times `job`, which gives the number of bytes that it moved.
@@ -83,51 +90,48 @@ fn median(samples: impl Iterator<Item = f64>) -> f64 {
     samples[samples.len() / 2]
 }
 
-fn compare(key: &str, work: Work, is_cold: bool, files: &Files) -> io::Result<()> {
-    let names = contestants(work);
-    let round = |_| names.iter().map(|name| measure(name, work, is_cold, files)).collect();
-    let rounds: Vec<Vec<Cost>> = (0..ROUNDS).map(round).collect::<io::Result<_>>()?;
-    println!(
-        "{:<28}{:>11}{:>8}{:>11}{:>8}",
-        format!("{key}, per {}", work.units().1),
-        "CPU ns",
-        "speed",
-        "wall ns",
-        "speed"
-    );
-    for (index, name) in names.iter().enumerate() {
-        print!("  {name:<26}");
-        for figure in [|cost: Cost| cost.cpu, |cost: Cost| cost.wall] {
-            let time = median(rounds.iter().map(|costs| figure(costs[index])));
-            let speed = median(rounds.iter().map(|costs| figure(costs[0]) / figure(costs[index])));
-            print!("{time:>11.1}{speed:>8.2}");
+/// The row's line of the table.
+fn compare(row: &Row, rounds: usize, files: &Files) -> io::Result<String> {
+    // Otus on each back end, the peer, the floor, and epoll's peer if that is another.
+    let names: &[&str] = match row.work {
+        Work::Direct => &["otus", "epoll", "fio", "fio_registered", "tokio"],
+        _ => &["otus", "epoll", "tokio", "std"],
+    };
+    let mut costs = vec![Vec::new(); names.len()];
+    for round in 0..rounds {
+        for place in (0..names.len()).map(|place| (place + round) % names.len()) {
+            costs[place].push(measure(names[place], row.work, row.is_cold, files)?);
         }
-        println!();
     }
-    Ok(())
-}
-
-fn row(key: &str) -> io::Result<(Work, bool)> {
-    let found = ROWS.iter().find(|(known, ..)| *known == key);
-    let &(_, work, is_cold) =
-        found.ok_or_else(|| io::Error::other(format!("there is no row {key:?}")))?;
-    Ok((work, is_cold))
+    let [own, on_epoll, peer, floor, ..] = &costs[..] else { unreachable!("there are four") };
+    let ratios = |peer: &[Cost], own: &[Cost]| {
+        let cpu = median(peer.iter().zip(own).map(|(peer, own)| peer.cpu / own.cpu));
+        let rate = median(peer.iter().zip(own).map(|(peer, own)| peer.wall / own.wall));
+        format!("{cpu:.2}, {rate:.2}")
+    };
+    let (title, unit) = (row.title, row.work.units().1);
+    let time = median(own.iter().map(|cost| cost.cpu));
+    let on_epoll = ratios(costs.get(4).unwrap_or(peer), on_epoll);
+    let (own, floor) = (ratios(peer, own), ratios(peer, floor));
+    Ok(format!("| {title} | **{own}** | {on_epoll} | {floor} | {time:.0} ns a {unit} |"))
 }
 
 fn main() -> io::Result<()> {
-    let arguments = Vec::from_iter(env::args().skip(1));
-    let mut keys = Vec::from_iter(arguments.iter().map(String::as_str));
-    let files = Files::new()?;
-    if let ["--one", key, contestant] = keys[..] {
-        let (work, is_cold) = row(key)?;
-        println!("{}", measure(contestant, work, is_cold, &files)?.cpu);
-        return Ok(());
-    } else if keys.is_empty() {
-        keys.extend(ROWS.iter().map(|(key, ..)| key));
+    let mut arguments = env::args().skip(1);
+    let rounds = arguments.next().and_then(|it| it.parse().ok()).filter(|&rounds| rounds > 0);
+    let rounds = rounds.ok_or_else(|| io::Error::other("usage: bench-files ROUNDS [ROW...]"))?;
+    let find = |key: String| {
+        let found = ROWS.iter().find(|row| row.key == key);
+        found.ok_or_else(|| io::Error::other(format!("there is no row {key:?}")))
+    };
+    let mut rows: Vec<&Row> = arguments.map(find).collect::<io::Result<_>>()?;
+    if rows.is_empty() {
+        rows.extend(ROWS);
     }
-    for key in keys {
-        let (work, is_cold) = row(key)?;
-        compare(key, work, is_cold, &files)?;
+    let files = Files::new()?;
+    println!("| Work | io_uring | epoll | The floor | Otus's CPU time |\n|---|---|---|---|---|");
+    for row in rows {
+        println!("{}", compare(row, rounds, &files)?);
     }
     Ok(())
 }

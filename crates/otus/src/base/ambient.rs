@@ -178,6 +178,18 @@ pub(crate) fn spend_on_copy(len: usize) {
     spend_parts((1 + len / BYTES_PER_PART).min(PARTS.into()) as u16);
 }
 
+/// Counts the time that the kernel took to copy `len` bytes of a file, apart from the operation itself.
+#[cfg(target_os = "linux")]
+pub(crate) fn spend_on_bulk(len: usize) {
+    /// So a job lets others run after each mebibyte.
+    const BYTES_PER_OPERATION: usize = 8 * 1024;
+    for _ in 0..len / BYTES_PER_OPERATION {
+        if has_share() {
+            spend();
+        }
+    }
+}
+
 #[inline]
 fn spend_parts(parts: u16) {
     let ambient = get();

@@ -1,9 +1,9 @@
 //! The one way in which every call on a path is made.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use crate::base::error::{is_cancelled, while_doing};
 use crate::base::named::operation;
@@ -28,47 +28,26 @@ impl<T> Call<T> {
     }
 }
 
-/// A call that is yet to be made. `S` has its paths, and shows the words that follow "cannot".
-#[derive(Clone)]
-pub(super) struct PathCall<S = Subject> {
-    core: Arc<Core>,
-    subject: S,
-    may_hang: bool,
-}
-
 /// What is to be done to a path, or to two.
 #[derive(Clone)]
-pub(super) struct Subject {
+pub(super) struct PathCall {
+    pub(super) core: Arc<Core>,
+    /// The words between "cannot" and the path, in an error.
     verb: &'static str,
     pub(super) path: PathBuf,
-    /// Empty for a call that has one path.
     pub(super) target: PathBuf,
-}
-
-impl fmt::Display for Subject {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { verb, path, target } = self;
-        match target.as_os_str().is_empty() {
-            true => write!(f, "{verb} {path:?}"),
-            false => write!(f, "{verb} {path:?} to {target:?}"),
-        }
-    }
+    has_target: bool,
+    may_hang: bool,
 }
 
 impl PathCall {
     pub(super) fn new(handle: &Handle, verb: &'static str, path: impl AsRef<Path>) -> Self {
-        Self::about(handle, Subject { verb, path: path.as_ref().into(), target: PathBuf::new() })
+        let (core, path) = (handle.core.clone(), path.as_ref().into());
+        Self { core, verb, path, target: PathBuf::new(), has_target: false, may_hang: false }
     }
 
-    pub(super) fn to(mut self, target: impl AsRef<Path>) -> Self {
-        self.subject.target = target.as_ref().into();
-        self
-    }
-}
-
-impl<S: fmt::Display + Send + Sync + 'static> PathCall<S> {
-    pub(super) fn about(handle: &Handle, subject: S) -> Self {
-        Self { core: handle.core.clone(), subject, may_hang: false }
+    pub(super) fn to(self, target: impl AsRef<Path>) -> Self {
+        Self { target: target.as_ref().into(), has_target: true, ..self }
     }
 
     /// Has a cancel end the wait at once, and leave the internal thread to finish by itself.
@@ -76,37 +55,36 @@ impl<S: fmt::Display + Send + Sync + 'static> PathCall<S> {
         Self { may_hang: true, ..self }
     }
 
-    /// Has an internal thread run `blocking`.
+    /// The whole of a call that is one blocking step.
     pub(super) fn make<T: Send + 'static>(
         self,
-        blocking: impl FnOnce(&S) -> io::Result<T> + Send + Sync + 'static,
-    ) -> Call<T> {
-        self.make_unless_cached(|_| None, blocking)
-    }
-
-    /// Like `make`, unless `cached` has the answer. That runs on the polling thread.
-    pub(super) fn make_unless_cached<T: Send + 'static>(
-        self,
-        cached: impl FnOnce(&S) -> Option<io::Result<T>> + Send + Sync + 'static,
-        blocking: impl FnOnce(&S) -> io::Result<T> + Send + Sync + 'static,
+        blocking: impl FnOnce(&Self) -> io::Result<T> + Send + Sync + 'static,
     ) -> Call<T> {
         Call::new(async move {
             file::queued_writes(&self.core).await?;
-            if !self.core.clock.is_simulated()
-                && let Some(answer) = cached(&self.subject)
-            {
-                return self.name_failure(answer);
-            }
             self.hand_over(blocking).await
         })
     }
 
+    /// The first step of a call that the system's caches may answer, on the polling thread.
+    pub(super) async fn ask_cache<T>(
+        &self,
+        cached: impl FnOnce(&Path) -> Option<io::Result<T>>,
+    ) -> io::Result<Option<T>> {
+        file::queued_writes(&self.core).await?;
+        if self.core.clock.is_simulated() {
+            return Ok(None);
+        }
+        self.name_failure(cached(&self.path).transpose())
+    }
+
+    /// Has an internal thread take a step that blocks.
     pub(super) fn hand_over<T: Send + 'static>(
         self,
-        blocking: impl FnOnce(&S) -> io::Result<T> + Send + 'static,
+        blocking: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
     ) -> blocking::Call<io::Result<T>> {
         let (core, may_hang) = (self.core.clone(), self.may_hang);
-        let body = move || self.name_failure(blocking(&self.subject));
+        let body = move || self.name_failure(blocking(&self));
         match may_hang {
             true => blocking::Call::abandonable(&core, body).on_file_threads().simulable(),
             false => blocking::Call::owning(&core, |go| go.and_then(|()| body())).simulable(),
@@ -115,9 +93,11 @@ impl<S: fmt::Display + Send + Sync + 'static> PathCall<S> {
 
     /// A cancel is left as it is, so that `is_cancelled` knows it.
     pub(super) fn name_failure<T>(&self, result: io::Result<T>) -> io::Result<T> {
-        result.map_err(|error| match is_cancelled(&error) {
-            true => error,
-            false => while_doing(format_args!("cannot {}", self.subject), error),
+        let Self { verb, path, target, has_target, .. } = self;
+        result.map_err(|error| match (is_cancelled(&error), has_target) {
+            (true, _) => error,
+            (_, true) => while_doing(format_args!("cannot {verb} {path:?} to {target:?}"), error),
+            (_, false) => while_doing(format_args!("cannot {verb} {path:?}"), error),
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{self, SeekFrom};
 use std::path::Path;
 
-use super::{Call, Open, OpenOptions, Read, Write};
+use super::{Call, OpenOptions, Read, Write};
 use crate::buf::{ReadBuf, WriteBuf};
 use crate::driver::file::Object;
 use crate::driver::os::file::{self, Action};
@@ -23,17 +23,17 @@ use crate::io::stream::{read_methods, write_methods};
 /// an operation between calls, but may have to wait for one that the system has begun.
 #[derive(Clone, Debug)]
 pub struct File {
-    pub(super) object: Object,
+    pub(crate) object: Object,
 }
 
 impl File {
     /// Opens a file for reading, as [`OpenOptions::open`] does.
-    pub fn open(handle: &Handle, path: impl AsRef<Path>) -> Open {
+    pub fn open(handle: &Handle, path: impl AsRef<Path>) -> Call<Self> {
         Self::options().read(true).open(handle, path)
     }
 
     /// Creates or empties a file for writing, as [`OpenOptions::open`] does.
-    pub fn create(handle: &Handle, path: impl AsRef<Path>) -> Open {
+    pub fn create(handle: &Handle, path: impl AsRef<Path>) -> Call<Self> {
         Self::options().write(true).create(true).truncate(true).open(handle, path)
     }
 

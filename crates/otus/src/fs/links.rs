@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::Call;
-use super::call::{PathCall, Subject};
+use super::call::PathCall;
 use crate::base::thread::refuse_if_simulated;
 use crate::executor::Handle;
 
 fn through_std<T: Send + 'static>(
     call: PathCall,
-    blocking: impl FnOnce(&Subject) -> io::Result<T> + Send + Sync + 'static,
+    blocking: impl FnOnce(&PathCall) -> io::Result<T> + Send + Sync + 'static,
 ) -> Call<T> {
-    call.make(|subject| {
+    call.make(|call| {
         refuse_if_simulated("links and permissions")?;
-        blocking(subject)
+        blocking(call)
     })
 }
 

@@ -32,16 +32,13 @@ mod whole;
 pub use call::Call;
 pub use file::File;
 pub use links::{canonicalize, hard_link, read_link, set_permissions, symlink};
-pub use open::{Open, OpenOptions};
+pub use open::OpenOptions;
 pub use operations::{Read, Write};
 pub use paths::{
-    Change, ReadDir, create_dir, create_dir_all, read_dir, remove_dir, remove_dir_all, remove_file,
-    rename, sync_dir,
+    create_dir, create_dir_all, read_dir, remove_dir, remove_dir_all, remove_file, rename, sync_dir,
 };
-#[cfg(unix)]
-pub use release::IntoStd;
 pub use send::{FileMessage, SendFile};
-pub use stat::{GetStat, metadata, stat, symlink_metadata, try_exists};
+pub use stat::{metadata, stat, symlink_metadata, try_exists};
 pub use whole::{IntoContents, copy, read, read_to_string, write};
 
 pub use crate::driver::os::file::{DirEntry, Stat};

@@ -1,15 +1,13 @@
 //! Opening a file.
 
+use std::io;
 use std::path::Path;
 
-use super::call::{PathCall, Subject};
+use super::call::PathCall;
 use super::{Call, File};
 use crate::driver::file::Object;
 use crate::driver::os::file::{self, Options, cached};
 use crate::executor::Handle;
-
-/// The operation of [`OpenOptions::open`], [`File::open`] and [`File::create`].
-pub type Open = Call<File>;
 
 /// How to open a [`File`]. The options mean what those of [`std::fs::OpenOptions`] do.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,38 +67,29 @@ impl OpenOptions {
     ///
     /// A cancel that comes too late gives the file. After a drop the file is closed, though it may
     /// have been created or emptied.
-    pub fn open(self, handle: &Handle, path: impl AsRef<Path>) -> Open {
-        let (options, core) = (self.0, handle.core.clone());
-        let attach = move |file: file::File, path: &Path| {
-            core.poller.attach_file(&file)?;
-            Ok(File { object: Object::new(&core, file, Some(path.to_owned()), 0)? })
-        };
-        let (attach_later, attach_fifo) = (attach.clone(), attach.clone());
-        let call = PathCall::new(handle, "open", path);
-        let open_unless_fifo = call.clone().make_unless_cached(
-            move |it| {
-                Some(
-                    cached::open(&it.path, &options)?
-                        .and_then(|file| attach(file, &it.path))
-                        .map(Some),
-                )
-            },
-            move |it| match file::is_fifo(&it.path) {
-                true => Ok(None),
-                false => file::File::open(&it.path, &options)
-                    .and_then(|file| attach_later(file, &it.path))
-                    .map(Some),
-            },
-        );
+    pub fn open(self, handle: &Handle, path: impl AsRef<Path>) -> Call<File> {
+        let (options, call) = (self.0, PathCall::new(handle, "open", path));
         Call::new(async move {
-            if let Some(file) = open_unless_fifo.await? {
-                return Ok(file);
-            }
-            let options = Options { awaits_peer: true, ..options };
-            let open = move |it: &Subject| {
-                file::File::open(&it.path, &options).and_then(|file| attach_fifo(file, &it.path))
+            let file = match call.ask_cache(|path| cached::open(path, &options)).await? {
+                Some(file) => file,
+                None => open_on_a_thread(&call, options).await?,
             };
-            call.may_hang().hand_over(open).await
+            let attached = call.core.poller.attach_file(&file);
+            let path = Some(call.path.clone());
+            let object = attached.and_then(|()| Object::new(&call.core, file, path, 0));
+            Ok(File { object: call.name_failure(object)? })
         })
     }
+}
+
+/// A cancel waits to learn whether a file was created, but it cannot wait for a FIFO's other end.
+async fn open_on_a_thread(call: &PathCall, options: Options) -> io::Result<file::File> {
+    let open_unless_fifo = call.clone().hand_over(move |it| {
+        (!file::is_fifo(&it.path)).then(|| file::File::open(&it.path, &options)).transpose()
+    });
+    if let Some(file) = open_unless_fifo.await? {
+        return Ok(file);
+    }
+    let options = Options { awaits_peer: true, ..options };
+    call.clone().may_hang().hand_over(move |it| file::File::open(&it.path, &options)).await
 }

@@ -4,18 +4,8 @@ use std::path::Path;
 
 use super::call::PathCall;
 use super::{Call, DirEntry};
-use crate::driver::os::file::{self, PathOperation, PathOutput};
+use crate::driver::os::file::paths;
 use crate::executor::Handle;
-
-/// The operation of the functions that change names, and of [`sync_dir`].
-pub type Change = Call<()>;
-
-/// The operation of [`read_dir`].
-pub type ReadDir = Call<Vec<DirEntry>>;
-
-fn change(handle: &Handle, operation: PathOperation) -> Change {
-    PathCall::about(handle, operation).make(|operation| operation.perform().map(drop))
-}
 
 /// Gives a file or a directory another name, replacing any file that has it.
 ///
@@ -36,34 +26,33 @@ fn change(handle: &Handle, operation: PathOperation) -> Change {
 /// })??;
 /// # std::io::Result::Ok(())
 /// ```
-pub fn rename(handle: &Handle, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Change {
-    let (from, to) = (from.as_ref().into(), to.as_ref().into());
-    change(handle, PathOperation::Rename { from, to })
+pub fn rename(handle: &Handle, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Call<()> {
+    PathCall::new(handle, "rename", from).to(to).make(|it| paths::rename(&it.path, &it.target))
 }
 
 /// Removes a file or a symbolic link.
-pub fn remove_file(handle: &Handle, path: impl AsRef<Path>) -> Change {
-    change(handle, PathOperation::RemoveFile(path.as_ref().into()))
+pub fn remove_file(handle: &Handle, path: impl AsRef<Path>) -> Call<()> {
+    PathCall::new(handle, "remove the file", path).make(|it| paths::remove_file(&it.path))
 }
 
 /// Removes an empty directory.
-pub fn remove_dir(handle: &Handle, path: impl AsRef<Path>) -> Change {
-    change(handle, PathOperation::RemoveDir(path.as_ref().into()))
+pub fn remove_dir(handle: &Handle, path: impl AsRef<Path>) -> Call<()> {
+    PathCall::new(handle, "remove the directory", path).make(|it| paths::remove_dir(&it.path))
 }
 
 /// Removes a directory and all that is in it. It follows no symbolic link.
-pub fn remove_dir_all(handle: &Handle, path: impl AsRef<Path>) -> Change {
-    PathCall::new(handle, "remove the directory", path).make(|it| file::remove_dir_all(&it.path))
+pub fn remove_dir_all(handle: &Handle, path: impl AsRef<Path>) -> Call<()> {
+    PathCall::new(handle, "remove the directory", path).make(|it| paths::remove_dir_all(&it.path))
 }
 
 /// Creates a directory, and fails if the name is taken or the parent is missing.
-pub fn create_dir(handle: &Handle, path: impl AsRef<Path>) -> Change {
-    change(handle, PathOperation::CreateDir(path.as_ref().into()))
+pub fn create_dir(handle: &Handle, path: impl AsRef<Path>) -> Call<()> {
+    PathCall::new(handle, "create the directory", path).make(|it| paths::create_dir(&it.path))
 }
 
 /// Creates whichever of a directory and its parents are missing.
-pub fn create_dir_all(handle: &Handle, path: impl AsRef<Path>) -> Change {
-    change(handle, PathOperation::CreateDirAll(path.as_ref().into()))
+pub fn create_dir_all(handle: &Handle, path: impl AsRef<Path>) -> Call<()> {
+    PathCall::new(handle, "create the directory", path).make(|it| paths::create_dir_all(&it.path))
 }
 
 /// Waits until a directory's names are on the disk. Before that, a crash may undo the creation,
@@ -71,9 +60,10 @@ pub fn create_dir_all(handle: &Handle, path: impl AsRef<Path>) -> Change {
 ///
 /// The empty path, which is the [`parent`](Path::parent) of a bare name, means the current
 /// directory.
-pub fn sync_dir(handle: &Handle, path: impl AsRef<Path>) -> Change {
+pub fn sync_dir(handle: &Handle, path: impl AsRef<Path>) -> Call<()> {
     let path = Some(path.as_ref()).filter(|path| !path.as_os_str().is_empty());
-    change(handle, PathOperation::SyncDir(path.unwrap_or(Path::new(".")).into()))
+    PathCall::new(handle, "sync the directory", path.unwrap_or(Path::new(".")))
+        .make(|it| paths::sync_dir(&it.path))
 }
 
 /// Lists a directory, sorted by name and without `.` and `..`.
@@ -84,11 +74,6 @@ pub fn sync_dir(handle: &Handle, path: impl AsRef<Path>) -> Change {
 /// assert!(entries.iter().any(|entry| entry.is_dir() && entry.file_name() == "src"));
 /// # std::io::Result::Ok(())
 /// ```
-pub fn read_dir(handle: &Handle, path: impl AsRef<Path>) -> ReadDir {
-    PathCall::about(handle, PathOperation::ReadDir(path.as_ref().into())).make(|operation| {
-        match operation.perform()? {
-            PathOutput::Entries(entries) => Ok(entries),
-            _ => unreachable!("a listing gives entries"),
-        }
-    })
+pub fn read_dir(handle: &Handle, path: impl AsRef<Path>) -> Call<Vec<DirEntry>> {
+    PathCall::new(handle, "list the directory", path).make(|it| paths::read_dir(&it.path))
 }

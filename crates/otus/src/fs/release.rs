@@ -12,7 +12,7 @@ impl File {
     /// dropped write is finished first, and its error is this call's.
     ///
     /// A cancel, a drop or an error closes the file.
-    pub fn into_std(self) -> IntoStd {
+    pub fn into_std(self) -> Call<fs::File> {
         let closing = Closing(self);
         Call::new(async move {
             let file = &closing.0;
@@ -36,6 +36,3 @@ impl Drop for Closing {
         self.0.close();
     }
 }
-
-/// The operation of [`File::into_std`].
-pub type IntoStd = Call<fs::File>;

@@ -6,25 +6,19 @@ use std::{fs, io};
 use super::call::PathCall;
 use super::{Call, File, Stat};
 use crate::base::thread::refuse_if_simulated;
-use crate::driver::os::file::{Action, PathOperation, PathOutput, cached};
+use crate::driver::os::file::{Action, cached, paths};
 use crate::executor::Handle;
-
-/// The operation of [`stat`] and [`File::stat`].
-pub type GetStat = Call<Stat>;
 
 /// The size, type and time of what `path` names, following symbolic links. Unlike [`metadata`], it
 /// works on a simulated disk too. [`Stat`] has an example.
-pub fn stat(handle: &Handle, path: impl AsRef<Path>) -> GetStat {
-    PathCall::new(handle, "stat", path).make_unless_cached(
-        |it| Some(cached::metadata(&it.path, true)?.map(|found| Stat::new(&found))),
-        |it| {
-            let PathOutput::Stat(stat) = PathOperation::Stat(it.path.clone()).perform()? else {
-                unreachable!("the call succeeded")
-            };
-            cached::learn_mount(&it.path);
-            Ok(stat)
-        },
-    )
+pub fn stat(handle: &Handle, path: impl AsRef<Path>) -> Call<Stat> {
+    let call = PathCall::new(handle, "stat", path);
+    Call::new(async move {
+        if let Some(found) = call.ask_cache(|path| cached::metadata(path, true)).await? {
+            return Ok(Stat::new(&found));
+        }
+        call.hand_over(|it| paths::stat(&it.path).inspect(|_| cached::learn_mount(&it.path))).await
+    })
 }
 
 /// Whether `path` names anything, following symbolic links. It fails if that cannot be found out, as in
@@ -50,9 +44,12 @@ pub fn symlink_metadata(handle: &Handle, path: impl AsRef<Path>) -> Call<fs::Met
 }
 
 fn describe(handle: &Handle, path: &Path, follows_link: bool) -> Call<fs::Metadata> {
-    PathCall::new(handle, "stat", path).make_unless_cached(
-        move |it| cached::metadata(&it.path, follows_link),
-        move |it| {
+    let call = PathCall::new(handle, "stat", path);
+    Call::new(async move {
+        if let Some(found) = call.ask_cache(|path| cached::metadata(path, follows_link)).await? {
+            return Ok(found);
+        }
+        let blocking = call.hand_over(move |it| {
             refuse_if_simulated("`Metadata` (use `fs::stat`)")?;
             let path = it.path.as_path();
             let found = if follows_link { fs::metadata(path) } else { fs::symlink_metadata(path) }?;
@@ -60,14 +57,15 @@ fn describe(handle: &Handle, path: &Path, follows_link: bool) -> Call<fs::Metada
                 cached::learn_mount(path);
             }
             Ok(found)
-        },
-    )
+        });
+        blocking.await
+    })
 }
 
 impl File {
     /// The file's size, type and time of change, once the writes that were started earlier are done.
     /// A cancel or a drop has no effect on the file.
-    pub fn stat(&self) -> GetStat {
+    pub fn stat(&self) -> Call<Stat> {
         let operation = self.object.after_writes(Action::Stat(None));
         Call::new(async {
             match operation.await?.action {

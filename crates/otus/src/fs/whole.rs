@@ -8,7 +8,6 @@ use bytes::{Bytes, BytesMut};
 use super::call::PathCall;
 use super::{Call, File};
 use crate::buf::Chunk;
-use crate::driver::file::Object;
 use crate::driver::os::file::whole::{self, Copied};
 use crate::driver::os::file::{self, cached};
 use crate::executor::Handle;
@@ -41,51 +40,22 @@ pub fn read_to_string(handle: &Handle, path: impl AsRef<Path>) -> Call<String> {
     })
 }
 
-enum Progress<T> {
-    Done(T),
-    /// The file's name was in the cache, but only these of its bytes.
-    Begun(Vec<u8>, file::File),
-}
-
-fn read_as<T: Send + Sync + 'static>(
+fn read_as<T: Send + 'static>(
     handle: &Handle,
     path: &Path,
     convert: fn(Vec<u8>) -> io::Result<T>,
 ) -> Call<T> {
     // The path may name a pipe, whose writer can take any time.
-    let (call, core) = (PathCall::new(handle, "read", path).may_hang(), handle.core.clone());
-    let first_step = call.clone().make_unless_cached(
-        move |it| {
-            Some(cached::read(&it.path)?.and_then(|found| match found {
-                (bytes, None) => convert(bytes).map(Progress::Done),
-                (bytes, Some(file)) => Ok(Progress::Begun(bytes, file)),
-            }))
-        },
-        move |it| {
-            let bytes = whole::read(&it.path)?;
-            cached::learn_mount(&it.path);
-            convert(bytes).map(Progress::Done)
-        },
-    );
+    let call = PathCall::new(handle, "read", path).may_hang();
     Call::new(async move {
-        match first_step.await? {
-            Progress::Done(contents) => Ok(contents),
-            Progress::Begun(bytes, file) => {
-                let file = File { object: Object::new(&core, file, None, 0)? };
-                call.name_failure(read_rest(file, bytes).await.and_then(convert))
+        match call.ask_cache(cached::read).await? {
+            Some((bytes, None)) => call.name_failure(convert(bytes)),
+            Some((bytes, Some(file))) => {
+                call.hand_over(move |_| convert(whole::read_rest(file, bytes)?)).await
             }
+            None => call.hand_over(move |it| convert(whole::read(&it.path)?)).await,
         }
     })
-}
-
-async fn read_rest(file: File, mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
-    loop {
-        let offset = bytes.len() as u64;
-        match file.read_some_at(bytes, offset).await? {
-            (0, all) => return Ok(all),
-            (_, more) => bytes = more,
-        }
-    }
 }
 
 /// Creates or empties a file, and writes `contents` to it. A crash or an error can leave a part of

@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::task::Poll;
 
-use otus::FutureExt;
 use otus::fs::{self, File};
+use otus::{Executor, FutureExt};
 
 use crate::scratch::*;
 use crate::support::*;
@@ -83,5 +83,49 @@ fn a_cold_file_is_left_to_others_and_a_cached_one_is_not() {
             assert_sockets_move(&ctx);
             is_pending && ctx.block_on(read).unwrap() == bytes
         }));
+    });
+}
+
+#[test]
+fn a_job_that_reads_much_from_the_cache_lets_others_run() {
+    on_every_context(|ctx| {
+        needs_real("the system's cache");
+        let scratch = Scratch::new(&pattern(LARGE));
+        let (file, short) = (scratch.open(&ctx), Scratch::new(&pattern(200_000)));
+        for kind in 0..3 {
+            let (sender, other_job) = std::sync::mpsc::channel();
+            ctx.block_on(async {
+                file.seek(std::io::SeekFrom::Start(0)).await.unwrap();
+                ctx.post(move || sender.send(()).unwrap());
+                for _ in 0..10 {
+                    match kind {
+                        0 => drop(file.read_exact_at(Vec::new(), 200_000, 0).await.unwrap()),
+                        1 => drop(file.read_exact(Vec::new(), 200_000).await.unwrap()),
+                        _ => drop(fs::read(&ctx, &short.path).await.unwrap()),
+                    }
+                }
+                assert!(other_job.try_recv().is_ok(), "kind {kind}");
+            });
+        }
+    });
+}
+
+#[test]
+fn asking_the_cache_for_a_fifo_does_not_disturb_its_writer() {
+    on_every_context(|ctx| {
+        needs_real("a FIFO");
+        let scratch = Scratch::new(b"");
+        let fifo = scratch.path.with_extension("fifo");
+        make_fifo(&fifo);
+        // Enough for every way of opening a cached file to be tried.
+        for _ in 0..40 {
+            ctx.block_on(fs::read(&ctx, &scratch.path)).unwrap();
+        }
+        for _ in 0..10 {
+            thread::scope(|threads| {
+                threads.spawn(|| std::fs::write(&fifo, "hoot").unwrap());
+                assert_eq!(ctx.block_on(fs::read(&ctx, &fifo)).unwrap(), b"hoot");
+            });
+        }
     });
 }

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::ffi::OsStr;
 use std::fs::{Metadata, Permissions};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, SeekFrom};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -13,13 +13,13 @@ use otus::fs::{self, File};
 use crate::scratch::*;
 use crate::support::*;
 
-/// A value as text, or else an error's kind and the system's number for it.
+/// A value as text, or else an error's kind and, on a real disk, the system's number for it.
 type Outcome = Result<String, (ErrorKind, Option<i32>)>;
 
 fn outcome(result: io::Result<impl std::fmt::Debug>) -> Outcome {
     result.map(|value| format!("{value:?}")).map_err(|error| {
         let cause = error.source().and_then(|cause| cause.downcast_ref()).unwrap_or(&error);
-        (error.kind(), cause.raw_os_error())
+        (error.kind(), cause.raw_os_error().filter(|_| !is_simulated()))
     })
 }
 
@@ -45,7 +45,7 @@ fn play(ctx: &Ctx, roots: [&Path; 2], call: u8, names: [&Path; 2], len: usize) -
         2 => both!(read(&one), std::fs::read(std_one)),
         3 => both!(read_to_string(&one), std::fs::read_to_string(std_one)),
         // Here `std` would empty the file.
-        4 if identity(&one).is_some() && identity(&one) == identity(&two) => {
+        4 if identity(&std_one).is_some() && identity(&std_one) == identity(&std_two) => {
             [outcome(ctx.block_on(fs::copy(ctx, one, two))), Err((ErrorKind::InvalidInput, None))]
         }
         4 => both!(copy(&one, &two), std::fs::copy(std_one, std_two)),
@@ -61,6 +61,8 @@ fn play(ctx: &Ctx, roots: [&Path; 2], call: u8, names: [&Path; 2], len: usize) -
         14 => both!(create_dir_all(&one), std::fs::create_dir_all(std_one)),
         15 => both!(remove_dir_all(&one), std::fs::remove_dir_all(std_one)),
         16 => both!(remove_file(&one), std::fs::remove_file(std_one)),
+        17 => both!(create_dir(&one), std::fs::create_dir(std_one)),
+        18 => both!(remove_dir(&one), std::fs::remove_dir(std_one)),
         _ => [
             outcome(ctx.block_on(File::open(ctx, one)).map(drop)),
             outcome(std::fs::File::open(std_one).map(drop)),
@@ -71,16 +73,19 @@ fn play(ctx: &Ctx, roots: [&Path; 2], call: u8, names: [&Path; 2], len: usize) -
 #[test]
 fn random_calls_give_what_std_gives_with_the_same_numbers_in_their_errors() {
     on_every_context(|ctx| {
-        needs_real("links");
+        // A simulated disk has no links and no permissions.
+        let is_possible = |call: &u8| !is_simulated() || !matches!(call, 6..=11 | 13);
+        let calls = Vec::from_iter((0..20).filter(is_possible));
         let names = [&b"a"[..], b"b", b"caf\xe9", b"a/b", b"a/", b"caf\xe9/x y", b"nul\0"];
         let names = names.map(|name| Path::new(OsStr::from_bytes(name)));
-        for seed in 0..rounds(4, 200) as u64 {
+        for seed in 0..rounds(8, 200) as u64 {
             let mut random = fastrand::Rng::with_seed(seed);
             let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
             let roots = folders.each_ref().map(|folder| folder.path().canonicalize().unwrap());
+            ctx.block_on(fs::create_dir_all(&ctx, &roots[0])).unwrap();
             for step in 0..150 {
                 let names = [(); 2].map(|()| random.choice(names).unwrap());
-                let (call, len) = (random.u8(..18), random.usize(..40));
+                let (call, len) = (*random.choice(&calls).unwrap(), random.usize(..40));
                 let [own, theirs] = play(&ctx, [&roots[0], &roots[1]], call, names, len);
                 assert_eq!(own, theirs, "seed {seed}, step {step}: call {call} on {names:?}");
             }
@@ -112,6 +117,45 @@ fn a_sparse_file_past_four_gibibytes_is_copied_with_its_holes_and_permissions() 
             copy.read_exact_at(&mut found, offset).unwrap();
             assert_eq!(found, expected);
         }
+    });
+}
+
+#[test]
+fn streamed_operations_and_a_copy_between_files_work_past_four_gibibytes() {
+    on_every_context(|ctx| {
+        let (from, to, bytes) = (Scratch::new(b""), Scratch::new(b""), pattern(300_000));
+        let (source, target, far) = (from.open(&ctx), to.open(&ctx), (4 << 30) - 100_000);
+        ctx.block_on(async {
+            source.write_all_at(bytes.clone(), far).await.unwrap();
+            source.seek(SeekFrom::Start(far)).await.unwrap();
+            target.seek(SeekFrom::Start(2 * far)).await.unwrap();
+            assert_eq!(otus::io::copy(&source, &target).await.unwrap(), 300_000);
+            assert_eq!(target.seek(SeekFrom::Current(-300_001)).await.unwrap(), 2 * far - 1);
+            let (_, found) = target.read_exact(Vec::new(), 300_001).await.unwrap();
+            assert!(found == [&[0], &bytes[..]].concat());
+            assert_eq!(fs::stat(&ctx, &to.path).await.unwrap().len(), 2 * far + 300_000);
+        });
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_device_with_no_space_fails_every_kind_of_write_as_it_does_in_std() {
+    on_every_context(|ctx| {
+        needs_real("devices");
+        let (scratch, full) = (Scratch::new(&pattern(200_000)), "/dev/full");
+        let expected = outcome(std::fs::write(full, "x"));
+        assert_eq!(expected, Err((ErrorKind::StorageFull, Some(libc::ENOSPC))));
+        ctx.block_on(async {
+            assert_eq!(outcome(fs::write(&ctx, full, "x").await), expected);
+            assert_eq!(outcome(fs::copy(&ctx, &scratch.path, full).await), expected);
+            let from = File::open(&ctx, &scratch.path).await.unwrap();
+            let to = File::options().write(true).open(&ctx, full).await.unwrap();
+            assert_eq!(outcome(otus::io::copy(&from, &to).await.map_err(Into::into)), expected);
+            assert_eq!(outcome(to.write_all_at("x", 0).await.map_err(Into::into)), expected);
+            to.queue("x").await.unwrap();
+            assert_eq!(outcome(to.flush().await), expected);
+        });
     });
 }
 

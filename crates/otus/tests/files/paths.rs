@@ -107,7 +107,7 @@ fn an_error_keeps_its_kind_and_names_the_path() {
                 assert!(error.to_string().contains(name.trim_end_matches('\0')), "{error}");
             }
         }
-        let kind = |change| ctx.block_on::<fs::Change>(change).unwrap_err().kind();
+        let kind = |change| ctx.block_on::<fs::Call<()>>(change).unwrap_err().kind();
         assert_eq!(kind(fs::create_dir(&ctx, root)), ErrorKind::AlreadyExists);
         assert_eq!(kind(fs::remove_dir(&ctx, root)), ErrorKind::DirectoryNotEmpty);
         assert_eq!(kind(fs::sync_dir(&ctx, &scratch.path)), ErrorKind::NotADirectory);

@@ -13,7 +13,7 @@ fn what_is_written_is_read_and_copied_whether_or_not_it_is_cached() {
     on_every_context(|ctx| {
         let scratch = Scratch::new(&pattern(5000));
         let spare = scratch.path.with_extension("spare");
-        for len in [0, 1, 4096, 256 * 1024, LARGE, 2000] {
+        for len in [0, 1, 4096, 65_535, 65_536, 65_537, 256 * 1024, LARGE, 2000] {
             let bytes = pattern(len);
             ctx.block_on(fs::write(&ctx, &scratch.path, &bytes)).unwrap();
             assert!(ctx.block_on(fs::read(&ctx, &scratch.path)).unwrap() == bytes);
@@ -22,6 +22,47 @@ fn what_is_written_is_read_and_copied_whether_or_not_it_is_cached() {
             assert_eq!(ctx.block_on(fs::copy(&ctx, &scratch.path, &spare)).unwrap(), len as u64);
             assert!(ctx.block_on(fs::read(&ctx, &spare)).unwrap() == bytes);
         }
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_of_which_only_the_start_is_cached_is_read_whole() {
+    use std::os::unix::fs::FileExt;
+
+    on_every_context(|ctx| {
+        needs_real("the system's cache");
+        let bytes = pattern(200_000);
+        let scratch = Scratch::new(&bytes);
+        let file = std::fs::File::open(&scratch.path).unwrap();
+        rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Random).unwrap();
+        for cached in [1, 4096, 65_536, 100_000] {
+            scratch.evict();
+            file.read_exact_at(&mut vec![0; cached], 0).unwrap();
+            assert!(ctx.block_on(fs::read(&ctx, &scratch.path)).unwrap() == bytes, "{cached}");
+        }
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn files_on_other_mounts_are_read_and_copied_too() {
+    on_every_context(|ctx| {
+        needs_real("mounts");
+        let Ok(folder) = tempfile::tempdir_in("/dev/shm") else {
+            return skip("there is no /dev/shm");
+        };
+        let elsewhere = folder.path().join("copy");
+        for len in [2000, LARGE] {
+            let bytes = pattern(len);
+            let scratch = Scratch::new(&bytes);
+            let to = ctx.block_on(fs::File::create(&ctx, &elsewhere)).unwrap();
+            assert_eq!(ctx.block_on(otus::io::copy(&scratch.open(&ctx), &to)).unwrap(), len as u64);
+            assert!(ctx.block_on(fs::read(&ctx, &elsewhere)).unwrap() == bytes);
+        }
+        // Its size is given as 0.
+        let version = ctx.block_on(fs::read(&ctx, "/proc/version")).unwrap();
+        assert_eq!(version, std::fs::read("/proc/version").unwrap());
     });
 }
 

@@ -383,15 +383,19 @@ impl Driver {
 }
 
 impl Pooled {
-    pub(in crate::driver) fn run(self) {
+    pub(in crate::driver) fn run(self, busy: os::threads::Busy<'_>) {
         let Self(core, mut operation, lane) = self;
         let result = operation.perform();
         let mut mailbox = core.poller.mailbox.lock();
         mailbox.performed.push((operation, result));
         let is_closed = mailbox.is_closed;
         drop(mailbox);
-        // With the context gone, this thread has to make the wake after all.
-        if is_closed { Driver::attend(&core) } else { core.request_turn_near(lane) }
+        if is_closed {
+            // With the context gone, this thread has to make the wake after all.
+            return Driver::attend(&core);
+        }
+        drop(busy);
+        core.request_turn_near(lane);
     }
 }
 

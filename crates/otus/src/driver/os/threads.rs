@@ -2,11 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{io, mem, process, thread};
+use std::{io, mem, thread};
 
 use crate::base::affinity;
+use crate::base::fork::Origin;
 use crate::base::unwind::catch;
 
 /// How long an idle thread stays.
@@ -15,7 +18,8 @@ pub(in crate::driver) const IDLE_TIME: Duration = Duration::from_secs(10);
 /// Runs `job` on a thread that no context waits for. It is for blocking calls whose result, if any,
 /// is reported some other way.
 pub(in crate::driver) fn detach(job: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    static DETACHED: Threads<Box<dyn FnOnce() + Send>> = Threads::new(4096, IDLE_TIME, |job| job());
+    static DETACHED: Threads<Box<dyn FnOnce() + Send>> =
+        Threads::new(4096, IDLE_TIME, |job, _busy| job());
     DETACHED.enqueue(Box::new(job)).map(drop).map_err(|(_, error)| error)
 }
 
@@ -23,9 +27,20 @@ pub(in crate::driver) fn detach(job: impl FnOnce() + Send + 'static) -> io::Resu
 pub(in crate::driver) struct Threads<T> {
     most: usize,
     patience: Duration,
-    run: fn(T),
+    run: fn(T, Busy<'_>),
     state: Mutex<State<T>>,
     arrival: Condvar,
+    busy: AtomicUsize,
+}
+
+/// Counts a thread as busy. A job drops it before it announces its end, so that a next job which follows
+/// at once is left to the same thread, and neither wakes nor starts another.
+pub(in crate::driver) struct Busy<'a>(&'a AtomicUsize);
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
 }
 
 struct State<T> {
@@ -33,16 +48,22 @@ struct State<T> {
     queue: BTreeMap<u64, T>,
     next_ticket: u64,
     alive: usize,
-    /// The others each look at the queue before they exit.
-    busy: usize,
+    /// Those that are neither waiting nor busy will look at the queue without being woken.
+    waiting: usize,
     /// The one whose threads these are.
-    process: u32,
+    process: Option<Origin>,
 }
 
 impl<T: Send + 'static> Threads<T> {
-    pub(in crate::driver) const fn new(most: usize, patience: Duration, run: fn(T)) -> Self {
-        let state = State { queue: BTreeMap::new(), next_ticket: 0, alive: 0, busy: 0, process: 0 };
-        Self { most, patience, run, state: Mutex::new(state), arrival: Condvar::new() }
+    pub(in crate::driver) const fn new(
+        most: usize,
+        patience: Duration,
+        run: fn(T, Busy<'_>),
+    ) -> Self {
+        let state =
+            State { queue: BTreeMap::new(), next_ticket: 0, alive: 0, waiting: 0, process: None };
+        let state = Mutex::new(state);
+        Self { most, patience, run, state, arrival: Condvar::new(), busy: AtomicUsize::new(0) }
     }
 
     fn lock(&self) -> MutexGuard<'_, State<T>> {
@@ -51,13 +72,16 @@ impl<T: Send + 'static> Threads<T> {
 
     /// Returns the call's ticket. Fails only if there is no thread and none can be started.
     pub(in crate::driver) fn enqueue(&'static self, call: T) -> Result<u64, (T, io::Error)> {
-        let (process, mut state) = (process::id(), self.lock());
-        if mem::replace(&mut state.process, process) != process {
+        let mut state = self.lock();
+        if state.process.replace(Origin::this_process()).is_some_and(Origin::is_inherited) {
             // A forked child has none of the threads, and must not repeat its parent's calls.
-            (state.alive, state.busy) = (0, 0);
+            state.alive = 0;
+            state.waiting = 0;
+            self.busy.store(0, Relaxed);
             mem::forget(mem::take(&mut state.queue));
         }
-        if state.queue.len() + state.busy >= state.alive && state.alive < self.most {
+        let busy = self.busy.load(Relaxed);
+        if state.queue.len() + busy >= state.alive && state.alive < self.most {
             let builder = thread::Builder::new().name("otus-blocking".to_owned());
             match affinity::unpinned(|| without_signals(|| builder.spawn(|| self.serve()))) {
                 Ok(_) => state.alive += 1,
@@ -68,8 +92,11 @@ impl<T: Send + 'static> Threads<T> {
         let ticket = state.next_ticket;
         state.next_ticket += 1;
         state.queue.insert(ticket, call);
+        let needs_wake = state.queue.len() > state.alive - state.waiting - busy;
         drop(state);
-        self.arrival.notify_one();
+        if needs_wake {
+            self.arrival.notify_one();
+        }
         Ok(ticket)
     }
 
@@ -81,17 +108,18 @@ impl<T: Send + 'static> Threads<T> {
     fn serve(&self) {
         let mut state = self.lock();
         loop {
+            state.waiting += 1;
             (state, _) = self
                 .arrival
                 .wait_timeout_while(state, self.patience, |state| state.queue.is_empty())
                 .unwrap_or_else(PoisonError::into_inner);
+            state.waiting -= 1;
             let Some((_, call)) = state.queue.pop_first() else { break };
-            state.busy += 1;
+            self.busy.fetch_add(1, Relaxed);
             drop(state);
             // A call that outlasts its context makes its own wake, and a waker may panic.
-            _ = catch(|| (self.run)(call));
+            _ = catch(|| (self.run)(call, Busy(&self.busy)));
             state = self.lock();
-            state.busy -= 1;
         }
         state.alive -= 1;
     }

@@ -6,9 +6,7 @@ use std::io::{self, ErrorKind, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::driver::os::file::{
-    Action, DirEntry, FileKind, Opened, Options, PathOperation, PathOutput, Request, Stat,
-};
+use crate::driver::os::file::{Action, DirEntry, FileKind, Opened, Options, Request, Stat};
 use crate::sim::current::unsupported;
 use crate::sim::kernel::codes::DISK_FAILURE;
 use crate::sim::kernel::contents::Contents;
@@ -120,38 +118,61 @@ impl Disk {
 }
 
 impl Process {
-    pub(in crate::driver::os) fn perform_on_path(
+    /// Notes a call, and makes it.
+    fn on_path<T>(
         &self,
-        operation: &PathOperation,
-    ) -> io::Result<PathOutput> {
+        verb: &str,
+        path: &Path,
+        call: impl FnOnce(&mut Disk, &mut Random, u64) -> io::Result<T>,
+    ) -> io::Result<T> {
         let mut state = self.lock()?;
         // A path's text differs between platforms, so the fingerprint leaves it out.
-        state.note(self.host, "path", 0, |_| operation.to_string());
+        state.note(self.host, "path", 0, |_| format!("{verb} {path:?}"));
         let State { hosts, random, events, .. } = &mut *state;
-        let (disk, now) = (&mut hosts[self.host].disk, events.now);
-        match operation {
-            PathOperation::Rename { from, to } => disk.rename(from, to, now)?,
-            PathOperation::RemoveFile(path) => disk.remove(path, false, now)?,
-            PathOperation::RemoveDir(path) => disk.remove(path, true, now)?,
-            PathOperation::CreateDir(path) => {
-                disk.create(&disk.find(path)?, Kind::directory(), now)?;
-            }
-            PathOperation::CreateDirAll(path) => disk.create_directories(path, now)?,
-            PathOperation::SyncDir(path) => {
-                let inode = disk.find(path)?.existing()?;
-                disk.entries(inode)?;
-                disk.sync(inode, random)?;
-            }
-            PathOperation::ReadDir(path) => {
-                let entries = disk.entries(disk.find(path)?.existing()?)?.clone().into_iter();
-                let entries = entries.map(|(name, it)| DirEntry { name, kind: disk.stat(it).kind });
-                return Ok(PathOutput::Entries(entries.collect()));
-            }
-            PathOperation::Stat(path) => {
-                return Ok(PathOutput::Stat(disk.stat(disk.find(path)?.existing()?)));
-            }
-        }
-        Ok(PathOutput::Done)
+        call(&mut hosts[self.host].disk, random, events.now)
+    }
+
+    pub(in crate::driver::os) fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.on_path(&format!("rename {from:?} to"), to, |disk, _, now| disk.rename(from, to, now))
+    }
+
+    pub(in crate::driver::os) fn remove_file(&self, path: &Path) -> io::Result<()> {
+        self.on_path("remove the file", path, |disk, _, now| disk.remove(path, false, now))
+    }
+
+    pub(in crate::driver::os) fn remove_dir(&self, path: &Path) -> io::Result<()> {
+        self.on_path("remove the directory", path, |disk, _, now| disk.remove(path, true, now))
+    }
+
+    pub(in crate::driver::os) fn create_dir(&self, path: &Path) -> io::Result<()> {
+        self.on_path("create the directory", path, |disk, _, now| {
+            disk.create(&disk.find(path)?, Kind::directory(), now).map(drop)
+        })
+    }
+
+    pub(in crate::driver::os) fn create_dir_all(&self, path: &Path) -> io::Result<()> {
+        self.on_path("create the directory", path, |disk, _, now| {
+            disk.create_directories(path, now)
+        })
+    }
+
+    pub(in crate::driver::os) fn sync_dir(&self, path: &Path) -> io::Result<()> {
+        self.on_path("sync the directory", path, |disk, random, _| {
+            let inode = disk.find(path)?.existing()?;
+            disk.entries(inode)?;
+            disk.sync(inode, random)
+        })
+    }
+
+    pub(in crate::driver::os) fn read_dir(&self, path: &Path) -> io::Result<Vec<DirEntry>> {
+        self.on_path("list the directory", path, |disk, _, _| {
+            let entries = disk.entries(disk.find(path)?.existing()?)?.clone().into_iter();
+            Ok(entries.map(|(name, it)| DirEntry { name, kind: disk.stat(it).kind }).collect())
+        })
+    }
+
+    pub(in crate::driver::os) fn stat(&self, path: &Path) -> io::Result<Stat> {
+        self.on_path("stat", path, |disk, _, _| Ok(disk.stat(disk.find(path)?.existing()?)))
     }
 
     pub(in crate::driver::os) fn open(

@@ -26,7 +26,8 @@ use crate::scheduler::CancelCount;
 
 /// A read that goes to the disk or to another thread costs more, so further into a file it takes more.
 const MOST_PER_FILL: usize = 4 * BLOCK;
-/// A job lets others run each time that it has read this much from the cache.
+/// Reads give way each time that they have taken this much from the cache, also under an executor that
+/// keeps no share.
 const MOST_IN_A_ROW: usize = 1024 * 1024;
 
 #[derive(Clone)]

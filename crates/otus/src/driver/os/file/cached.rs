@@ -2,25 +2,37 @@
 //! `None` where it might have to wait, and the caller then has an internal thread make the call.
 //!
 //! `RESOLVE_CACHED` makes that promise for finding a path, and `RWF_NOWAIT` for a read. Neither covers
-//! the open or the `stat` itself, for which FUSE and network file systems ask their server. So a path is
-//! first found with `O_PATH`, which opens nothing, and the rest is done only on a *local* mount.
+//! the open or the `stat` itself, for which FUSE and network file systems ask their server. So the rest is
+//! done only on a *local* mount. To learn a path's mount, it is found with `O_PATH`, which opens nothing.
 #![allow(unsafe_code)]
 
+use std::ffi::{CStr, CString};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::{fs, io};
 
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags};
 use rustix::io::Errno;
 
 use super::{File, Options};
+use crate::base::ambient;
 use crate::base::thread::is_simulated;
+use crate::buf::BLOCK;
 
 /// Copying a longer file takes more time than handing it to another thread does.
 const LONGEST_READ: u64 = 256 * 1024;
+const SMALLEST_PAGE: usize = 4096;
+
+/// `OPENAT2_REGULAR`. A kernel that lacks it refuses the call.
+const ONLY_REGULAR: u64 = 1 << 32;
+
+/// Where `open_on_first_mount` keeps failing, only one open in so many pays for trying it.
+const TURNS_AFTER_REFUSAL: u8 = 16;
+static TURNS_TO_SIT_OUT: AtomicU8 = AtomicU8::new(0);
 
 /// What `statfs` calls ext2 to ext4, XFS, Btrfs, F2FS and tmpfs.
 const LOCAL_TYPES: [u32; 5] = [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010, 0x0102_1994];
@@ -37,9 +49,13 @@ struct Status(Statx);
 
 impl Status {
     fn of(file: impl AsFd) -> rustix::io::Result<Self> {
+        Self::at(file, c"")
+    }
+
+    fn at(file: impl AsFd, path: &CStr) -> rustix::io::Result<Self> {
         let wanted = StatxFlags::TYPE | StatxFlags::SIZE | StatxFlags::MNT_ID | UNIQUE_MOUNT_ID;
         let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
-        rustix::fs::statx(file, c"", flags, wanted).map(Self)
+        rustix::fs::statx(file, path, flags, wanted).map(Self)
     }
 
     /// The mount's place in `MOUNTS`, and its key.
@@ -101,10 +117,42 @@ pub(crate) fn metadata(path: &Path, follows_link: bool) -> Option<io::Result<fs:
     with_local(path, flags, |found, _| fs::File::from(found).metadata().ok())
 }
 
-/// Without `O_NONBLOCK` it would wait for the holder of a lease.
-fn open_to_read(path: &Path, status: &Status) -> Option<fs::File> {
+/// Opens a regular file on a local mount, for reading.
+fn open_to_read(path: &Path) -> Option<io::Result<fs::File>> {
+    // Without `O_NONBLOCK` it would wait for the holder of a lease.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
-    status.is_regular().then(|| open_cached(path, flags).ok().map(fs::File::from))?
+    open_on_first_mount(path, flags).or_else(|| {
+        with_local(path, OFlags::empty(), |_, status| {
+            status.is_regular().then(|| open_cached(path, flags).ok().map(fs::File::from))?
+        })
+    })
+}
+
+/// Saves finding the path twice, if it stays on the mount where it starts. The kernel itself then
+/// refuses any other mount, and anything but a regular file.
+fn open_on_first_mount(path: &Path, flags: OFlags) -> Option<io::Result<fs::File>> {
+    if TURNS_TO_SIT_OUT.fetch_update(Relaxed, Relaxed, |turns| turns.checked_sub(1)).is_ok() {
+        return None;
+    }
+    let start = Status::at(CWD, if path.is_absolute() { c"/" } else { c"" });
+    if start.is_ok_and(|start| start.is_local()) {
+        let path = CString::new(path.as_os_str().as_bytes()).ok()?;
+        let flags = u64::from((flags | OFlags::CLOEXEC | OFlags::LARGEFILE).bits()) | ONLY_REGULAR;
+        let how = [flags, 0, (ResolveFlags::CACHED | ResolveFlags::NO_XDEV).bits()];
+        let here = libc::c_long::from(libc::AT_FDCWD);
+        // SAFETY: `how` is laid out as `struct open_how`, and the call only reads it and the path.
+        let number = unsafe {
+            libc::syscall(libc::SYS_openat2, here, path.as_ptr(), &raw const how, size_of_val(&how))
+        };
+        if number >= 0 {
+            // SAFETY: the descriptor is new.
+            return Some(Ok(unsafe { fs::File::from_raw_fd(number as RawFd) }));
+        } else if io::Error::last_os_error().kind() == io::ErrorKind::NotFound {
+            return Some(Err(Errno::NOENT.into()));
+        }
+    }
+    TURNS_TO_SIT_OUT.store(TURNS_AFTER_REFUSAL, Relaxed);
+    None
 }
 
 /// Any other open than a plain one for reading may wait for a journal, or for a frozen file system.
@@ -112,34 +160,38 @@ pub(crate) fn open(path: &Path, options: &Options) -> Option<io::Result<File>> {
     if *options != (Options { read: true, ..Options::default() }) {
         return None;
     }
-    with_local(path, OFlags::empty(), |_, status| take_on(open_to_read(path, &status)?))
+    Some(open_to_read(path)?.and_then(|file| {
+        rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
+        Ok(File::real(file, OFlags::RDONLY, true))
+    }))
 }
 
-fn take_on(file: fs::File) -> Option<File> {
-    rustix::fs::fcntl_setfl(&file, OFlags::empty()).ok()?;
-    Some(File::real(file, OFlags::RDONLY, true))
-}
-
-/// Reads a short file. If it is not all in the cache, this gives its start and the open file.
-pub(crate) fn read(path: &Path) -> Option<io::Result<(Vec<u8>, Option<File>)>> {
-    with_local(path, OFlags::empty(), |_, status| {
-        let len = Some(status.0.stx_size).filter(|&len| len <= LONGEST_READ)?;
-        let file = open_to_read(path, &status)?;
-        // One byte more leaves room for the read that finds the end.
-        let mut bytes = Vec::with_capacity(len as usize + 1);
-        while bytes.len() < bytes.capacity() {
-            match read_at(&file, bytes.len() as u64, bytes.spare_capacity_mut()) {
-                Ok(0) => return Some((bytes, None)),
-                // SAFETY: the call has initialised that much of the spare capacity.
-                Ok(count) => unsafe { bytes.set_len(bytes.len() + count) },
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    return Some((bytes, Some(take_on(file)?)));
+/// Reads a short file. If it is long or not all in the cache, this gives its start and the open file.
+pub(crate) fn read(path: &Path) -> Option<io::Result<(Vec<u8>, Option<fs::File>)>> {
+    Some(open_to_read(path)?.map(|file| {
+        // Most files fit in this, and then their length need not be asked for.
+        let (mut bytes, mut has_ended) = (Vec::with_capacity(BLOCK), false);
+        while !has_ended {
+            if bytes.len() == bytes.capacity() {
+                let len = Status::of(&file).map_or(u64::MAX, |status| status.0.stx_size);
+                if !(bytes.len() as u64..=LONGEST_READ).contains(&len) {
+                    break;
                 }
-                Err(_) => break,
+                // One byte more leaves room for the read that finds the end.
+                bytes.reserve_exact(len as usize + 1 - bytes.len());
             }
+            let Ok(count) = read_at(&file, bytes.len() as u64, bytes.spare_capacity_mut()) else {
+                break;
+            };
+            // SAFETY: the call has initialised that much of the spare capacity.
+            unsafe { bytes.set_len(bytes.len() + count) };
+            // The cache holds whole pages, so only the file's end stops a read inside one.
+            let is_short = bytes.len() < bytes.capacity();
+            has_ended = count == 0 || is_short && !bytes.len().is_multiple_of(SMALLEST_PAGE);
         }
-        None
-    })
+        bytes.shrink_to_fit();
+        (bytes, (!has_ended).then_some(file))
+    }))
 }
 
 /// Reads what is cached into `room`, and fails with `WouldBlock` if the first byte is not.
@@ -157,5 +209,7 @@ pub(super) fn read_at(
     let count = unsafe {
         libc::syscall(libc::SYS_preadv2, number, &raw const room, 1_usize, low, high, flags)
     };
-    usize::try_from(count).map_err(|_| io::Error::last_os_error())
+    let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
+    ambient::spend_on_bulk(count);
+    Ok(count)
 }

@@ -7,7 +7,7 @@ mod excerpt;
 mod lock;
 mod opened;
 mod options;
-mod paths;
+pub(crate) mod paths;
 mod request;
 mod stat;
 pub(crate) mod whole;
@@ -26,7 +26,6 @@ pub(in crate::driver) use excerpt::ended_early;
 pub(crate) use lock::try_lock;
 pub(crate) use opened::Opened;
 pub(crate) use options::Options;
-pub(crate) use paths::{PathOperation, PathOutput, remove_dir_all};
 pub(crate) use request::{Action, Request};
 #[cfg(feature = "sim")]
 pub(super) use stat::FileKind;
@@ -219,7 +218,7 @@ impl File {
     }
 
     /// Reads into `room` and gives the count, unless that would have to wait.
-    fn read_cached(&self, offset: u64, room: &mut [MaybeUninit<u8>]) -> Option<usize> {
+    pub(crate) fn read_cached(&self, offset: u64, room: &mut [MaybeUninit<u8>]) -> Option<usize> {
         if !self.reads_cache.load(Relaxed) || i64::try_from(offset).is_err() {
             return None;
         }

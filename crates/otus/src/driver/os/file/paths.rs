@@ -1,78 +1,43 @@
 //! The calls on a path that a simulated disk has too. They block.
 
-use std::path::{Path, PathBuf};
-use std::{fmt, fs, io};
+use std::path::Path;
+use std::{fs, io};
 
 use super::{DirEntry, Stat};
 
-pub(crate) enum PathOperation {
-    Rename { from: PathBuf, to: PathBuf },
-    RemoveFile(PathBuf),
-    RemoveDir(PathBuf),
-    CreateDir(PathBuf),
-    CreateDirAll(PathBuf),
-    SyncDir(PathBuf),
-    ReadDir(PathBuf),
-    Stat(PathBuf),
-}
-
-pub(crate) enum PathOutput {
-    Done,
-    /// Of a `ReadDir`, sorted by name.
-    Entries(Vec<DirEntry>),
-    Stat(Stat),
-}
-
-impl PathOperation {
-    pub(crate) fn perform(&self) -> io::Result<PathOutput> {
-        #[cfg(feature = "sim")]
-        if let Some(process) = crate::sim::current::process() {
-            return process.perform_on_path(self);
-        }
-        match self {
-            Self::Rename { from, to } => fs::rename(from, to)?,
-            Self::RemoveFile(path) => fs::remove_file(path)?,
-            Self::RemoveDir(path) => fs::remove_dir(path)?,
-            Self::CreateDir(path) => fs::create_dir(path)?,
-            Self::CreateDirAll(path) => fs::create_dir_all(path)?,
-            Self::SyncDir(path) => open_directory(path)?.sync_all()?,
-            Self::ReadDir(path) => return list(path).map(PathOutput::Entries),
-            Self::Stat(path) => return Ok(PathOutput::Stat(Stat::new(&fs::metadata(path)?))),
-        }
-        Ok(PathOutput::Done)
-    }
-}
-
-/// The words that follow "cannot" in an error.
-impl fmt::Display for PathOperation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Rename { from, to } => write!(f, "rename {from:?} to {to:?}"),
-            Self::RemoveFile(path) => write!(f, "remove the file {path:?}"),
-            Self::RemoveDir(path) => write!(f, "remove the directory {path:?}"),
-            Self::CreateDir(path) | Self::CreateDirAll(path) => {
-                write!(f, "create the directory {path:?}")
+/// Defines functions that make the real call, or on a simulated host the process's of the same name.
+macro_rules! calls {
+    ($($name:ident($($path:ident),*) -> $output:ty = $real:expr;)*) => {$(
+        pub(crate) fn $name($($path: &Path),*) -> io::Result<$output> {
+            #[cfg(feature = "sim")]
+            if let Some(process) = crate::sim::current::process() {
+                return process.$name($($path),*);
             }
-            Self::SyncDir(path) => write!(f, "sync the directory {path:?}"),
-            Self::ReadDir(path) => write!(f, "list the directory {path:?}"),
-            Self::Stat(path) => write!(f, "stat {path:?}"),
+            $real
         }
-    }
+    )*};
+}
+
+calls! {
+    rename(from, to) -> () = fs::rename(from, to);
+    remove_file(path) -> () = fs::remove_file(path);
+    remove_dir(path) -> () = fs::remove_dir(path);
+    create_dir(path) -> () = fs::create_dir(path);
+    create_dir_all(path) -> () = fs::create_dir_all(path);
+    sync_dir(path) -> () = open_directory(path)?.sync_all();
+    read_dir(path) -> Vec<DirEntry> = list(path);
+    stat(path) -> Stat = fs::metadata(path).map(|found| Stat::new(&found));
 }
 
 pub(crate) fn remove_dir_all(path: &Path) -> io::Result<()> {
     if !crate::base::thread::is_simulated() {
         return fs::remove_dir_all(path);
     }
-    if let PathOutput::Entries(entries) = PathOperation::ReadDir(path.into()).perform()? {
-        for entry in entries {
-            match path.join(&entry.name) {
-                inner if entry.is_dir() => remove_dir_all(&inner)?,
-                inner => drop(PathOperation::RemoveFile(inner).perform()?),
-            }
-        }
+    for entry in read_dir(path)? {
+        let remove = if entry.is_dir() { remove_dir_all } else { remove_file };
+        remove(&path.join(entry.name))?;
     }
-    PathOperation::RemoveDir(path.into()).perform().map(drop)
+    remove_dir(path)
 }
 
 fn list(path: &Path) -> io::Result<Vec<DirEntry>> {

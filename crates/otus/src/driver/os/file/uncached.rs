@@ -21,7 +21,7 @@ pub(crate) fn open(_: &Path, _: &Options) -> Option<io::Result<File>> {
     None
 }
 
-pub(crate) fn read(_: &Path) -> Option<io::Result<(Vec<u8>, Option<File>)>> {
+pub(crate) fn read(_: &Path) -> Option<io::Result<(Vec<u8>, Option<fs::File>)>> {
     None
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Action, File, Options, PathOperation, PathOutput, Request};
+use super::{Action, File, Options, Request, cached, paths};
 use crate::base::thread::is_simulated;
 use crate::buf::Payload;
 
@@ -14,11 +14,9 @@ pub(crate) const COPY_STEP: u64 = 16 * 1024 * 1024;
 
 pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     if !is_simulated() {
-        return fs::read(path);
+        return fs::read(path).inspect(|_| cached::learn_mount(path));
     }
-    let PathOutput::Stat(stat) = PathOperation::Stat(path.into()).perform()? else {
-        unreachable!("the call succeeded")
-    };
+    let stat = paths::stat(path)?;
     // One byte at least, since it is the read that refuses a directory.
     let len = (stat.len as usize).max(stat.is_dir().into());
     let request = Request::transfer(Action::Read, Payload::Vec(Vec::new()), 0, len, true);
@@ -26,6 +24,15 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
         Payload::Vec(bytes) => Ok(bytes),
         _ => unreachable!("a request keeps its buffer"),
     }
+}
+
+/// Adds the rest of `file` to `bytes`, which are its start.
+pub(crate) fn read_rest(mut file: fs::File, mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
+    if !bytes.is_empty() {
+        file.seek(SeekFrom::Start(bytes.len() as u64))?;
+    }
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -71,6 +78,9 @@ pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<Copied> {
         // `std` would empty it.
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "they are the same file"));
     } else if is_simulated() {
+        if paths::stat(from)?.is_dir() {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "the source is a directory"));
+        }
         let bytes = read(from)?;
         let len = bytes.len() as u64;
         return write(to, &bytes).map(|()| Copied::All(len));
@@ -100,7 +110,7 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
         let identity = |path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
         return identity(one).is_some_and(|one| Some(one) == identity(other));
     }
-    one == other && PathOperation::Stat(one.into()).perform().is_ok()
+    one == other && paths::stat(one).is_ok()
 }
 
 impl LongCopy {
