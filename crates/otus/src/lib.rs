@@ -36,6 +36,8 @@
 //! | `hyper` | `compat::hyper`: a server for any tower service, and a client |
 //! | `tokio` | `Builder::with_tokio`, with which jobs can use tokio's timers, sockets and `spawn` |
 //! | `axum`, `tonic` | `hyper`, and what those crates' own servers give a request; a tonic channel |
+//! | `tower-http` | `hyper`, and `compat::hyper::serve_dir`: that crate's `ServeDir` on Otus's files |
+//! | `quinn` | `tls`, and `compat::quinn`: QUIC endpoints |
 //! | `tokio-io`, `futures-io` | Those crates' `AsyncRead` and `AsyncWrite`, on `compat::Compat` |
 //! | `tokio-budget` | tokio's futures go on inside a `block_on` that is called from a tokio task |
 //! | `stackful` | The module `stackful`: coroutines with stacks of their own |

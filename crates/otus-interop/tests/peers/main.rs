@@ -7,6 +7,7 @@ mod support;
 
 mod compiler;
 mod grpc;
+mod http3;
 mod libraries;
 mod programs;
 mod tokio_sync;

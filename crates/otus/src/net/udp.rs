@@ -198,6 +198,21 @@ impl UdpSocket {
     pub fn leave_multicast_v6(&self, group: Ipv6Addr, interface: u32) -> io::Result<()> {
         self.with_socket(|socket| socket.set_membership_v6(group, interface, false))
     }
+
+    /// Makes one plain call, ahead of any sends that are waiting.
+    #[cfg(feature = "quinn")]
+    pub(crate) fn send_now(
+        &self,
+        bytes: &[u8],
+        from: Option<IpAddr>,
+        to: SocketAddr,
+    ) -> io::Result<usize> {
+        let (payload, to) = (crate::buf::Payload::Vec(bytes.to_vec()), to.into());
+        self.with_socket(|socket| match from.filter(|&from| from != self.bound) {
+            Some(from) => socket.send_datagram_from(&payload, from, &to),
+            None => socket.send_datagram(&payload, Some(&to)),
+        })
+    }
 }
 
 datagram_methods!(UdpSocket, SocketAddr);

@@ -32,7 +32,7 @@ fn checked(protocols: Vec<Vec<u8>>) -> io::Result<Vec<Vec<u8>>> {
 /// The server's certificate is always verified. For anything that the builder lacks, convert a
 /// [`rustls::ClientConfig`] with `into`.
 #[derive(Clone)]
-pub struct ClientConfig(pub(super) Arc<rustls::ClientConfig>);
+pub struct ClientConfig(pub(crate) Arc<rustls::ClientConfig>);
 
 impl ClientConfig {
     /// Trusts [the system's authorities](Roots::system).
@@ -100,7 +100,7 @@ impl ClientBuilder {
 /// For anything that the builder lacks, convert a [`rustls::ServerConfig`] with `into`. Early data
 /// (0-RTT) is refused whatever that says, so a client sends it again after the handshake.
 #[derive(Clone)]
-pub struct ServerConfig(pub(super) Arc<rustls::ServerConfig>);
+pub struct ServerConfig(pub(crate) Arc<rustls::ServerConfig>);
 
 impl ServerConfig {
     /// Shows `identity` to every client, and asks for no client certificate.

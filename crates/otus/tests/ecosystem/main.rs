@@ -11,6 +11,8 @@ mod http;
 mod http_closing;
 #[cfg(all(feature = "hyper", feature = "sim"))]
 mod http_defaults;
+#[cfg(feature = "tower-http")]
+mod http_files;
 #[cfg(feature = "hyper")]
 mod http_idle;
 #[cfg(feature = "hyper")]
@@ -24,6 +26,8 @@ mod http_streams;
 
 #[cfg(feature = "_tls")]
 mod authority;
+#[cfg(feature = "quinn")]
+mod quic;
 #[cfg(feature = "_tls")]
 mod tls_deadlines;
 #[cfg(feature = "_tls")]

@@ -53,7 +53,12 @@ mod server;
 
 mod serve;
 
+#[cfg(feature = "tower-http")]
+mod files;
+
 pub use client::Connector;
+#[cfg(feature = "tower-http")]
+pub use files::{Files, serve_dir};
 pub use peer::Peer;
 pub use runtime::Runtime;
 pub use serve::{Serve, serve};

@@ -2,12 +2,11 @@
 
 use std::cell::Cell;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use hyper::rt;
 
-use crate::driver::Alarm;
+use crate::compat::wait::Wait;
 use crate::executor::{Executor, Handle};
 use crate::scheduler::Priority;
 use crate::time;
@@ -35,11 +34,6 @@ impl Runtime {
     pub fn new(handle: &Handle) -> Self {
         Self(handle.clone())
     }
-
-    fn wait(&self, deadline: u64) -> Pin<Box<dyn rt::Sleep>> {
-        // hyper's timers guard connections, which are work in their own right.
-        Box::pin(Wait { alarm: Alarm::background(&self.0.core, deadline), deadline })
-    }
 }
 
 impl<F: Future<Output: Send + 'static> + Send + 'static> rt::Executor<F> for Runtime {
@@ -53,11 +47,11 @@ impl<F: Future<Output: Send + 'static> + Send + 'static> rt::Executor<F> for Run
 
 impl rt::Timer for Runtime {
     fn sleep(&self, duration: Duration) -> Pin<Box<dyn rt::Sleep>> {
-        self.wait(self.0.core.clock.after(duration))
+        Box::pin(Wait::new(&self.0, self.0.core.clock.after(duration)))
     }
 
     fn sleep_until(&self, deadline: Instant) -> Pin<Box<dyn rt::Sleep>> {
-        self.wait(self.0.core.clock.at(deadline))
+        Box::pin(Wait::new(&self.0, self.0.core.clock.at(deadline)))
     }
 
     fn now(&self) -> Instant {
@@ -69,33 +63,6 @@ impl rt::Timer for Runtime {
             Some(wait) => wait.get_mut().reset(deadline),
             None => *sleep = self.sleep_until(deadline),
         }
-    }
-}
-
-/// hyper postpones a timer with each request, so the alarm follows only when it rings too early.
-struct Wait {
-    alarm: Alarm,
-    deadline: u64,
-}
-
-impl Wait {
-    fn reset(&mut self, deadline: Instant) {
-        self.deadline = self.alarm.scheduler().clock.at(deadline);
-        if self.deadline < self.alarm.deadline() {
-            self.alarm.reset(self.deadline);
-        }
-    }
-}
-
-impl Future for Wait {
-    type Output = ();
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { alarm, deadline } = self.get_mut();
-        while ready!(alarm.poll(cx.waker())).is_ok() && alarm.deadline() < *deadline {
-            alarm.reset(*deadline);
-        }
-        Poll::Ready(())
     }
 }
 
