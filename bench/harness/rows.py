@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 @dataclass(frozen=True)
 class Load:
-    """The arguments of `programs/src/bin/load`, or with a protocol of `redis` or `http`, another client's."""
+    """The arguments of `programs/src/bin/load`, or with a protocol of `redis`, `http` or `h2`, another client's."""
 
     protocol: str
     pattern: str
@@ -13,6 +13,8 @@ class Load:
     size: int
     # Requests a second in the open load, or zero for none.
     rate: int = 0
+    # What an HTTP client asks for.
+    path: str = ""
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,16 @@ class Row:
     environment: dict[str, str] = field(default_factory=dict)
     # The server and its client share one core.
     is_pinned: bool = False
+    # The command of a server that the contestant calls. Its time is not counted.
+    upstream: str = ""
 
 
 def program(key: str, title: str, name: str, load: Load | None = None, on_tokio: str = "") -> Row:
     return Row(key, title, {"Otus": f"on-otus {name}", "tokio": f"on-tokio {on_tokio or name}"}, load)
+
+
+def web(key: str, title: str, path: str, runtime: str = "bridged", protocol: str = "http", upstream: str = "") -> Row:
+    return Row(key, title, {"Otus": f"web {runtime}", "tokio": "web tokio"}, Load(protocol, "closed", 64, 0, path=path), upstream=upstream)
 
 
 def pinned(key: str, title: str, name: str, peers: list[str], load: Load | None = None) -> Row:
@@ -66,15 +74,30 @@ DEFAULTS = [
     program("tls_echo", "TLS echo of 64 KiB", "tls-echo", Load("tls-echo", "closed", 8, 65536, 3000)),
     program("websocket", "WebSocket echo, on tokio-tungstenite", "websocket", replace(ECHO, protocol="websocket", rate=30_000)),
     program("redis", "GET and SET under `redis-benchmark -P 32`", "redis", Load("redis", "closed", 50, 32)),
-    program("axum", "axum under `wrk`", "axum", Load("http", "closed", 64, 0)),
     program("fan_out", "Bursts of 16 messages to 200 listeners", "fan-out", Load("echo", "fan-out", 200, 1024)),
-    program("proxy", "A proxy, 64 connections with 1 KiB", "proxy", Load("echo", "closed", 64, 1024, 10_000)),
+    replace(program("proxy", "A proxy, 64 connections with 1 KiB", "proxy", Load("echo", "closed", 64, 1024, 10_000)), upstream="on-tokio echo"),
     program("blocking", "`spawn_blocking`, one at a time, from a task", "blocking"),
     program("blocking_main", "`spawn_blocking`, one at a time, from `main`", "blocking-in-main"),
     program("tree", "A tree of a million awaited tasks", "tree"),
 ]
+WEB = [
+    web("json", "axum: a small JSON reply", "/json", "otus"),
+    web("json_bridged", "axum: the same, `with_tokio`", "/json"),
+    web("timeout", "axum: behind tower-http's timeout layer", "/timeout"),
+    web("large", "axum: a body of 256 KiB", "/large", "otus"),
+    web("spawn", "axum: awaiting a `tokio::spawn`", "/spawn"),
+    web("reqwest", "axum: calling a server with reqwest", "/reqwest", upstream="web tokio"),
+    web("client", "axum: calling a server with hyper's client", "/client", "otus", upstream="web tokio"),
+    web("tower_small", "`ServeDir`, a file of 2 KB", "/tower/small"),
+    web("tower_large", "`ServeDir`, a file of 1 MiB", "/tower/large"),
+    web("own_small", "`serve_dir`, a file of 2 KB", "/own/small", "otus"),
+    web("own_large", "`serve_dir`, a file of 1 MiB", "/own/large", "otus"),
+    web("h2", "axum: HTTP/2 under `h2load`", "/json", "otus", "h2"),
+    Row("quic", "quinn: a KiB of a long stream, at both ends", {"Otus": "quic otus", "tokio": "quic tokio"}),
+]
 WHOLE_PROGRAMS = {
     "Default runtimes": DEFAULTS,
+    "HTTP and QUIC": WEB,
     "With 8 threads on each side": again("8", THREADS="8"),
     "With 64 threads on each side": again("64", THREADS="64"),
     "With Otus on epoll": again("epoll", OTUS_BACKEND="epoll"),

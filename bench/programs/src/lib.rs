@@ -97,12 +97,6 @@ pub fn tls_provider() -> std::sync::Arc<tokio_rustls::rustls::crypto::CryptoProv
 }
 
 #[cfg(feature = "protocols")]
-pub fn web_application() -> axum::Router {
-    // `with_state` prepares the routes once, where `axum::serve` would do so for each connection.
-    axum::Router::new().route("/", axum::routing::get(|| async { "Hello, world!" })).with_state(())
-}
-
-#[cfg(feature = "protocols")]
 pub async fn websocket_echo(
     stream: impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin,
 ) -> tokio_tungstenite::tungstenite::Result<()> {

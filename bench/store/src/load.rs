@@ -1,22 +1,15 @@
 //! The clients, which know nothing of either protocol.
 
-use crate::CLIENTS;
-use crate::servers::Contestant;
+use crate::servers::{Contestant, Exchange};
 use anyhow::{Result, ensure};
-use bytes::Bytes;
 use otus::net::TcpStream;
 use otus::{FutureExt, LocalContext};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+pub const CLIENTS: usize = 256;
 const ROUND: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(30);
-
-/// A request, and the reply that it must get.
-pub struct Exchange {
-    pub request: Bytes,
-    pub reply: Bytes,
-}
 
 pub struct Figures {
     pub per_second: f64,
@@ -36,25 +29,44 @@ pub fn prepare(ctx: &LocalContext, contestant: &mut Contestant) -> Result<()> {
         let stream = ctx.block_on(connect.cancel_after(PATIENCE))??;
         contestant.clients.push(stream);
     }
-    let keys = contestant.puts.len();
-    drive(ctx, contestant, &contestant.puts, |client| (client..keys).step_by(CLIENTS)).map(drop)
+    once_each(ctx, contestant, &contestant.puts).map(drop)
 }
 
 /// Has every client make random exchanges for one round.
-pub fn measure(
+pub fn at_random(
     ctx: &LocalContext,
     contestant: &Contestant,
     exchanges: &Rc<[Exchange]>,
 ) -> Result<Figures> {
-    let bytes_before = contestant.bytes_written()?;
-    let (started, cpu_before, count) = (Instant::now(), contestant.cpu_time()?, exchanges.len());
-    let calls = drive(ctx, contestant, exchanges, |client| {
+    let (started, count) = (Instant::now(), exchanges.len());
+    measure(ctx, contestant, exchanges, |client| {
         let mut random = fastrand::Rng::with_seed(client as u64);
         std::iter::from_fn(move || (started.elapsed() < ROUND).then(|| random.usize(..count)))
-    })? as f64;
+    })
+}
+
+/// Shares the exchanges out among the clients.
+pub fn once_each(
+    ctx: &LocalContext,
+    contestant: &Contestant,
+    exchanges: &Rc<[Exchange]>,
+) -> Result<Figures> {
+    measure(ctx, contestant, exchanges, |client| (client..exchanges.len()).step_by(CLIENTS))
+}
+
+fn measure<Choices: Iterator<Item = usize> + 'static>(
+    ctx: &LocalContext,
+    contestant: &Contestant,
+    exchanges: &Rc<[Exchange]>,
+    choose: impl Fn(usize) -> Choices,
+) -> Result<Figures> {
+    let server = &contestant.process;
+    let (bytes_before, cpu_before) = (server.bytes_written()?, server.cpu_time()?);
+    let started = Instant::now();
+    let calls = drive(ctx, contestant, exchanges, choose)? as f64;
     let per_second = calls / started.elapsed().as_secs_f64();
-    let cpu = contestant.cpu_time()? - cpu_before;
-    let bytes_written = (contestant.bytes_written()? - bytes_before) as f64 / calls;
+    let cpu = server.cpu_time()? - cpu_before;
+    let bytes_written = (server.bytes_written()? - bytes_before) as f64 / calls;
     Ok(Figures { per_second, cpu_micros: cpu.as_secs_f64() * 1e6 / calls, bytes_written })
 }
 

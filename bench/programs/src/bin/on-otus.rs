@@ -46,9 +46,9 @@ async fn start(io: Handle) -> io::Result<()> {
         #[cfg(feature = "protocols")]
         "tls-owned-lines" => serve_tls(&io, owned_lines).await,
         #[cfg(feature = "protocols")]
-        "websocket" => serve(&io, |stream| websocket_echo(otus::compat::Compat::new(&io, stream))).await,
-        #[cfg(feature = "protocols")]
-        "axum" => otus::compat::hyper::serve(listen(&io)?, web_application()).await,
+        "websocket" => {
+            serve(&io, |stream| websocket_echo(otus::compat::Compat::new(&io, stream))).await
+        }
         "blocking" => report(BLOCKING_CALLS, io.spawn(blocking_calls(io.clone()))).await?,
         "blocking-in-main" => report(BLOCKING_CALLS, blocking_calls(io)).await,
         "tree" => {

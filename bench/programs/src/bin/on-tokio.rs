@@ -49,12 +49,6 @@ async fn start() -> io::Result<()> {
         "tls-lines" => serve_tls(lines).await,
         #[cfg(feature = "protocols")]
         "websocket" => serve(websocket_echo).await,
-        #[cfg(feature = "protocols")]
-        "axum" => {
-            use axum::serve::ListenerExt;
-            let listener = listen()?.tap_io(|stream| _ = stream.set_nodelay(true));
-            axum::serve(listener, web_application()).await
-        }
         "blocking" => report(BLOCKING_CALLS, tokio::spawn(blocking_calls())).await?,
         "blocking-in-main" => report(BLOCKING_CALLS, blocking_calls()).await,
         "tree" => {
