@@ -43,7 +43,9 @@ pub(crate) struct Outbound {
     pub(crate) queue: Vec<u8>,
     /// The write that is under way, and its length.
     writing: Option<(Flush, usize)>,
-    /// The bytes of all the writes so far, that one included.
+    /// The bytes that have been queued behind that one.
+    behind: usize,
+    /// All the bytes that have been queued so far.
     written: u64,
 }
 
@@ -58,7 +60,7 @@ impl Outbound {
             Some(_) => unlimited(stream),
             None => unlimited(Adapter::new(handle, stream)),
         };
-        Self { output, queue: Vec::new(), writing: None, written: 0 }
+        Self { output, queue: Vec::new(), writing: None, behind: 0, written: 0 }
     }
 
     pub(crate) fn is_writing(&self) -> bool {
@@ -71,12 +73,12 @@ impl Outbound {
     }
 
     pub(crate) fn has_room(&self) -> bool {
-        self.queue.len() < BACKLOG_BYTES
+        self.queue.len() + self.behind < BACKLOG_BYTES
     }
 
     /// The bytes that are in memory until they have been sent.
     pub(crate) fn held_bytes(&self) -> usize {
-        self.queue.len() + self.writing.as_ref().map_or(0, |(_, len)| *len)
+        self.queue.len() + self.behind + self.writing.as_ref().map_or(0, |(_, len)| *len)
     }
 
     pub(crate) fn push(&mut self, frames: Vec<u8>) {
@@ -89,20 +91,24 @@ impl Outbound {
 
     /// Ready once everything has been written.
     pub(crate) fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // Even behind a write, since only the stream can tell the peer if they are lost.
+        let len = self.queue.len();
+        if len > 0 {
+            let next = Vec::with_capacity(len.min(MOST_RESERVED));
+            self.output.queue(mem::replace(&mut self.queue, next))?;
+            self.written += len as u64;
+            self.behind += len;
+        }
         loop {
             if let Some((flush, _)) = &mut self.writing {
                 let flushed = ready!(flush.poll_unpin(cx));
                 self.writing = None;
                 flushed?;
             }
-            let len = self.queue.len();
-            if len == 0 {
+            if self.behind == 0 {
                 return Poll::Ready(Ok(()));
             }
-            let next = Vec::with_capacity(len.min(MOST_RESERVED));
-            self.output.queue(mem::replace(&mut self.queue, next))?;
-            self.written += len as u64;
-            self.writing = Some((self.output.flush(), len));
+            self.writing = Some((self.output.flush(), mem::take(&mut self.behind)));
         }
     }
 }

@@ -38,6 +38,11 @@ impl From<Abort> for io::Error {
     }
 }
 
+/// The message tells it from the broken pipe of a peer that has left.
+pub(crate) fn after_shutdown() -> io::Error {
+    io::Error::new(io::ErrorKind::BrokenPipe, "the stream has been shut down")
+}
+
 /// Whether an operation ended because this program cancelled it, closed its object or dropped
 /// its context. A passed deadline is [`io::ErrorKind::TimedOut`] instead.
 ///

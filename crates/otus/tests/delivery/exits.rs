@@ -3,10 +3,11 @@
 use std::future::pending;
 use std::io::{self, ErrorKind};
 
+use otus::io::Adapter;
 use otus::{Executor, ThreadPool};
 
 use crate::streams::connect;
-use crate::support::{FOREVER, MS, on_every_backend, pattern, read_to_end};
+use crate::support::{FOREVER, MS, on_every_backend, pattern, read_to_end, thread};
 
 #[test]
 fn a_program_with_nothing_unsent_ends_at_once_whatever_its_peers_do() {
@@ -48,6 +49,23 @@ fn stalled_readers_hold_a_program_for_one_linger_between_them() {
             io::Result::Ok(())
         });
         assert_eq!(run.unwrap_err().kind(), ErrorKind::TimedOut);
+    });
+}
+
+#[test]
+fn layers_deliver_from_the_top_down() {
+    on_every_backend(|backend| {
+        let run = ThreadPool::builder().threads(1).backend(backend).run(async |io| {
+            let (stream, peer) = connect(&io).await?;
+            let top = Adapter::new(&io, Adapter::new(&io, Adapter::new(&io, stream)));
+            top.queue(pattern(1 << 20)).await?;
+            io.spawn(async move {
+                let _held = top;
+                pending::<()>().await;
+            });
+            io::Result::Ok(thread::spawn(move || read_to_end(peer)))
+        });
+        assert!(run.unwrap().join().unwrap().unwrap() == pattern(1 << 20));
     });
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex};
 
-use otus::io::Adapter;
+use otus::io::{Adapter, WriteStream};
 use otus::pipe::{self, PipeWriter};
 use otus::{Backend, Handle, ThreadPool, time};
 
@@ -116,6 +116,20 @@ fn a_stream_of_the_users_that_is_ended_under_its_adapter_reports_the_loss() {
             });
             assert!(!heard.is_empty(), "nobody was told, with closes_adapter = {closes_adapter}");
         }
+    });
+}
+
+#[test]
+fn the_reset_of_an_adapter_reaches_the_stream_of_the_users() {
+    on_every_backend(|backend| {
+        outcome(backend, async |io| {
+            let (stream, peer) = connect(&io).await?;
+            let adapter = Adapter::new(&io, OwnStream(stream));
+            adapter.reset();
+            let end = io.spawn_blocking(move || read_to_end(peer)).await?;
+            assert_eq!(end.unwrap_err().kind(), ErrorKind::ConnectionReset);
+            Ok(())
+        });
     });
 }
 

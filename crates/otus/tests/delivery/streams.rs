@@ -30,7 +30,7 @@ pub(crate) enum Kind {
     Compat,
     /// A TCP stream whose bytes pass through another program's `copy_both_ways`.
     Proxy,
-    /// Over a stream of the user's, which has no reset.
+    /// Over a stream of the user's, whose reset Otus cannot count on.
     Adapter,
 }
 
@@ -193,6 +193,10 @@ impl WriteStream for OwnStream {
     fn shutdown(&self) -> Self::Shutdown {
         self.0.shutdown()
     }
+
+    fn reset(&self) {
+        self.0.reset();
+    }
 }
 
 /// What an acceptor would hand to the function that makes the subject.
@@ -335,7 +339,11 @@ async fn open_tls(io: &Handle) -> io::Result<Opened> {
     let mut roots = rustls::RootCertStore::empty();
     let root = CertificateDer::from_pem_slice(authority.own().certificate.as_bytes()).unwrap();
     roots.add(root).unwrap();
+    #[cfg(feature = "tls")]
     let provider = rustls::crypto::aws_lc_rs::default_provider().into();
+    #[cfg(not(feature = "tls"))]
+    #[allow(deprecated, reason = "it is the provider of this build")]
+    let provider = rustls::crypto::ring::default_provider().into();
     let config = rustls::ClientConfig::builder_with_provider(provider);
     let config = config.with_safe_default_protocol_versions().unwrap();
     let config = config.with_root_certificates(roots).with_no_client_auth().into();

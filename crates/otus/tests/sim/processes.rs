@@ -88,6 +88,36 @@ fn a_kill_at_any_moment_leaves_no_peer_waiting() {
     });
 }
 
+#[test]
+fn a_process_that_is_killed_with_bytes_queued_calls_no_error_hook() {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    on_seeds(10, |sim| {
+        let was_called = Arc::new(AtomicBool::new(false));
+        let noted = was_called.clone();
+        sim.host("server", move |_| {
+            let noted = noted.clone();
+            async move {
+                let builder = otus::IoContext::builder();
+                let own = builder.on_error(move |_| noted.store(true, Relaxed)).build()?;
+                own.block_on(async {
+                    let listener = otus::net::TcpListener::bind(&own, ([127, 0, 0, 1], 9).into())?;
+                    let stream =
+                        otus::net::TcpStream::connect(&own, listener.local_addr()?).await?;
+                    stream.queue(pattern(16 << 20)).await?;
+                    time::sleep(&own, HOUR).await
+                })?
+            }
+        });
+        sim.run_for(SECOND)?;
+        sim.kill("server");
+        sim.run_for(SECOND)?;
+        assert!(!was_called.load(Relaxed));
+        Ok(())
+    });
+}
+
 /// Notes the length of its file, and adds a byte that it never syncs.
 async fn append(io: Handle, lengths: Log<u64>) -> io::Result<()> {
     let file = File::options().append(true).create(true).open(&io, "file").await?;

@@ -196,9 +196,11 @@ fn queued_messages_keep_their_order_among_writes_and_go_out_after_a_drop() {
 #[test]
 fn a_write_that_is_no_longer_polled_holds_no_later_one_up() {
     fn check(ctx: &Ctx, reading: impl ReadStream, writing: impl WriteStream) {
-        let _parked = started(writing.write_all(vec![1; 400_000]));
+        // More than a socket's buffers hold.
+        const LEN: usize = 16 << 20;
+        let _parked = started(writing.write_all(vec![1; LEN]));
         let (read, _) =
-            ctx.block_on(join(reading.read_exact(Vec::new(), 400_003), writing.write_all("end")));
+            ctx.block_on(join(reading.read_exact(Vec::new(), LEN + 3), writing.write_all("end")));
         assert!(read.unwrap().1.ends_with(b"\x01end"));
     }
     on_every_live_stream!(check);

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::base::lock::Lock;
+use crate::base::thread::has_crashed;
 use crate::base::unwind::catch;
 
 /// Without a hook, at most this many lines go to standard error in each period.
@@ -33,6 +34,10 @@ impl Errors {
 
     /// Calls the hook, so the caller must hold no lock.
     pub(crate) fn show(&self, error: &io::Error) {
+        // A simulated process that has been killed has no last words.
+        if has_crashed() {
+            return;
+        }
         // The panic hook has shown a panic, and there is nobody else to tell.
         _ = catch(|| match &self.hook {
             Some(hook) => hook(error),

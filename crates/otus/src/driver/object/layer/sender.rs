@@ -14,7 +14,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use super::parts::{Encoder, Outlet};
 use crate::base::ambient;
-use crate::base::error::{Abort, is_cancelled};
+use crate::base::error::{Abort, after_shutdown, is_cancelled};
 use crate::base::lock::Lock;
 use crate::base::unwind::catch;
 use crate::driver::backend::{Core, Driver, Registered, Wakeups, is_peers_doing};
@@ -160,10 +160,6 @@ impl State {
             self.outbox.owe(error);
         }
     }
-}
-
-fn after_shutdown() -> io::Error {
-    io::Error::new(io::ErrorKind::BrokenPipe, "the stream has been shut down")
 }
 
 impl Sender {

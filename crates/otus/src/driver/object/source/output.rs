@@ -9,7 +9,7 @@ use std::mem;
 
 use super::message::Message;
 use super::transport::{CALLS_IN_A_ROW, Phase, RETRY_PAUSE, Transport};
-use crate::base::error::Abort;
+use crate::base::error::{Abort, after_shutdown};
 use crate::driver::backend::{Alarm, Driver, RequestKind, Side, Wakeups};
 use crate::driver::os::{self, Kind};
 use crate::driver::stream::{Content, Entry, FULL_BATCH, Linger, Offer, Outbox, Refusal, Stage};
@@ -45,7 +45,10 @@ impl Output {
     /// Like `is_clear`, for any kind of descriptor.
     #[inline(always)]
     pub(super) fn has_nothing_ahead(&self, transport: &Transport<'_>) -> bool {
-        self.outbox.is_clear() && transport.endpoint.output.ready && transport.is_open()
+        self.outbox.is_clear()
+            && transport.endpoint.output.ready
+            && transport.is_open()
+            && !transport.status.is_shut_down
     }
 
     #[inline(always)]
@@ -129,7 +132,10 @@ impl Output {
                 }
                 return;
             }
+            let is_too_late = transport.status.is_shut_down
+                && self.outbox.active().is_some_and(|entry| entry.message.payload().is_some());
             let error = unwanted.map(io::Error::from).or_else(|| self.outbox.take_owed_error());
+            let error = error.or_else(|| is_too_late.then(after_shutdown));
             if error.is_some() {
                 self.conclude(error, wakeups);
                 continue;

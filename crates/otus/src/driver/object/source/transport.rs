@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use crate::base::error::Abort;
+use crate::base::error::{Abort, after_shutdown};
 use crate::driver::backend::{Alarm, Core, Driver, Endpoint, Interest, Side};
 use crate::driver::os::{Descriptor, Kind};
 use crate::driver::stream::Progress;
@@ -91,7 +91,7 @@ impl Transport<'_> {
         } else if self.core.origin.is_inherited() {
             Some(Abort::Inherited.into())
         } else if self.is_open() || self.is_shut_down_pipe() {
-            Some(io::Error::new(io::ErrorKind::BrokenPipe, "the stream has been shut down"))
+            Some(after_shutdown())
         } else {
             Some(Abort::Closed.into())
         }
