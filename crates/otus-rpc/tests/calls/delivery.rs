@@ -9,7 +9,7 @@ use otus::sync::{Event, Semaphore};
 use otus::{Backend, Executor, Handle, ThreadPool, time};
 use otus_rpc::__wire::{Control, Decoder, Header};
 use otus_rpc::{ItemSender, Session};
-use std::io::{self, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -119,20 +119,29 @@ const REPLIES: u32 = 16;
 /// The number of whole replies, and whether the end was clean.
 fn read_replies(mut peer: impl Read + Write, reader: Reader) -> (u32, bool) {
     let (mut bytes, mut is_clean) = (Vec::new(), true);
-    while reader != Reader::Gone && is_clean {
+    loop {
         match reader {
+            Reader::Gone => break,
             Reader::Slow => thread::sleep(50 * MS),
-            Reader::Late => _ = peer.write_all(&control(Control::Unknown)),
+            // The system reports a reset once, to whichever call comes first.
+            Reader::Late => {
+                let sent = peer.write_all(&control(Control::Unknown));
+                is_clean &= !sent.is_err_and(|error| error.kind() == ErrorKind::ConnectionReset);
+            }
             _ => {}
         }
         match Read::take(&mut peer, 32 << 10).read_to_end(&mut bytes) {
             Ok(0) => break,
             Ok(_) => {}
-            Err(_) => is_clean = false,
+            Err(_) => return (count_replies(bytes), false),
         }
     }
+    (count_replies(bytes), is_clean)
+}
+
+fn count_replies(bytes: Vec<u8>) -> u32 {
     let (mut bytes, mut decoder) = (Bytes::from(bytes), Decoder::default());
-    (std::iter::from_fn(|| decoder.decode(&mut bytes).unwrap()).count() as u32, is_clean)
+    std::iter::from_fn(|| decoder.decode(&mut bytes).unwrap()).count() as u32
 }
 
 fn check(backend: Backend, ending: Ending, reader: Reader) {

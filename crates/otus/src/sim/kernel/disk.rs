@@ -98,6 +98,14 @@ fn is_separator(byte: &u8) -> bool {
     std::path::is_separator(char::from(*byte))
 }
 
+/// `std` checks all of a call's paths for this before the system looks for any of them.
+fn refuse_zero_byte(path: &Path) -> io::Result<()> {
+    match path.as_os_str().as_encoded_bytes().contains(&0) {
+        true => Err(io::Error::new(ErrorKind::InvalidInput, "the path has a zero byte")),
+        false => Ok(()),
+    }
+}
+
 /// The last component as it was written. `Path` skips a dot there.
 fn last_name(path: &Path) -> &[u8] {
     let mut names = path.as_os_str().as_encoded_bytes().split(is_separator);
@@ -132,9 +140,8 @@ impl Disk {
     /// The working directory is the root.
     pub(crate) fn find<'a>(&self, path: &'a Path) -> io::Result<Place<'a>> {
         let text = path.as_os_str().as_encoded_bytes();
-        if text.contains(&0) {
-            return Err(io::Error::new(ErrorKind::InvalidInput, "the path has a zero byte"));
-        } else if text.len() > LONGEST_PATH {
+        refuse_zero_byte(path)?;
+        if text.len() > LONGEST_PATH {
             return Err(io::Error::new(ErrorKind::InvalidFilename, "the path is too long"));
         }
         let inode = (!text.is_empty()).then_some(ROOT);
@@ -201,6 +208,7 @@ impl Disk {
     }
 
     pub(crate) fn rename(&mut self, from: &Path, to: &Path, now: u64) -> io::Result<()> {
+        refuse_zero_byte(to)?;
         let (from, to) = (self.find(from)?, self.find(to)?);
         let inode = from.existing()?;
         if from.name.is_none() || to.name.is_none() {
