@@ -12,6 +12,7 @@ pub(crate) mod named;
 pub(crate) mod prefetch;
 pub(crate) mod primitives;
 pub(crate) mod surplus;
+pub(crate) mod table;
 pub(crate) mod thread;
 pub(crate) mod token;
 #[cfg(feature = "tokio-budget")]

@@ -80,7 +80,6 @@ pub(crate) use reference::SchedulerRef;
 pub(crate) use runner::Limits;
 pub(crate) use shared::{Scheduler, Settings};
 pub(crate) use timers::{Alarm, AlarmKey, wake_ended};
-pub(crate) use trim::shrink_table;
 pub(crate) use wake_flag::WakeFlag;
 pub(crate) use watch::Watch;
 

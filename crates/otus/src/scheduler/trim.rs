@@ -7,20 +7,17 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
-use slab::Slab;
-
 use super::lane::Lane;
 use super::queue::RunQueue;
 use super::runner::Runner;
 use super::{Clock, NEVER, Poller, Scheduler};
 use crate::base::surplus::Surplus;
+use crate::base::table::{KEPT_CAPACITY, Table};
 
 /// In nanoseconds of real time.
 const PERIOD: u64 = 250_000_000;
 /// Trims after the last job: enough to see that something is unused, to empty it and to free it.
 const ROUNDS: u8 = 5;
-/// A queue or a table keeps room for this many members.
-const KEPT_CAPACITY: usize = 4096;
 
 pub(super) struct Trimmer {
     pub(super) surplus: Surplus,
@@ -41,8 +38,8 @@ impl Trimmer {
 
     /// Called as a member leaves a table that a trim can shrink.
     #[inline]
-    pub(super) fn note_table<T>(&self, table: &Slab<T>) {
-        if is_mostly_empty(table) {
+    pub(super) fn note_table<T>(&self, table: &Table<T>) {
+        if table.is_mostly_empty() {
             self.surplus.note();
         }
     }
@@ -125,16 +122,4 @@ fn shrink_queue(jobs: &mut RunQueue) {
     if jobs.len() <= KEPT_CAPACITY {
         jobs.shrink_to(KEPT_CAPACITY);
     }
-}
-
-/// Frees the end of a table that a burst has left mostly empty.
-pub(crate) fn shrink_table<T>(table: &mut Slab<T>) {
-    if is_mostly_empty(table) {
-        table.shrink_to_fit();
-    }
-}
-
-#[inline]
-fn is_mostly_empty<T>(table: &Slab<T>) -> bool {
-    table.capacity() > KEPT_CAPACITY.max(table.len() * 8)
 }

@@ -5,10 +5,9 @@
 //! `elapsed`. Each slot remembers the earliest deadline put in it, so a sleeper wakes when a timer
 //! is due rather than each time a slot must be split.
 
-use slab::Slab;
-
+use super::NEVER;
 use super::trim::Trimmer;
-use super::{NEVER, shrink_table};
+use crate::base::table::Table;
 
 const BITS: u32 = 6;
 const SLOTS: usize = 1 << BITS;
@@ -17,7 +16,7 @@ const NONE: u32 = u32::MAX;
 const UNLINKED: u16 = u16::MAX;
 
 pub(super) struct Wheel<T> {
-    entries: Slab<Entry<T>>,
+    entries: Table<Entry<T>>,
     slots: Box<[Slot; LEVELS * SLOTS]>,
     occupied: [u64; LEVELS],
     elapsed: u64,
@@ -43,27 +42,25 @@ const EMPTY: Slot = Slot { first: NONE, last: NONE, earliest: NEVER };
 
 impl<T> Wheel<T> {
     pub(super) fn new() -> Self {
-        Self { entries: Slab::new(), slots: Box::new([EMPTY; _]), occupied: [0; _], elapsed: 0 }
+        Self {
+            entries: Table::default(),
+            slots: Box::new([EMPTY; _]),
+            occupied: [0; _],
+            elapsed: 0,
+        }
     }
 
     /// Adds an entry that is not linked yet.
     #[inline]
     pub(super) fn insert(&mut self, deadline: u64, value: T) -> u32 {
-        let key = self.entries.insert(Entry {
-            value,
-            deadline,
-            previous: NONE,
-            next: NONE,
-            slot: UNLINKED,
-        });
-        u32::try_from(key).expect("fewer than 2^32 timers")
+        self.entries.insert(Entry { value, deadline, previous: NONE, next: NONE, slot: UNLINKED })
     }
 
     #[inline]
     pub(super) fn remove(&mut self, key: u32, trimmer: &Trimmer) -> T {
         trimmer.note_table(&self.entries);
         self.unlink(key);
-        self.entries.remove(key as usize).value
+        self.entries.remove(key).value
     }
 
     #[inline]
@@ -73,21 +70,21 @@ impl<T> Wheel<T> {
 
     /// Frees the room of entries that are gone, as far as the keys of the others allow.
     pub(super) fn shrink(&mut self) {
-        shrink_table(&mut self.entries);
+        self.entries.shrink();
     }
 
     pub(super) fn keys(&self) -> Vec<u32> {
-        self.entries.iter().map(|(key, _)| key as u32).collect()
+        self.entries.iter().map(|(key, _)| key).collect()
     }
 
     #[inline]
     fn entry(&mut self, key: u32) -> &mut Entry<T> {
-        &mut self.entries[key as usize]
+        &mut self.entries[key]
     }
 
     #[inline]
     pub(super) fn link(&mut self, key: u32) {
-        let entry = &mut self.entries[key as usize];
+        let entry = &mut self.entries[key];
         let deadline = entry.deadline.max(self.elapsed);
         let level = ((deadline ^ self.elapsed) | 1).ilog2() / BITS;
         let digit = (deadline >> (level * BITS)) as usize % SLOTS;

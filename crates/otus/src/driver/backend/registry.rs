@@ -7,7 +7,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use slab::Slab;
 #[cfg(unix)]
 use smallvec::SmallVec;
 
@@ -16,7 +15,7 @@ use super::wakeups::Wakeups;
 use crate::base::error::Abort;
 #[cfg(unix)]
 use crate::base::prefetch::prefetch;
-use crate::scheduler::shrink_table;
+use crate::base::table::Table;
 
 /// Keys that are looked up under one hold of the lock.
 #[cfg(unix)]
@@ -67,39 +66,35 @@ pub(in crate::driver) trait Registered: Send + Sync {
 }
 
 #[derive(Default)]
-pub(in crate::driver) struct Registry(RwLock<Table>);
+pub(in crate::driver) struct Registry(RwLock<State>);
 
 #[derive(Default)]
-struct Table {
-    objects: Slab<Arc<dyn Registered>>,
+struct State {
+    objects: Table<Arc<dyn Registered>>,
     is_closed: bool,
 }
 
 impl Registry {
-    fn read(&self) -> RwLockReadGuard<'_, Table> {
+    fn read(&self) -> RwLockReadGuard<'_, State> {
         self.0.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn write(&self) -> RwLockWriteGuard<'_, Table> {
+    fn write(&self) -> RwLockWriteGuard<'_, State> {
         self.0.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn insert(&self, object: Arc<dyn Registered>) -> Result<u32, Abort> {
         let mut table = self.write();
-        if table.is_closed {
-            Err(Abort::ContextDropped)
-        } else {
-            Ok(table.objects.insert(object) as u32)
-        }
+        if table.is_closed { Err(Abort::ContextDropped) } else { Ok(table.objects.insert(object)) }
     }
 
     /// The caller has a reference of its own, so this drops nothing.
     pub(in crate::driver) fn remove(&self, key: u32) {
-        self.write().objects.remove(key as usize);
+        self.write().objects.remove(key);
     }
 
     pub(in crate::driver) fn get(&self, key: u32) -> Option<Arc<dyn Registered>> {
-        self.read().objects.get(key as usize).cloned()
+        self.read().objects.get(key).cloned()
     }
 
     /// Calls `deliver` for each of `events` in order, with the object that `key_of` names if there
@@ -117,7 +112,7 @@ impl Registry {
                 events.by_ref().take(LOOKED_UP_AT_ONCE).collect();
             let is_last = batch.len() < LOOKED_UP_AT_ONCE;
             let table = self.read();
-            let found = || batch.iter().map(|event| table.objects.get(key_of(event)? as usize));
+            let found = || batch.iter().map(|event| table.objects.get(key_of(event)?));
             for object in found().flatten() {
                 prefetch(Arc::as_ptr(object).addr() - COUNTS, COUNTS + size_of_val(&**object));
             }
@@ -157,6 +152,6 @@ impl Registry {
     }
 
     pub(super) fn shrink(&self) {
-        shrink_table(&mut self.write().objects);
+        self.write().objects.shrink();
     }
 }
