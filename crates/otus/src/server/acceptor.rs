@@ -161,13 +161,9 @@ impl<L: Listener> Acceptor<L> {
         F: Fn(L::Stream, Connection<L::Peer>) -> Served + Send + Sync + 'static,
         Served: Future<Output = io::Result<()>> + Send + 'static,
     {
-        let serve = Arc::new(serve);
         self.run(Success::ClosesInStages, move |stream, connection| {
-            let serve = serve.clone();
-            async move {
-                let interrupted = async { Err(connection.interrupted(&stream).await) };
-                first(serve(stream.clone(), connection.clone()), interrupted).await
-            }
+            let served = serve(stream.clone(), connection.clone());
+            first(served, async move { Err(connection.interrupted(&stream).await) })
         })
         .await
     }
@@ -185,13 +181,9 @@ impl<L: Listener> Acceptor<L> {
         F: Fn(L::Stream, Connection<L::Peer>) -> Served + Send + Sync + 'static,
         Served: Future<Output = io::Result<()>> + Send + 'static,
     {
-        let serve = Arc::new(serve);
         self.run(Success::IsLeftOpen, move |stream, connection| {
-            let serve = serve.clone();
-            async move {
-                let disconnected = async { Err(connection.disconnected().await) };
-                first(serve(stream, connection.clone()), disconnected).await
-            }
+            let served = serve(stream, connection.clone());
+            first(served, async move { Err(connection.disconnected().await) })
         })
         .await
     }
@@ -202,23 +194,23 @@ impl<L: Listener> Acceptor<L> {
         self,
         factory: impl Fn(&Connection<L::Peer>) -> H + Send + Sync + 'static,
     ) -> io::Result<()> {
-        let (factory, handle) = (Arc::new(factory), self.listener.handle());
+        let handle = self.listener.handle();
         self.run(Success::ClosesInStages, move |stream, connection| {
-            let (factory, handle) = (factory.clone(), handle.clone());
+            let (handler, handle) = (factory(&connection), handle.clone());
             async move {
-                let (handler, interrupted) =
-                    (factory(&connection), connection.interrupted(&stream));
+                let interrupted = connection.interrupted(&stream);
                 drive(handle, stream.clone(), handler, connection.draining(), interrupted).await
             }
         })
         .await
     }
 
-    /// The futures of `start` must end once their connections are interrupted.
+    /// `start` is called in each connection's task. Its future must end once the connection is
+    /// interrupted.
     async fn run<Served>(
         mut self,
         success: Success,
-        start: impl Fn(L::Stream, Connection<L::Peer>) -> Served,
+        start: impl Fn(L::Stream, Connection<L::Peer>) -> Served + Send + Sync + 'static,
     ) -> io::Result<()>
     where
         Served: Future<Output = io::Result<()>> + Send + 'static,
@@ -252,13 +244,14 @@ impl<L: Listener> Acceptor<L> {
     async fn accept_all<T, Served>(
         &self,
         success: Success,
-        start: impl Fn(L::Stream, Connection<L::Peer>) -> Served,
+        start: impl Fn(L::Stream, Connection<L::Peer>) -> Served + Send + Sync + 'static,
     ) -> io::Result<T>
     where
         Served: Future<Output = io::Result<()>> + Send + 'static,
     {
         let handle = self.listener.handle();
         let executor = handle.with_priority(self.priority);
+        let shared = Arc::new((start, self.on_error.clone(), handle.clone()));
         let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
         let mut count = 0;
         loop {
@@ -281,18 +274,20 @@ impl<L: Listener> Acceptor<L> {
             count += 1;
             let member =
                 self.control.register(count, peer, Activity::new(&handle, self.idle_timeout));
-            let served = start(stream.clone(), member.connection.clone());
-            let (on_error, handle) = (self.on_error.clone(), handle.clone());
+            let shared = shared.clone();
             executor.spawn(async move {
                 let member = member;
-                let connection = &member.connection;
-                let mut outcome = catching_polls(pin!(served)).await;
+                let ((start, on_error, handle), connection) = (&*shared, &member.connection);
+                // The future is made in place, since a task keeps room for one that it has moved.
+                let mut outcome =
+                    catching_polls(pin!(async { start(stream.clone(), connection.clone()).await }))
+                        .await;
                 if outcome.is_ok() && success == Success::ClosesInStages {
                     let (is_hurried, interrupted) =
                         (|| connection.is_draining(), connection.interrupted(&stream));
                     // Boxed, so that an idle connection's task has no room for it.
                     outcome =
-                        Box::pin(deliver_rest(&handle, &stream, is_hurried, interrupted)).await;
+                        Box::pin(deliver_rest(handle, &stream, is_hurried, interrupted)).await;
                 }
                 if outcome.is_err() || success == Success::ClosesInStages {
                     L::disconnect(&stream);

@@ -2,8 +2,10 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::pin::{Pin, pin};
-use std::task::Poll;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use pin_project_lite::pin_project;
 
 use crate::base::unwind::catch;
 use crate::scheduler::task::TaskError;
@@ -29,14 +31,31 @@ pub(super) fn catching_polls<T>(
 }
 
 /// The output of whichever ends first, which is `preferred` in a tie.
-pub(crate) async fn first<T>(
-    preferred: impl Future<Output = T>,
-    other: impl Future<Output = T>,
-) -> T {
-    let (mut preferred, mut other) = (pin!(preferred), pin!(other));
-    poll_fn(|cx| match preferred.as_mut().poll(cx) {
-        Poll::Pending => other.as_mut().poll(cx),
-        ready => ready,
-    })
-    .await
+pub(crate) fn first<A: Future, B: Future<Output = A::Output>>(
+    preferred: A,
+    other: B,
+) -> First<A, B> {
+    First { preferred, other }
+}
+
+pin_project! {
+    /// An `async fn` would have room for each future twice, in every connection's task.
+    pub(crate) struct First<A, B> {
+        #[pin]
+        preferred: A,
+        #[pin]
+        other: B,
+    }
+}
+
+impl<A: Future, B: Future<Output = A::Output>> Future for First<A, B> {
+    type Output = A::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<A::Output> {
+        let this = self.project();
+        match this.preferred.poll(cx) {
+            Poll::Pending => this.other.poll(cx),
+            ready => ready,
+        }
+    }
 }
