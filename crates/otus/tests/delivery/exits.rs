@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::io::{self, ErrorKind};
 
-use otus::io::Adapter;
+use otus::io::{Adapter, WriteStream};
 use otus::{Executor, ThreadPool};
 
 use crate::streams::connect;
@@ -26,6 +26,23 @@ fn a_program_with_nothing_unsent_ends_at_once_whatever_its_peers_do() {
         let (silent, deaf) = run.unwrap();
         assert_eq!(read_to_end(silent).unwrap(), b"");
         assert_eq!(read_to_end(deaf).unwrap(), b"hoot");
+    });
+}
+
+#[test]
+fn a_peer_that_ends_its_output_and_then_leaves_holds_no_program() {
+    on_every_backend(|backend| {
+        let builder = ThreadPool::builder().threads(1).backend(backend).linger(FOREVER);
+        let run = builder.run(async |io| {
+            let (stream, peer) = connect(&io).await?;
+            drop(peer);
+            assert!(stream.recv().await?.is_none());
+            // This draws a reset, which no read reports after the end.
+            stream.write_all("hoot").await?;
+            stream.reset();
+            io::Result::Ok(())
+        });
+        run.unwrap();
     });
 }
 

@@ -67,7 +67,10 @@ impl Reader {
     pub(crate) fn read(self, mut peer: Box<dyn Peer>, total: usize) -> Received {
         let mut received = Received::default();
         let piece = total.div_ceil(PIECES as usize) as u64;
-        while self != Self::Gone {
+        if self == Self::Gone {
+            return received;
+        }
+        loop {
             if self == Self::Slow {
                 thread::sleep(2 * self.linger() / PIECES);
             } else if self == Self::Late {

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, SeekFrom, Write};
 use std::os::fd::AsRawFd;
 
 use otus::FutureExt;
-use otus::fs::{self, File};
+use otus::fs::File;
 
 use crate::scratch::*;
 use crate::support::*;
@@ -55,7 +55,7 @@ fn each_end_of_a_fifo_waits_for_the_other() {
                 let file = File::open(&ctx, &fifo).await?;
                 io::Result::Ok(file.read_to_end(Vec::new(), LARGE).await?.1)
             });
-            let mut write = fs::write(&ctx, &fifo, &bytes);
+            let mut write = otus::fs::write(&ctx, &fifo, &bytes);
             let early = match reader_is_first {
                 true => ctx.block_on(otus::time::timeout(&ctx, 5 * MS, &mut read)).is_ok(),
                 false => ctx.block_on(otus::time::timeout(&ctx, 5 * MS, &mut write)).is_ok(),

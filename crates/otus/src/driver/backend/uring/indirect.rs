@@ -26,7 +26,7 @@ pub(super) fn start(ring: &Ring, endpoint: &Endpoint, side: Side) -> RequestKind
         return RequestKind::Poll;
     };
     let is_multishot = side == Side::Input;
-    let poll = opcode::PollAdd::new(Fd(set.as_raw_fd()), PollFlags::IN.bits().into());
+    let poll = opcode::PollAdd::new(Fd(set.as_raw_fd()), PollFlags::IN.bits() as u32);
     ring.launch(poll.multi(is_multishot).build(), id);
     if !ring.flush() {
         // By the time that the kernel sees the poll, the set's number may be another file's.

@@ -238,9 +238,7 @@ fn complete(
             let input = result.map(|_| Input::Bytes(bytes.unwrap_or_default()));
             return Event::Input(input.map_err(io::Error::from));
         }
-        Ok(events)
-            if side == Side::Output && events & usize::from(PollFlags::RDHUP.bits()) != 0 =>
-        {
+        Ok(events) if side == Side::Output && events & PollFlags::RDHUP.bits() as usize != 0 => {
             endpoint.notes[HALF_CLOSED] = 1;
             endpoint.output.ready = true;
         }

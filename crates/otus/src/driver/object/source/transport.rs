@@ -123,8 +123,12 @@ impl Transport<'_> {
         Some(count.saturating_sub(has_end.into()))
     }
 
+    /// Whether the peer has yet to acknowledge some bytes, and still can. The system goes on counting
+    /// those of a connection that was reset, but no longer knows its peer.
     pub(super) fn has_unacknowledged_bytes(&self) -> bool {
-        self.status.sent > 0 && self.unsent().is_some_and(|count| count > 0)
+        self.status.sent > 0
+            && self.unsent().is_some_and(|count| count > 0)
+            && self.descriptor().peer_address().is_ok()
     }
 
     pub(super) fn progress(&self) -> Progress {
