@@ -18,6 +18,7 @@ use super::entry::Entry;
 use super::{Builder, Service};
 use crate::base::error::while_doing;
 use crate::base::{affinity, ambient};
+use crate::driver::os::preemption;
 use crate::executor::Handle;
 
 /// How long the drop of a context waits for what is still running on its runtime's threads.
@@ -109,6 +110,10 @@ fn start(builder: &mut runtime::Builder) -> io::Result<runtime::Runtime> {
         .thread_name("otus-tokio")
         // tokio starts a blocking thread from whichever thread needs it, which may be pinned.
         .on_thread_start(affinity::unpinner())
+        // A job may spawn or wake a task for each request. A worker that took its core at once would
+        // run that one task and sleep again.
+        .on_thread_park(preemption::stop)
+        .on_thread_unpark(preemption::resume)
         .enable_all()
         .build();
     started.map_err(|error| while_doing("starting a tokio runtime", error))

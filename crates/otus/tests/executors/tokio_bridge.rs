@@ -190,3 +190,24 @@ fn a_task_that_is_dropped_with_its_context_can_still_use_tokio() {
         has_spawned.try_recv().unwrap();
     });
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn tokios_tasks_and_what_they_start_keep_the_programs_scheduling_policy() {
+    // It is the 41st field, and the name before the third may have spaces.
+    fn policy_in(stat: &[u8]) -> String {
+        let after_name = str::from_utf8(stat).unwrap().rsplit(')').next().unwrap();
+        after_name.split_whitespace().nth(38).unwrap().to_owned()
+    }
+    let own_policy = || policy_in(&std::fs::read("/proc/thread-self/stat").unwrap());
+    on_every_backend(move |backend| {
+        let started = async move {
+            // Its thread waits here, which is when it has another policy.
+            tokio::time::sleep(MS).await;
+            let child = std::process::Command::new("cat").arg("/proc/self/stat").output().unwrap();
+            [own_policy(), policy_in(&child.stdout)]
+        };
+        let policies = bridged(backend).block_on(async { tokio::spawn(started).await });
+        assert_eq!(policies.unwrap().unwrap(), [own_policy(), own_policy()]);
+    });
+}

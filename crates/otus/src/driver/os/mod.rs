@@ -32,6 +32,8 @@ mod memory;
 pub(crate) mod netdb;
 mod options;
 mod own_address;
+#[cfg(feature = "tokio")]
+pub(crate) mod preemption;
 pub(crate) mod process;
 mod progress;
 mod segments;
