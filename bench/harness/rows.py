@@ -56,6 +56,7 @@ CHURN = Load("echo", "churn", 32, 64, 5000)
 LINES = Load("lines", "closed", 64, 4096, 20_000)
 TLS_LINES = replace(LINES, protocol="tls-lines")
 ONE_LINE = Load("lines", "closed", 256, 64, 50_000)
+IDLE = Load("echo", "idle", 4000, 4096)
 DEFAULTS = [
     program("echo", "Echo, 256 connections", "echo", ECHO),
     program("echo_one", "Echo, one connection", "echo", Load("echo", "closed", 1, 64, 5000)),
@@ -102,10 +103,15 @@ WHOLE_PROGRAMS = {
     "With 64 threads on each side": again("64", THREADS="64"),
     "With Otus on epoll": again("epoll", OTUS_BACKEND="epoll"),
 }
+TIMERS = pinned("timers", "Arm and cancel one of a million timers", "timers", ["tokio", "monoio", "compio", "Asio"])
+# Freed memory stays in the process, so that a second run has no page faults.
+WARM_HEAP = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=8589934592"}
 # Each of these has one figure.
 SINGLE_FIGURES = [
-    program("memory", "Memory for an idle connection", "echo", Load("echo", "idle", 4000, 4096), "lean-echo"),
+    program("memory", "Memory for an idle connection", "bare-echo", IDLE, "lean-echo"),
+    program("acceptor_memory", "The same, under an `Acceptor`", "echo", IDLE, "lean-echo"),
     pinned("pinned_echo", "Echo, 256 connections", "echo", ["monoio", "compio", "Asio"], replace(ECHO, rate=0)),
-    pinned("timers", "Arm and cancel a timer", "timers", ["tokio", "monoio", "compio", "Asio"]),
+    TIMERS,
+    replace(TIMERS, key="warm_timers", title="The same, in memory that has been used before", environment=WARM_HEAP),
     pinned("strand", "Post to a strand, on two threads", "strand", ["Asio"]),
 ]
