@@ -190,7 +190,7 @@ pub(crate) fn spend_on_bulk(len: usize) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn spend_parts(parts: u16) {
     let ambient = get();
     #[cfg(feature = "tokio-budget")]

@@ -13,6 +13,8 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 use std::task::Poll;
 use std::time::Duration;
 
+use super::primitives::thread_cell;
+
 /// Times are kept in tenths of a second, so that each fits half a word for 13 years.
 const TIME_UNIT: u64 = 100_000_000;
 
@@ -51,16 +53,27 @@ struct Notes {
 
 const NO_NOTES: Notes = Notes { operations: [None; 2], object: 0 };
 
-thread_local!(static NOTES: Cell<Notes> = const { Cell::new(NO_NOTES) });
+thread_cell!(NOTES: Notes = NO_NOTES);
+
+#[inline(always)]
+fn notes() -> Notes {
+    NOTES.with(Cell::get)
+}
+
+/// Gives the notes that there were.
+#[inline(always)]
+fn set_notes(notes: Notes) -> Notes {
+    NOTES.with(|cell| cell.replace(notes))
+}
 
 /// Polls an operation of the type `O`, which stands for any operations that it is made of.
 #[inline(always)]
 pub(crate) fn operation<O, T>(poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
-    let [earlier, _] = NOTES.get().operations;
+    let [earlier, _] = notes().operations;
     let outcome = poll();
     if outcome.is_pending() {
         let own = Some(const { &(type_name::<O> as Name) });
-        NOTES.set(Notes { operations: [own, earlier], ..NOTES.get() });
+        set_notes(Notes { operations: [own, earlier], ..notes() });
     }
     outcome
 }
@@ -69,11 +82,11 @@ pub(crate) fn operation<O, T>(poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
 /// its end it takes back the names of those that have lost.
 #[inline(always)]
 pub(crate) fn combinator<C, T>(poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
-    let earlier = NOTES.get();
+    let earlier = notes();
     let outcome = poll();
     if outcome.is_ready() {
-        NOTES.set(earlier);
-    } else if NOTES.get().operations[0].is_none() {
+        set_notes(earlier);
+    } else if notes().operations[0].is_none() {
         return simple_operation::<C, T>(outcome);
     }
     outcome
@@ -92,11 +105,11 @@ pub(crate) fn simple_operation<O, T>(outcome: Poll<T>) -> Poll<T> {
 /// for another object, as a TLS stream does for its socket, the other is noted.
 #[inline(always)]
 pub(crate) fn on_object<P, T>(part: Option<&P>, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
-    let earlier = NOTES.get().object;
+    let earlier = notes().object;
     let outcome = poll();
     if let Some(part) = part
         && outcome.is_pending()
-        && NOTES.get().object == earlier
+        && notes().object == earlier
     {
         note_object(part);
     }
@@ -106,7 +119,7 @@ pub(crate) fn on_object<P, T>(part: Option<&P>, poll: impl FnOnce() -> Poll<T>) 
 /// Like [`on_object`], for an operation that has been polled already and is pending.
 #[inline(always)]
 pub(crate) fn note_object<P>(part: &P) {
-    NOTES.set(Notes { object: ptr::from_ref(part).addr(), ..NOTES.get() });
+    set_notes(Notes { object: ptr::from_ref(part).addr(), ..notes() });
 }
 
 /// What a task waited for at its last poll. Only the thread that polls it writes here, and a reader
@@ -138,7 +151,7 @@ impl Waits {
         now: impl FnOnce() -> u64,
     ) -> Poll<T> {
         let outcome = poll();
-        let notes = NOTES.replace(NO_NOTES);
+        let notes = set_notes(NO_NOTES);
         if outcome.is_pending() {
             let now = time(now());
             self.operations[0].set(notes.operations[0]);

@@ -68,7 +68,10 @@ impl<B: ReadBuf> Consumer for Append<B> {
     const HAS_SHORTCUT: bool = true;
 
     #[inline(always)]
-    fn take_at_once(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
+    fn take_at_once(
+        &mut self,
+        inbox: &mut Inbox,
+    ) -> Option<impl FnOnce(&mut Self) -> BufResult<usize, B> + use<B>> {
         // Most often the first chunk has all that is wanted, or all that there is.
         let (front, room) = (inbox.front(), self.most - self.taken);
         let count = front.len().min(room);
@@ -77,7 +80,7 @@ impl<B: ReadBuf> Consumer for Append<B> {
         }
         self.buffer.append_bytes(&front[..count]);
         inbox.consume(count);
-        Some(Ok((self.taken + count, mem::take(&mut self.buffer))))
+        Some(move |this: &mut Self| Ok((this.taken + count, mem::take(&mut this.buffer))))
     }
 
     #[inline]

@@ -34,8 +34,11 @@ type Matcher = Box<dyn FnMut(&[u8]) -> Option<usize> + Send>;
 #[allow(unreachable_pub, missing_debug_implementations)]
 pub struct Pattern(Method);
 
+/// It is made and moved for each read. Any part that is shorter than a word makes that move slow, so
+/// a byte is kept as eight copies.
+#[repr(u64)]
 enum Method {
-    Byte(u8),
+    Byte([u8; 8]),
     Literal(SmallVec<[u8; 16]>),
     Matcher(Matcher),
 }
@@ -57,7 +60,7 @@ impl Pattern {
 
     pub(super) fn literal(&self) -> Option<&[u8]> {
         match &self.0 {
-            Method::Byte(byte) => Some(std::slice::from_ref(byte)),
+            Method::Byte(copies) => Some(&copies[..1]),
             Method::Literal(bytes) => Some(bytes),
             Method::Matcher(_) => None,
         }
@@ -69,7 +72,7 @@ impl Pattern {
     pub(super) fn find_at_once(&self, piece: &[u8]) -> Option<usize> {
         const MOST_TRIED: usize = 8;
         let bytes = match &self.0 {
-            Method::Byte(byte) => return Some(memchr::memchr(*byte, piece)? + 1),
+            Method::Byte([byte, ..]) => return Some(memchr::memchr(*byte, piece)? + 1),
             Method::Literal(bytes) => bytes,
             Method::Matcher(_) => return None,
         };
@@ -81,7 +84,7 @@ impl Pattern {
     pub(super) fn scan(&mut self, search: &mut Search, piece: &[u8]) -> Option<io::Result<usize>> {
         let end = match &mut self.0 {
             _ if piece.is_empty() => None,
-            Method::Byte(byte) => memchr::memchr(*byte, piece).map(|place| place + 1),
+            Method::Byte([byte, ..]) => memchr::memchr(*byte, piece).map(|place| place + 1),
             Method::Literal(bytes) => search.scan(bytes, piece),
             Method::Matcher(matcher) => matcher(piece),
         }?;
@@ -164,7 +167,7 @@ impl Delimiter for u8 {}
 impl sealed::Sealed for u8 {
     #[inline]
     fn into_pattern(self) -> Pattern {
-        Pattern(Method::Byte(self))
+        Pattern(Method::Byte([self; 8]))
     }
 }
 

@@ -73,13 +73,16 @@ impl<B: ReadBuf> Consumer for Until<B> {
     const HAS_SHORTCUT: bool = true;
 
     #[inline(always)]
-    fn take_at_once(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
+    fn take_at_once(
+        &mut self,
+        inbox: &mut Inbox,
+    ) -> Option<impl FnOnce(&mut Self) -> BufResult<usize, B> + use<B>> {
         let front = inbox.front();
         let near = &front[..front.len().min(self.limit).min(MOST_SEARCHED_AT_ONCE)];
         let end = if self.scan.is_none() { self.pattern.find_at_once(near) } else { None }?;
         self.buffer.append_bytes(&near[..end]);
         inbox.consume(end);
-        Some(Ok((end, mem::take(&mut self.buffer))))
+        Some(move |this: &mut Self| Ok((end, mem::take(&mut this.buffer))))
     }
 
     fn need(&self) -> usize {
@@ -87,8 +90,8 @@ impl<B: ReadBuf> Consumer for Until<B> {
     }
 
     fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
-        if let Some(output) = self.take_at_once(inbox) {
-            return Some(output);
+        if let Some(result) = self.take_at_once(inbox) {
+            return Some(result(self));
         }
         let verdict = self.scan.as_mut().and_then(|scan| scan.verdict.take());
         let output = match verdict.or_else(|| self.pattern.check().err().map(Err)) {

@@ -27,9 +27,15 @@ pub(crate) trait Consumer {
     const HAS_SHORTCUT: bool = false;
 
     /// Like `take`, for the usual case alone. In any other it changes nothing, and gives `None`.
+    ///
+    /// The function gives the result, and is called last. To move a buffer just after its length has
+    /// changed would stall the processor for longer than the rest of a short read takes.
     #[inline(always)]
-    fn take_at_once(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
-        self.take(inbox)
+    fn take_at_once(
+        &mut self,
+        inbox: &mut Inbox,
+    ) -> Option<impl FnOnce(&mut Self) -> Self::Output + use<Self>> {
+        self.take(inbox).map(|output| |_: &mut Self| output)
     }
 
     /// Whether it gets a socket's input by `call` where it can, past the inbox.

@@ -61,7 +61,7 @@ impl Offer<'_> {
     }
 
     /// Copies it to the end of `last`, which the system must not hold, if that can be a batch.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append_to(&self, last: &mut Payload) -> bool {
         match last {
             Payload::Vec(batch)

@@ -47,20 +47,30 @@ impl<C: Consumer> SuppliedRead<C> {
         Self { supplier: Some(supplier), gate, reading }
     }
 
+    #[inline(always)]
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
+        let supplier = self.supplier.as_deref();
+        match supplier.and_then(|it| self.reading.take_at_once(it, &mut self.gate)) {
+            Some(result) => {
+                self.supplier = None;
+                Poll::Ready(result(&mut self.reading.consumer))
+            }
+            None => self.poll_in_turn(cx),
+        }
+    }
+
+    #[inline(never)]
+    fn poll_in_turn(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
         let Self { supplier, gate, reading } = self;
-        let supplier = &**supplier.as_ref().expect("an operation was polled after it completed");
-        let poll = match reading.take_at_once(supplier, gate) {
-            Some(output) => Poll::Ready(output),
-            None => gate.poll(&supplier.intake().core, Some(supplier.cancels()), cx, |cue| {
-                reading.poll(supplier, cue, cx).map(|result| {
-                    result.unwrap_or_else(|error| {
-                        reading.leave(supplier, C::retract);
-                        reading.consumer.fail(error)
-                    })
+        let supplier = supplier.as_deref().expect("an operation was polled after it completed");
+        let poll = gate.poll(&supplier.intake().core, Some(supplier.cancels()), cx, |cue| {
+            reading.poll(supplier, cue, cx).map(|result| {
+                result.unwrap_or_else(|error| {
+                    reading.leave(supplier, C::retract);
+                    reading.consumer.fail(error)
                 })
-            }),
-        };
+            })
+        });
         if poll.is_ready() {
             self.supplier = None;
         }
@@ -70,8 +80,12 @@ impl<C: Consumer> SuppliedRead<C> {
 
 impl<C: Consumer> Reading<C> {
     /// Serves a new read from the inbox, if no other is ahead of it.
-    #[inline]
-    fn take_at_once(&mut self, supplier: &dyn Supplier, gate: &mut Gate) -> Option<C::Output> {
+    #[inline(always)]
+    fn take_at_once(
+        &mut self,
+        supplier: &dyn Supplier,
+        gate: &mut Gate,
+    ) -> Option<impl FnOnce(&mut C) -> C::Output + use<C>> {
         if !C::HAS_SHORTCUT || self.ticket.is_some() || grace::passed_deadline().is_some() {
             return None;
         }
@@ -82,12 +96,12 @@ impl<C: Consumer> Reading<C> {
         if had == 0 || !is_first || !gate.lets_through(&intake.core, supplier.cancels()) {
             return None;
         }
-        let output = self.consumer.take_at_once(&mut state.inbox)?;
+        let result = self.consumer.take_at_once(&mut state.inbox)?;
         let (left, spent) = (state.inbox.len(), state.inbox.take_spent(false));
         drop(state);
         drop(spent);
         gate.finish_copy(had - left);
-        Some(output)
+        Some(result)
     }
 
     fn poll(

@@ -45,7 +45,14 @@ impl<C: Consumer> Read<C> {
 
     #[inline(always)]
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
-        let poll = self.take_shortcut(cx).unwrap_or_else(|| self.poll_in_turn(cx));
+        let poll = match self.take_shortcut(cx) {
+            Some(Poll::Ready(result)) => {
+                self.object = None;
+                return Poll::Ready(result(&mut self.reading.consumer));
+            }
+            Some(Poll::Pending) => Poll::Pending,
+            None => self.poll_in_turn(cx),
+        };
         if poll.is_ready() {
             self.object = None;
         } else if let Some(object) = &self.object {
@@ -57,7 +64,10 @@ impl<C: Consumer> Read<C> {
     /// For a source's only read, as most are: there is nobody to wake, and nothing for the source
     /// to do next.
     #[inline(always)]
-    fn take_shortcut(&mut self, cx: &Context<'_>) -> Option<Poll<C::Output>> {
+    fn take_shortcut(
+        &mut self,
+        cx: &Context<'_>,
+    ) -> Option<Poll<impl FnOnce(&mut C) -> C::Output + use<C>>> {
         if !C::HAS_SHORTCUT || grace::passed_deadline().is_some() {
             return None;
         }
@@ -72,7 +82,7 @@ impl<C: Consumer> Read<C> {
         input.call_if_empty(&mut transport);
         let inbox = &mut input.receiver.inbox;
         let had = inbox.len();
-        if let Some(output) = consumer.take_at_once(inbox) {
+        if let Some(result) = consumer.take_at_once(inbox) {
             // The read that leaves nothing pays for the system call, and the others for their copies.
             match inbox.len() {
                 0 => self.gate.finish(),
@@ -82,7 +92,7 @@ impl<C: Consumer> Read<C> {
                 input.readers.remove_only();
             }
             transport.note_traffic();
-            return Some(Poll::Ready(output));
+            return Some(Poll::Ready(result));
         }
         let has_only_to_wait = ticket.is_none()
             && !inbox.satisfies(1)
