@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::{ptr, thread};
 
-use otus::{Executor, Handle, Task, group, sync, time};
+use otus::{Executor, Handle, Task, fs, group, sync, time};
 
 use crate::allocator::LIVE_BYTES;
 use crate::support::*;
@@ -63,6 +63,21 @@ fn the_tables_of_tasks_and_timers_shrink_after_a_burst() {
             }
         });
         while LIVE_BYTES.get() - before > 768 * 1024 {
+            ctx.block_on(time::sleep(&ctx, 20 * MS)).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_file_that_stays_open_keeps_nothing_of_a_burst_of_queued_writes() {
+    on_every_context(|ctx| {
+        let file = fs::File::from_std(&ctx, tempfile::tempfile().unwrap()).unwrap();
+        let before = LIVE_BYTES.get();
+        ctx.block_on(async {
+            _ = group::all(Vec::from_iter((0..4 * BURST).map(|_| file.queue(vec![0; 100])))).await;
+            file.flush().await.unwrap();
+        });
+        while LIVE_BYTES.get() - before > 512 * 1024 {
             ctx.block_on(time::sleep(&ctx, 20 * MS)).unwrap();
         }
     });

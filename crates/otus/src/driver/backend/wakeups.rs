@@ -5,6 +5,7 @@ use std::mem;
 use std::task::Waker;
 
 use crate::base::prefetch::prefetch;
+use crate::base::table::KEPT_CAPACITY;
 use crate::base::unwind::for_all;
 use crate::scheduler::{Poller, Scheduler};
 
@@ -105,5 +106,10 @@ impl Wakeups {
         };
         for_all(self.first.take().into_iter().chain(more.wakers.drain(..)), Waker::wake);
         more.garbage.clear();
+        // A lane uses its own again and again, and must not keep the room that a burst needed.
+        let room = more.wakers.capacity().max(more.garbage.capacity()).max(more.steps.capacity());
+        if room > KEPT_CAPACITY {
+            self.more = None;
+        }
     }
 }
