@@ -4,6 +4,7 @@
 //! told of the deadline here: they wait for no new input, and may ask for one more poll.
 
 use std::cell::Cell;
+use std::task::Poll;
 use std::time::Instant;
 
 use super::primitives::thread_cell;
@@ -47,8 +48,28 @@ pub(crate) fn is_overdue() -> bool {
     DEADLINE.with(Cell::get).is_some()
 }
 
+/// What a stream says when it is asked for input that came before a deadline.
+pub(crate) enum Answer<T> {
+    InTime(T),
+    /// It took no notice of the deadline.
+    Unchecked(T),
+    /// It is finding out, and will wake the task.
+    NotYet,
+    Nothing,
+}
+
+/// Asks a stream, by polling a read of it, for input that came before `deadline`.
+pub(crate) fn ask<T>(deadline: Instant, poll: impl FnOnce() -> Poll<T>) -> Answer<T> {
+    match poll_after(deadline, || watch_for_heed(poll)) {
+        ((Poll::Ready(input), true), _) => Answer::InTime(input),
+        ((Poll::Ready(input), false), _) => Answer::Unchecked(input),
+        ((Poll::Pending, _), true) => Answer::NotYet,
+        ((Poll::Pending, _), false) => Answer::Nothing,
+    }
+}
+
 /// Runs `poll` within `poll_after`. Also gives whether anything in it has asked for the deadline.
-pub(crate) fn watch_for_heed<R>(poll: impl FnOnce() -> R) -> (R, bool) {
+fn watch_for_heed<R>(poll: impl FnOnce() -> R) -> (R, bool) {
     let was_heeded = IS_HEEDED.with(Cell::take);
     let result = poll();
     let is_heeded = IS_HEEDED.with(Cell::get);

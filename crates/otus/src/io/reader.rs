@@ -4,12 +4,14 @@ use std::future::poll_fn;
 use std::ops::Range;
 use std::pin::Pin;
 use std::task::Poll;
+use std::time::Instant;
 use std::{fmt, io, mem};
 
 use bytes::Bytes;
 
 use super::delimiter::{Delimiter, Pattern, Search, not_found};
 use super::traits::ReadStream;
+use crate::base::grace::{self, Answer};
 use crate::scheduler::fair_step;
 
 /// So many reads from the chunk at hand count as one operation against the job's fair share.
@@ -56,7 +58,9 @@ pub struct Reader<S: ReadStream> {
 /// Whether the reader is to end between two messages.
 enum Stop {
     Never,
-    When(Pin<Box<dyn Future<Output = ()> + Send + Sync>>),
+    When(Pin<Box<dyn Future<Output = Instant> + Send + Sync>>),
+    /// Once it has taken the input that had come by this time.
+    After(Instant),
     Now,
 }
 
@@ -74,10 +78,11 @@ impl<S: ReadStream> Reader<S> {
         }
     }
 
-    /// Has the stream seem to end between two messages, once `signal` has come.
+    /// Has the stream seem to end between two messages, once `signal` has given a time and the input
+    /// that had come by then has been taken.
     pub(crate) fn ending_at(
         mut self,
-        signal: impl Future<Output = ()> + Send + Sync + 'static,
+        signal: impl Future<Output = Instant> + Send + Sync + 'static,
     ) -> Self {
         self.stop = Stop::When(Box::pin(signal));
         self
@@ -278,9 +283,21 @@ impl<S: ReadStream> Reader<S> {
         let (mut recv, stop) = (self.stream.recv(), &mut self.stop);
         let received = poll_fn(|cx| {
             if let Stop::When(signal) = stop
-                && signal.as_mut().poll(cx).is_ready()
+                && let Poll::Ready(time) = signal.as_mut().poll(cx)
             {
-                *stop = Stop::Now;
+                *stop = Stop::After(time);
+            }
+            if let Stop::After(time) = *stop {
+                match grace::ask(time, || Pin::new(&mut recv).poll(cx)) {
+                    Answer::InTime(input) => return Poll::Ready(input),
+                    Answer::NotYet => return Poll::Pending,
+                    // A stream of the user's cannot tell when its input came, and may never run out.
+                    Answer::Unchecked(input) => {
+                        *stop = Stop::Now;
+                        return Poll::Ready(input);
+                    }
+                    Answer::Nothing => *stop = Stop::Now,
+                }
             }
             match stop {
                 Stop::Now if is_between_messages => Poll::Ready(Ok(None)),

@@ -16,7 +16,7 @@ use crate::time;
 /// A socket notes the time of its own traffic. The one timer here is moved on when it fires.
 #[derive(Debug)]
 pub(super) struct Activity {
-    handle: Handle,
+    pub(super) handle: Handle,
     pub(super) opened: Instant,
     pub(super) timeout: Option<Duration>,
     /// By the context's clock, for all but the socket's traffic.

@@ -9,6 +9,7 @@ use super::latch::Latch;
 use super::unwind::first;
 use crate::base::error::Abort;
 use crate::io::{ReadStream, Reader, WriteStream};
+use crate::time;
 
 /// One client of an [`Acceptor`](super::Acceptor), whose address is a `P`. Clones are the same
 /// connection, and do not keep it open.
@@ -106,11 +107,14 @@ impl<P> Connection<P> {
 
 impl<S: ReadStream> Reader<S> {
     /// Has the stream seem to end between two messages, once the server of `connection` has begun to
-    /// [shut down](super::Control::shutdown). A message is what one call takes. One that has begun
-    /// to arrive is finished first, and so are those in the chunk at hand.
+    /// [shut down](super::Control::shutdown). A message is what one call takes. Those that had
+    /// arrived by then are given first, and one that had begun to arrive is finished.
     pub fn until_draining<P>(self, connection: &Connection<P>) -> Self {
-        let grace = connection.0.grace.clone();
-        self.ending_at(async move { _ = grace.wait().await })
+        let (grace, activity) = (connection.0.grace.clone(), connection.0.activity.clone());
+        self.ending_at(async move {
+            grace.wait().await;
+            time::now(&activity.handle)
+        })
     }
 }
 

@@ -75,6 +75,36 @@ fn a_reader_ends_between_two_messages_when_the_server_drains() {
 }
 
 #[test]
+fn a_reader_gives_the_messages_that_had_arrived_when_the_server_began_to_drain() {
+    on_every_context(|ctx| {
+        let (acceptor, rig) = listen(&ctx);
+        let server = ctx.spawn(acceptor.serve(async |stream, client| {
+            let mut input = stream.reader().until_draining(&client);
+            while let Some(line) = input.until(b'\n', 100).await? {
+                stream.queue(line.to_ascii_uppercase()).await?;
+                // It is busy with the first while the others come.
+                client.draining().await;
+            }
+            Ok(())
+        }));
+        ctx.block_on(async {
+            let client = rig.connect().await;
+            client.write_all("a\n").await.unwrap();
+            assert_eq!(client.read_exact(Vec::new(), 2).await.unwrap().1, b"A\n");
+            client.write_all("b\n".repeat(2000) + "begun").await.unwrap();
+            settle(&ctx).await;
+            rig.control.shutdown(FOREVER);
+            let replies = client.read_exact(Vec::new(), 4000).await.unwrap().1;
+            assert!(replies == "B\n".repeat(2000).as_bytes());
+            client.write_all("\n").await.unwrap();
+            assert_eq!(client.read_to_end(Vec::new(), 100).await.unwrap().1, b"BEGUN\n");
+            drop(client);
+            server.await.unwrap().unwrap();
+        });
+    });
+}
+
+#[test]
 fn errors_that_no_hook_of_their_own_takes_go_to_the_contexts_but_a_clients_leaving_does_not() {
     on_every_backend(|backend| {
         let (tell, told) = async_channel::unbounded();

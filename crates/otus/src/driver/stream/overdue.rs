@@ -1,13 +1,11 @@
 //! Reads whose deadline has passed.
 //!
 //! Only the supplier knows what came in time. Otus's own streams give that much and no more when
-//! they are polled under [`grace`], so a read asks its supplier in that way. One that takes no
+//! they are polled under [`grace`](crate::base::grace), so a read asks its supplier in that way. One that takes no
 //! notice of it could go on for ever, and is asked only until it has given one chunk.
 
-use std::task::Poll;
 use std::time::Instant;
 
-use crate::base::grace;
 use crate::scheduler::Clock;
 
 #[derive(Default)]
@@ -34,24 +32,5 @@ impl Overdue {
         let has_progressed = self.most_taken.is_none_or(|most| taken > most);
         self.most_taken = self.most_taken.max(Some(taken));
         has_progressed
-    }
-}
-
-/// What a supplier says when it is asked for input that came before a deadline.
-pub(super) enum Answer<T> {
-    InTime(T),
-    /// It took no notice of the deadline.
-    Unchecked(T),
-    /// It is finding out, and will wake the task.
-    NotYet,
-    Nothing,
-}
-
-pub(super) fn ask<T>(deadline: Instant, poll: impl FnOnce() -> Poll<T>) -> Answer<T> {
-    match grace::poll_after(deadline, || grace::watch_for_heed(poll)) {
-        ((Poll::Ready(input), true), _) => Answer::InTime(input),
-        ((Poll::Ready(input), false), _) => Answer::Unchecked(input),
-        ((Poll::Pending, _), true) => Answer::NotYet,
-        ((Poll::Pending, _), false) => Answer::Nothing,
     }
 }

@@ -8,10 +8,10 @@ use std::time::Instant;
 use super::consumer::Consumer;
 use super::inbox::Inbox;
 use super::intake::Supplier;
-use super::overdue::{self, Answer};
 use super::readers::Waiter;
+use crate::base::ambient;
 use crate::base::error::Abort;
-use crate::base::{ambient, grace};
+use crate::base::grace::{self, Answer};
 use crate::driver::backend::{Gate, Watch};
 use crate::scheduler::{Cue, fair_step};
 
@@ -264,7 +264,7 @@ fn ask(supplier: &dyn Supplier, deadline: Option<Instant>) -> Answer<io::Result<
         intake.wake_by_ref();
         return Answer::Nothing;
     }
-    let answer = overdue::ask(deadline, poll);
+    let answer = grace::ask(deadline, poll);
     if let Answer::Unchecked(_) = answer {
         intake.state.lock().overdue.is_exhausted = true;
     }
