@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use otus::io::{Adapter, WriteStream};
 use otus::{Executor, ThreadPool};
 
-use crate::streams::connect;
+use crate::streams::{OwnStream, connect};
 use crate::support::{FOREVER, MS, on_every_backend, pattern, read_to_end, thread};
 
 #[test]
@@ -75,6 +75,24 @@ fn layers_deliver_from_the_top_down() {
         let run = ThreadPool::builder().threads(1).backend(backend).run(async |io| {
             let (stream, peer) = connect(&io).await?;
             let top = Adapter::new(&io, Adapter::new(&io, Adapter::new(&io, stream)));
+            top.queue(pattern(1 << 20)).await?;
+            io.spawn(async move {
+                let _held = top;
+                pending::<()>().await;
+            });
+            io::Result::Ok(thread::spawn(move || read_to_end(peer)))
+        });
+        assert!(run.unwrap().join().unwrap().unwrap() == pattern(1 << 20));
+    });
+}
+
+#[test]
+fn layers_deliver_though_a_users_streams_hide_their_order() {
+    on_every_backend(|backend| {
+        let run = ThreadPool::builder().threads(1).backend(backend).run(async |io| {
+            let (stream, peer) = connect(&io).await?;
+            let middle = Adapter::new(&io, Adapter::new(&io, OwnStream(stream)));
+            let top = Adapter::new(&io, OwnStream(Adapter::new(&io, OwnStream(middle))));
             top.queue(pattern(1 << 20)).await?;
             io.spawn(async move {
                 let _held = top;

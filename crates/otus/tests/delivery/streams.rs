@@ -168,10 +168,10 @@ impl Subject for otus::compat::Compat<TcpStream> {
 
 /// A stream of the user's, which does not show Otus the socket inside.
 #[derive(Clone)]
-pub(crate) struct OwnStream(pub(crate) TcpStream);
+pub(crate) struct OwnStream<S = TcpStream>(pub(crate) S);
 
-impl ReadStream for OwnStream {
-    type Recv = <TcpStream as ReadStream>::Recv;
+impl<S: ReadStream> ReadStream for OwnStream<S> {
+    type Recv = S::Recv;
 
     fn recv(&self) -> Self::Recv {
         self.0.recv()
@@ -182,9 +182,9 @@ impl ReadStream for OwnStream {
     }
 }
 
-impl WriteStream for OwnStream {
-    type WriteAll<B: Contents> = <TcpStream as WriteStream>::WriteAll<B>;
-    type Shutdown = <TcpStream as WriteStream>::Shutdown;
+impl<S: WriteStream> WriteStream for OwnStream<S> {
+    type WriteAll<B: Contents> = S::WriteAll<B>;
+    type Shutdown = S::Shutdown;
 
     fn write_all<B: WriteBuf>(&self, buffer: B) -> Self::WriteAll<B> {
         self.0.write_all(buffer)

@@ -110,7 +110,7 @@ impl Driver {
         fallback: Option<io::Error>,
     ) -> Self {
         Self {
-            registry: Registry::default(),
+            registry: Registry::new(config.pool_gauge.surplus.clone()),
             file_backlog: SharedBacklog::default(),
             fallback,
             lanes_are_separate: backend.lanes_are_separate(),
@@ -179,6 +179,12 @@ impl Driver {
         // The linger follows the timers' clock, and nobody is left to move a manual one.
         let limit = if core.clock.is_manual() { core.poller.linger() } else { Duration::MAX };
         let end = Clock::add(core.clock.real_now(), limit);
+        // A user's stream hides which layer writes to which, so none may close while any has bytes.
+        let mut hidden = core.poller.registry.all();
+        hidden.retain(|object| object.clone().begin_settling());
+        if !hidden.is_empty() {
+            core.drain(end, || hidden.iter().all(|layer| layer.is_settled()))?;
+        }
         for objects in core.poller.registry.in_closing_order() {
             for_all(objects.iter().cloned(), Registered::let_go);
             for object in objects.iter().filter(|object| object.is_delivering()) {

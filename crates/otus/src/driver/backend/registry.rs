@@ -15,6 +15,7 @@ use super::wakeups::Wakeups;
 use crate::base::error::Abort;
 #[cfg(unix)]
 use crate::base::prefetch::prefetch;
+use crate::base::surplus::Surplus;
 use crate::base::table::Table;
 
 /// Keys that are looked up under one hold of the lock.
@@ -30,6 +31,17 @@ pub(in crate::driver) trait Registered: Send + Sync {
     /// Aborts its operations because the context is being dropped, and leaves the registry once the
     /// system has let go.
     fn close(self: Arc<Self>);
+
+    /// For a layer above a user's stream: sends what it has within the linger, but stays open. Says
+    /// whether it is such a layer.
+    fn begin_settling(self: Arc<Self>) -> bool {
+        false
+    }
+
+    /// Whether it has nothing to send at present, after `begin_settling`.
+    fn is_settled(&self) -> bool {
+        true
+    }
 
     /// Ends its operations as if its last user had gone, but goes on delivering what it has accepted.
     fn let_go(self: Arc<Self>) {}
@@ -65,8 +77,10 @@ pub(in crate::driver) trait Registered: Send + Sync {
     }
 }
 
-#[derive(Default)]
-pub(in crate::driver) struct Registry(RwLock<State>);
+pub(in crate::driver) struct Registry {
+    state: RwLock<State>,
+    surplus: Surplus,
+}
 
 #[derive(Default)]
 struct State {
@@ -75,12 +89,16 @@ struct State {
 }
 
 impl Registry {
+    pub(super) fn new(surplus: Surplus) -> Self {
+        Self { state: RwLock::default(), surplus }
+    }
+
     fn read(&self) -> RwLockReadGuard<'_, State> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+        self.state.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn write(&self) -> RwLockWriteGuard<'_, State> {
-        self.0.write().unwrap_or_else(PoisonError::into_inner)
+        self.state.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn insert(&self, object: Arc<dyn Registered>) -> Result<u32, Abort> {
@@ -90,7 +108,11 @@ impl Registry {
 
     /// The caller has a reference of its own, so this drops nothing.
     pub(in crate::driver) fn remove(&self, key: u32) {
-        self.write().objects.remove(key);
+        let mut state = self.write();
+        state.objects.remove(key);
+        if state.objects.is_mostly_empty() {
+            self.surplus.note();
+        }
     }
 
     pub(in crate::driver) fn get(&self, key: u32) -> Option<Arc<dyn Registered>> {
@@ -135,7 +157,7 @@ impl Registry {
     /// The objects in groups of one height, the highest first.
     pub(super) fn in_closing_order(&self) -> impl Iterator<Item = Vec<Arc<dyn Registered>>> {
         let mut groups = BTreeMap::<u8, Vec<_>>::new();
-        // Of two layers over users' streams, the upper was most likely made later.
+        // Of two layers over users' streams, the upper most likely has the higher key.
         for object in self.all().into_iter().rev() {
             groups.entry(object.height()).or_default().push(object);
         }

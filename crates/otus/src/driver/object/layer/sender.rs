@@ -84,6 +84,8 @@ pub(super) struct State {
     flight: Flight,
     is_sending: bool,
     is_counted_above: bool,
+    /// The program has ended, so the linger applies even though the layer is open.
+    is_settling: bool,
     /// The pieces that the outlet has taken.
     pub(super) pieces: u64,
     linger: Option<Box<Linger>>,
@@ -272,7 +274,7 @@ impl Sender {
     /// Gives up on an outlet that is waiting, after a close or when the linger has run out.
     fn limit_wait(&self, state: &mut State, wakeups: &mut Wakeups) {
         let is_attended = state.outbox.active().is_none_or(|it| it.stage != Stage::Abandoned);
-        if state.phase == Phase::Open && is_attended {
+        if state.phase == Phase::Open && is_attended && !state.is_settling {
             state.linger = None;
             return;
         }
@@ -454,6 +456,19 @@ impl Registered for Sender {
 
     fn height(&self) -> u8 {
         self.beneath.as_ref().map_or(HEIGHT_OF_FOREIGN, |it| it.height()).saturating_add(1)
+    }
+
+    fn begin_settling(self: Arc<Self>) -> bool {
+        let is_above_foreign = self.height() > HEIGHT_OF_FOREIGN;
+        if is_above_foreign {
+            self.update(|state, _| state.is_settling = true);
+        }
+        is_above_foreign
+    }
+
+    fn is_settled(&self) -> bool {
+        let state = self.state.lock();
+        state.phase == Phase::Released || state.outbox.is_idle() && !state.is_busy()
     }
 
     fn let_go(self: Arc<Self>) {
