@@ -79,7 +79,7 @@ pub fn write(handle: &Handle, path: impl AsRef<Path>, contents: impl IntoContent
 }
 
 /// Copies a file's contents and permissions, and gives its length. It replaces what `to` held, but
-/// refuses to copy a file onto itself. [`read`] has an example.
+/// refuses a FIFO, and to copy a file onto itself. [`read`] has an example.
 ///
 /// On Linux a long file is copied in steps, which keep its holes. A cancel or a drop between two steps
 /// leaves a part of the copy.

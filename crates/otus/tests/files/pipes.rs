@@ -67,6 +67,21 @@ fn each_end_of_a_fifo_waits_for_the_other() {
 }
 
 #[test]
+fn a_copy_of_a_file_refuses_a_fifo_at_either_end() {
+    on_every_context(|ctx| {
+        needs_real("a FIFO");
+        let scratch = Scratch::new(b"hoot");
+        let fifo = scratch.path.with_extension("fifo");
+        make_fifo(&fifo);
+        for (from, to) in [(&fifo, &scratch.path), (&scratch.path, &fifo)] {
+            let error = ctx.block_on(otus::fs::copy(&ctx, from, to)).unwrap_err();
+            assert!(error.to_string().contains("a FIFO needs"), "{error}");
+        }
+        assert_eq!(std::fs::read(&scratch.path).unwrap(), b"hoot");
+    });
+}
+
+#[test]
 fn a_deadline_ends_the_wait_for_the_other_end_of_a_fifo() {
     on_every_context(|ctx| {
         needs_real("a FIFO");

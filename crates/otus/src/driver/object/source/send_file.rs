@@ -19,7 +19,7 @@ pub(crate) struct FileSend {
     pub(crate) excerpt: Excerpt,
     /// The file as the last step found it.
     open: Option<Arc<File>>,
-    /// The file is known to have the excerpt. If not, it may still have by the message's turn.
+    /// The file is known to have the excerpt. To find that out may block, so the first calls do it.
     is_checked: bool,
     /// The next calls need no other thread, whose wake would cost more than they do.
     is_cached: bool,
@@ -27,10 +27,8 @@ pub(crate) struct FileSend {
 
 impl FileSend {
     pub(crate) fn new(file: file::Object, excerpt: Excerpt) -> Self {
-        let open = file.open_file();
-        let is_cached = open.as_ref().is_ok_and(|open| excerpt.is_small_and_cached(open));
-        let is_checked = is_cached || open.and_then(|open| excerpt.check(&open)).is_ok();
-        Self { file, excerpt, open: None, is_checked, is_cached }
+        let is_cached = file.open_file().is_ok_and(|open| excerpt.is_small_and_cached(&open));
+        Self { file, excerpt, open: None, is_checked: is_cached, is_cached }
     }
 
     pub(super) fn interest(&self, sent: usize) -> Interest<'_> {

@@ -77,6 +77,9 @@ pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<Copied> {
     if is_same_file(from, to) {
         // `std` would empty it.
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "they are the same file"));
+    } else if super::is_fifo(from) || super::is_fifo(to) {
+        // `std` would wait for its other end, where no cancel could reach it.
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "a FIFO needs `io::copy`"));
     } else if is_simulated() {
         if paths::stat(from)?.is_dir() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the source is a directory"));
