@@ -16,8 +16,10 @@
 
 use super::checksums::{Checksums, PAGE_BYTES};
 use super::device::Device;
-use super::fault::damaged;
+use super::fault::{Fallible, damaged};
 use std::io::{self, ErrorKind};
+use std::mem;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -31,6 +33,8 @@ pub(super) struct DataFile {
     checksums: Option<Checksums>,
     progress: Mutex<Progress>,
     has_damage: AtomicBool,
+    /// All that has been read, while [`discard_unread`](Self::discard_unread) wants to know.
+    reads: Option<Mutex<Vec<Range<u64>>>>,
 }
 
 #[derive(Debug)]
@@ -41,6 +45,8 @@ struct Progress {
     /// The header that reads see, and that the next sync ends by writing.
     header: Vec<u8>,
     has_new_pages: bool,
+    /// The pages that have been written since the last successful sync.
+    unsynced: Vec<Range<u64>>,
 }
 
 impl DataFile {
@@ -61,9 +67,11 @@ impl DataFile {
                     .into(),
             ));
         }
+        let (synced_header, unsynced) = (header.clone(), Vec::new());
         let progress =
-            Progress { synced_header: header.clone(), synced_len, header, has_new_pages: false };
-        Ok(Self { device, checksums, progress: Mutex::new(progress), has_damage: false.into() })
+            Progress { synced_header, synced_len, header, has_new_pages: false, unsynced };
+        let (progress, has_damage) = (Mutex::new(progress), false.into());
+        Ok(Self { device, checksums, progress, has_damage, reads: None })
     }
 
     /// Whether a read has met a damaged page.
@@ -88,6 +96,9 @@ impl DataFile {
             return Ok(());
         }
         self.device.read(offset, out)?;
+        if let Some(reads) = &self.reads {
+            reads.lock().unwrap().push(offset..offset + out.len() as u64);
+        }
         let checked = self.checksums.as_ref().map_or(Ok(()), |it| it.check(offset, out));
         if let Err(damage) = &checked
             && !self.has_damage.swap(true, Relaxed)
@@ -104,6 +115,7 @@ impl DataFile {
             return Ok(());
         }
         progress.has_new_pages = true;
+        progress.unsynced.push(offset..offset + data.len() as u64);
         drop(progress);
         self.checksums().note(offset, data);
         self.device.write(offset, data)
@@ -124,6 +136,7 @@ impl DataFile {
         self.device.sync()?;
         progress.synced_header = progress.header.clone();
         progress.synced_len = len;
+        progress.unsynced = Vec::new();
         Ok(())
     }
 
@@ -138,7 +151,34 @@ impl DataFile {
             self.device.set_len(progress.synced_len)?;
             self.device.sync()?;
         }
+        // A commit that filled the disk has written a random part of its pages. A smaller one would
+        // want others, and the log could have none of that room.
+        for pages in mem::take(&mut progress.unsynced) {
+            self.device.discard(pages);
+        }
         Ok(())
+    }
+
+    /// Gives the disk the room of every page that `read_all` does not read from the view that it is
+    /// given, and says whether the system can do that. Nothing else may be using the file.
+    pub(super) fn discard_unread(
+        &self,
+        read_all: impl FnOnce(&Arc<Self>) -> Fallible<()>,
+    ) -> Fallible<bool> {
+        let view = Self::new(self.device.clone(), None)?;
+        let view = Arc::new(Self { reads: Some(Mutex::default()), ..view });
+        read_all(&view)?;
+        let reads = view.reads.iter().flat_map(|reads| mem::take(&mut *reads.lock().unwrap()));
+        let mut used = Vec::from_iter(reads.chain([self.len()?..u64::MAX]));
+        used.sort_unstable_by_key(|pages| pages.start);
+        let (mut start, mut is_done) = (PAGE_BYTES, true);
+        for pages in used {
+            if start < pages.start {
+                is_done &= self.device.discard(start..pages.start);
+            }
+            start = start.max(pages.end);
+        }
+        Ok(is_done)
     }
 
     fn checksums(&self) -> &Checksums {

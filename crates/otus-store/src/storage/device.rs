@@ -4,6 +4,7 @@
 use crate::Error;
 use std::fmt::Debug;
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -31,6 +32,10 @@ pub(crate) trait Device: Debug + Send + Sync {
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
     fn write(&self, offset: u64, data: &[u8]) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// Gives the disk back the room of bytes that are no longer needed, and says if the system can.
+    fn discard(&self, _range: Range<u64>) -> bool {
+        false
+    }
     /// Makes later reads show what is on the disk, rather than what the system has cached.
     fn evict_cache(&self) -> io::Result<()>;
 }

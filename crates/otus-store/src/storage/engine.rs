@@ -36,12 +36,9 @@ impl Opening {
     }
 
     /// Has redb check all the data against its own checksums.
-    pub(super) fn checked(file: DataFile) -> Fallible<Self> {
+    pub(super) fn checked(file: &Arc<DataFile>) -> Fallible<Self> {
         let mut builder = redb::Builder::new();
-        Self::with(
-            &Arc::new(file),
-            builder.set_check_integrity_on_open(true).set_cache_size(16 << 20),
-        )
+        Self::with(file, builder.set_check_integrity_on_open(true).set_cache_size(16 << 20))
     }
 
     fn with(file: &Arc<DataFile>, builder: &mut redb::Builder) -> Fallible<Self> {
@@ -291,6 +288,18 @@ impl Engine {
             Err(_) => _ = self.reopen(&mut current),
         }
         compacted
+    }
+
+    /// Makes holes of the free pages, which unlike a compaction needs no room, and says whether the
+    /// system can. Readers wait for it, and older snapshots stop working.
+    pub(super) fn discard_free_pages(&self) -> Fallible<bool> {
+        let mut current = self.lock();
+        self.close(&mut current);
+        // redb does not say which pages are free, but to check its checksums it reads all the others.
+        let read_all = |file: &_| Opening::checked(file).map(Opening::abandon);
+        let rolled_back = self.file.roll_back().map_err(Into::into);
+        let discarded = rolled_back.and_then(|()| self.file.discard_unread(read_all));
+        self.reopen(&mut current).and(discarded)
     }
 
     /// Recovers from a failure, if there is one to recover from.

@@ -95,7 +95,7 @@ pub(super) fn restore(
 
 /// Has redb check the whole tree by its own checksums. The file is not changed.
 pub(super) fn check_tree(folder: &Folder) -> Fallible<Opening> {
-    Opening::checked(DataFile::new(folder.file(DATA_FILE)?, None)?)
+    Opening::checked(&Arc::new(DataFile::new(folder.file(DATA_FILE)?, None)?))
 }
 
 /// Makes the checksums afresh, for a tree that is known to be sound.

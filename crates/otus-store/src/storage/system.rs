@@ -117,6 +117,14 @@ impl Device for SystemFile {
         self.backend.sync_data().map_err(to_io)
     }
 
+    #[cfg(target_os = "linux")]
+    fn discard(&self, range: std::ops::Range<u64>) -> bool {
+        use rustix::fs::{FallocateFlags, fallocate};
+
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        fallocate(&self.file, hole, range.start, range.end - range.start).is_ok()
+    }
+
     /// Linux is the system that keeps a page in its cache, as clean, after failing to write it.
     fn evict_cache(&self) -> io::Result<()> {
         #[cfg(target_os = "linux")]

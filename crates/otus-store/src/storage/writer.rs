@@ -26,8 +26,9 @@ const SMALL_GAIN_BYTES: u64 = 64 << 10;
 const COMPACTED_LOG_BYTES: u64 = 1 << 20;
 
 /// How much a checkpoint on a full disk puts into the tree at a time. It goes on to the next size
-/// when one finds no room.
-const STEP_BYTES: [usize; 3] = [1 << 20, 64 << 10, 4 << 10];
+/// when one finds no room. Each page that a step changes takes new room, which the data file keeps,
+/// so larger steps would leave none for the log or for a compaction.
+const STEP_BYTES: [usize; 2] = [64 << 10, 4 << 10];
 
 /// What a write does to the amount of data.
 #[derive(Clone, Copy, Debug)]
@@ -350,7 +351,7 @@ impl Writer {
             this.shorten_log(COMPACTED_LOG_BYTES, log_bytes, keep_after)?;
             this.shrink_tree(mode)
         };
-        // The thorough mode rewrites pages, and so needs room. The other needs less than the reserve.
+        // The thorough mode rewrites pages, and so needs room. The other needs much less.
         let mut shrunk = shrink(self, CompactionMode::Maximum);
         if is_disk_full(&shrunk) {
             self.reserve.release();
@@ -367,7 +368,12 @@ impl Writer {
         // redb grows its file by doubling it. If a limit on file size forbids that, a file with no
         // free pages could take no write at all.
         if self.reserve.allows_file_of(2 * self.engine.used_bytes()? + (1 << 20)) {
-            self.engine.compact(mode)?;
+            let compacted = self.engine.compact(mode);
+            // Even this mode needs room if the pages that it moves go where the file has holes.
+            let is_last_resort = mode == CompactionMode::Balanced && is_disk_full(&compacted);
+            if !(is_last_resort && self.engine.discard_free_pages()?) {
+                compacted?;
+            }
         }
         Ok(())
     }

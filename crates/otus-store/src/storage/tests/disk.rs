@@ -6,6 +6,7 @@ use crate::storage::{Options, Storage};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::{self, ErrorKind};
 use std::mem;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -292,6 +293,18 @@ impl Device for File {
                 .copy_from_slice(&data[range.start - start..range.end - start]);
         }
         Ok(())
+    }
+
+    fn discard(&self, range: Range<u64>) -> bool {
+        let (mut platter, mut file) = self.lock();
+        let end = file.bytes.len().min(range.end as usize);
+        for block in (range.start as usize).div_ceil(BLOCK)..end / BLOCK {
+            file.bytes[block * BLOCK..][..BLOCK].copy_from_slice(&[0; BLOCK]);
+            file.dirty_blocks.insert(block);
+            let released = usize::from(file.used_blocks.remove(&block));
+            platter.free_blocks = platter.free_blocks.map(|free| free + released);
+        }
+        true
     }
 
     fn evict_cache(&self) -> io::Result<()> {

@@ -45,6 +45,45 @@ fn deletes_go_on_when_not_even_a_small_put_fits_and_the_room_comes_back() {
 }
 
 #[test]
+fn deletes_that_touch_every_page_go_on_while_the_disk_is_full() {
+    const TAGS: usize = 300;
+    let disk = Disk::of_size(4 * DISK_BYTES);
+    let storage = disk.open(&Options::default());
+    let keys = |time: usize| (0..TAGS).map(move |tag| format!("plant/{tag:04}/{time:06}"));
+    let store = |time| Write::Batch(keys(time).map(|key| put_edit(&key, vec![7; 64])).collect());
+    let times = (0..).take_while(|&time| write(&storage, store(time)).is_ok()).count();
+    assert!(storage.status().is_disk_full);
+    for time in 0..times {
+        write(&storage, Write::Batch(keys(time).map(|key| Edit::Delete { key }).collect()))
+            .unwrap();
+        if time == times / 5 {
+            storage.compact(u64::MAX).unwrap();
+        }
+    }
+    assert_eq!(storage.status().records, 0);
+}
+
+#[test]
+fn making_holes_of_the_free_pages_gives_their_room_back_and_loses_nothing() {
+    let disk = Disk::of_size(10 * DISK_BYTES);
+    let storage = disk.open(&short_log(0));
+    // Some values take several pages.
+    let value = |n: usize| vec![n as u8; if n.is_multiple_of(50) { 70_000 } else { 900 }];
+    write_all(&storage, (0..3000).map(|n| put(&format!("{n:04}"), value(n))));
+    storage.checkpoint().unwrap();
+    write_all(&storage, (0..3000).filter(|n| n % 200 < 150).map(|n| delete(&format!("{n:04}"))));
+    storage.checkpoint().unwrap();
+    let expected = records(&storage);
+
+    disk.set_free_bytes(0);
+    assert!(storage.engine.discard_free_pages().unwrap());
+    assert!(records(&storage) == expected);
+    assert!(records(&disk.after_power_cut().open(&Options::default())) == expected);
+    write(&storage, put("large", vec![0; 500_000])).unwrap();
+    assert!(!storage.status().has_damage);
+}
+
+#[test]
 fn deletes_go_ahead_of_the_puts_in_their_group_when_another_program_fills_the_disk() {
     let disk = Disk::of_size(DISK_BYTES);
     let storage = disk.open(&Options::default());
