@@ -101,6 +101,9 @@ mod unix {
             let (scratch, (stream, peer)) = (Scratch::new(&pattern(LARGE)), narrow(&ctx));
             let file = scratch.open(&ctx);
             let send = started(stream.send_file(FileMessage::new(&file, 0, LARGE).trailer(">")));
+            // Before its first bytes, the message would be refused whole.
+            let begun = ctx.spawn_blocking(move || peer.peek(&mut [0]).map(|_| peer));
+            let peer = ctx.block_on(begun).unwrap().unwrap();
             ctx.block_on(file.set_len(LARGE as u64 - 1)).unwrap();
             let reader = thread::spawn(|| read_to_end(peer).unwrap());
             let error = ctx.block_on(send).unwrap_err();
