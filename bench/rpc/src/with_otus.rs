@@ -36,7 +36,9 @@ pub fn run(add: fn(&Client, u64, u64) -> Call<u64, String>) -> Duration {
         let ctx = LocalContext::new().unwrap();
         let listener = TcpListener::bind(&ctx, ([127, 0, 0, 1], 0).into()).unwrap();
         let address = listener.local_addr().unwrap();
-        let (acceptor, server) = (Acceptor::new(listener), Server.into_server(&ctx));
+        // Each round ends by cutting its connections, which is no news.
+        let (acceptor, server) =
+            (Acceptor::new(listener).on_error(|_, _| {}), Server.into_server(&ctx));
         announce.send((address, acceptor.control())).unwrap();
         let serving = acceptor.serve(move |stream, client| server.serve(stream, client, ()));
         ctx.block_on(serving).unwrap().unwrap();
