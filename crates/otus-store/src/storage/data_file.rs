@@ -18,10 +18,10 @@ use super::checksums::{Checksums, PAGE_BYTES};
 use super::device::Device;
 use super::fault::{Fallible, damaged};
 use std::io::{self, ErrorKind};
-use std::mem;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::{iter, mem};
 
 /// Covers redb's header, which fits in a sector so that it is written atomically.
 const HEADER_BYTES: u64 = 512;
@@ -169,7 +169,7 @@ impl DataFile {
         let view = Arc::new(Self { reads: Some(Mutex::default()), ..view });
         read_all(&view)?;
         let reads = view.reads.iter().flat_map(|reads| mem::take(&mut *reads.lock().unwrap()));
-        let mut used = Vec::from_iter(reads.chain([self.len()?..u64::MAX]));
+        let mut used = Vec::from_iter(reads.chain(iter::once(self.len()?..u64::MAX)));
         used.sort_unstable_by_key(|pages| pages.start);
         let (mut start, mut is_done) = (PAGE_BYTES, true);
         for pages in used {
