@@ -1,18 +1,14 @@
 //! The end of a connection whose function has succeeded.
 
 use std::io;
-use std::time::Duration;
 
 use super::unwind::first;
 use crate::base::error::is_cancelled;
 use crate::driver::is_peers_doing;
+use crate::driver::stream::QUIET;
 use crate::executor::Handle;
 use crate::io::Stream;
 use crate::io::ending::{Parting, close_in_stages, progress};
-
-/// Once a peer has everything, it is given until its input pauses this long to close first. One that
-/// is still writing would otherwise fail at that, and never read its answer.
-const QUIET: Duration = Duration::from_secs(1);
 
 /// Closes in stages, unless `interrupted` ends first. It fails only if bytes may not have arrived.
 /// With `is_hurried`, a peer that has everything and has sent nothing more is not waited for.

@@ -9,7 +9,8 @@ use otus::{Backend, Handle, ThreadPool, time};
 
 use crate::streams::{OwnStream, connect};
 use crate::support::{
-    MS, assert_passed, child_command, is_child, needs_real, on_every_backend, pattern, read_to_end,
+    MS, assert_passed, child_command, is_child, is_wine, needs_real, on_every_backend, pattern,
+    read_to_end, skip,
 };
 
 /// The kinds of the errors that the hook got, and of the one that `run` gave.
@@ -121,6 +122,9 @@ fn a_stream_of_the_users_that_is_ended_under_its_adapter_reports_the_loss() {
 
 #[test]
 fn the_reset_of_an_adapter_reaches_the_stream_of_the_users() {
+    if is_wine() {
+        return skip("Wine 8 shows a reset that comes before any read waits as a clean end");
+    }
     on_every_backend(|backend| {
         outcome(backend, async |io| {
             let (stream, peer) = connect(&io).await?;

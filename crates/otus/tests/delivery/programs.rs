@@ -14,7 +14,7 @@ use otus::pipe::PipeWriter;
 use otus::{Backend, Executor, FutureExt, Handle, ThreadPool, time};
 use socket2::SockRef;
 
-use crate::support::{MS, pattern, real_backends, rounds, watched};
+use crate::support::{MS, is_wine, pattern, real_backends, rounds, skip, watched};
 
 const LINGER: Duration = Duration::from_millis(100);
 /// A step that waits this long for the receiver is given up, which accepts nothing and tells nobody.
@@ -222,6 +222,9 @@ fn connect_through(io: &Handle, proxies: usize) -> io::Result<(StdStream, StdStr
 
 #[test]
 fn the_receiver_gets_every_accepted_byte_or_someone_gets_an_error() {
+    if is_wine() {
+        return skip("Wine 8 shows a reset behind unread bytes as a clean end, on any socket");
+    }
     let first: u64 = env::var("OTUS_TEST_SEED").map_or(0, |seed| seed.trim().parse().unwrap());
     for &backend in real_backends() {
         watched(backend.to_string(), move || {

@@ -7,7 +7,7 @@ use otus::net::TcpStream;
 use otus::{Executor, Handle, time};
 
 use crate::support::{DEFAULTS, MS, Settings, on_every_context, on_every_context_with};
-use crate::support::{pattern, tcp_pair};
+use crate::support::{is_wine, pattern, skip, tcp_pair};
 
 /// More than the system's buffers hold.
 const FLOOD: usize = 32 << 20;
@@ -46,6 +46,9 @@ fn flood() -> bytes::Bytes {
 
 #[test]
 fn a_reset_is_passed_on_after_the_bytes_that_came_before_it() {
+    if is_wine() {
+        return skip("Wine 8 shows a reset behind unread bytes as a clean end, on any socket");
+    }
     on_every_context(|ctx| {
         // The longer one is spliced, where the system can.
         for len in [100, 1 << 20] {
@@ -67,6 +70,9 @@ fn a_reset_is_passed_on_after_the_bytes_that_came_before_it() {
 
 #[test]
 fn a_copy_ends_when_a_client_resets_while_the_server_takes_nothing() {
+    if is_wine() {
+        return skip("Wine 8 shows a reset behind unread bytes as a clean end, on any socket");
+    }
     on_every_context_with(Settings { linger: Some(50 * MS), ..DEFAULTS }, |ctx| {
         let Route { client, near, far, server } = Route::new(&ctx);
         let copying = ctx.spawn(copy_both_ways(&near, &far));

@@ -17,7 +17,9 @@ use otus::{Backend, Executor, Handle, ThreadPool, time};
 use crate::readers::{Peer, Reader, Received};
 use crate::streams::{self, Kind, Subject, Transport};
 use crate::support::thread::{self, JoinHandle};
-use crate::support::{FOREVER, MS, PATIENCE, on_every_backend, pattern, simulator};
+use crate::support::{
+    FOREVER, MS, PATIENCE, is_simulated, is_wine, on_every_backend, pattern, simulator,
+};
 
 /// The cells mostly wait, so many run at a time.
 const AT_A_TIME: usize = 64;
@@ -135,7 +137,9 @@ impl Cell {
             !ending.waits_for_reader() || matches!(reader, Reader::Stalled | Reader::Gone);
         demand(may_lose, "a reader that made progress lost bytes")?;
         if kind.has_reset() {
-            demand(received.error.is_some(), "bytes were lost, and the peer saw a clean end")?;
+            // Wine 8 shows a reset behind unread bytes as a clean end, on any socket.
+            let is_shown = received.error.is_some() || is_wine() && !is_simulated();
+            demand(is_shown, "bytes were lost, and the peer saw a clean end")?;
             let has_run_failed = ending != Ending::EndOfRun || told.run.is_some();
             return demand(has_run_failed || kind == Kind::Proxy, "`run` lost bytes and succeeded");
         }

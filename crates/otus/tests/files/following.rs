@@ -21,7 +21,10 @@ fn every_call_on_a_path_follows_the_writes_that_were_queued_before_it() {
                     0 => fs::stat(&ctx, path).await?.len(),
                     1 => fs::read(&ctx, path).await?.len() as u64,
                     2 => File::open(&ctx, path).await?.stat().await?.len(),
-                    3 => fs::copy(&ctx, path, other).await?,
+                    3 => {
+                        fs::copy(&ctx, path, other).await?;
+                        fs::stat(&ctx, other).await?.len()
+                    }
                     _ => {
                         fs::rename(&ctx, path, &scratch.path).await?;
                         scratch.contents().len() as u64

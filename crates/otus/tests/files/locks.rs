@@ -9,6 +9,9 @@ use crate::support::*;
 
 #[test]
 fn a_lock_is_shared_or_exclusive_and_is_the_one_that_std_takes() {
+    if is_wine() {
+        return skip("Wine 8 fails the `unlock` of `std`, which unlocks twice");
+    }
     on_every_context(|ctx| {
         let scratch = Scratch::new(b"");
         let (one, other) = (scratch.open(&ctx), scratch.open(&ctx));
@@ -38,6 +41,9 @@ fn the_next_holder_of_a_lock_sees_what_the_last_one_queued() {
 
 #[test]
 fn a_deadline_or_a_cancel_ends_the_wait_for_a_lock_and_leaves_it_untaken() {
+    if is_wine() {
+        return skip("Wine 8 fails the `unlock` of `std`, which unlocks twice");
+    }
     on_every_context(|ctx| {
         let scratch = Scratch::new(b"");
         let (holder, next) = (scratch.open(&ctx), scratch.open(&ctx));

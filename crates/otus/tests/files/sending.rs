@@ -69,7 +69,8 @@ fn a_dropped_send_that_has_begun_is_finished() {
         let (scratch, (stream, mut peer)) = (Scratch::new(&pattern(LARGE)), narrow(&ctx));
         let message = FileMessage::new(&scratch.open(&ctx), 0, LARGE).header("<").trailer(">");
         let send = started(stream.send_file(message));
-        peer.read_exact(&mut [0]).unwrap();
+        let begun = ctx.spawn_blocking(move || peer.read_exact(&mut [0]).map(|()| peer));
+        let peer = ctx.block_on(begun).unwrap().unwrap();
         drop(send);
         assert!(delivered(&ctx, &stream, peer) == [&pattern(LARGE)[..], b">"].concat());
     });

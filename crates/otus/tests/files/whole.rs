@@ -19,7 +19,9 @@ fn what_is_written_is_read_and_copied_whether_or_not_it_is_cached() {
             assert!(ctx.block_on(fs::read(&ctx, &scratch.path)).unwrap() == bytes);
             scratch.evict();
             assert!(ctx.block_on(fs::read(&ctx, &scratch.path)).unwrap() == bytes);
-            assert_eq!(ctx.block_on(fs::copy(&ctx, &scratch.path, &spare)).unwrap(), len as u64);
+            let count = ctx.block_on(fs::copy(&ctx, &scratch.path, &spare)).unwrap();
+            // Wine 8 gives `std` a count of 0 for every copy.
+            assert!(count == len as u64 || is_wine() && count == 0, "{count} of {len}");
             assert!(ctx.block_on(fs::read(&ctx, &spare)).unwrap() == bytes);
         }
     });

@@ -16,7 +16,8 @@ fn a_signal_reaches_each_set_of_its_own_host_that_has_it() -> io::Result<()> {
     for name in ["one", "two"] {
         let log = log.clone();
         sim.client(name, async move |io| {
-            let sets = [SignalSet::termination(&io)?, SignalSet::new(&io, [Signal::TERMINATE])?];
+            let wide = SignalSet::new(&io, [Signal::INTERRUPT, Signal::TERMINATE])?;
+            let sets = [wide, SignalSet::new(&io, [Signal::TERMINATE])?];
             let _other = SignalSet::new(&io, [Signal::QUIT])?;
             for set in sets {
                 log.push((name, set.wait().await?));

@@ -17,6 +17,10 @@ const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const FEWEST_LOOKS: u32 = 8;
 
+/// How long a closing connection's input must pause, for its peer to count as having finished writing.
+/// One that had not would get a reset, and never read its answer.
+pub(crate) const QUIET: Duration = Duration::from_secs(1);
+
 /// How far a stream's output has got.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Progress {

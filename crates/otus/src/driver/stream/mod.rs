@@ -23,7 +23,7 @@ mod write;
 pub(crate) use consumer::Consumer;
 pub(crate) use inbox::Inbox;
 pub(crate) use intake::{Intake, Supplier};
-pub(crate) use linger::{Linger, Progress};
+pub(crate) use linger::{Linger, Progress, QUIET};
 pub(crate) use offer::{FULL_BATCH, LONGEST_COPIED, Offer, Refusal};
 pub(crate) use outbox::{Content, Entry, Extent, Outbox, Stage, finishing_writes};
 pub(super) use readers::{Readers, Waiter};

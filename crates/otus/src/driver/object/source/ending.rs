@@ -3,7 +3,8 @@
 //! The system resets a TCP connection that gets input after its close, and so destroys whatever the
 //! peer has not yet acknowledged. A dropped connection therefore closes in stages. It sends its
 //! outbox and its end, and stays open until the peer has those. Meanwhile it discards input, since a
-//! peer may not read until it has finished writing.
+//! peer may not read until it has finished writing. Only Linux tells what is unacknowledged, so
+//! elsewhere the connection stays open until the peer closes or its input pauses.
 
 use std::io;
 use std::sync::Arc;
@@ -73,7 +74,8 @@ impl State {
         if output.outbox.is_idle() && !transport.status.is_parting {
             let end = input.receiver.inbox.end();
             let is_safe = end.is_some() && !transport.status.ends_with_reset;
-            if is_safe || kind != Kind::TcpStream || !transport.has_unacknowledged_bytes() {
+            let is_at_risk = || transport.has_unacknowledged_bytes() || transport.is_blind();
+            if is_safe || kind != Kind::TcpStream || !is_at_risk() {
                 transport.status.phase = Phase::Closing;
                 return false;
             }
@@ -82,9 +84,7 @@ impl State {
                 transport.status.is_shut_down = transport.descriptor().shutdown(kind).is_ok();
             }
         }
-        if input.readers.is_empty() {
-            input.discard_all(&mut transport);
-        }
+        let has_discarded = input.readers.is_empty() && input.discard_all(&mut transport);
         if !transport.status.is_parting {
             return true;
         }
@@ -94,7 +94,8 @@ impl State {
         };
         // A silent reader loses nothing by this close, since the system goes on trying.
         let must_wait = can_be_reset
-            && transport.has_unacknowledged_bytes()
+            && (transport.has_unacknowledged_bytes()
+                || transport.is_blind() && !output.is_peer_quiet(&transport, has_discarded))
             && !output.is_reader_silent(&transport);
         if !must_wait {
             transport.status.phase = Phase::Closing;
@@ -107,7 +108,7 @@ impl State {
         let (kind, loss) = (self.endpoint.kind, self.output.outbox.take_loss());
         // A broken pipe loses nothing that the peer could still have had.
         let is_cut = loss.as_ref().is_some_and(|error| error.kind() != io::ErrorKind::BrokenPipe);
-        if is_cut || self.status.ends_with_reset || descriptor.check_whole().is_err() {
+        if is_cut || self.status.ends_with_reset {
             // A clean end would tell the peer that it has had everything.
             descriptor.reset_on_close();
         }

@@ -102,16 +102,19 @@ impl Input {
         }
     }
 
-    /// Receives and throws away all that comes. Unless the input has ended, the source will be
-    /// updated again.
-    pub(super) fn discard_all(&mut self, transport: &mut Transport<'_>) {
+    /// Receives and throws away all that comes, and says whether anything had. Unless the input has
+    /// ended, the source will be updated again.
+    pub(super) fn discard_all(&mut self, transport: &mut Transport<'_>) -> bool {
+        let mut has_discarded = false;
         for _ in 0..CALLS_IN_A_ROW {
+            has_discarded |= self.receiver.inbox.len() > 0;
             self.discard_inbox();
             if self.receiver.inbox.satisfies(1) || !self.receiver.fill(transport, 1) {
-                return;
+                return has_discarded;
             }
         }
         transport.leave_to_runner();
+        has_discarded
     }
 
     /// Moves unread input out of the pool, unless a reader is about to take it.

@@ -12,7 +12,9 @@ use super::transport::{CALLS_IN_A_ROW, Phase, RETRY_PAUSE, Transport};
 use crate::base::error::{Abort, after_shutdown};
 use crate::driver::backend::{Alarm, Driver, RequestKind, Side, Wakeups};
 use crate::driver::os::{self, Kind};
-use crate::driver::stream::{Content, Entry, FULL_BATCH, Linger, Offer, Outbox, Refusal, Stage};
+use crate::driver::stream::{
+    Content, Entry, FULL_BATCH, Linger, Offer, Outbox, QUIET, Refusal, Stage,
+};
 use crate::scheduler::Count;
 
 #[derive(Default)]
@@ -27,6 +29,8 @@ struct Extras {
     /// Holds back the next call, which no event will ask for.
     pause: Option<Alarm>,
     linger: Option<Linger>,
+    /// Ends when the peer of a closing connection has sent nothing for [`QUIET`].
+    quiet: Option<Alarm>,
     /// The active entry is to go no further than its request takes it.
     is_discarded: bool,
 }
@@ -137,6 +141,11 @@ impl Output {
             let error = unwanted.map(io::Error::from).or_else(|| self.outbox.take_owed_error());
             let error = error.or_else(|| is_too_late.then(after_shutdown));
             if error.is_some() {
+                // Windows may have sent a part that is not counted, and no future is left to say so.
+                let is_torn = |descriptor: &os::Descriptor| descriptor.check_whole().is_err();
+                transport.status.ends_with_reset |=
+                    self.outbox.active().is_some_and(|entry| entry.stage == Stage::Abandoned)
+                        && transport.endpoint.descriptor.as_ref().is_some_and(is_torn);
                 self.conclude(error, wakeups);
                 continue;
             } else if calls == CALLS_IN_A_ROW {
@@ -255,6 +264,15 @@ impl Output {
         let (core, sent) = (transport.core, transport.status.sent);
         let linger = self.extras().linger.get_or_insert_with(|| Linger::new(core, sent));
         linger.has_expired(&transport.waker(), sent, || transport.unsent())
+    }
+
+    /// Whether the peer has stopped sending. If not, the source will be updated again.
+    pub(super) fn is_peer_quiet(&mut self, transport: &Transport<'_>, has_sent: bool) -> bool {
+        let quiet = &mut self.extras().quiet;
+        if has_sent || quiet.is_none() {
+            *quiet = Some(transport.alarm(QUIET));
+        }
+        !transport.is_paused(quiet)
     }
 
     /// The source aborts the readers when it sees the new phase.

@@ -131,6 +131,15 @@ impl Transport<'_> {
             && self.descriptor().peer_address().is_ok()
     }
 
+    /// Whether so much was sent that some may be unacknowledged, and the system cannot tell. A stream
+    /// that a cancel has torn cannot be shut down, so its peer would be left waiting.
+    pub(super) fn is_blind(&self) -> bool {
+        self.status.sent > TAKEN_AT_ONCE
+            && !self.core.clock.is_manual()
+            && self.unsent().is_none()
+            && self.descriptor().check_whole().is_ok()
+    }
+
     pub(super) fn progress(&self) -> Progress {
         let (sent, unsent) = (self.status.sent, self.unsent());
         let is_open_tcp = self.endpoint.kind == Kind::TcpStream && self.is_open();

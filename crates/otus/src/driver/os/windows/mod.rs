@@ -17,10 +17,10 @@ use bytes::BytesMut;
 use socket2::{SockAddr, Socket};
 use windows_sys::Win32::Foundation::ERROR_BROKEN_PIPE;
 use windows_sys::Win32::Networking::WinSock::{
-    AF_INET6, FIONREAD, SO_PROTOCOL_INFOW, SOL_SOCKET, WSAECONNABORTED, WSAECONNREFUSED,
-    WSAECONNRESET, WSAEHOSTUNREACH, WSAEINVAL, WSAENETRESET, WSAENETUNREACH, WSAENOBUFS,
-    WSAENOTCONN, WSAENOTSOCK, WSAESHUTDOWN, WSAETIMEDOUT, WSAPROTOCOL_INFOW, getsockopt,
-    ioctlsocket,
+    AF_INET6, FIONREAD, POLLERR, POLLRDNORM, SO_PROTOCOL_INFOW, SOL_SOCKET, WSAECONNABORTED,
+    WSAECONNREFUSED, WSAECONNRESET, WSAEHOSTUNREACH, WSAEINVAL, WSAENETRESET, WSAENETUNREACH,
+    WSAENOBUFS, WSAENOTCONN, WSAENOTSOCK, WSAESHUTDOWN, WSAETIMEDOUT, WSAPOLLFD, WSAPROTOCOL_INFOW,
+    WSAPoll, getsockopt, ioctlsocket,
 };
 
 pub(in crate::driver) use datagram::Reception;
@@ -163,7 +163,13 @@ impl Descriptor {
 
     pub(in crate::driver) fn is_hung_up(&self) -> bool {
         if_simulated!(self, socket => socket.is_hung_up());
-        false
+        let Some(socket) = self.as_socket() else { return false };
+        let fd = socket.as_raw_socket() as _;
+        let mut polled = WSAPOLLFD { fd, events: POLLRDNORM, revents: 0 };
+        // SAFETY: the call is given one entry, and keeps no pointer to it.
+        let count = unsafe { WSAPoll(&mut polled, 1, 0) };
+        // Here `POLLHUP` means only that the peer has finished sending.
+        count == 1 && polled.revents & POLLERR != 0
     }
 
     pub(in crate::driver) fn is_stopped_at_urgent_data(&self) -> bool {
