@@ -49,8 +49,14 @@ fn enter_own_network() -> Option<()> {
         let adding = Adding(LINK_LOCAL.octets(), 64, LOOPBACK_INDEX);
         assert_eq!(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFADDR as _, &adding), 0);
     }
-    // The address is tentative for a moment, and no event tells when it can be used.
-    while net::UdpSocket::bind(SocketAddrV6::new(LINK_LOCAL, 0, 0, LOOPBACK_INDEX)).is_err() {
+    // The address is tentative for a moment, and gets its route later still. No event tells of either.
+    let is_reachable = || {
+        let probe = net::UdpSocket::bind(SocketAddrV6::new(LINK_LOCAL, 0, 0, LOOPBACK_INDEX))?;
+        probe.set_read_timeout(Some(MS))?;
+        probe.send_to(b"?", probe.local_addr()?)?;
+        probe.recv(&mut [0])
+    };
+    while is_reachable().is_err() {
         thread::sleep(MS);
     }
     Some(())
