@@ -4,7 +4,8 @@ use std::future::pending;
 use std::io::{self, ErrorKind};
 
 use otus::io::{Adapter, WriteStream};
-use otus::{Executor, ThreadPool};
+use otus::net::TcpStream;
+use otus::{Executor, Handle, ThreadPool};
 
 use crate::streams::{OwnStream, connect};
 use crate::support::{FOREVER, MS, on_every_backend, pattern, read_to_end, thread};
@@ -69,12 +70,12 @@ fn stalled_readers_hold_a_program_for_one_linger_between_them() {
     });
 }
 
-#[test]
-fn layers_deliver_from_the_top_down() {
-    on_every_backend(|backend| {
+/// Ends a program while a task holds the layers that `stack` puts on a connection, with a full queue.
+fn assert_layers_deliver<S: WriteStream>(stack: fn(&Handle, TcpStream) -> S) {
+    on_every_backend(move |backend| {
         let run = ThreadPool::builder().threads(1).backend(backend).run(async |io| {
             let (stream, peer) = connect(&io).await?;
-            let top = Adapter::new(&io, Adapter::new(&io, Adapter::new(&io, stream)));
+            let top = stack(&io, stream);
             top.queue(pattern(1 << 20)).await?;
             io.spawn(async move {
                 let _held = top;
@@ -87,20 +88,17 @@ fn layers_deliver_from_the_top_down() {
 }
 
 #[test]
+fn layers_deliver_from_the_top_down() {
+    assert_layers_deliver(|io, stream| {
+        Adapter::new(io, Adapter::new(io, Adapter::new(io, stream)))
+    });
+}
+
+#[test]
 fn layers_deliver_though_a_users_streams_hide_their_order() {
-    on_every_backend(|backend| {
-        let run = ThreadPool::builder().threads(1).backend(backend).run(async |io| {
-            let (stream, peer) = connect(&io).await?;
-            let middle = Adapter::new(&io, Adapter::new(&io, OwnStream(stream)));
-            let top = Adapter::new(&io, OwnStream(Adapter::new(&io, OwnStream(middle))));
-            top.queue(pattern(1 << 20)).await?;
-            io.spawn(async move {
-                let _held = top;
-                pending::<()>().await;
-            });
-            io::Result::Ok(thread::spawn(move || read_to_end(peer)))
-        });
-        assert!(run.unwrap().join().unwrap().unwrap() == pattern(1 << 20));
+    assert_layers_deliver(|io, stream| {
+        let middle = Adapter::new(io, Adapter::new(io, OwnStream(stream)));
+        Adapter::new(io, OwnStream(Adapter::new(io, OwnStream(middle))))
     });
 }
 

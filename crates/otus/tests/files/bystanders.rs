@@ -46,8 +46,7 @@ fn a_read_that_never_ends_stalls_no_socket_and_hears_its_deadline() {
     on_every_context(|ctx| {
         needs_real("a FIFO");
         let scratch = Scratch::new(b"");
-        let fifo = scratch.path.with_extension("fifo");
-        make_fifo(&fifo);
+        let fifo = scratch.make_fifo();
         let _silent = std::fs::File::options().read(true).write(true).open(&fifo).unwrap();
         let read = started(fs::read(&ctx, &fifo));
         assert_sockets_move(&ctx);
@@ -115,8 +114,7 @@ fn asking_the_cache_for_a_fifo_does_not_disturb_its_writer() {
     on_every_context(|ctx| {
         needs_real("a FIFO");
         let scratch = Scratch::new(b"");
-        let fifo = scratch.path.with_extension("fifo");
-        make_fifo(&fifo);
+        let fifo = scratch.make_fifo();
         // Enough for every way of opening a cached file to be tried.
         for _ in 0..40 {
             ctx.block_on(fs::read(&ctx, &scratch.path)).unwrap();

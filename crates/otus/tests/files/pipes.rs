@@ -48,8 +48,7 @@ fn each_end_of_a_fifo_waits_for_the_other() {
     on_every_context(|ctx| {
         needs_real("a FIFO");
         let (scratch, bytes) = (Scratch::new(b""), pattern(300_000));
-        let fifo = scratch.path.with_extension("fifo");
-        make_fifo(&fifo);
+        let fifo = scratch.make_fifo();
         for reader_is_first in [true, false] {
             let mut read = Box::pin(async {
                 let file = File::open(&ctx, &fifo).await?;
@@ -71,8 +70,7 @@ fn a_copy_of_a_file_refuses_a_fifo_at_either_end() {
     on_every_context(|ctx| {
         needs_real("a FIFO");
         let scratch = Scratch::new(b"hoot");
-        let fifo = scratch.path.with_extension("fifo");
-        make_fifo(&fifo);
+        let fifo = scratch.make_fifo();
         for (from, to) in [(&fifo, &scratch.path), (&scratch.path, &fifo)] {
             let error = ctx.block_on(otus::fs::copy(&ctx, from, to)).unwrap_err();
             assert!(error.to_string().contains("a FIFO needs"), "{error}");
@@ -86,8 +84,7 @@ fn a_deadline_ends_the_wait_for_the_other_end_of_a_fifo() {
     on_every_context(|ctx| {
         needs_real("a FIFO");
         let scratch = Scratch::new(b"");
-        let fifo = scratch.path.with_extension("fifo");
-        make_fifo(&fifo);
+        let fifo = scratch.make_fifo();
         let error = ctx.block_on(File::create(&ctx, &fifo).cancel_after(5 * MS)).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::TimedOut);
         // This lets the internal thread go.

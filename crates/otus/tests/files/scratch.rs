@@ -85,6 +85,11 @@ pub(crate) fn limit_file_size(bytes: usize) {
 }
 
 #[cfg(unix)]
-pub(crate) fn make_fifo(path: &Path) {
-    assert!(std::process::Command::new("mkfifo").arg(path).status().unwrap().success());
+impl Scratch {
+    /// Makes a FIFO beside the file, and gives its path.
+    pub(crate) fn make_fifo(&self) -> PathBuf {
+        let fifo = self.path.with_extension("fifo");
+        assert!(std::process::Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+        fifo
+    }
 }
