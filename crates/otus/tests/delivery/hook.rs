@@ -5,22 +5,27 @@ use std::sync::{Arc, Mutex};
 
 use otus::io::{Adapter, WriteStream};
 use otus::pipe::{self, PipeWriter};
-use otus::{Backend, Handle, ThreadPool, time};
+use otus::{Backend, Builder, Handle, ThreadPool, time};
 
 use crate::streams::{OwnStream, connect};
 use crate::support::{
     MS, assert_passed, child_command, is_child, is_wine, needs_real, on_every_backend, pattern,
-    read_to_end, skip,
+    read_to_end, skip, started,
 };
 
 /// The kinds of the errors that the hook got, and of the one that `run` gave.
-fn outcome(
-    backend: Backend,
+type Outcome = (Vec<ErrorKind>, Option<ErrorKind>);
+
+fn outcome(backend: Backend, main: impl AsyncFnOnce(Handle) -> io::Result<()>) -> Outcome {
+    outcome_on(ThreadPool::builder().threads(1).backend(backend).linger(50 * MS), main)
+}
+
+fn outcome_on(
+    builder: Builder<ThreadPool>,
     main: impl AsyncFnOnce(Handle) -> io::Result<()>,
-) -> (Vec<ErrorKind>, Option<ErrorKind>) {
+) -> Outcome {
     let heard = Arc::new(Mutex::new(Vec::new()));
     let log = heard.clone();
-    let builder = ThreadPool::builder().threads(1).backend(backend).linger(50 * MS);
     let run = builder.on_error(move |error| log.lock().unwrap().push(error.kind())).run(main);
     (heard.lock().unwrap().clone(), run.err().map(|error| error.kind()))
 }
@@ -100,22 +105,29 @@ fn a_server_outlives_a_stalled_client_of_which_the_hook_hears() {
 #[test]
 fn a_stream_of_the_users_that_is_ended_under_its_adapter_reports_the_loss() {
     on_every_backend(|backend| {
-        for closes_adapter in [true, false] {
-            let (heard, _) = outcome(backend, async |io| {
+        for (closes_adapter, len) in [(true, 10), (true, 1 << 20), (false, 1 << 20)] {
+            let patient = ThreadPool::builder().threads(1).backend(backend);
+            let (heard, _) = outcome_on(patient, async |io| {
                 let (stream, peer) = connect(&io).await?;
                 let adapter = Adapter::new(&io, OwnStream(stream.clone()));
-                adapter.queue(pattern(1 << 20)).await?;
-                let reading = io.spawn_blocking(move || read_to_end(peer));
+                // Nobody reads yet, so this holds up whatever the adapter writes.
+                stream.queue(pattern(1 << 20)).await?;
+                adapter.queue(pattern(len)).await?;
+                let mut shutdown = None;
                 if closes_adapter {
-                    adapter.close()
+                    adapter.close();
                 } else {
-                    stream.shutdown().await?
+                    shutdown = Some(started(stream.shutdown()));
+                }
+                let reading = io.spawn_blocking(move || read_to_end(peer));
+                if let Some(shutdown) = shutdown {
+                    shutdown.await?;
                 }
                 drop((stream, adapter));
                 _ = reading.await?;
                 Ok(())
             });
-            assert!(!heard.is_empty(), "nobody was told, with closes_adapter = {closes_adapter}");
+            assert!(!heard.is_empty(), "nobody was told of {len} bytes (closed: {closes_adapter})");
         }
     });
 }

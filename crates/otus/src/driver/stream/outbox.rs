@@ -561,7 +561,8 @@ impl<M: Content> Outbox<M> {
         let is_scopes_deadline =
             error.kind() == io::ErrorKind::TimedOut && error.get_ref().is_none();
         if cancel_reason(&error) == Some(CancelReason::Closed) {
-            if was_accepted && !entry.is_complete() {
+            // Even if it counts as sent: a layer's last piece does so while it is still on its way.
+            if was_accepted {
                 self.extras().has_dropped_bytes = true;
             }
         } else if error.raw_os_error().is_some()
