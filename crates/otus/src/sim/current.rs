@@ -53,6 +53,14 @@ struct Running<'a> {
 
 thread_local!(static RUNNING: Cell<*const Running<'static>> = const { Cell::new(ptr::null()) });
 
+thread_local!(static HAS_ENDLESS_PANIC: Cell<bool> = const { Cell::new(false) });
+
+/// Notes that a thread has been given up. If that was in the middle of unwinding, the real thread
+/// counts as panicking for good, which must not keep the threads of later hosts from crashing.
+pub(crate) fn note_leak() {
+    HAS_ENDLESS_PANIC.set(thread::panicking());
+}
+
 fn replacing<R>(running: *const Running<'static>, body: impl FnOnce() -> R) -> R {
     let outer = RUNNING.replace(running);
     defer! { RUNNING.set(outer); }
@@ -118,7 +126,7 @@ pub(crate) fn wait(wait: Wait) {
             running.busy_steps.set(0);
         }
         if process.begin_wait(*id, wait) {
-            let was_panicking = thread::panicking();
+            let was_panicking = thread::panicking() && !HAS_ENDLESS_PANIC.get();
             running.shares_panic.set((running.suspend)() && was_alive && !was_panicking);
         }
         let may_unwind = || running.shares_panic.take() || !thread::panicking();

@@ -308,6 +308,14 @@ impl Sim {
         let runtime = self.hosts[host].runtime.take();
         let _current = runtime.as_deref().map(Runtime::enter);
         outside_threads(|| {
+            // Those that never started go at once, since the others may wait for them.
+            threads.retain(|&thread| {
+                let has_stack = self.stacks.has(thread);
+                if !has_stack {
+                    self.world.remove_thread(thread);
+                }
+                has_stack
+            });
             let mut left = threads.clone();
             for _ in 0..UNWINDING_ROUNDS {
                 left.retain(|&thread| !self.stacks.unwind(thread));

@@ -59,7 +59,7 @@ impl Stacks {
         Ok(())
     }
 
-    /// False if there was no memory for the thread's stack.
+    /// False if the thread has yet to be chosen, or if there was no memory for its stack.
     pub(super) fn has(&self, id: usize) -> bool {
         self.0.get(id).is_some_and(Option::is_some)
     }
@@ -82,16 +82,12 @@ impl Stacks {
 
     /// Has a thread of a crashed process unwind. Returns false if a destructor waits for another.
     pub(super) fn unwind(&mut self, id: usize) -> bool {
-        match self.0.get_mut(id) {
-            Some(Some(coroutine)) if coroutine.started() => return self.resume(id),
-            Some(unstarted) => *unstarted = None,
-            None => {}
-        }
-        true
+        self.0[id].take_if(|coroutine| !coroutine.started()).is_some() || self.resume(id)
     }
 
     /// Gives up on a thread whose destructors will never finish.
     pub(super) fn leak(&mut self, id: usize) {
         mem::forget(self.0[id].take());
+        current::note_leak();
     }
 }

@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use otus::fs::File;
-use otus::{ContextSet, Executor, Strand, ThreadPool, time};
+use otus::sim::Sim;
+use otus::{ContextSet, Executor, Handle, IoContext, Strand, ThreadPool, time};
 
 use crate::rig::*;
 
@@ -116,4 +117,52 @@ fn a_crash_stops_threads_in_the_middle_of_their_blocking_calls() {
         assert!(!thread::panicking());
         Ok(())
     });
+}
+
+#[test]
+fn a_crash_ends_a_host_that_is_still_starting_its_pool() {
+    on_seeds(200, |sim| {
+        let alive = Arc::new(AtomicU64::new(0));
+        let shared = alive.clone();
+        sim.host("host", move |_| {
+            let alive = shared.clone();
+            async move {
+                alive.store(1, Relaxed);
+                let _pool = ThreadPool::new(3)?;
+                std::future::pending().await
+            }
+        });
+        sim.run_until(|_| alive.load(Relaxed) > 0)?;
+        sim.crash("host");
+        assert_eq!(Arc::strong_count(&alive), 2);
+        assert!(!thread::panicking());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_destructor_that_never_ends_keeps_no_later_host_from_crashing() -> io::Result<()> {
+    /// Waits for a task that nobody runs.
+    struct Stuck(Handle);
+    impl Drop for Stuck {
+        fn drop(&mut self) {
+            _ = self.0.spawn(async {}).wait();
+        }
+    }
+    let (idle, alive, mut sim) = (IoContext::new()?, Arc::new(()), Sim::new(1));
+    for (name, is_stuck) in [("stuck", true), ("later", false)] {
+        let (idle, weak) = (idle.handle(), Arc::downgrade(&alive));
+        sim.host(name, move |_| {
+            let (idle, weak) = (idle.clone(), weak.clone());
+            async move {
+                let _held = if is_stuck { Err(Stuck(idle.clone())) } else { Ok(weak.upgrade()) };
+                Ok(idle.spawn(async {}).wait()??)
+            }
+        });
+        sim.run_for(SECOND)?;
+        assert_eq!(Arc::strong_count(&alive), if is_stuck { 1 } else { 2 });
+        sim.crash(name);
+    }
+    assert_eq!(Arc::strong_count(&alive), 1);
+    Ok(())
 }

@@ -7,7 +7,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::base::lock::Lock;
-use crate::base::thread::has_crashed;
 use crate::base::unwind::catch;
 
 /// Without a hook, at most this many lines go to standard error in each period.
@@ -19,6 +18,9 @@ pub(crate) type ErrorHook = Arc<dyn Fn(&io::Error) + Send + Sync>;
 #[derive(Default)]
 pub(crate) struct Errors {
     hook: Option<ErrorHook>,
+    /// The simulated process that made the context. What outlives it may be dropped by any thread.
+    #[cfg(feature = "sim")]
+    process: Option<std::sync::Weak<crate::sim::current::Process>>,
     /// The start of the present period, and the errors that it has had.
     period: Lock<Option<(Instant, u32)>>,
     /// The first loss of bytes that is to fail `otus::run`.
@@ -29,13 +31,19 @@ pub(crate) struct Errors {
 
 impl Errors {
     pub(crate) fn new(hook: Option<ErrorHook>) -> Self {
-        Self { hook, ..Self::default() }
+        Self {
+            hook,
+            #[cfg(feature = "sim")]
+            process: crate::sim::current::process().as_ref().map(Arc::downgrade),
+            ..Self::default()
+        }
     }
 
     /// Calls the hook, so the caller must hold no lock.
     pub(crate) fn show(&self, error: &io::Error) {
         // A simulated process that has been killed has no last words.
-        if has_crashed() {
+        #[cfg(feature = "sim")]
+        if self.process.as_ref().is_some_and(|it| it.upgrade().is_none_or(|it| it.has_crashed())) {
             return;
         }
         // The panic hook has shown a panic, and there is nobody else to tell.
