@@ -61,9 +61,10 @@ pub(crate) struct Listener<T = ()> {
 impl<T> Listener<T> {
     /// Has `waker` woken by the next notification. Takes the last one, and says if there was one.
     pub(crate) fn register(&self, waker: &Waker) -> bool {
-        let waker = waker.clone();
         let mut listeners = self.source.0.1.lock();
-        let replaced = listeners.get(self.key).replace(waker);
+        let known = listeners.get(self.key);
+        let is_known = known.as_ref().is_some_and(|known| known.will_wake(waker));
+        let replaced = if is_known { None } else { known.replace(waker.clone()) };
         let was_notified = listeners.link(self.key);
         drop((listeners, replaced));
         was_notified

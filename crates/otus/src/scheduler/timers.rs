@@ -20,11 +20,17 @@ use crate::base::unwind::for_all;
 
 /// Timers fired per hold of the lock, and holds per tick.
 const FIRE_BATCH: usize = 32;
+/// 2^64 over the golden ratio, the usual multiplier of a quick hash.
+const ODD_BITS: u64 = 0x9e37_79b9_7f4a_7c15;
+/// The stamp of an alarm that is not known to be waiting.
+const NO_STAMP: u64 = 0;
 
 pub(crate) struct Timers {
     table: Lock<Table>,
     /// No timer is due before this. Changes only under the lock.
     next: AtomicU64,
+    /// Moves on, under the lock, whenever a wait may have been ended by another than its alarm.
+    endings: AtomicU64,
 }
 
 struct Table {
@@ -51,6 +57,7 @@ impl Timers {
         Self {
             table: Lock::new(Table { wheel: Wheel::new(), closed: false }),
             next: AtomicU64::new(NEVER),
+            endings: AtomicU64::new(0),
         }
     }
 
@@ -83,6 +90,7 @@ impl Timers {
                 due.extend(table.end(key, Ok(())));
             }
             self.next.store(table.wheel.next(), Release);
+            self.note_endings(&table);
             drop(table);
             fired |= !due.is_empty();
             wake_ended(scheduler, due);
@@ -92,12 +100,27 @@ impl Timers {
 
     /// Ends a wait that has not ended yet.
     pub(crate) fn cancel(&self, key: AlarmKey) -> Option<EndedWait> {
-        self.table.lock().end(key.0, Err(Abort::Cancelled))
+        let mut table = self.table.lock();
+        self.note_endings(&table);
+        table.end(key.0, Err(Abort::Cancelled))
+    }
+
+    fn note_endings(&self, _locked: &Table) {
+        self.endings.store(self.endings.load(Relaxed) + 1, Release);
+    }
+
+    /// A hash that differs if any wait has ended since it was last made, or if `waker` is another.
+    #[inline]
+    fn stamp(&self, waker: &Waker) -> u64 {
+        let mix = |hash: u64, word: u64| (hash ^ word).wrapping_mul(ODD_BITS).rotate_left(32);
+        let waker = [waker.data().addr() as u64, std::ptr::from_ref(waker.vtable()).addr() as u64];
+        waker.into_iter().fold(0, mix) ^ self.endings.load(Acquire)
     }
 
     pub(super) fn close<P: Poller>(&self, scheduler: &Scheduler<P>) {
         let mut table = self.table.lock();
         table.closed = true;
+        self.note_endings(&table);
         let keys = table.wheel.keys().into_iter();
         let ended: Vec<EndedWait> =
             keys.filter_map(|key| table.end(key, Err(Abort::ContextDropped))).collect();
@@ -140,6 +163,9 @@ pub(crate) fn wake_ended<P: Poller>(
 pub(crate) struct Alarm<P: Poller> {
     scheduler: SchedulerRef<P>,
     deadline: u64,
+    /// As of the last poll that left it waiting. A task polls its timeout at each of its steps,
+    /// and while this stays the same those polls need not take the lock that all threads share.
+    stamp: u64,
     key: Option<AlarmKey>,
     is_work: bool,
 }
@@ -148,12 +174,15 @@ impl<P: Poller> Alarm<P> {
     /// A wait that keeps `run` from returning.
     #[inline]
     pub(crate) fn new(scheduler: &Arc<Scheduler<P>>, deadline: u64) -> Self {
-        Self { scheduler: SchedulerRef::new(scheduler), deadline, key: None, is_work: true }
+        let scheduler = SchedulerRef::new(scheduler);
+        Self { scheduler, deadline, stamp: NO_STAMP, key: None, is_work: true }
     }
 
     /// A wait on behalf of an operation that counts as work itself.
     pub(crate) fn background(scheduler: &Arc<Scheduler<P>>, deadline: u64) -> Self {
-        Self { scheduler: SchedulerRef::new(scheduler), deadline, key: None, is_work: false }
+        let mut alarm = Self::new(scheduler, deadline);
+        alarm.is_work = false;
+        alarm
     }
 
     pub(crate) fn scheduler(&self) -> &Arc<Scheduler<P>> {
@@ -171,7 +200,18 @@ impl<P: Poller> Alarm<P> {
     }
 
     /// Only a runner ends the wait, even if the deadline has passed by the first poll.
+    #[inline]
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Result<(), Abort>> {
+        let stamp = self.scheduler.timers.stamp(waker);
+        if stamp == self.stamp {
+            return Poll::Pending;
+        }
+        let poll = self.poll_table(waker);
+        self.stamp = if poll.is_pending() { stamp } else { NO_STAMP };
+        poll
+    }
+
+    fn poll_table(&mut self, waker: &Waker) -> Poll<Result<(), Abort>> {
         let scheduler = &**self.scheduler;
         let mut table = scheduler.timers.table.lock();
         let fresh = || Waiter { waker: None, outcome: None, is_work: self.is_work };
@@ -209,6 +249,7 @@ impl<P: Poller> Alarm<P> {
     /// Ends the wait with `cause`, unless it has ended already, and returns how it ended.
     pub(crate) fn abort(&mut self, cause: Abort) -> Result<(), Abort> {
         let AlarmKey(key) = self.key();
+        self.stamp = NO_STAMP;
         let mut table = self.scheduler.timers.table.lock();
         let ended = table.end(key, Err(cause));
         let outcome = table.wheel.value(key).outcome;
@@ -222,7 +263,7 @@ impl<P: Poller> Alarm<P> {
     /// Forgets the wait so far. The next poll starts a new one.
     #[inline]
     pub(crate) fn reset(&mut self, deadline: u64) {
-        self.deadline = deadline;
+        (self.deadline, self.stamp) = (deadline, NO_STAMP);
         if let Some(AlarmKey(key)) = self.key.take() {
             let Scheduler { timers, trimmer, .. } = &**self.scheduler;
             let waiter = timers.table.lock().wheel.remove(key, trimmer);

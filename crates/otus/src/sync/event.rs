@@ -32,6 +32,13 @@ impl Event {
         _ = self.changes.fetch_update(SeqCst, SeqCst, |changes| Some(changes + changes % 2));
     }
 
+    /// Sets and resets the event in one step, so that it ends only the waits made before this. A
+    /// waiter that loops would otherwise spin for as long as the caller took between the two.
+    pub fn pulse(&self) {
+        _ = self.changes.fetch_update(SeqCst, SeqCst, |changes| Some((changes | 1) + 1));
+        self.changes.notify_all();
+    }
+
     /// Whether the event is set.
     pub fn is_set(&self) -> bool {
         self.changes.load(SeqCst) % 2 == 1

@@ -5,14 +5,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use otus::sync::{Event, Semaphore};
 use otus::{Executor, FutureExt, ThreadPool, time};
 
 use crate::fixtures::{Custom, once, panic_of};
-use crate::support::{MS, on_every_context, started, submitted};
+use crate::support::{MS, on_every_context, poll_once, started, submitted};
 
 #[test]
 fn an_event_ends_every_earlier_wait_however_soon_it_is_reset() {
@@ -31,6 +31,19 @@ fn an_event_ends_every_earlier_wait_however_soon_it_is_reset() {
         let late = ctx.block_on(event.wait().cancel_after(MS));
         assert_eq!(late.unwrap_err().kind(), ErrorKind::TimedOut);
     });
+}
+
+#[test]
+fn a_pulse_ends_the_earlier_waits_and_no_later_one() {
+    let event = Event::new();
+    for was_set in [false, true] {
+        let mut earlier = event.wait();
+        was_set.then(|| event.set());
+        event.pulse();
+        assert!(!event.is_set());
+        assert!(matches!(poll_once(&mut earlier), Poll::Ready(Ok(()))));
+        assert!(poll_once(&mut event.wait()).is_pending());
+    }
 }
 
 #[test]
