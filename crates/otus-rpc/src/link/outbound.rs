@@ -16,6 +16,9 @@ const MOST_RESERVED: usize = 4 << 10;
 /// With this much unsent, a connection takes on no more work.
 const BACKLOG_BYTES: usize = 256 << 10;
 
+/// Well below the backlog, so that a write is always waited for when there is no room.
+const UNWATCHED_BYTES: usize = BACKLOG_BYTES / 16;
+
 /// A stream that has a write queue, whatever its type.
 trait Output: Send + Sync {
     fn queue(&self, frames: Vec<u8>) -> io::Result<()>;
@@ -43,7 +46,7 @@ pub(crate) struct Outbound {
     pub(crate) queue: Vec<u8>,
     /// The write that is under way, and its length.
     writing: Option<(Flush, usize)>,
-    /// The bytes that have been queued behind that one.
+    /// The bytes that have been queued since the last write that was waited for.
     behind: usize,
     /// All the bytes that have been queued so far.
     written: u64,
@@ -91,6 +94,17 @@ impl Outbound {
 
     /// Ready once everything has been written.
     pub(crate) fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll_queued(cx, 1)
+    }
+
+    /// Like `poll_flush`, but the task is not woken only to learn that a few bytes have been written.
+    pub(crate) fn send(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
+        _ = self.poll_queued(cx, UNWATCHED_BYTES)?;
+        Ok(())
+    }
+
+    /// Queues the frames, and waits for the writes while they come to `least_watched` bytes.
+    fn poll_queued(&mut self, cx: &mut Context<'_>, least_watched: usize) -> Poll<io::Result<()>> {
         // Even behind a write, since only the stream can tell the peer if they are lost.
         let len = self.queue.len();
         if len > 0 {
@@ -105,7 +119,7 @@ impl Outbound {
                 self.writing = None;
                 flushed?;
             }
-            if self.behind == 0 {
+            if self.behind < least_watched {
                 return Poll::Ready(Ok(()));
             }
             self.writing = Some((self.output.flush(), mem::take(&mut self.behind)));

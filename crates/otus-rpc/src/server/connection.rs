@@ -3,7 +3,7 @@
 use super::answer::{Addressee, Answer};
 use super::request::{Deferred, Request};
 use super::running::{Running, Ticket};
-use super::session::Session;
+use super::session::{Room, Session};
 use super::stall::StallTimer;
 use super::waiting::{Arrival, Waiting};
 use crate::fault::FaultCode;
@@ -16,12 +16,12 @@ use otus::io::{Stream, shutdown_and_wait};
 use otus::server::{Busy, Connection};
 use otus::{FutureExt as _, Handle, time};
 use std::future::poll_fn;
-use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
+use std::{io, mem};
 
 /// With this much in the bodies of its unanswered calls, a connection starts no more.
 const BODY_BYTES_IN_FLIGHT: usize = 16 << 20;
@@ -57,6 +57,7 @@ pub(super) async fn serve<S: Stream, P, T>(
         outbound: Outbound::new(&session.handle(), stream.clone()),
         waiting: Waiting::default(),
         running: Running::default(),
+        room: Room::AMPLE,
         started_calls: 0,
         call_timeout: None,
         write_stall: StallTimer::new(limits.write_time / 4),
@@ -98,6 +99,8 @@ struct Exchange<S: Stream, P, T> {
     outbound: Outbound,
     waiting: Waiting,
     running: Running,
+    /// What the session was last told.
+    room: Room,
     started_calls: u64,
     /// What the client last said that each of its calls has.
     call_timeout: Option<Duration>,
@@ -135,8 +138,11 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
         self.probe_client(cx)?;
         let was_paused = self.is_paused();
         let flushed = self.flush(cx)?;
-        self.session.set_paused(self.is_paused());
-        let may_resume = was_paused && !self.is_paused();
+        let room = Room { is_writable: self.outbound.has_room(), is_paused: self.is_paused() };
+        if mem::replace(&mut self.room, room) != room {
+            self.session.set_room(room);
+        }
+        let may_resume = was_paused && !room.is_paused;
         let may_start = !self.waiting.is_empty() && self.has_room();
         if may_resume || may_start || was_held_back && self.may_read() {
             cx.waker().wake_by_ref();
@@ -178,8 +184,12 @@ impl<S: Stream, P, T> Exchange<S, P, T> {
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<Poll<()>> {
-        let flushed = self.outbound.poll_flush(cx)?;
-        self.session.set_writable(self.outbound.has_room());
+        // The next tick is soon enough to learn that a few small replies are stuck.
+        let flushed = if self.write_stall.is_ticking(cx)? && !self.session.is_closing() {
+            self.outbound.send(cx).map(|()| Poll::Pending)?
+        } else {
+            self.outbound.poll_flush(cx)?
+        };
         if self.running.has_streams() && self.outbound.has_room() {
             self.session.outbox().next_turn();
         }
@@ -373,8 +383,7 @@ impl<S: Stream, P, T> Drop for Exchange<S, P, T> {
     fn drop(&mut self) {
         self.outbound.push(self.session.outbox().take_frames());
         self.session.close();
-        self.session.set_writable(true);
-        self.session.set_paused(false);
+        self.session.set_room(Room::AMPLE);
     }
 }
 

@@ -11,7 +11,10 @@ use std::task::{Context, Poll, Waker};
 
 #[derive(Default)]
 pub(super) struct Running {
-    handlers: FuturesUnordered<Handler>,
+    /// The first to start while this was free, which is polled whenever the connection is. For a
+    /// client that makes one call at a time, that is much cheaper than a place in the set.
+    first: Option<Handler>,
+    others: FuturesUnordered<Handler>,
     streams: usize,
     body_bytes: usize,
 }
@@ -34,12 +37,12 @@ struct Handler {
 
 impl Running {
     pub(super) fn is_empty(&self) -> bool {
-        self.handlers.is_empty()
+        self.first.is_none() && self.others.is_empty()
     }
 
     /// Streams last long, so they have a limit of their own and do not count here.
     pub(super) fn calls(&self) -> usize {
-        self.handlers.len() - self.streams
+        usize::from(self.first.is_some()) + self.others.len() - self.streams
     }
 
     pub(super) fn has_streams(&self) -> bool {
@@ -53,12 +56,18 @@ impl Running {
     pub(super) fn push(&mut self, ticket: Ticket, work: Deferred, deadline: Option<time::Sleep>) {
         self.streams += usize::from(ticket.is_stream);
         self.body_bytes += ticket.body_len;
-        self.handlers.push(Handler { ticket, work: Some(work), deadline, waker: None });
+        let handler = Handler { ticket, work: Some(work), deadline, waker: None };
+        // A stream would be polled for the whole of its life.
+        if self.first.is_none() && !ticket.is_stream {
+            self.first = Some(handler);
+        } else {
+            self.others.push(handler);
+        }
     }
 
     /// Drops the call's handler, if it is here. Its error reply comes from `next_reply`.
     pub(super) fn cancel(&mut self, call_id: u32) {
-        let mut handlers = self.handlers.iter_mut();
+        let mut handlers = self.first.iter_mut().chain(&mut self.others);
         if let Some(handler) = handlers.find(|handler| handler.ticket.to.call.call_id == call_id) {
             handler.work = None;
             if let Some(waker) = handler.waker.take() {
@@ -69,11 +78,13 @@ impl Running {
 
     /// Runs the handlers that can go on, until one ends.
     pub(super) fn next_reply(&mut self, cx: &mut Context<'_>) -> Option<(Ticket, Vec<u8>)> {
-        if self.is_empty() {
-            return None;
-        }
-        let Poll::Ready(Some((ticket, reply))) = self.handlers.poll_next_unpin(cx) else {
-            return None;
+        let (ticket, reply) = match self.first.as_mut().map(|first| first.poll_unpin(cx)) {
+            Some(Poll::Ready(ended)) => self.first.take().map(|_| ended)?,
+            _ if self.others.is_empty() => return None,
+            _ => match self.others.poll_next_unpin(cx) {
+                Poll::Ready(ended) => ended?,
+                Poll::Pending => return None,
+            },
         };
         self.streams -= usize::from(ticket.is_stream);
         self.body_bytes -= ticket.body_len;
@@ -92,7 +103,8 @@ impl Future for Handler {
                 Some(Poll::Ready(Ok(()))) => FaultCode::TIMED_OUT,
                 Some(Poll::Ready(Err(_))) => FaultCode::CANCELLED,
                 Some(Poll::Pending) | None => {
-                    // The set gives each of its futures one waker for life.
+                    // The set gives each of its futures one waker for life. The first handler needs
+                    // none, since it is polled after every cancel.
                     waker.get_or_insert_with(|| cx.waker().clone());
                     return Poll::Pending;
                 }

@@ -32,6 +32,17 @@ struct Shared<T> {
     outbox: Arc<Outbox>,
 }
 
+/// What the replies that the client has yet to read leave for its handlers.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Room {
+    pub(super) is_writable: bool,
+    pub(super) is_paused: bool,
+}
+
+impl Room {
+    pub(super) const AMPLE: Self = Self { is_writable: true, is_paused: false };
+}
+
 impl<T> Session<T> {
     pub(super) fn new(
         state: T,
@@ -51,8 +62,7 @@ impl<T> Session<T> {
             unpaused: Event::new(),
             outbox: Arc::new(Outbox::new(max_streams)),
         }));
-        session.set_writable(true);
-        session.set_paused(false);
+        session.set_room(Room::AMPLE);
         session
     }
 
@@ -70,11 +80,8 @@ impl<T> Session<T> {
         self.0.refuses_calls.load(Relaxed)
     }
 
-    pub(super) fn set_writable(&self, is_writable: bool) {
+    pub(super) fn set_room(&self, Room { is_writable, is_paused }: Room) {
         assign(&self.0.writable, is_writable);
-    }
-
-    pub(super) fn set_paused(&self, is_paused: bool) {
         assign(&self.0.unpaused, !is_paused);
     }
 
@@ -153,11 +160,7 @@ impl<T: fmt::Debug> fmt::Debug for Session<T> {
 }
 
 fn assign(event: &Event, is_set: bool) {
-    match (event.is_set(), is_set) {
-        (false, true) => event.set(),
-        (true, false) => event.reset(),
-        _ => {}
-    }
+    if is_set { event.set() } else { event.reset() }
 }
 
 /// Waits for `event`, and is deaf to cancel scopes. A shield would make them wait for it.

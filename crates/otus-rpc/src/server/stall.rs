@@ -3,7 +3,7 @@
 use futures_util::FutureExt;
 use otus::{Handle, time};
 use std::io;
-use std::task::{Context, Poll};
+use std::task::Context;
 use std::time::{Duration, Instant};
 
 /// Looks at a count of progress once a period. Brief waits are common, so its timer is left to run
@@ -24,6 +24,13 @@ impl StallTimer {
         Self { period: period.max(Duration::from_millis(1)), watch: None }
     }
 
+    /// Whether the task will be woken at the end of a period that has begun.
+    #[inline]
+    pub(super) fn is_ticking(&mut self, cx: &mut Context<'_>) -> io::Result<bool> {
+        let Some(watch) = &mut self.watch else { return Ok(false) };
+        Ok(watch.tick.poll_unpin(cx)?.is_pending())
+    }
+
     /// `progress` is the count while the connection is waiting, and `None` while it is not. At the
     /// end of each period of waiting this gives the time for which the count has stood still.
     #[inline]
@@ -35,9 +42,7 @@ impl StallTimer {
     ) -> io::Result<Option<Duration>> {
         let mut stalled = None;
         loop {
-            if let Some(watch) = &mut self.watch
-                && watch.tick.poll_unpin(cx)? == Poll::Pending
-            {
+            if self.is_ticking(cx)? {
                 return Ok(stalled);
             }
             let (last, Some(progress)) = (self.watch.take(), progress) else { return Ok(None) };
