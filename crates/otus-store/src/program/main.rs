@@ -26,6 +26,10 @@ const CONFLICT: u8 = 3;
 /// The exit status when the server has no record with the key.
 const NOT_FOUND: u8 = 4;
 
+/// A write is allocated by one thread and freed by another, which the system's allocators do slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let Arguments { command, reach } = Arguments::parse();
     if !matches!(command, Command::Call(_)) {

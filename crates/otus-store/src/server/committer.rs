@@ -1,5 +1,6 @@
 //! The group commit: the writes that arrive during one commit share the next.
 
+use super::bell::Bell;
 use super::checkpointer::Checkpointer;
 use super::order::Place;
 use super::roster::Roster;
@@ -38,10 +39,12 @@ struct Queued {
 
 pub(super) struct Committer {
     context: Handle,
+    clients: Handle,
     storage: Arc<Storage>,
     roster: Arc<Roster>,
     checkpointer: Checkpointer,
     queue: sync::Sender<Queued>,
+    bell: Arc<Bell>,
     large_rooms: Semaphore,
     pub(super) watchers: Watchers,
     /// Ends its waits after each commit.
@@ -53,9 +56,10 @@ pub(super) struct Committer {
 }
 
 impl Committer {
-    /// Commits on `context`, whose thread it blocks.
+    /// Commits on `context`, whose thread it blocks, for handlers that run on `clients`.
     pub(super) fn start(
         context: &Handle,
+        clients: &Handle,
         storage: Arc<Storage>,
         roster: Arc<Roster>,
         checkpointer: Checkpointer,
@@ -63,11 +67,13 @@ impl Committer {
         let (queue, queued) = sync::channel(QUEUED_WRITES);
         let this = Arc::new(Self {
             context: context.clone(),
+            clients: clients.clone(),
             watchers: Watchers::new(storage.position().sequence()),
             storage,
             roster,
             checkpointer,
             queue,
+            bell: Bell::new(clients.clone()),
             large_rooms: Semaphore::new(QUEUED_LARGE_WRITES),
             committed: Event::new(),
             finished: Event::new(),
@@ -112,6 +118,7 @@ impl Committer {
         if let Err(full) = self.queue.try_send(Queued { write, reply, _room }) {
             self.queue.send(full.into_message()).await.map_err(|_| Error::Closing)?;
         }
+        self.bell.ring_soon();
         Ok(replied)
     }
 
@@ -119,6 +126,7 @@ impl Committer {
     /// confirm those once their connections are closing.
     pub(super) async fn finish(&self) -> Result<(), Error> {
         self.queue.close();
+        self.bell.ring();
         self.finished.wait().await.map_err(Error::internal)?;
         self.roster.confirmation(self.storage.position().sequence()).await
     }
@@ -143,7 +151,7 @@ impl Committer {
     }
 
     async fn commit_groups(self: Arc<Self>, queued: sync::Receiver<Queued>) -> io::Result<()> {
-        while let Some(first) = queued.recv().await? {
+        while let Some(first) = self.next(&queued).await? {
             let (mut writes, mut replies, mut flushes) = (Vec::new(), Vec::new(), Vec::new());
             for Queued { write, reply, .. } in gather(first, &queued) {
                 if let Some(write) = write {
@@ -153,16 +161,30 @@ impl Committer {
                     flushes.push(reply);
                 }
             }
-            // A client may have left, so a reply that cannot be sent is no failure.
-            for (reply, result) in replies.into_iter().zip(self.commit(&writes)) {
-                _ = reply.send(result);
-            }
-            for reply in flushes {
-                _ = reply.send(Ok(self.storage.position().sequence()));
-            }
+            let mut results = self.commit(&writes);
+            results.resize(results.len() + flushes.len(), Ok(self.storage.position().sequence()));
+            // One job wakes all the handlers, so their thread is woken once, and frees what it made.
+            self.clients.post(move || {
+                drop(writes);
+                for (reply, result) in replies.into_iter().chain(flushes).zip(results) {
+                    // A client may have left, so a reply that cannot be sent is no failure.
+                    _ = reply.send(result);
+                }
+            });
         }
         self.finished.set();
         Ok(())
+    }
+
+    async fn next(&self, queued: &sync::Receiver<Queued>) -> io::Result<Option<Queued>> {
+        loop {
+            // Made before the look, so that no ring can fall between that and the wait.
+            let rung = self.bell.wait();
+            if !queued.is_empty() || queued.is_closed() {
+                return queued.recv().await;
+            }
+            rung.await?;
+        }
     }
 
     fn commit(&self, writes: &[Write]) -> Vec<Result<u64, Error>> {
@@ -172,8 +194,7 @@ impl Committer {
             self.writes.fetch_add(made, Relaxed);
             self.commits.fetch_add(1, Relaxed);
         }
-        self.committed.set();
-        self.committed.reset();
+        self.committed.pulse();
         self.watchers.announce(writes, self.storage.position().sequence());
         self.checkpointer.nudge();
         let mut errors = results.iter().filter_map(|result| result.as_ref().err());

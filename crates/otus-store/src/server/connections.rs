@@ -1,14 +1,13 @@
 //! A connection's life: a handshake if there is TLS, a deadline to log in, and its calls.
 
 use super::caller::Caller;
-use otus::group::{Winner, race};
 use otus::net::{TcpListener, TcpStream};
 use otus::server::{Acceptor, Connection};
 use otus::tls::{ServerConfig, TlsStream};
 use otus::{Handle, time};
-use std::future::pending;
 use std::io;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -40,19 +39,17 @@ impl Connections {
         stream.set_keepalive_times(KEEPALIVE, KEEPALIVE)?;
         let caller = Arc::new(Caller::new(*connection.peer()));
         let tls = self.tls.lock().unwrap().clone();
-        let calls = async {
+        let mut calls = pin!(async {
             let Some(config) = &tls else {
                 return self.calls.serve(stream, connection, caller.clone()).await;
             };
             let stream = TlsStream::accept(&self.handle, config, stream).await?;
             self.calls.serve(stream, connection, caller.clone()).await
-        };
-        let deadline = async {
-            time::sleep(&self.handle, self.login_timeout).await?;
-            caller.login().map_err(io::Error::other)?;
-            pending().await
-        };
-        let (Winner::First(ended) | Winner::Second(ended)) = race((calls, deadline)).await;
-        ended
+        });
+        if let Ok(ended) = time::timeout(&self.handle, self.login_timeout, &mut calls).await {
+            return ended;
+        }
+        caller.login().map_err(io::Error::other)?;
+        calls.await
     }
 }

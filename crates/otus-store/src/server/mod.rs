@@ -9,6 +9,7 @@
 //! | `sender` | 1 | Reads the updates that mirrors ask for, and keeps their roster |
 //! | `receiver` | 1, on a mirror | Asks the primary for updates, and commits them |
 
+mod bell;
 mod caller;
 mod checkpointer;
 mod committer;
@@ -171,8 +172,13 @@ impl ServerBuilder {
         let acceptor = Acceptor::new(listener).max_connections(MAX_CONNECTIONS);
         let control = acceptor.control();
         let roster = Arc::new(Roster::new(storage.clone()));
-        let commits =
-            Committer::start(&committer, storage.clone(), roster.clone(), checkpoints.clone());
+        let commits = Committer::start(
+            &committer,
+            &clients,
+            storage.clone(),
+            roster.clone(),
+            checkpoints.clone(),
+        );
         let introduction = Introduction { port: address.port(), is_distant: self.is_distant };
         let following = (receiver.as_ref().zip(primary)).map(|(context, primary)| {
             Receiver::start(context, storage.clone(), checkpoints, primary, introduction)

@@ -206,8 +206,7 @@ impl Roster {
         let confirmed = members.values().filter(is_awaited).map(|member| member.sequence).min();
         self.confirmed.store(confirmed.unwrap_or(u64::MAX), SeqCst);
         drop(members);
-        self.changed.set();
-        self.changed.reset();
+        self.changed.pulse();
         output
     }
 

@@ -85,8 +85,7 @@ impl Watchers {
         }
         drop(registry);
         for event in woken {
-            event.set();
-            event.reset();
+            event.pulse();
         }
     }
 

@@ -12,6 +12,7 @@
 use super::backend::Backend;
 use super::data_file::DataFile;
 use super::fault::{Fallible, from_redb};
+use super::recent::Value;
 use super::schema::{Change, Contents, FORMAT_1_LOG, NOTES, Position, RECORDS, RUNS, STATE, State};
 use super::schema::{USERS, changes_for, encode};
 use super::snapshot::Snapshot;
@@ -396,15 +397,15 @@ impl Drop for Engine {
 }
 
 /// Puts records into the tree, and removes those that have no value.
-pub(super) fn store_records<'a>(
+pub(super) fn store_records(
     txn: &WriteTransaction,
-    records: impl IntoIterator<Item = (&'a str, Option<&'a [u8]>)>,
+    records: impl IntoIterator<Item = (Arc<str>, Value)>,
 ) -> Fallible<()> {
     let mut table = txn.open_table(RECORDS)?;
     for (key, value) in records {
         match value {
-            Some(value) => table.insert(key, value)?,
-            None => table.remove(key)?,
+            Some(value) => table.insert(&*key, &*value)?,
+            None => table.remove(&*key)?,
         };
     }
     Ok(())

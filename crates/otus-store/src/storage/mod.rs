@@ -23,6 +23,7 @@ mod mirror;
 mod notes;
 mod offline;
 mod password;
+mod recent;
 mod reserve;
 mod scan;
 mod schema;
@@ -74,7 +75,7 @@ use writer::{Effect, Writer};
 
 /// A checkpoint is due at this backlog, and writes wait for it at twice as much. That bounds the
 /// memory of the backlog, and the time that a start takes to replay it.
-const MAX_CHECKPOINT_BYTES: u64 = 8 << 20;
+const MAX_CHECKPOINT_BYTES: u64 = 16 << 20;
 
 /// A start reads the last segments whole.
 const MAX_SEGMENT_BYTES: u64 = 64 << 20;
@@ -222,7 +223,7 @@ impl Storage {
             let (engine, appender) = Engine::open(file, options.cache_bytes, &initial, |data| {
                 let in_tree = data.sequence();
                 let appender =
-                    log::recover(&folder, in_tree, options.accepts_loss, |it| data.apply(it))?;
+                    log::recover(&folder, in_tree, options.accepts_loss, |it| data.replay(&it))?;
                 data.log = appender.log().clone();
                 Ok(appender.with_segments_of(options.segment_bytes()))
             })?;

@@ -1,17 +1,16 @@
 //! The store as of one write: the tree, and in memory the writes that it has yet to take.
 //!
-//! A snapshot is cheap to clone, and shares all that it can with the one before it. The writer
-//! changes a clone, logs the changes, and only then lets readers have that clone.
+//! A snapshot is cheap to clone. The writer changes a [draft](Snapshot::draft), logs the changes,
+//! and only then lets readers have that draft.
 
 use super::fault::Fallible;
 use super::history::Runs;
 use super::log::{Entry, Log};
+use super::recent::{Recent, Value};
 use super::schema::{Change, NOTES, RECORDS, STATE, State, USERS, Users, decode};
 use crate::Edit;
 use redb::{AccessGuard, ReadOnlyTable, ReadTransaction, ReadableTable, ReadableTableMetadata};
-use rpds::RedBlackTreeMapSync;
 use std::cmp::Ordering;
-use std::iter::Peekable;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -28,9 +27,9 @@ pub(super) struct Snapshot {
     pub(super) runs: Arc<Runs>,
     pub(super) log: Log,
     pub(super) tree: Arc<Tree>,
-    /// The latest version of each record that was changed after the tree's last write. It may also
-    /// have versions that the tree has taken since.
-    recent: RedBlackTreeMapSync<String, Version>,
+    /// The records that were changed after the tree's last write. It may also have versions that
+    /// the tree has taken since.
+    recent: Recent,
     /// The tree's last write when `recent` was last cleared of those.
     pruned_at: u64,
     /// The [`weight`] of all the writes that this process has made or replayed.
@@ -47,16 +46,9 @@ pub(super) struct Tree {
     is_closed: Arc<AtomicBool>,
 }
 
-#[derive(Clone)]
-struct Version {
-    sequence: u64,
-    /// `None` if the record was deleted.
-    value: Option<Vec<u8>>,
-}
-
 /// A record, borrowed from a snapshot.
 pub(super) enum Row<'a> {
-    Recent(&'a str, &'a [u8]),
+    Recent(Arc<str>, Arc<[u8]>),
     Stored(AccessGuard<'a, &'static str>, AccessGuard<'a, &'static [u8]>),
 }
 
@@ -110,7 +102,7 @@ impl Snapshot {
             runs: Arc::new(Runs::read(txn)?),
             log: Log::default(),
             tree: Arc::new(Tree { sequence, records, is_closed }),
-            recent: RedBlackTreeMapSync::new_sync(),
+            recent: Recent::default(),
             pruned_at: sequence,
             logged: 0,
         })
@@ -155,8 +147,8 @@ impl Snapshot {
 
     /// Gives what `read` makes of a record's value, if there is such a record.
     pub(super) fn get<T>(&self, key: &str, read: impl FnOnce(&[u8]) -> T) -> Fallible<Option<T>> {
-        Ok(match self.recent.get(key) {
-            Some(version) => version.value.as_deref().map(read),
+        Ok(match self.recent.get(key, self.sequence()) {
+            Some(value) => value.as_deref().map(read),
             None => self.tree.records.get(key)?.map(|row| read(row.value())),
         })
     }
@@ -168,10 +160,12 @@ impl Snapshot {
         end: Option<&str>,
         reverse: bool,
     ) -> Fallible<impl Iterator<Item = Fallible<Row<'a>>> + use<'a>> {
-        let end = end.map_or(Bound::Unbounded, |end| Bound::Excluded(end.max(start)));
-        let mut stored = in_order(self.tree.records.range((Bound::Included(start), end))?, reverse);
-        let bounds = (Bound::Included(start.to_owned()), end.map(str::to_owned));
-        let mut recent = in_order(self.recent.range::<String, _>(bounds), reverse);
+        let end = end.map(|end| end.max(start));
+        let bounds = (Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded));
+        let mut stored = self.tree.records.range(bounds)?;
+        let in_order = move || if reverse { stored.next_back() } else { stored.next() };
+        let mut stored = std::iter::from_fn(in_order).peekable();
+        let mut recent = self.recent.range(start, end, reverse, self.sequence()).peekable();
         Ok(std::iter::from_fn(move || {
             loop {
                 let order = match (stored.peek(), recent.peek()) {
@@ -185,7 +179,9 @@ impl Snapshot {
                 } else if order.is_lt() != reverse {
                     break;
                 }
-                if let Some((key, Version { value: Some(value), .. })) = recent.next() {
+                if let (key, version) = recent.next()?
+                    && let Some(value) = version.value
+                {
                     return Some(Ok(Row::Recent(key, value)));
                 }
             }
@@ -194,56 +190,70 @@ impl Snapshot {
     }
 
     /// The records that the tree has yet to take, in order. One that was deleted has no value.
-    pub(super) fn backlog(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
-        let newer = self.recent.iter().filter(|(_, version)| version.sequence > self.tree.sequence);
-        newer.map(|(key, version)| (key.as_str(), version.value.as_deref()))
+    pub(super) fn backlog(&self) -> impl Iterator<Item = (Arc<str>, Value)> {
+        let all = self.recent.range("", None, false, self.sequence());
+        let newer = all.filter(|(_, version)| version.sequence > self.tree.sequence);
+        newer.map(|(key, version)| (key, version.value))
     }
 
-    /// Counts the records that there will be after `changes`, and the bytes that those remove.
-    pub(super) fn count_after(&self, changes: &[Change]) -> Fallible<(u64, u64)> {
-        let (mut records, mut removed) = (self.records, 0);
-        let mut edits = Vec::from_iter(changes.iter().filter_map(|change| match change {
-            Change::Record(edit) => Some(edit),
-            _ => None,
-        }));
-        // The sort is stable, so the last edit of each key decides.
-        edits.sort_by(|one, other| one.key().cmp(other.key()));
-        for edits in edits.chunk_by(|one, other| one.key() == other.key()) {
-            let last = edits[edits.len() - 1];
-            if let Some(size) = self.get(last.key(), <[u8]>::len)? {
-                records = records.saturating_sub(1);
-                removed += (last.key().len() + size) as u64;
+    /// A clone of the latest snapshot, in which to make writes. It spoils any earlier draft that
+    /// was not logged, so only the store's one writer may call this.
+    pub(super) fn draft(&self) -> Self {
+        self.recent.forget_after(self.sequence());
+        self.clone()
+    }
+
+    /// Makes the write that follows the last, and gives the bytes of the records that it replaces.
+    pub(super) fn make(&mut self, sequence: u64, run: u64, changes: &[Change]) -> Fallible<u64> {
+        let mut removed = 0;
+        self.begin_write(sequence, run, changes);
+        for edit in edits(changes) {
+            let former_len = match self.add_version(edit) {
+                Some(len) => len,
+                None => self.tree.records.get(edit.key())?.map(|row| row.value().len()),
+            };
+            if let Some(len) = former_len {
+                self.records = self.records.saturating_sub(1);
+                removed += (edit.key().len() + len) as u64;
             }
-            records += u64::from(matches!(last, Edit::Put { .. }));
+            self.records += u64::from(matches!(edit, Edit::Put { .. }));
         }
-        Ok((records, removed))
+        Ok(removed)
     }
 
-    /// Makes the write that follows the last.
-    pub(super) fn apply(&mut self, entry: Entry) {
-        let Entry { sequence, run, changes, records } = entry;
+    /// Makes a write from the log, which has counted the records and so needs no look at the tree.
+    pub(super) fn replay(&mut self, entry: &Entry) {
+        self.begin_write(entry.sequence, entry.run, &entry.changes);
+        edits(&entry.changes).for_each(|edit| _ = self.add_version(edit));
+        self.records = entry.records;
+    }
+
+    /// Makes all of a write but its edits of records.
+    fn begin_write(&mut self, sequence: u64, run: u64, changes: &[Change]) {
         debug_assert!(sequence > self.sequence());
         if self.state.position.run != run {
             Arc::make_mut(&mut self.runs).begin(sequence, run);
         }
         self.state.position.sequence = sequence;
         self.state.position.run = run;
-        self.records = records;
-        self.logged += weight(&changes);
+        self.logged += weight(changes);
         for change in changes {
             match change {
-                Change::Record(Edit::Put { key, value }) => {
-                    self.recent.insert_mut(key, Version { sequence, value: Some(value) });
-                }
-                Change::Record(Edit::Delete { key }) => {
-                    self.recent.insert_mut(key, Version { sequence, value: None });
-                }
+                Change::Record(_) => {}
                 Change::SetUser { name, role, hash } => {
-                    Arc::make_mut(&mut self.users).insert(name, (role, hash));
+                    Arc::make_mut(&mut self.users).insert(name.clone(), (*role, hash.clone()));
                 }
-                Change::RemoveUser { name } => _ = Arc::make_mut(&mut self.users).remove(&name),
+                Change::RemoveUser { name } => _ = Arc::make_mut(&mut self.users).remove(name),
             }
         }
+    }
+
+    fn add_version(&self, edit: &Edit) -> Option<Option<usize>> {
+        let value = match edit {
+            Edit::Put { value, .. } => Some(value[..].into()),
+            Edit::Delete { .. } => None,
+        };
+        self.recent.add(edit.key(), self.sequence(), value)
     }
 
     /// Whether the tree has taken versions that are still in memory.
@@ -254,14 +264,10 @@ impl Snapshot {
     /// Frees the memory of the versions that the tree has taken.
     pub(super) fn prune(&mut self) {
         self.pruned_at = self.tree.sequence;
-        let newer = self.recent.iter().filter(|(_, version)| version.sequence > self.pruned_at);
-        self.recent = newer.map(|(key, version)| (key.clone(), version.clone())).collect();
+        self.recent = self.recent.between(self.pruned_at, self.sequence());
     }
 }
 
-fn in_order<Rows: DoubleEndedIterator>(
-    mut rows: Rows,
-    reverse: bool,
-) -> Peekable<impl Iterator<Item = Rows::Item>> {
-    std::iter::from_fn(move || if reverse { rows.next_back() } else { rows.next() }).peekable()
+fn edits(changes: &[Change]) -> impl Iterator<Item = &Edit> {
+    changes.iter().filter_map(|it| if let Change::Record(edit) = it { Some(edit) } else { None })
 }

@@ -8,6 +8,7 @@
 use super::engine::{Engine, store_records};
 use super::fault::{Fallible, is_disk_full};
 use super::log::{Appender, Entry, Group};
+use super::recent::Value;
 use super::reserve::Reserve;
 use super::schema::Change;
 use super::snapshot::Snapshot;
@@ -49,16 +50,13 @@ pub(super) struct Plan {
 
 impl Plan {
     pub(super) fn new(latest: &Snapshot) -> Self {
-        Self { draft: latest.clone(), group: Group::default(), removed: 0 }
+        Self { draft: latest.draft(), group: Group::default(), removed: 0 }
     }
 
     /// Adds the changes that take the store to write `sequence` of `run`.
     pub(super) fn add(&mut self, sequence: u64, run: u64, changes: Vec<Change>) -> Fallible<()> {
-        let (records, removed) = self.draft.count_after(&changes)?;
-        let entry = Entry { sequence, run, changes, records };
-        self.group.push(&entry);
-        self.draft.apply(entry);
-        self.removed += removed;
+        self.removed += self.draft.make(sequence, run, &changes)?;
+        self.group.push(&Entry { sequence, run, changes, records: self.draft.records });
         Ok(())
     }
 }
@@ -260,9 +258,7 @@ impl Writer {
     /// position moves only at the end, so a crash in between has all of it replayed.
     fn checkpoint_in_steps(&mut self) -> Fallible<()> {
         let latest = self.engine.snapshot();
-        let owned = |(key, value): (&str, Option<&[u8]>)| (key.to_owned(), value.map(Vec::from));
-        let (deletes, puts): (Vec<_>, Vec<_>) =
-            latest.backlog().map(owned).partition(|it| it.1.is_none());
+        let (deletes, puts): (Vec<_>, Vec<_>) = latest.backlog().partition(|it| it.1.is_none());
         // It would keep the tree's pages from being used again.
         drop(latest);
         self.reserve.release();
@@ -284,17 +280,16 @@ impl Writer {
         self.engine.finish_checkpoint()
     }
 
-    fn store_in_steps(&self, mut records: &[(String, Option<Vec<u8>>)]) -> Fallible<()> {
+    fn store_in_steps(&self, mut records: &[(Arc<str>, Value)]) -> Fallible<()> {
         let mut sizes = &STEP_BYTES[..];
         while !records.is_empty() {
             let mut bytes = 0;
             let fitting = records.iter().take_while(|(key, value)| {
-                bytes += key.len() + value.as_ref().map_or(0, Vec::len);
+                bytes += key.len() + value.as_deref().map_or(0, <[u8]>::len);
                 bytes <= sizes[0]
             });
             let (step, rest) = records.split_at(fitting.count().max(1));
-            let step = step.iter().map(|(key, value)| (key.as_str(), value.as_deref()));
-            let stored = self.engine.amend(|txn| store_records(txn, step));
+            let stored = self.engine.amend(|txn| store_records(txn, step.iter().cloned()));
             if is_disk_full(&stored) && sizes.len() > 1 {
                 sizes = &sizes[1..];
             } else {
