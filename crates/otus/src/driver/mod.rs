@@ -18,4 +18,4 @@ pub(crate) use backend::{
 pub use backend::{Backend, ParseBackendError};
 pub(crate) use object::{Outstanding, WaitClosed, blocking, file, layer, source::*, target};
 pub(crate) use os::{Item, Kind};
-pub(crate) use stream::{Consumer, Extent, Inbox};
+pub(crate) use stream::{Consumer, Extent, Feed, Inbox, ReadFrom};

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 
 use crate::buf::Chunk;
-use crate::driver::{Consumer, Gate, Inbox};
+use crate::driver::{Consumer, Feed, Gate, Inbox};
 use crate::scheduler::fair_step;
 
 /// A stream of any type, with the `recv` that is under way on it.
@@ -20,20 +20,17 @@ pub(crate) trait Chunks: Send {
     fn put_back(&mut self, bytes: Bytes);
 }
 
-pub(super) struct Feeder<C: Consumer> {
+pub(super) struct Feeder {
     chunks: Box<dyn Chunks>,
-    /// `None` once finished.
-    consumer: Option<C>,
     inbox: Inbox,
+    has_ended: bool,
 }
 
-impl<C: Consumer> Feeder<C> {
-    pub(super) fn new(chunks: Box<dyn Chunks>, consumer: C) -> Self {
-        Self { chunks, consumer: Some(consumer), inbox: Inbox::default() }
-    }
-
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<C::Output> {
-        let consumer = self.consumer.as_mut().expect("an operation was polled after it completed");
+impl Feed for Feeder {
+    #[inline(never)]
+    fn poll<C: Consumer>(&mut self, consumer: &mut C, cx: &Context<'_>) -> Poll<C::Output> {
+        assert!(!self.has_ended, "an operation was polled after it completed");
+        let cx = &mut Context::from_waker(cx.waker());
         let output = loop {
             if consumer.must_scan() {
                 consumer.scan();
@@ -53,25 +50,30 @@ impl<C: Consumer> Feeder<C> {
                 ready!(fair_step(cx, |_| Poll::Ready(())));
             }
         };
-        self.consumer = None;
-        self.put_back();
+        self.end();
         Poll::Ready(output)
     }
 
-    fn put_back(&mut self) {
-        self.chunks.stop();
-        let unused = Vec::from_iter(std::iter::from_fn(|| self.inbox.pop_chunk()));
-        for bytes in unused.into_iter().rev() {
-            self.chunks.put_back(bytes);
+    fn leave<C: Consumer>(&mut self, consumer: &mut C) {
+        if !self.has_ended {
+            consumer.give_back(&mut self.inbox);
+            self.end();
         }
     }
 }
 
-impl<C: Consumer> Drop for Feeder<C> {
-    fn drop(&mut self) {
-        if let Some(mut consumer) = self.consumer.take() {
-            consumer.give_back(&mut self.inbox);
-            self.put_back();
+impl Feeder {
+    pub(super) fn new(chunks: Box<dyn Chunks>) -> Self {
+        Self { chunks, inbox: Inbox::default(), has_ended: false }
+    }
+
+    /// Gives the stream back what the read has not used.
+    fn end(&mut self) {
+        self.has_ended = true;
+        self.chunks.stop();
+        let unused = Vec::from_iter(std::iter::from_fn(|| self.inbox.pop_chunk()));
+        for bytes in unused.into_iter().rev() {
+            self.chunks.put_back(bytes);
         }
     }
 }

@@ -9,17 +9,17 @@ use super::feeder::{Chunks, Feeder};
 use super::until::Until;
 use crate::base::named::operation;
 use crate::buf::{BufResult, Chunk, ReadBuf};
-use crate::driver::target::{AnyRead, Target};
-use crate::driver::{Consumer, Inbox};
+use crate::driver::target::{AnyFeed, Target};
+use crate::driver::{Consumer, Feed, Inbox, ReadFrom};
 
 /// The operation of a stream's `recv`.
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct Recv(AnyRead<TakeChunk>);
+pub struct Recv(ReadFrom<AnyFeed, TakeChunk>);
 
 impl Recv {
     #[inline(always)]
     pub(crate) fn new(target: Target<'_>) -> Self {
-        Self(target.read(TakeChunk))
+        Self(ReadFrom::new(target, TakeChunk))
     }
 }
 
@@ -54,11 +54,11 @@ impl Consumer for TakeChunk {
 /// }
 /// ```
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct Peek(AnyRead<ShowChunk>);
+pub struct Peek(ReadFrom<AnyFeed, ShowChunk>);
 
 impl Peek {
     pub(crate) fn new(target: Target<'_>) -> Self {
-        Self(target.read(ShowChunk))
+        Self(ReadFrom::new(target, ShowChunk))
     }
 }
 
@@ -89,37 +89,50 @@ pub(crate) enum Origin<'a> {
     Foreign(Box<dyn Chunks>),
 }
 
-enum Reading<C: Consumer> {
-    Native(AnyRead<C>),
-    Foreign(Box<Feeder<C>>),
+#[repr(u64)] // See `AnyFeed`.
+enum OriginFeed {
+    Native(AnyFeed),
+    Foreign(Box<Feeder>),
 }
 
-impl<C: Consumer> Reading<C> {
+impl From<Origin<'_>> for OriginFeed {
     #[inline(always)]
-    fn new(origin: Origin<'_>, consumer: C) -> Self {
+    fn from(origin: Origin<'_>) -> Self {
         match origin {
-            Origin::Native(target) => Self::Native(target.read(consumer)),
-            Origin::Foreign(chunks) => Self::Foreign(Box::new(Feeder::new(chunks, consumer))),
+            Origin::Native(target) => Self::Native(AnyFeed::from(target)),
+            Origin::Foreign(chunks) => Self::Foreign(Box::new(Feeder::new(chunks))),
+        }
+    }
+}
+
+impl Feed for OriginFeed {
+    #[inline(always)]
+    fn poll<C: Consumer>(&mut self, consumer: &mut C, cx: &Context<'_>) -> Poll<C::Output> {
+        match self {
+            Self::Native(feed) => feed.poll(consumer, cx),
+            Self::Foreign(feed) => feed.poll(consumer, cx),
         }
     }
 
     #[inline(always)]
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<C::Output> {
+    fn leave<C: Consumer>(&mut self, consumer: &mut C) {
         match self {
-            Self::Native(read) => read.poll(cx),
-            Self::Foreign(feeder) => feeder.poll(cx),
+            Self::Native(feed) => feed.leave(consumer),
+            Self::Foreign(feed) => feed.leave(consumer),
         }
     }
 }
 
 /// The operation of each of a stream's reads that end by a count, such as `read_exact`.
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct Read<B: ReadBuf>(Reading<Append<B>>);
+pub struct Read<B: ReadBuf>(ReadFrom<OriginFeed, Append<B>>);
 
 impl<B: ReadBuf> Read<B> {
     #[inline(always)]
     pub(crate) fn new(origin: Origin<'_>, buffer: B, amount: Amount) -> Self {
-        Self(Reading::new(origin, Append::new(buffer, amount)))
+        // The feed comes first, so that the buffer is moved straight to its place.
+        let feed = OriginFeed::from(origin);
+        Self(ReadFrom::new(feed, Append::new(buffer, amount)))
     }
 }
 
@@ -127,7 +140,7 @@ operation!(Read<B: ReadBuf> => BufResult<usize, B>, |this, cx| this.0.poll(cx));
 
 /// The operation of a stream's `read_until`.
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct ReadUntil<B: ReadBuf>(Reading<Until<B>>);
+pub struct ReadUntil<B: ReadBuf>(ReadFrom<OriginFeed, Until<B>>);
 
 impl<B: ReadBuf> ReadUntil<B> {
     #[inline(always)]
@@ -137,7 +150,8 @@ impl<B: ReadBuf> ReadUntil<B> {
         delimiter: impl Delimiter,
         limit: usize,
     ) -> Self {
-        Self(Reading::new(origin, Until::new(buffer, delimiter, limit)))
+        let feed = OriginFeed::from(origin);
+        Self(ReadFrom::new(feed, Until::new(buffer, delimiter, limit)))
     }
 }
 

@@ -14,7 +14,8 @@ use crate::base::error::Abort;
 use crate::buf::Payload;
 use crate::driver::backend::{Core, Gate};
 use crate::driver::stream::{
-    Consumer, Extent, LONGEST_COPIED, Offer, Outcome, Progress, Refusal, Sink, SuppliedRead, Write,
+    Consumer, Extent, Feed, LONGEST_COPIED, Offer, Outcome, Progress, Refusal, Sink, SuppliedFeed,
+    Write,
 };
 
 #[derive(Clone, Copy)]
@@ -74,17 +75,39 @@ impl Owner {
     }
 }
 
-pub(crate) enum AnyRead<C: Consumer> {
-    Source(source::Read<C>),
-    Supplied(SuppliedRead<C>),
+/// The fields of its variants line up. Otherwise a pointer is stored in pieces, and the load that
+/// follows at once has to wait for them.
+#[repr(u64)]
+pub(crate) enum AnyFeed {
+    Source(source::SourceFeed),
+    Supplied(SuppliedFeed),
 }
 
-impl<C: Consumer> AnyRead<C> {
+impl From<Target<'_>> for AnyFeed {
     #[inline(always)]
-    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
+    fn from(target: Target<'_>) -> Self {
+        match target {
+            Target::Source(object) => Self::Source(source::SourceFeed::from(object)),
+            Target::Layer(object) => Self::Supplied(SuppliedFeed::new(object.supplier())),
+            Target::File(object) => Self::Supplied(SuppliedFeed::new(object.supplier())),
+        }
+    }
+}
+
+impl Feed for AnyFeed {
+    #[inline(always)]
+    fn poll<C: Consumer>(&mut self, consumer: &mut C, cx: &Context<'_>) -> Poll<C::Output> {
         match self {
-            Self::Source(read) => read.poll(cx),
-            Self::Supplied(read) => read.poll(cx),
+            Self::Source(feed) => feed.poll(consumer, cx),
+            Self::Supplied(feed) => feed.poll(consumer, cx),
+        }
+    }
+
+    #[inline(always)]
+    fn leave<C: Consumer>(&mut self, consumer: &mut C) {
+        match self {
+            Self::Source(feed) => feed.leave(consumer),
+            Self::Supplied(feed) => feed.leave(consumer),
         }
     }
 }
@@ -134,17 +157,6 @@ impl<'a> Target<'a> {
             Self::Source(object) => object.gate(),
             Self::Layer(object) => Gate::new(Some(object.cancels())),
             Self::File(object) => object.gate(),
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn read<C: Consumer>(self, consumer: C) -> AnyRead<C> {
-        match self {
-            Self::Source(object) => AnyRead::Source(source::Read::new(object, consumer)),
-            Self::Layer(object) => {
-                AnyRead::Supplied(SuppliedRead::new(object.supplier(), consumer))
-            }
-            Self::File(object) => AnyRead::Supplied(SuppliedRead::new(object.supplier(), consumer)),
         }
     }
 

@@ -1,4 +1,4 @@
-//! The future behind the reads of an [`Intake`](super::Intake).
+//! How a read gets its input from an [`Intake`](super::Intake).
 
 use std::io;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use std::time::Instant;
 use super::consumer::Consumer;
 use super::inbox::Inbox;
 use super::intake::Supplier;
+use super::read::Feed;
 use super::readers::Waiter;
 use crate::base::ambient;
 use crate::base::error::Abort;
@@ -15,19 +16,20 @@ use crate::base::grace::{self, Answer};
 use crate::driver::backend::{Gate, Watch};
 use crate::scheduler::{Cue, fair_step};
 
-/// Holds a place among the readers from its first poll until it gives its result or is dropped.
-pub(crate) struct SuppliedRead<C: Consumer> {
+#[repr(C)] // See `AnyFeed`.
+pub(crate) struct SuppliedFeed {
+    gate: Gate,
+    ticket: Option<u32>,
     /// `None` once finished.
     supplier: Option<Arc<dyn Supplier>>,
-    gate: Gate,
-    reading: Reading<C>,
-}
-
-struct Reading<C> {
-    ticket: Option<u32>,
     /// It has been polled after a deadline, so later polls must look for that first.
     was_overdue: bool,
-    consumer: C,
+}
+
+struct Reading<'a, C> {
+    ticket: &'a mut Option<u32>,
+    was_overdue: &'a mut bool,
+    consumer: &'a mut C,
 }
 
 enum Step<T> {
@@ -39,29 +41,37 @@ enum Step<T> {
     Wait,
 }
 
-impl<C: Consumer> SuppliedRead<C> {
-    #[inline]
-    pub(crate) fn new(supplier: Arc<dyn Supplier>, consumer: C) -> Self {
-        let gate = Gate::new(Some(supplier.cancels()));
-        let reading = Reading { ticket: None, was_overdue: false, consumer };
-        Self { supplier: Some(supplier), gate, reading }
-    }
-
+impl Feed for SuppliedFeed {
     #[inline(always)]
-    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
-        let supplier = self.supplier.as_deref();
-        match supplier.and_then(|it| self.reading.take_at_once(it, &mut self.gate)) {
+    fn poll<C: Consumer>(&mut self, consumer: &mut C, cx: &Context<'_>) -> Poll<C::Output> {
+        match self.take_at_once(consumer) {
             Some(result) => {
                 self.supplier = None;
-                Poll::Ready(result(&mut self.reading.consumer))
+                Poll::Ready(result(consumer))
             }
-            None => self.poll_in_turn(cx),
+            None => self.poll_in_turn(consumer, cx),
         }
     }
 
+    #[inline]
+    fn leave<C: Consumer>(&mut self, consumer: &mut C) {
+        if let Self { supplier: Some(supplier), ticket: ticket @ Some(_), was_overdue, .. } = self {
+            Reading { ticket, was_overdue, consumer }.leave(&**supplier, C::give_back);
+        }
+    }
+}
+
+impl SuppliedFeed {
+    #[inline]
+    pub(crate) fn new(supplier: Arc<dyn Supplier>) -> Self {
+        let gate = Gate::new(Some(supplier.cancels()));
+        Self { supplier: Some(supplier), gate, ticket: None, was_overdue: false }
+    }
+
     #[inline(never)]
-    fn poll_in_turn(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
-        let Self { supplier, gate, reading } = self;
+    fn poll_in_turn<C: Consumer>(&mut self, consumer: &mut C, cx: &Context<'_>) -> Poll<C::Output> {
+        let Self { supplier, gate, ticket, was_overdue } = self;
+        let mut reading = Reading { ticket, was_overdue, consumer };
         let supplier = supplier.as_deref().expect("an operation was polled after it completed");
         let poll = gate.poll(&supplier.intake().core, Some(supplier.cancels()), cx, |cue| {
             reading.poll(supplier, cue, cx).map(|result| {
@@ -76,19 +86,17 @@ impl<C: Consumer> SuppliedRead<C> {
         }
         poll
     }
-}
 
-impl<C: Consumer> Reading<C> {
     /// Serves a new read from the inbox, if no other is ahead of it.
     #[inline(always)]
-    fn take_at_once(
+    fn take_at_once<C: Consumer>(
         &mut self,
-        supplier: &dyn Supplier,
-        gate: &mut Gate,
+        consumer: &mut C,
     ) -> Option<impl FnOnce(&mut C) -> C::Output + use<C>> {
         if !C::HAS_SHORTCUT || self.ticket.is_some() || grace::passed_deadline().is_some() {
             return None;
         }
+        let (supplier, gate) = (self.supplier.as_deref()?, &mut self.gate);
         let intake = supplier.intake();
         let mut state = intake.state.lock();
         let had = state.inbox.len();
@@ -96,14 +104,17 @@ impl<C: Consumer> Reading<C> {
         if had == 0 || !is_first || !gate.lets_through(&intake.core, supplier.cancels()) {
             return None;
         }
-        let result = self.consumer.take_at_once(&mut state.inbox)?;
-        let (left, spent) = (state.inbox.len(), state.inbox.take_spent(false));
-        drop(state);
-        drop(spent);
+        let result = consumer.take_at_once(&mut state.inbox)?;
+        let left = state.inbox.len();
+        if let Some(spent) = state.inbox.take_spent(false) {
+            drop((state, spent));
+        }
         gate.finish_copy(had - left);
         Some(result)
     }
+}
 
+impl<C: Consumer> Reading<'_, C> {
     fn poll(
         &mut self,
         supplier: &dyn Supplier,
@@ -111,7 +122,7 @@ impl<C: Consumer> Reading<C> {
         cx: &Context<'_>,
     ) -> Poll<io::Result<C::Output>> {
         let core = &supplier.intake().core;
-        self.was_overdue |= cue == Cue::Abort(Abort::TimedOut);
+        *self.was_overdue |= cue == Cue::Abort(Abort::TimedOut);
         let passed = self.was_overdue.then(|| Watch::passed_deadline(core)).flatten();
         match cue {
             Cue::TakePlace => return self.take_place(supplier),
@@ -160,7 +171,7 @@ impl<C: Consumer> Reading<C> {
     fn take_place<T>(&mut self, supplier: &dyn Supplier) -> Poll<T> {
         supplier.intake().update(|state, _| {
             if !state.is_closed {
-                state.readers.enter(&mut self.ticket);
+                state.readers.enter(self.ticket);
             }
         });
         // The job's share has run out, and input that came in time may not have.
@@ -177,20 +188,20 @@ impl<C: Consumer> Reading<C> {
         is_overdue: bool,
         waker: &Waker,
     ) -> Step<C::Output> {
-        let (intake, consumer) = (supplier.intake(), &mut self.consumer);
+        let (intake, consumer) = (supplier.intake(), &mut *self.consumer);
         let mut is_supply_unwanted = false;
         let step = intake.update(|state, wakeups| {
             if self.ticket.is_none() && state.is_closed {
                 return Step::Failed(Abort::Closed.into());
             }
-            let ticket = state.readers.enter(&mut self.ticket);
+            let ticket = state.readers.enter(self.ticket);
             let may_take = state.readers.may_take(ticket);
             if may_take
                 && !consumer.must_scan()
                 && let Some(output) = consumer.take(&mut state.inbox)
             {
                 state.readers.leave(ticket, wakeups);
-                self.ticket = None;
+                *self.ticket = None;
                 is_supply_unwanted = state.readers.is_empty() && state.awaits_supplier;
                 return Step::Done(output);
             }
@@ -224,7 +235,7 @@ impl<C: Consumer> Reading<C> {
     fn leave(&mut self, supplier: &dyn Supplier, put_back: fn(&mut C, &mut Inbox)) {
         let Some(ticket) = self.ticket.take() else { return };
         let was_last = supplier.intake().update(|state, wakeups| {
-            put_back(&mut self.consumer, &mut state.inbox);
+            put_back(self.consumer, &mut state.inbox);
             state.readers.leave(ticket, wakeups);
             state.readers.is_empty()
         });
@@ -269,13 +280,4 @@ fn ask(supplier: &dyn Supplier, deadline: Option<Instant>) -> Answer<io::Result<
         intake.state.lock().overdue.is_exhausted = true;
     }
     answer
-}
-
-impl<C: Consumer> Drop for SuppliedRead<C> {
-    #[inline]
-    fn drop(&mut self) {
-        if let (Some(supplier), Some(_)) = (&self.supplier, self.reading.ticket) {
-            self.reading.leave(&**supplier, C::give_back);
-        }
-    }
 }

@@ -27,7 +27,7 @@ mod write;
 
 pub(crate) use message::{Message, Transfer};
 pub(crate) use object::Object;
-pub(crate) use read::Read;
+pub(crate) use read::{Read, SourceFeed};
 pub(crate) use release::Release;
 pub(crate) use send_file::FileSend;
 pub(crate) use single::SingleCall;

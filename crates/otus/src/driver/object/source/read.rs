@@ -1,4 +1,4 @@
-//! The future behind every read, receive and accept.
+//! How a read, a receive or an accept gets its input from a source.
 
 use std::task::{Context, Poll, Waker};
 
@@ -8,20 +8,22 @@ use super::transport::CALLS_IN_A_ROW;
 use crate::base::error::Abort;
 use crate::base::{ambient, grace, waits};
 use crate::driver::backend::{Gate, Watch};
-use crate::driver::stream::{Consumer, Inbox, Waiter};
+use crate::driver::stream::{Consumer, Feed, Inbox, ReadFrom, Waiter};
 use crate::scheduler::Cue;
 
-/// Holds a place among the readers from its first poll until it gives its result or is dropped.
-pub(crate) struct Read<C: Consumer> {
+pub(crate) type Read<C> = ReadFrom<SourceFeed, C>;
+
+#[repr(C)] // See `AnyFeed`.
+pub(crate) struct SourceFeed {
+    gate: Gate,
+    ticket: Option<u32>,
     /// `None` once finished.
     object: Option<Object>,
-    gate: Gate,
-    reading: Reading<C>,
 }
 
-struct Reading<C> {
-    ticket: Option<u32>,
-    consumer: C,
+struct Reading<'a, C> {
+    ticket: &'a mut Option<u32>,
+    consumer: &'a mut C,
 }
 
 enum Step<T> {
@@ -36,22 +38,24 @@ enum Step<T> {
     Yield,
 }
 
-impl<C: Consumer> Read<C> {
+impl From<&Object> for SourceFeed {
     #[inline]
-    pub(crate) fn new(object: &Object, consumer: C) -> Self {
+    fn from(object: &Object) -> Self {
         let gate = Gate::new(Some(&object.source().cancels));
-        Self { object: Some(object.clone()), gate, reading: Reading { ticket: None, consumer } }
+        Self { object: Some(object.clone()), gate, ticket: None }
     }
+}
 
+impl Feed for SourceFeed {
     #[inline(always)]
-    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
-        let poll = match self.take_shortcut(cx) {
+    fn poll<C: Consumer>(&mut self, consumer: &mut C, cx: &Context<'_>) -> Poll<C::Output> {
+        let poll = match self.take_shortcut(consumer, cx) {
             Some(Poll::Ready(result)) => {
                 self.object = None;
-                return Poll::Ready(result(&mut self.reading.consumer));
+                return Poll::Ready(result(consumer));
             }
             Some(Poll::Pending) => Poll::Pending,
-            None => self.poll_in_turn(cx),
+            None => self.poll_in_turn(consumer, cx),
         };
         if poll.is_ready() {
             self.object = None;
@@ -61,17 +65,27 @@ impl<C: Consumer> Read<C> {
         poll
     }
 
+    #[inline]
+    fn leave<C: Consumer>(&mut self, consumer: &mut C) {
+        if let (Some(object), ticket @ Some(_)) = (&self.object, &mut self.ticket) {
+            Reading { ticket, consumer }.leave(object.source(), C::give_back);
+        }
+    }
+}
+
+impl SourceFeed {
     /// For a source's only read, as most are: there is nobody to wake, and nothing for the source
     /// to do next.
     #[inline(always)]
-    fn take_shortcut(
+    fn take_shortcut<C: Consumer>(
         &mut self,
+        consumer: &mut C,
         cx: &Context<'_>,
     ) -> Option<Poll<impl FnOnce(&mut C) -> C::Output + use<C>>> {
         if !C::HAS_SHORTCUT || grace::passed_deadline().is_some() {
             return None;
         }
-        let Reading { ticket, consumer } = &mut self.reading;
+        let ticket = &mut self.ticket;
         let source = self.object.as_ref()?.source();
         let mut state = source.lock();
         let (mut transport, input, _) = state.parts(&source.core);
@@ -109,8 +123,9 @@ impl<C: Consumer> Read<C> {
     }
 
     #[inline(never)]
-    fn poll_in_turn(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
-        let Self { object, gate, reading } = self;
+    fn poll_in_turn<C: Consumer>(&mut self, consumer: &mut C, cx: &Context<'_>) -> Poll<C::Output> {
+        let Self { object, gate, ticket } = self;
+        let mut reading = Reading { ticket, consumer };
         let source = object.as_ref().expect("an operation was polled after it completed").source();
         if reading.ticket.is_some_and(|ticket| is_still_waiting(source, ticket, cx.waker())) {
             return Poll::Pending;
@@ -161,12 +176,12 @@ fn grace_deadline(source: &Source) -> Option<u64> {
     grace::passed_deadline().map(|deadline| source.core.clock.at(deadline))
 }
 
-impl<C: Consumer> Reading<C> {
+impl<C: Consumer> Reading<'_, C> {
     fn take_place(&mut self, source: &Source) -> Step<C::Output> {
         source.update(|state, _| {
             let (mut transport, input, _) = state.parts(&source.core);
             if transport.is_open() {
-                input.readers.enter(&mut self.ticket);
+                input.readers.enter(self.ticket);
             }
             // The job's share has run out, and input that came in time may not have.
             if let Some(deadline) = grace_deadline(source) {
@@ -217,13 +232,13 @@ impl<C: Consumer> Reading<C> {
 
     #[inline]
     fn step(&mut self, source: &Source, cx: &Context<'_>, overdue: Option<u64>) -> Step<C::Output> {
-        let consumer = &mut self.consumer;
+        let consumer = &mut *self.consumer;
         source.update(|state, wakeups| {
             let (mut transport, input, _) = state.parts(&source.core);
             if self.ticket.is_none() && !transport.is_open() {
                 return Step::Aborted(Abort::Closed);
             }
-            let ticket = input.readers.enter(&mut self.ticket);
+            let ticket = input.readers.enter(self.ticket);
             let aborted = input.readers.member(ticket).aborted;
             let mut may_wait = overdue.is_none();
             if input.readers.may_take(ticket) {
@@ -237,7 +252,7 @@ impl<C: Consumer> Reading<C> {
                     {
                         input.readers.leave(ticket, wakeups);
                         transport.note_traffic();
-                        self.ticket = None;
+                        *self.ticket = None;
                         return Step::Done(output);
                     }
                     input
@@ -279,18 +294,9 @@ impl<C: Consumer> Reading<C> {
     fn leave(&mut self, source: &Source, put_back: fn(&mut C, &mut Inbox)) {
         if let Some(ticket) = self.ticket.take() {
             source.update(|state, wakeups| {
-                put_back(&mut self.consumer, &mut state.input.receiver.inbox);
+                put_back(self.consumer, &mut state.input.receiver.inbox);
                 state.input.readers.leave(ticket, wakeups);
             });
-        }
-    }
-}
-
-impl<C: Consumer> Drop for Read<C> {
-    #[inline]
-    fn drop(&mut self) {
-        if let (Some(object), Some(_)) = (&self.object, self.reading.ticket) {
-            self.reading.leave(object.source(), C::give_back);
         }
     }
 }
