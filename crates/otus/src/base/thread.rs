@@ -63,6 +63,17 @@ pub(crate) fn cores() -> usize {
     }
 }
 
+/// The nanoseconds for which this thread has run. Only Linux is asked.
+pub(crate) fn cpu_time() -> Option<u64> {
+    cfg_select! {
+        target_os = "linux" => {
+            let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+            Some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+        }
+        _ => None,
+    }
+}
+
 #[derive(Debug)]
 pub(crate) enum JoinHandle<T> {
     Real(thread::JoinHandle<T>),

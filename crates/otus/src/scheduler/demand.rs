@@ -6,9 +6,12 @@
 //!
 //! A mean says nothing of the rare job that blocks. For a while after one, the scheduler is *wary*:
 //! it expects another, and pays for noticing that one sooner.
+//!
+//! Other programs may be using the cores. A helper then has to wait for one, for milliseconds, with
+//! the jobs that it has taken. So for a while after that has happened, one core fewer is counted.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 // All times are in nanoseconds.
 /// A runner that has spent so long on one job is *stuck*. A model's clock stands still.
@@ -22,9 +25,14 @@ const WORTH_A_THREAD: u64 = 250_000;
 const WORTH_CROWDING: u64 = 8 * WORTH_A_THREAD;
 /// A job that takes so long may well be blocking, and is worth a wake by itself.
 const SLOW_JOB: u64 = 100_000;
+/// How long a core that was found to be taken is not counted.
+const CROWDED_TIME: u64 = 1_000_000_000;
 
 pub(super) struct Demand {
-    pub(super) cores: usize,
+    cores: usize,
+    /// How many of those seem to be free for the runners, and until when that holds, or zero.
+    free_cores: AtomicUsize,
+    crowded_until: AtomicU64,
     /// A moving mean. Runners may overwrite each other's updates, which does no harm.
     job_time: AtomicU64,
     /// Zero if the scheduler is not wary.
@@ -34,7 +42,22 @@ pub(super) struct Demand {
 impl Demand {
     /// Jobs are taken to be slow until some have been timed.
     pub(super) fn new(cores: usize) -> Self {
-        Self { cores, job_time: WORTH_CROWDING.into(), wary_until: 0.into() }
+        let (free_cores, job_time) = (cores.into(), WORTH_CROWDING.into());
+        Self { cores, free_cores, crowded_until: 0.into(), job_time, wary_until: 0.into() }
+    }
+
+    pub(super) fn cores(&self) -> usize {
+        self.free_cores.load(Relaxed)
+    }
+
+    /// Notes that a runner has helped another from `since` to `now`, and had a core for `cpu_time`
+    /// of that. It is one of the `awake` ones.
+    pub(super) fn record_help(&self, since: u64, now: u64, cpu_time: u64, awake: usize) {
+        let lost = (now - since).saturating_sub(cpu_time);
+        if lost > 2 * WORTH_A_THREAD && lost > cpu_time / 2 {
+            self.free_cores.fetch_min(awake.saturating_sub(1).max(1), Relaxed);
+            self.crowded_until.store(now + CROWDED_TIME, Relaxed);
+        }
     }
 
     /// Notes that a runner has spent the time from `since` to `now` on this many jobs.
@@ -63,6 +86,10 @@ impl Demand {
         if (1..now).contains(&self.wary_until.load(Relaxed)) {
             self.wary_until.store(0, Relaxed);
         }
+        if (1..now).contains(&self.crowded_until.load(Relaxed)) {
+            self.crowded_until.store(0, Relaxed);
+            self.free_cores.store(self.cores, Relaxed);
+        }
     }
 
     pub(super) fn is_wary(&self) -> bool {
@@ -72,7 +99,7 @@ impl Demand {
     /// Whether `jobs` are worth another runner, beside the `awake` ones.
     pub(super) fn is_worth_a_thread(&self, jobs: usize, awake: usize) -> bool {
         let each = self.job_time.load(Relaxed);
-        let worth = if awake < self.cores { WORTH_A_THREAD } else { WORTH_CROWDING };
+        let worth = if awake < self.cores() { WORTH_A_THREAD } else { WORTH_CROWDING };
         each >= SLOW_JOB || jobs as u64 * each >= worth
     }
 }

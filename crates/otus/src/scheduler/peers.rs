@@ -61,7 +61,11 @@ impl<P: Poller> Peers<'_, P> {
         self.0.with_jobs(|jobs| {
             stolen.drain(..).for_each(|(priority, job)| jobs.push(priority, job))
         });
-        self.0.backlog() > 0
+        let has_jobs = self.0.backlog() > 0;
+        if has_jobs {
+            self.0.start_helping();
+        }
+        has_jobs
     }
 
     /// Serves the unclaimed lanes and, if a scan is due, the stuck ones. Returns whether that found

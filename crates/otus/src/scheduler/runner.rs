@@ -30,9 +30,9 @@ use super::{
     AlsoWakeFor, Clock, Count, NEVER, Poller, Priority, Scheduler, entry, idle, reference,
 };
 use crate::base::error::Abort;
-use crate::base::grace;
 use crate::base::job::Job;
 use crate::base::primitives::atomic::Ordering::Relaxed;
+use crate::base::{grace, thread};
 
 /// What ends a run, besides a stop and the end of the work.
 #[derive(Clone, Copy)]
@@ -65,6 +65,8 @@ pub(super) struct Runner<'a, P: Poller> {
     jobs_when_seen: Cell<u64>,
     /// The real time at which it last fell asleep after running user code.
     last_busy: Cell<u64>,
+    /// The real time and its CPU time when it first stole jobs, if it has since it last slept.
+    helps_since: Cell<Option<(u64, u64)>>,
 }
 
 impl<'a, P: Poller> Runner<'a, P> {
@@ -119,6 +121,7 @@ impl<'a, P: Poller> Runner<'a, P> {
             batch: Batch::new(),
             jobs_when_seen: Cell::new(0),
             last_busy: Cell::new(0),
+            helps_since: Cell::new(None),
         })
     }
 
@@ -302,6 +305,23 @@ impl<'a, P: Poller> Runner<'a, P> {
         self.jobs_when_seen.set(self.lane.counts.get(Count::Jobs));
     }
 
+    pub(super) fn start_helping(&self) {
+        let clock = &self.scheduler.clock;
+        if self.helps_since.get().is_none() && !clock.is_simulated() && !cfg!(all(test, otus_loom))
+        {
+            self.helps_since.set(thread::cpu_time().map(|cpu_time| (clock.real_now(), cpu_time)));
+        }
+    }
+
+    fn end_helping(&self, now: u64) {
+        if let Some((since, before)) = self.helps_since.take()
+            && let Some(after) = thread::cpu_time()
+        {
+            let Scheduler { demand, idle, .. } = &**self.scheduler;
+            demand.record_help(since, now, after - before, idle.awake());
+        }
+    }
+
     /// Reports how long the jobs since `start_timing` have taken, and starts again.
     fn record_timing(&self, now: u64) {
         // Simulated jobs take no time. They pass for slow ones, so that seeds try many orders.
@@ -416,6 +436,7 @@ impl<'a, P: Poller> Runner<'a, P> {
         let (takes_jobs, now) = (self.takes_jobs.get(), clock.real_now());
         if self.is_busy.get() {
             self.last_busy.set(now);
+            self.end_helping(now);
         }
         let lanes_are_separate = scheduler.poller.lanes_are_separate();
         let may_park =

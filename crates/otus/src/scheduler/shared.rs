@@ -262,7 +262,7 @@ impl<P: Poller> Scheduler<P> {
     /// How many runners can be at work at once.
     #[cfg_attr(not(io_uring), allow(dead_code))]
     pub(crate) fn cores(&self) -> usize {
-        self.demand.cores
+        self.demand.cores()
     }
 
     /// Has the runner of another lane flush what `leave` gives that lane. Returns false, without

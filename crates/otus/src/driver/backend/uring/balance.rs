@@ -13,9 +13,8 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustix::time::{ClockId, clock_gettime};
-
 use crate::base::lock::Lock;
+use crate::base::thread;
 use crate::driver::backend::Core;
 
 // Times are in nanoseconds, and a load is a percentage of one core.
@@ -114,8 +113,7 @@ impl Balance {
 
     #[cold]
     fn end_window(&self, window: &mut Window, core: &Core, own: usize, now: u64) {
-        let time = clock_gettime(ClockId::ThreadCPUTime);
-        let cpu_time = time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64;
+        let cpu_time = thread::cpu_time().unwrap_or(0);
         // The lane may have had another thread when the window began.
         let used = cpu_time.saturating_sub(window.cpu_time).min(now - window.began);
         let load = used * 100 / (now - window.began);
