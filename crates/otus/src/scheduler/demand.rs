@@ -21,6 +21,8 @@ const WARY_FACTOR: u64 = 32;
 const LONGEST_WARINESS: u64 = 250_000_000;
 /// The work that is worth a wake.
 const WORTH_A_THREAD: u64 = 250_000;
+/// The same when the helper would share its core with another program.
+const WORTH_SHARING: u64 = 2 * WORTH_A_THREAD;
 /// The same when every core has a runner already, so that another helps only if jobs block.
 const WORTH_CROWDING: u64 = 8 * WORTH_A_THREAD;
 /// A job that takes so long may well be blocking, and is worth a wake by itself.
@@ -99,7 +101,32 @@ impl Demand {
     /// Whether `jobs` are worth another runner, beside the `awake` ones.
     pub(super) fn is_worth_a_thread(&self, jobs: usize, awake: usize) -> bool {
         let each = self.job_time.load(Relaxed);
-        let worth = if awake < self.cores() { WORTH_A_THREAD } else { WORTH_CROWDING };
+        let worth = match awake {
+            _ if awake < self.cores() => WORTH_A_THREAD,
+            _ if awake < self.cores => WORTH_SHARING,
+            _ => WORTH_CROWDING,
+        };
         each >= SLOW_JOB || jobs as u64 * each >= worth
+    }
+}
+
+#[cfg(all(test, not(otus_loom)))]
+mod tests {
+    use super::*;
+
+    const MS: u64 = 1_000_000;
+
+    #[test]
+    fn a_helper_that_had_to_wait_for_a_core_is_spared_short_queues_for_a_while() {
+        let demand = Demand::new(2);
+        (0..40).for_each(|_| demand.record(100, 0, 400_000));
+        let is_helped = |jobs| demand.is_worth_a_thread(jobs, 1);
+        demand.record_help(0, 4 * MS, 4 * MS - 100_000, 2);
+        assert!(is_helped(70));
+        demand.record_help(0, 4 * MS, MS, 2);
+        demand.calm_down(5 * MS);
+        assert!(!is_helped(70) && is_helped(200));
+        demand.calm_down(5 * MS + CROWDED_TIME);
+        assert!(is_helped(70));
     }
 }

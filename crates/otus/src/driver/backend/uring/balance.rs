@@ -21,6 +21,9 @@ use crate::driver::backend::Core;
 const WINDOW: u64 = 20_000_000;
 /// A runner must be overloaded for so many windows in a row, since a burst soon passes.
 const LASTING: u8 = 4;
+/// A lane that a join has nearly filled does not split for so long. Two lanes have just done no more
+/// than one can, since either the load has no use for two or the second found no free core.
+const REST_AFTER_JOIN: u64 = 50 * WINDOW;
 /// With a load below this, a lane does not count as using a core.
 const IDLE_LOAD: u64 = 10;
 /// A completion that takes longer is worth a wake of its own, and others should not wait behind it.
@@ -45,6 +48,7 @@ pub(super) struct Balance {
     /// The load in the last window, and when that ended.
     load: AtomicU64,
     measured_at: AtomicU64,
+    rests_until: AtomicU64,
 }
 
 #[derive(Default)]
@@ -128,7 +132,7 @@ impl Balance {
             // Each message would wake this thread, only for it to wake another.
             let passes_most_on = 2 * window.passed_on > window.looks;
             core.working_lanes(now).next().filter(|_| passes_most_on).map(|(lane, _)| (lane, 100))
-        } else if overloads == LASTING {
+        } else if overloads == LASTING && now >= self.rests_until.load(Relaxed) {
             split(core, load, now)
         } else {
             join(core, own, load, limits.room, now)
@@ -151,6 +155,9 @@ fn join(core: &Core, own: usize, load: u64, room: u64, now: u64) -> Option<(usiz
         if sum < room {
             // So that a third lane does not count on the same room.
             theirs.publish(sum, now);
+            if sum > room * 2 / 3 {
+                theirs.rests_until.store(now + REST_AFTER_JOIN, Relaxed);
+            }
             return Some((index, 100));
         }
     }
