@@ -17,7 +17,7 @@ use crate::executor::Operation;
 use crate::scope::Cause;
 
 /// Up to this many members, to poll them all at each wake is cheaper than to know which was woken.
-const FEW: usize = 8;
+pub(super) const FEW: usize = 8;
 
 /// Waits for every member, whatever their results.
 pub fn all<M: Members>(members: M) -> Group<M> {

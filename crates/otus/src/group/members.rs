@@ -89,10 +89,12 @@ impl<T, E> Verdict for Result<T, E> {
 impl<F: Future> Unpin for Slot<F> {}
 
 impl<F: Future> Slot<F> {
+    #[inline]
     fn new(future: F) -> Self {
         Self::Running(Box::pin(future))
     }
 
+    #[inline]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let Self::Running(future) = self else { return Poll::Pending };
         *self = Self::Ended(ready!(future.as_mut().poll(cx)));
@@ -179,6 +181,7 @@ macro_rules! tuple {
             type Results = ($($member::Output,)+);
             type Winner = Winner<$($member::Output),+>;
 
+            #[inline(always)]
             fn winner(slots: Self::Slots, index: Option<usize>) -> Self::Winner {
                 match index {
                     $(Some($index) => Winner::$place(slots.$index.into_output()),)+
@@ -198,6 +201,7 @@ macro_rules! tuple {
                 [$($index),+].len()
             }
 
+            #[inline(always)]
             fn into_slots(self) -> Self::Slots {
                 ($(Slot::new(self.$index),)+)
             }

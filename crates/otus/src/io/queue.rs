@@ -50,7 +50,7 @@ operation!(Queue<B: Contents> => Result<(), BufError<B>>, |this, cx| {
 });
 
 /// Gives the wait for room, unless the queue takes the message at once.
-#[inline]
+#[inline(always)]
 fn offer(
     target: Target<'_>,
     mut gate: Gate,
