@@ -14,6 +14,11 @@ use crate::driver::{Core, Driver};
 /// Less than this goes to the heap, so that a few bytes cannot keep a whole block.
 pub(super) const LEAST_POOLED: usize = 8 * 1024;
 
+/// glibc makes a longer copy with `rep movsb`, which is 30 times as slow on AMD's Zen if the two
+/// places lie just over a whole number of pages apart. A block and a record's buffer often do, as
+/// neighbours on the heap.
+const COPIED_AT_ONCE: usize = 2048;
+
 /// Copies bytes into as few pieces as it can, and gives each to `emit` once it is full.
 pub(super) struct Collector<'a, F: FnMut(Bytes)> {
     core: &'a Core,
@@ -38,7 +43,7 @@ impl<'a, F: FnMut(Bytes)> Collector<'a, F> {
             }
             let (fitting, rest) =
                 bytes.split_at(bytes.len().min(self.piece.capacity() - self.piece.len()));
-            self.piece.extend_from_slice(fitting);
+            fitting.chunks(COPIED_AT_ONCE).for_each(|part| self.piece.extend_from_slice(part));
             bytes = rest;
         }
     }
