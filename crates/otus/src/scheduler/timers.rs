@@ -214,22 +214,25 @@ impl<P: Poller> Alarm<P> {
     fn poll_table(&mut self, waker: &Waker) -> Poll<Result<(), Abort>> {
         let scheduler = &**self.scheduler;
         let mut table = scheduler.timers.table.lock();
-        let fresh = || Waiter { waker: None, outcome: None, is_work: self.is_work };
-        let insert = || AlarmKey(table.wheel.insert(self.deadline, fresh()));
-        let AlarmKey(key) = *self.key.get_or_insert_with(insert);
-        let closed = table.closed.then_some(Err(Abort::ContextDropped));
-        let waiter = table.wheel.value(key);
-        if let Some(outcome) = waiter.outcome.or(closed) {
-            return Poll::Ready(outcome);
-        }
-        if waiter.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
-            return Poll::Pending;
-        }
-        if let Some(replaced) = waiter.waker.replace(waker.clone()) {
-            drop(table);
-            drop(replaced);
-            return Poll::Pending;
-        }
+        let key = if let Some(AlarmKey(key)) = self.key {
+            let closed = table.closed.then_some(Err(Abort::ContextDropped));
+            let waiter = table.wheel.value(key);
+            if let Some(outcome) = waiter.outcome.or(closed) {
+                return Poll::Ready(outcome);
+            } else if waiter.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
+                return Poll::Pending;
+            } else if let Some(replaced) = waiter.waker.replace(waker.clone()) {
+                drop((table, replaced));
+                return Poll::Pending;
+            }
+            key
+        } else if table.closed {
+            return Poll::Ready(Err(Abort::ContextDropped));
+        } else {
+            let waiter =
+                Waiter { waker: Some(waker.clone()), outcome: None, is_work: self.is_work };
+            self.key.insert(AlarmKey(table.wheel.insert(self.deadline, waiter))).0
+        };
         table.wheel.link(key);
         if self.is_work {
             scheduler.work_started();

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::standard;
 use super::state::State;
-use super::transport::Phase;
+use super::transport::{Phase, Unacknowledged};
 use crate::base::error::is_cancelled;
 use crate::driver::backend::{Core, Driver, RequestKind, Side, Wakeups, is_peers_doing};
 use crate::driver::object::release_signal::Loss;
@@ -74,7 +74,7 @@ impl State {
         if output.outbox.is_idle() && !transport.status.is_parting {
             let end = input.receiver.inbox.end();
             let is_safe = end.is_some() && !transport.status.ends_with_reset;
-            let is_at_risk = || transport.has_unacknowledged_bytes() || transport.is_blind();
+            let is_at_risk = || transport.unacknowledged() != Unacknowledged::None;
             if is_safe || kind != Kind::TcpStream || !is_at_risk() {
                 transport.status.phase = Phase::Closing;
                 return false;
@@ -94,8 +94,11 @@ impl State {
         };
         // A silent reader loses nothing by this close, since the system goes on trying.
         let must_wait = can_be_reset
-            && (transport.has_unacknowledged_bytes()
-                || transport.is_blind() && !output.is_peer_quiet(&transport, has_discarded))
+            && match transport.unacknowledged() {
+                Unacknowledged::None => false,
+                Unacknowledged::Some => true,
+                Unacknowledged::Unknown => !output.is_peer_quiet(&transport, has_discarded),
+            }
             && !output.is_reader_silent(&transport);
         if !must_wait {
             transport.status.phase = Phase::Closing;

@@ -118,7 +118,9 @@ impl Object {
     /// How long ago there was traffic in either direction. Noting that starts with the first call.
     pub(crate) fn since_last_traffic(&self) -> Duration {
         let now = NonZeroU64::MIN.saturating_add(self.core().clock.now());
-        let last = *self.0.lock().status.last_traffic.get_or_insert(now);
+        let mut state = self.0.lock();
+        state.status.last_traffic.take_if(|time| *time == NonZeroU64::MAX);
+        let last = state.status.last_traffic.get_or_insert(now);
         Duration::from_nanos(now.get().saturating_sub(last.get()))
     }
 

@@ -136,16 +136,9 @@ impl Output {
                 }
                 return;
             }
-            let is_too_late = transport.status.is_shut_down
-                && self.outbox.active().is_some_and(|entry| entry.message.payload().is_some());
-            let error = unwanted.map(io::Error::from).or_else(|| self.outbox.take_owed_error());
-            let error = error.or_else(|| is_too_late.then(after_shutdown));
+            let error = unwanted.map(io::Error::from).or_else(|| self.refusal(transport));
             if error.is_some() {
-                // Windows may have sent a part that is not counted, and no future is left to say so.
-                let is_torn = |descriptor: &os::Descriptor| descriptor.check_whole().is_err();
-                transport.status.ends_with_reset |=
-                    self.outbox.active().is_some_and(|entry| entry.stage == Stage::Abandoned)
-                        && transport.endpoint.descriptor.as_ref().is_some_and(is_torn);
+                transport.status.ends_with_reset |= self.is_torn_untold(transport);
                 self.conclude(error, wakeups);
                 continue;
             } else if calls == CALLS_IN_A_ROW {
@@ -192,6 +185,20 @@ impl Output {
         if transport.is_open() {
             self.extras = None;
         }
+    }
+
+    /// Why the active entry must fail unsent: an earlier one has, or the output has been shut down.
+    fn refusal(&mut self, transport: &Transport<'_>) -> Option<io::Error> {
+        let is_too_late = transport.status.is_shut_down
+            && self.outbox.active().is_some_and(|entry| entry.message.payload().is_some());
+        self.outbox.take_owed_error().or_else(|| is_too_late.then(after_shutdown))
+    }
+
+    /// Windows may have sent a part of the active entry that is not counted, with no future left to
+    /// say so.
+    fn is_torn_untold(&mut self, transport: &Transport<'_>) -> bool {
+        self.outbox.active().is_some_and(|entry| entry.stage == Stage::Abandoned)
+            && transport.endpoint.descriptor.as_ref().is_some_and(|it| it.check_whole().is_err())
     }
 
     /// Makes one call for several entries, if that is possible.

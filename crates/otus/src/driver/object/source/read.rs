@@ -98,14 +98,17 @@ impl SourceFeed {
         let had = inbox.len();
         if let Some(result) = consumer.take_at_once(inbox) {
             // The read that leaves nothing pays for the system call, and the others for their copies.
-            match inbox.len() {
-                0 => self.gate.finish(),
-                left => self.gate.finish_copy(had - left),
+            let left = inbox.len();
+            if left == 0 {
+                self.gate.finish();
+                transport.note_traffic();
+            } else {
+                self.gate.finish_copy(had - left);
+                transport.note_untimed_traffic();
             }
             if ticket.take().is_some() {
                 input.readers.remove_only();
             }
-            transport.note_traffic();
             return Some(Poll::Ready(result));
         }
         let has_only_to_wait = ticket.is_none()

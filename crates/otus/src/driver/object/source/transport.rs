@@ -20,6 +20,15 @@ pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(2);
 /// Where the system cannot tell what a peer has taken, it is trusted to take this much at once.
 const TAKEN_AT_ONCE: u64 = 64 * 1024;
 
+/// The bytes that were sent, and that the peer has yet to acknowledge and still can.
+#[derive(PartialEq)]
+pub(super) enum Unacknowledged {
+    None,
+    Some,
+    /// So many were sent that there may be some, and the system cannot tell.
+    Unknown,
+}
+
 /// A source goes through these in order, and may skip any but the first and the last.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -104,6 +113,15 @@ impl Transport<'_> {
         }
     }
 
+    /// Like `note_traffic` for a read that others will soon follow, and without a look at the clock.
+    /// If none does follow, the traffic counts as from when somebody next asks.
+    #[inline]
+    pub(super) fn note_untimed_traffic(&mut self) {
+        if let Some(time) = &mut self.status.last_traffic {
+            *time = NonZeroU64::MAX;
+        }
+    }
+
     #[inline]
     pub(super) fn note_sent(&mut self, count: usize) {
         if count > 0 {
@@ -123,21 +141,21 @@ impl Transport<'_> {
         Some(count.saturating_sub(has_end.into()))
     }
 
-    /// Whether the peer has yet to acknowledge some bytes, and still can. The system goes on counting
-    /// those of a connection that was reset, but no longer knows its peer.
-    pub(super) fn has_unacknowledged_bytes(&self) -> bool {
-        self.status.sent > 0
-            && self.unsent().is_some_and(|count| count > 0)
-            && self.descriptor().peer_address().is_ok()
-    }
-
-    /// Whether so much was sent that some may be unacknowledged, and the system cannot tell. A stream
-    /// that a cancel has torn cannot be shut down, so its peer would be left waiting.
-    pub(super) fn is_blind(&self) -> bool {
-        self.status.sent > TAKEN_AT_ONCE
-            && !self.core.clock.is_manual()
-            && self.unsent().is_none()
-            && self.descriptor().check_whole().is_ok()
+    pub(super) fn unacknowledged(&self) -> Unacknowledged {
+        let sent = self.status.sent;
+        match (sent > 0).then(|| self.unsent()).flatten() {
+            // The system goes on counting those of a connection that was reset, but no longer knows
+            // its peer.
+            Some(1..) if self.descriptor().peer_address().is_ok() => Unacknowledged::Some,
+            // A stream that a cancel has torn cannot be shut down, so its peer would be left waiting.
+            None if sent > TAKEN_AT_ONCE
+                && !self.core.clock.is_manual()
+                && self.descriptor().check_whole().is_ok() =>
+            {
+                Unacknowledged::Unknown
+            }
+            _ => Unacknowledged::None,
+        }
     }
 
     pub(super) fn progress(&self) -> Progress {
