@@ -34,15 +34,18 @@ pub use stat::{DirEntry, Stat};
 use super::{Descriptor, Kind};
 
 /// Whether opening `path` would wait for a process at its other end.
-#[cfg_attr(windows, expect(unused_variables))]
 pub(crate) fn is_fifo(path: &Path) -> bool {
-    #[cfg(unix)]
-    if !crate::base::thread::is_simulated() {
-        use std::os::unix::fs::FileTypeExt;
+    cfg!(unix)
+        && !crate::base::thread::is_simulated()
+        && fs::metadata(path).is_ok_and(|found| describes_fifo(&found))
+}
 
-        return fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo());
+#[cfg_attr(windows, expect(unused_variables))]
+fn describes_fifo(metadata: &fs::Metadata) -> bool {
+    cfg_select! {
+        unix => std::os::unix::fs::FileTypeExt::is_fifo(&metadata.file_type()),
+        _ => false,
     }
-    false
 }
 
 fn not_seekable() -> io::Error {

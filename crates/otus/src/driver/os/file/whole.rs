@@ -74,10 +74,17 @@ pub(crate) struct LongCopy {
 
 /// Does what [`fs::copy`] does, or begins to.
 pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<Copied> {
-    if is_same_file(from, to) {
+    let is_asked = cfg!(unix) && !is_simulated();
+    let [source, target] =
+        [from, to].map(|path| is_asked.then(|| fs::metadata(path).ok()).flatten());
+    let is_same = match (&source, &target) {
+        (Some(source), Some(target)) => is_same_file(source, target),
+        _ => !is_asked && from == to && paths::stat(from).is_ok(),
+    };
+    if is_same {
         // `std` would empty it.
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "they are the same file"));
-    } else if super::is_fifo(from) || super::is_fifo(to) {
+    } else if [&source, &target].into_iter().flatten().any(super::describes_fifo) {
         // `std` would wait for its other end, where no cancel could reach it.
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "a FIFO needs `io::copy`"));
     } else if is_simulated() {
@@ -90,8 +97,8 @@ pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<Copied> {
     }
     // Other systems have a call that copies or clones a whole file, and `std` uses it.
     #[cfg(target_os = "linux")]
-    if let Some(source) = fs::metadata(from).ok().filter(|it| it.is_file() && it.len() > COPY_STEP)
-        && !fs::metadata(to).is_ok_and(|target| !target.is_file())
+    if let Some(source) = source.filter(|it| it.is_file() && it.len() > COPY_STEP)
+        && target.is_none_or(|target| target.is_file())
     {
         use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
@@ -105,15 +112,16 @@ pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<Copied> {
 }
 
 /// Windows refuses such a copy by itself.
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    #[cfg(unix)]
-    if !is_simulated() {
-        use std::os::unix::fs::MetadataExt;
+#[cfg_attr(not(unix), expect(unused_variables))]
+fn is_same_file(one: &fs::Metadata, other: &fs::Metadata) -> bool {
+    cfg_select! {
+        unix => {
+            use std::os::unix::fs::MetadataExt;
 
-        let identity = |path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-        return identity(one).is_some_and(|one| Some(one) == identity(other));
+            (one.dev(), one.ino()) == (other.dev(), other.ino())
+        }
+        _ => false,
     }
-    one == other && paths::stat(one).is_ok()
 }
 
 impl LongCopy {
