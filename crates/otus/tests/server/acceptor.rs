@@ -123,6 +123,41 @@ fn idle_timeout_counts_from_the_last_traffic_and_spares_the_busy() {
 }
 
 #[test]
+fn idle_timeout_counts_from_the_last_read_of_lines_that_came_together() {
+    on_every_context_with(MANUAL_CLOCK, |ctx| {
+        let ((acceptor, rig), io) = (listen(&ctx), ctx.handle());
+        let (taken, lines) = otus::sync::channel(1);
+        ctx.spawn(acceptor.idle_timeout(MINUTE).serve(move |stream, _| {
+            let (io, taken) = (io.clone(), taken.clone());
+            async move {
+                for pause in [MINUTE - MS, MINUTE - MS, Duration::ZERO] {
+                    stream.read_until(Vec::new(), b'\n', 100).await?;
+                    let pause = time::sleep(&io, pause);
+                    taken.send(()).await?;
+                    pause.await?;
+                }
+                stream.read_until(Vec::new(), b'\n', 100).await?;
+                unreachable!("the last line has no end")
+            }
+        }));
+        ctx.block_on(async {
+            let client = rig.connect().await;
+            client.write_all("one\ntwo\nthree\nunfinished").await.unwrap();
+            for _ in 0..3 {
+                assert_eq!(lines.recv().await.unwrap(), Some(()));
+                settle(&ctx).await;
+                time::advance(&ctx, MINUTE - MS).unwrap();
+            }
+            settle(&ctx).await;
+            assert_eq!(rig.control.connection_count(), 1);
+            time::advance(&ctx, MS).unwrap();
+            settle(&ctx).await;
+            assert_eq!(rig.control.connection_count(), 0);
+        });
+    });
+}
+
+#[test]
 fn shutdown_lets_clients_finish_until_its_deadline() {
     on_every_context_with(MANUAL_CLOCK, |ctx| {
         let (acceptor, rig) = listen(&ctx);

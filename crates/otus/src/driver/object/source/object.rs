@@ -119,7 +119,7 @@ impl Object {
     pub(crate) fn since_last_traffic(&self) -> Duration {
         let now = NonZeroU64::MIN.saturating_add(self.core().clock.now());
         let mut state = self.0.lock();
-        state.status.last_traffic.take_if(|time| *time == NonZeroU64::MAX);
+        state.parts(self.core()).0.time_traffic();
         let last = state.status.last_traffic.get_or_insert(now);
         Duration::from_nanos(now.get().saturating_sub(last.get()))
     }

@@ -285,6 +285,7 @@ impl<C: Consumer> Reading<'_, C> {
             if let Some(cause) = aborted.or((!may_wait).then_some(Abort::TimedOut)) {
                 return Step::Aborted(cause);
             }
+            transport.time_traffic();
             let waiter = input.readers.member(ticket);
             waiter.note_progress(consumer.need(), consumer.holds_input());
             wakeups.begin_wait(&source.core, &mut waiter.waker, cx.waker());

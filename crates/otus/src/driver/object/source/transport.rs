@@ -114,11 +114,17 @@ impl Transport<'_> {
     }
 
     /// Like `note_traffic` for a read that others will soon follow, and without a look at the clock.
-    /// If none does follow, the traffic counts as from when somebody next asks.
+    /// The traffic counts as from the next call of `time_traffic`.
     #[inline]
     pub(super) fn note_untimed_traffic(&mut self) {
         if let Some(time) = &mut self.status.last_traffic {
             *time = NonZeroU64::MAX;
+        }
+    }
+
+    pub(super) fn time_traffic(&mut self) {
+        if self.status.last_traffic == Some(NonZeroU64::MAX) {
+            self.note_traffic();
         }
     }
 
