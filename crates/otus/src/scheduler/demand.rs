@@ -48,7 +48,7 @@ impl Demand {
         Self { cores, free_cores, crowded_until: 0.into(), job_time, wary_until: 0.into() }
     }
 
-    pub(super) fn cores(&self) -> usize {
+    pub(super) fn free_cores(&self) -> usize {
         self.free_cores.load(Relaxed)
     }
 
@@ -102,7 +102,7 @@ impl Demand {
     pub(super) fn is_worth_a_thread(&self, jobs: usize, awake: usize) -> bool {
         let each = self.job_time.load(Relaxed);
         let worth = match awake {
-            _ if awake < self.cores() => WORTH_A_THREAD,
+            _ if awake < self.free_cores() => WORTH_A_THREAD,
             _ if awake < self.cores => WORTH_SHARING,
             _ => WORTH_CROWDING,
         };

@@ -261,8 +261,8 @@ impl<P: Poller> Scheduler<P> {
 
     /// How many runners can be at work at once.
     #[cfg_attr(not(io_uring), allow(dead_code))]
-    pub(crate) fn cores(&self) -> usize {
-        self.demand.cores()
+    pub(crate) fn free_cores(&self) -> usize {
+        self.demand.free_cores()
     }
 
     /// Has the runner of another lane flush what `leave` gives that lane. Returns false, without

@@ -170,7 +170,7 @@ fn split(core: &Core, load: u64, now: u64) -> Option<(usize, u64)> {
         core.working_lanes(now)
             .map(|(index, lane)| (lane.ring().balance.load(now).unwrap_or(0), index))
     };
-    let has_free_core = loads().filter(|&(load, _)| load >= IDLE_LOAD).count() < core.cores();
+    let has_free_core = loads().filter(|&(load, _)| load >= IDLE_LOAD).count() < core.free_cores();
     let (least, lane) = loads().filter(|&(load, _)| has_free_core || load >= IDLE_LOAD).min()?;
     (least < load * 2 / 3).then(|| (lane, 50 * (load - least) / load))
 }
