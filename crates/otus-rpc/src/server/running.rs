@@ -59,7 +59,8 @@ impl Running {
         let handler = Handler { ticket, work: Some(work), deadline, waker: None };
         // A stream would be polled for the whole of its life.
         if self.first.is_none() && !ticket.is_stream {
-            self.first = Some(handler);
+            // It is polled after every cancel, so it need keep no real waker.
+            self.first = Some(Handler { waker: Some(Waker::noop().clone()), ..handler });
         } else {
             self.others.push(handler);
         }
@@ -103,8 +104,7 @@ impl Future for Handler {
                 Some(Poll::Ready(Ok(()))) => FaultCode::TIMED_OUT,
                 Some(Poll::Ready(Err(_))) => FaultCode::CANCELLED,
                 Some(Poll::Pending) | None => {
-                    // The set gives each of its futures one waker for life. The first handler needs
-                    // none, since it is polled after every cancel.
+                    // The set gives each of its futures one waker for life.
                     waker.get_or_insert_with(|| cx.waker().clone());
                     return Poll::Pending;
                 }
