@@ -11,7 +11,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 /// `None` if the record was deleted.
 pub(super) type Value = Option<Arc<[u8]>>;
 
-/// Clones are the same table. Its lock is held for one key at a time.
+/// Clones are the same table. A reader holds its lock for one key at a time.
 #[derive(Clone, Default)]
 pub(super) struct Recent(Arc<RwLock<Table>>);
 
