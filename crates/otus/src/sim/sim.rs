@@ -13,7 +13,7 @@ use super::current::{Process, unsupported};
 use super::failure;
 use super::host::{Host, Main, Running, run_main_thread};
 use super::kernel::network::address_of;
-use super::kernel::world::{Failure, Next, World};
+use super::kernel::world::{Failure, Next, Stop, World};
 use super::refusals::Screen;
 use super::runtime::Runtime;
 use super::stacks::{Stacks, set_aside};
@@ -42,14 +42,6 @@ pub struct Sim {
     pub(super) hosts: Vec<Host>,
     stacks: Stacks,
     running_clients: Rc<Cell<usize>>,
-}
-
-/// Why the loop has stopped, if nothing failed.
-#[derive(PartialEq)]
-enum Stop {
-    Done,
-    TimeIsUp,
-    Stuck,
 }
 
 impl Builder {
@@ -146,9 +138,10 @@ impl Sim {
     /// If a program fails or panics, if the clients wait for something that can never happen, or if
     /// the [time limit](Builder::time_limit) passes. The error names the host, the time and the seed.
     pub fn run(&mut self) -> io::Result<()> {
-        let Some(stop) = self.run_within_limit(|sim| sim.running_clients.get() == 0)? else {
+        let stop = self.run_within_limit(|sim| sim.running_clients.get() == 0)?;
+        if stop == Stop::Done {
             return Ok(());
-        };
+        }
         let clients = self.hosts.iter().filter(|host| host.is_running_client());
         let names: Vec<_> = clients.map(|host| format!("{:?}", host.name)).collect();
         Err(self.unfinished(stop, &names.join(", ")))
@@ -179,16 +172,12 @@ impl Sim {
     /// As for [`run`](Self::run). It is a deadlock if nothing more can happen before the condition holds.
     pub fn run_until(&mut self, condition: impl FnMut(&Self) -> bool) -> io::Result<()> {
         match self.run_within_limit(condition)? {
-            Some(stop) => Err(self.unfinished(stop, "the condition")),
-            None => Ok(()),
+            Stop::Done => Ok(()),
+            stop => Err(self.unfinished(stop, "the condition")),
         }
     }
 
-    /// Gives the reason if it has stopped before `is_done` held.
-    fn run_within_limit(
-        &mut self,
-        mut is_done: impl FnMut(&Self) -> bool,
-    ) -> io::Result<Option<Stop>> {
+    fn run_within_limit(&mut self, mut is_done: impl FnMut(&Self) -> bool) -> io::Result<Stop> {
         let (limit, long) = (self.settings.time_limit, Clock::add(self.world.now(), LONG_TIME));
         let until = limit.map_or(u64::MAX, |limit| Clock::add(0, limit));
         let mut switches = 0;
@@ -200,7 +189,7 @@ impl Sim {
         if stop == Stop::TimeIsUp && limit.is_some() {
             self.world.skip_to(until.max(self.world.now()));
         }
-        Ok(Some(stop).filter(|stop| *stop != Stop::Done))
+        Ok(stop)
     }
 
     /// Runs for `duration` of simulated time, whether or not there are clients.
@@ -234,15 +223,13 @@ impl Sim {
                 } else if let Some(stop) = should_stop(self) {
                     return Ok(stop);
                 }
-                let (thread, host) = match self.next(until) {
-                    Next::Resume { thread, host } => (thread, host),
-                    Next::Start { thread, host, body } => {
-                        self.give_stack(host, thread, body);
-                        (thread, host)
-                    }
-                    Next::TimeIsUp => return Ok(Stop::TimeIsUp),
-                    Next::Stuck => return Ok(Stop::Stuck),
+                let Next { thread, host, body } = match self.next(until) {
+                    Ok(next) => next,
+                    Err(stop) => return Ok(stop),
                 };
+                if let Some(body) = body {
+                    self.give_stack(host, thread, body);
+                }
                 self.switch_to(thread, host);
                 if screen.has_tasks() {
                     let error = unsupported("`tokio::spawn`, unless it is built `with_tokio`");
@@ -257,7 +244,7 @@ impl Sim {
     }
 
     /// Lets time pass until a thread is ready.
-    fn next(&self, until: u64) -> Next {
+    fn next(&self, until: u64) -> Result<Next, Stop> {
         if self.settings.world.has_tokio {
             for runtime in self.runtimes().filter(|runtime| runtime.has_woken_task()) {
                 runtime.wake();

@@ -35,17 +35,19 @@ pub(crate) struct Failure {
     pub(crate) error: io::Error,
 }
 
-/// What the simulation's loop is to do.
-pub(crate) enum Next {
-    Resume {
-        thread: usize,
-        host: usize,
-    },
-    Start {
-        thread: usize,
-        host: usize,
-        body: Body,
-    },
+/// The thread that the simulation's loop is to run.
+pub(crate) struct Next {
+    pub(crate) thread: usize,
+    pub(crate) host: usize,
+    /// The loop has yet to give this a stack.
+    pub(crate) body: Option<Body>,
+}
+
+/// Why the simulation's loop stops, if nothing has failed.
+#[derive(PartialEq)]
+pub(crate) enum Stop {
+    /// What the test was waiting for has happened.
+    Done,
     /// The next event is later than was asked for.
     TimeIsUp,
     /// Nothing will ever happen again.
@@ -53,7 +55,7 @@ pub(crate) enum Next {
 }
 
 impl State {
-    fn next(&mut self, until: u64) -> Next {
+    fn next(&mut self, until: u64) -> Result<Next, Stop> {
         loop {
             let next_time = self.events.next_time();
             if next_time.is_none_or(|time| time > self.events.now)
@@ -63,14 +65,11 @@ impl State {
                 self.note(host, "run", thread as u64, |state| {
                     state.threads.all[thread].name.clone()
                 });
-                return match self.threads.all[thread].body.take() {
-                    Some(body) => Next::Start { thread, host, body },
-                    None => Next::Resume { thread, host },
-                };
+                return Ok(Next { thread, host, body: self.threads.all[thread].body.take() });
             }
             match next_time {
-                None => return Next::Stuck,
-                Some(time) if time > until => return Next::TimeIsUp,
+                None => return Err(Stop::Stuck),
+                Some(time) if time > until => return Err(Stop::TimeIsUp),
                 Some(time) => self.take_event(time),
             }
         }
@@ -160,7 +159,7 @@ impl World {
     }
 
     /// Takes events, none later than `until`, until a thread is ready.
-    pub(crate) fn next(&self, until: u64) -> Next {
+    pub(crate) fn next(&self, until: u64) -> Result<Next, Stop> {
         let mut state = self.state.lock();
         let next = state.next(until);
         self.now.store(state.events.now, Relaxed);
