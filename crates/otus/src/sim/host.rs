@@ -1,9 +1,8 @@
 //! A host's program, and the main thread that runs it.
 
-use std::cell::Cell;
 use std::io;
 use std::pin::Pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -25,41 +24,20 @@ pub(super) struct Host {
     pub(super) process: Option<Arc<Process>>,
     /// That of its process, if the simulation has tokio.
     pub(super) runtime: Option<Rc<Runtime>>,
-    /// Its program has started and has not ended.
-    pub(super) is_running: Rc<Cell<bool>>,
+    /// Alive while its program has started and has not ended.
+    pub(super) running: Weak<Running>,
 }
 
 impl Host {
-    pub(super) fn is_running_client(&self) -> bool {
-        self.program.is_none() && self.is_running.get()
+    pub(super) fn is_running(&self) -> bool {
+        self.running.strong_count() > 0
     }
 }
 
 /// Marks a host's program as running until it is dropped.
 pub(super) struct Running {
-    is_running: Rc<Cell<bool>>,
-    /// The count of running clients, if the host is one.
-    clients: Option<Rc<Cell<usize>>>,
-}
-
-impl Running {
-    pub(super) fn new(host: &Host, clients: &Rc<Cell<usize>>) -> Self {
-        host.is_running.set(true);
-        let clients = host.is_running_client().then(|| clients.clone());
-        if let Some(clients) = &clients {
-            clients.update(|count| count + 1);
-        }
-        Self { is_running: host.is_running.clone(), clients }
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.is_running.set(false);
-        if let Some(clients) = &self.clients {
-            clients.update(|count| count - 1);
-        }
-    }
+    /// A client is counted by its clone of the simulation's `clients`.
+    pub(super) _client: Option<Rc<()>>,
 }
 
 /// The whole life of a host's first thread. After `main` has ended it goes on running the tasks that
@@ -67,7 +45,7 @@ impl Drop for Running {
 pub(super) fn run_main_thread(
     process: &Process,
     threads: usize,
-    running: Running,
+    running: Rc<Running>,
     main: impl FnOnce(Handle) -> Main,
 ) {
     let context = match IoContext::new() {

@@ -1,6 +1,5 @@
 //! The simulation's loop.
 
-use std::cell::Cell;
 use std::net::IpAddr;
 use std::ops::Range;
 use std::rc::Rc;
@@ -41,15 +40,16 @@ pub struct Sim {
     pub(super) world: Arc<World>,
     pub(super) hosts: Vec<Host>,
     stacks: Stacks,
-    running_clients: Rc<Cell<usize>>,
+    /// Each running client has a clone, so the loop need not look at every host.
+    clients: Rc<()>,
 }
 
 impl Builder {
     /// Makes a simulation with no hosts.
     pub fn build(&self, seed: u64) -> Sim {
         let world = World::new(seed, self.world.clone());
-        let (hosts, stacks, running_clients) = Default::default();
-        Sim { seed, settings: self.clone(), world, hosts, stacks, running_clients }
+        let (hosts, stacks, clients) = Default::default();
+        Sim { seed, settings: self.clone(), world, hosts, stacks, clients }
     }
 }
 
@@ -94,8 +94,8 @@ impl Sim {
     #[track_caller]
     fn add_host(&mut self, name: &str) -> usize {
         assert!(self.world.find_host(name).is_none(), "there is a host named {name:?} already");
-        let (program, process, runtime, is_running) = Default::default();
-        self.hosts.push(Host { name: name.to_owned(), program, process, runtime, is_running });
+        let (program, process, runtime, running) = Default::default();
+        self.hosts.push(Host { name: name.to_owned(), program, process, runtime, running });
         self.world.add_host(name)
     }
 
@@ -108,7 +108,9 @@ impl Sim {
 
     pub(super) fn start(&mut self, host: usize, main: impl FnOnce(Handle) -> Main + 'static) {
         self.world.start(host);
-        let running = Running::new(&self.hosts[host], &self.running_clients);
+        let is_client = self.hosts[host].program.is_none();
+        let running = Rc::new(Running { _client: is_client.then(|| self.clients.clone()) });
+        self.hosts[host].running = Rc::downgrade(&running);
         let (process, threads) =
             (Process::new(&self.world, host), self.settings.threads.unwrap_or(1));
         self.hosts[host].process = Some(process.clone());
@@ -138,11 +140,11 @@ impl Sim {
     /// If a program fails or panics, if the clients wait for something that can never happen, or if
     /// the [time limit](Builder::time_limit) passes. The error names the host, the time and the seed.
     pub fn run(&mut self) -> io::Result<()> {
-        let stop = self.run_within_limit(|sim| sim.running_clients.get() == 0)?;
+        let stop = self.run_within_limit(|sim| Rc::strong_count(&sim.clients) == 1)?;
         if stop == Stop::Done {
             return Ok(());
         }
-        let clients = self.hosts.iter().filter(|host| host.is_running_client());
+        let clients = self.hosts.iter().filter(|host| host.program.is_none() && host.is_running());
         let names: Vec<_> = clients.map(|host| format!("{:?}", host.name)).collect();
         Err(self.unfinished(stop, &names.join(", ")))
     }
@@ -321,7 +323,7 @@ impl Sim {
     /// Whether a host's program has yet to return. A crash or a kill ends it too.
     #[track_caller]
     pub fn is_running(&self, name: impl AsRef<str>) -> bool {
-        self.hosts[self.find(name)].is_running.get()
+        self.hosts[self.find(name)].is_running()
     }
 
     /// The address that a host's name resolves to.
