@@ -169,7 +169,7 @@ impl Contract for Simulated {
         mut operation: Box<dyn OwnedOp>,
         wakeups: &mut Wakeups,
     ) -> Submission {
-        if self.poller.has_crashed() {
+        if self.poller.process.has_crashed() {
             wakeups.defer(|wakeups| operation.finish(Err(gone()), wakeups));
         } else if operation.can_be_simulated() {
             let is_sync =
@@ -192,7 +192,7 @@ impl Contract for Simulated {
     }
 
     fn turn(&self, core: &Core, lane: &Lane) -> io::Result<bool> {
-        if !self.poller.has_crashed() && !std::thread::panicking() {
+        if !self.poller.process.has_crashed() && !std::thread::panicking() {
             // A thread that only polls must let time pass too.
             current::work(false);
         }
@@ -211,7 +211,7 @@ impl Contract for Simulated {
         _: AlsoWakeFor,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
-        if self.poller.has_crashed() {
+        if self.poller.process.has_crashed() {
             self.abandon_requests(core);
             return Err(gone());
         }
@@ -225,7 +225,7 @@ impl Contract for Simulated {
     }
 
     fn interrupt(&self, lane: &Lane) {
-        self.poller.wake(sleeper(lane).load(Relaxed));
+        self.poller.process.wake(sleeper(lane).load(Relaxed));
     }
 
     #[cfg(unix)]

@@ -101,12 +101,14 @@ impl Sim {
     /// longer fit.
     #[track_caller]
     pub fn set_disk_capacity(&mut self, name: impl AsRef<str>, bytes: u64) {
-        self.world.change_disk(self.find(name), Some(bytes), None);
+        let host = self.find(name);
+        self.world.state.lock().hosts[host].disk.capacity = bytes;
     }
 
     /// Changes the [rate of errors](super::Builder::disk_error_rate) of one host's disk.
     #[track_caller]
     pub fn set_disk_error_rate(&mut self, name: impl AsRef<str>, rate: f64) {
-        self.world.change_disk(self.find(name), None, Some(probability(rate)));
+        let host = self.find(name);
+        self.world.state.lock().hosts[host].disk.error_rate = probability(rate);
     }
 }

@@ -66,7 +66,8 @@ impl Builder {
             let mut sim = self.clone().record().build(seed);
             let result = attempt(&mut sim, &mut test);
             let describe = |record: Record| (record.fingerprint, sim.describe(&record));
-            (sim.world.records().into_iter().map(describe).collect::<Vec<_>>(), result)
+            let records = sim.world.state.lock().history.records.clone();
+            (records.into_iter().map(describe).collect::<Vec<_>>(), result)
         };
         let ((first, first_result), (second, second_result)) = (run(), run());
         let fingerprint =

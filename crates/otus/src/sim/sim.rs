@@ -93,7 +93,8 @@ impl Sim {
 
     #[track_caller]
     fn add_host(&mut self, name: &str) -> usize {
-        assert!(self.world.find_host(name).is_none(), "there is a host named {name:?} already");
+        let is_free = self.world.state.lock().find_host(name).is_none();
+        assert!(is_free, "there is a host named {name:?} already");
         let (program, process, runtime, running) = Default::default();
         self.hosts.push(Host { name: name.to_owned(), program, process, runtime, running });
         self.world.add_host(name)
@@ -102,7 +103,8 @@ impl Sim {
     #[track_caller]
     pub(super) fn find(&self, name: impl AsRef<str>) -> usize {
         let name = name.as_ref();
-        let Some(host) = self.world.find_host(name) else { panic!("no host is named {name:?}") };
+        let found = self.world.state.lock().find_host(name);
+        let Some(host) = found else { panic!("no host is named {name:?}") };
         host
     }
 
@@ -114,10 +116,11 @@ impl Sim {
         let (process, threads) =
             (Process::new(&self.world, host), self.settings.threads.unwrap_or(1));
         self.hosts[host].process = Some(process.clone());
-        let (thread, own) = (self.world.add_thread(host, "main"), process.clone());
+        let thread = self.world.state.lock().add_thread(host, "main".to_owned(), None);
+        let own = process.clone();
         self.give_stack(host, thread, move || run_main_thread(&own, threads, running, main));
         if self.settings.world.has_tokio {
-            let thread = self.world.add_thread(host, "tokio");
+            let thread = self.world.state.lock().add_thread(host, "tokio".to_owned(), None);
             let runtime = match Runtime::new(process.clone(), thread) {
                 Ok(runtime) => Rc::new(runtime),
                 Err(error) => return process.fail(error),
@@ -292,7 +295,7 @@ impl Sim {
         process.set_crashed();
         stop(&self.world, host);
         // The youngest go first, since a thread often waits for those that it has started.
-        let mut threads = self.world.threads_of(host);
+        let mut threads = self.world.state.lock().threads.of_host(host).to_vec();
         threads.reverse();
         let runtime = self.hosts[host].runtime.take();
         let _current = runtime.as_deref().map(Runtime::enter);
@@ -340,7 +343,7 @@ impl Sim {
     #[track_caller]
     pub fn random(&mut self, range: Range<u64>) -> u64 {
         assert!(!range.is_empty(), "the range {range:?} is empty");
-        range.start + self.world.random_below(range.end - range.start)
+        range.start + self.world.state.lock().random.below(range.end - range.start)
     }
 
     /// The seed that it was made with.
@@ -356,7 +359,7 @@ impl Sim {
     /// A hash of all that has happened: when each thread ran, and what was sent and written. It is
     /// the same for the same seed, programs and version of Otus, on every platform.
     pub fn fingerprint(&self) -> u64 {
-        self.world.fingerprint()
+        self.world.state.lock().history.fingerprint
     }
 }
 
@@ -378,8 +381,9 @@ impl Drop for Sim {
 /// Shows the settings that the seed has chosen.
 impl fmt::Debug for Sim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let conditions = self.world.state.lock().conditions.clone();
         let mut fields = f.debug_struct("Sim");
         fields.field("seed", &self.seed).field("elapsed", &self.elapsed());
-        fields.field("conditions", &self.world.conditions()).finish_non_exhaustive()
+        fields.field("conditions", &conditions).finish_non_exhaustive()
     }
 }

@@ -49,7 +49,8 @@ impl Sim {
                 format_args!(r#""ph":"M","name":"process_name","args":{{"name":{name}}}"#),
             )?;
         }
-        for Record { time, host, action, detail, .. } in self.world.records() {
+        let records = self.world.state.lock().history.records.clone();
+        for Record { time, host, action, detail, .. } in records {
             let (time, detail) = (format!("{}.{:03}", time / 1000, time % 1000), Quoted(&detail));
             let place = format!(r#""ph":"i","s":"t","ts":{time}"#);
             event(host, format_args!(r#"{place},"name":"{action}","args":{{"detail":{detail}}}"#))?;

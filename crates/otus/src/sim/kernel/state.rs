@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::connection::{Phase, Stream};
 use super::disk::Disk;
-use super::events::Events;
+use super::events::{Call, Events};
 use super::history::{History, Record, digest};
 use super::pollers::{News, PollerState};
 use super::random::Random;
@@ -101,8 +101,27 @@ impl State {
     }
 
     #[inline]
-    pub(crate) fn announce(&mut self, poller: Key, news: News) {
-        self.pollers.announce(poller, news, &mut self.threads);
+    pub(crate) fn announce(&mut self, key: Key, news: News) {
+        let Some(poller) = self.pollers.get_mut(key) else { return };
+        poller.news.push_back(news);
+        // Whoever was woken for the earlier news takes this too.
+        if poller.news.len() == 1
+            && let Some(sleeper) = poller.sleepers.pop()
+        {
+            self.threads.wake(sleeper);
+        }
+    }
+
+    pub(crate) fn end_call(&mut self, call: Call) {
+        self.announce(call.poller, News::CallEnded(call.number));
+        let Some(id) = call.thread else { return };
+        // The thread may have ended, and another have taken its number.
+        if let Some(thread) = self.threads.all.get_mut(id) {
+            thread.disk_calls = thread.disk_calls.saturating_sub(1);
+        }
+        if self.pollers.get(call.poller).is_some_and(|poller| poller.sleepers.contains(&id)) {
+            self.threads.wake(id);
+        }
     }
 
     pub(crate) fn add_socket(&mut self, host: usize, is_ipv6: bool, role: Role) -> Key {

@@ -12,8 +12,7 @@ use std::{io, mem};
 
 use super::disk::Disk;
 use super::events::Event;
-use super::history::Record;
-use super::settings::{Conditions, Settings};
+use super::settings::Settings;
 use super::state::{Host, Interface, State};
 use super::threads::Body;
 use crate::base::lock::Lock;
@@ -86,7 +85,7 @@ impl State {
             }
             Event::Segment(socket) => self.deliver_segments(socket),
             Event::Datagram(datagram) => self.deliver_datagram(datagram),
-            Event::CallEnded(call) => self.pollers.end_call(*call, &mut self.threads),
+            Event::CallEnded(call) => self.end_call(*call),
         }
     }
 }
@@ -107,18 +106,6 @@ impl World {
         self.now.load(Relaxed)
     }
 
-    pub(crate) fn random_below(&self, end: u64) -> u64 {
-        self.state.lock().random.below(end)
-    }
-
-    pub(crate) fn conditions(&self) -> Conditions {
-        self.state.lock().conditions.clone()
-    }
-
-    pub(crate) fn fingerprint(&self) -> u64 {
-        self.state.lock().history.fingerprint
-    }
-
     pub(crate) fn take_failure(&self) -> Option<Failure> {
         if !self.has_failure.load(Relaxed) {
             return None;
@@ -135,16 +122,8 @@ impl World {
         }
     }
 
-    pub(crate) fn records(&self) -> Vec<Record> {
-        self.state.lock().history.records.clone()
-    }
-
     pub(crate) fn note(&self, host: usize, action: &'static str, detail: &dyn Display) {
         self.state.lock().note(host, action, 0, |_| detail.to_string());
-    }
-
-    pub(crate) fn find_host(&self, name: &str) -> Option<usize> {
-        self.state.lock().find_host(name)
     }
 
     /// The new host is down.
@@ -170,15 +149,6 @@ impl World {
     pub(crate) fn skip_to(&self, time: u64) {
         self.state.lock().events.now = time;
         self.now.store(time, Relaxed);
-    }
-
-    /// Adds a thread whose body the caller keeps.
-    pub(crate) fn add_thread(&self, host: usize, name: &str) -> usize {
-        self.state.lock().add_thread(host, name.to_owned(), None)
-    }
-
-    pub(crate) fn threads_of(&self, host: usize) -> Vec<usize> {
-        self.state.lock().threads.of_host(host).to_vec()
     }
 
     pub(crate) fn remove_thread(&self, id: usize) {
@@ -233,12 +203,6 @@ impl World {
             state.probe_peers(from);
             state.probe_peers(to);
         }
-    }
-
-    pub(crate) fn change_disk(&self, host: usize, capacity: Option<u64>, error_rate: Option<f64>) {
-        let disk = &mut self.state.lock().hosts[host].disk;
-        disk.capacity = capacity.unwrap_or(disk.capacity);
-        disk.error_rate = error_rate.unwrap_or(disk.error_rate);
     }
 
     /// Frees everything, since a handle that a program has kept may keep the world itself.

@@ -15,7 +15,7 @@ use crate::sim::kernel::table::Key;
 use crate::sim::kernel::threads::Wait;
 
 pub(in crate::driver) struct Poller {
-    process: Arc<Process>,
+    pub(in crate::driver) process: Arc<Process>,
     key: Key,
 }
 
@@ -23,10 +23,6 @@ impl Poller {
     pub(in crate::driver) fn new(process: Arc<Process>) -> io::Result<Self> {
         let key = process.lock()?.pollers.insert(PollerState::default());
         Ok(Self { process, key })
-    }
-
-    pub(in crate::driver) fn has_crashed(&self) -> bool {
-        self.process.has_crashed()
     }
 
     /// The calling thread, if it belongs to the poller's host.
@@ -83,7 +79,7 @@ impl Poller {
         Some((poller.news.pop_front()?, !poller.news.is_empty()))
     }
 
-    /// Waits for news, a [`wake`](Self::wake) or the timeout, after which the thread must take the
+    /// Waits for news, a [`wake`](Process::wake) or the timeout, after which the thread must take the
     /// news. `is_blocking` tells a thread that waits for one operation from one that waits for jobs.
     pub(in crate::driver) fn wait(
         &self,
@@ -105,10 +101,6 @@ impl Poller {
             current::work(false);
         }
         self.process.check_alive()
-    }
-
-    pub(in crate::driver) fn wake(&self, thread: usize) {
-        self.process.wake(thread);
     }
 }
 

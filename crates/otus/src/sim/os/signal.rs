@@ -10,6 +10,9 @@ use crate::sim::kernel::process::Process;
 impl Process {
     /// Two sockets by which a signal's handler wakes a context.
     pub(crate) fn doorbell(self: &Arc<Self>) -> io::Result<[Descriptor; 2]> {
-        Ok(Socket::pair(self)?.map(Descriptor::simulating))
+        let mut state = self.lock()?;
+        let sockets =
+            state.connected_pair(self.host).map(|key| Socket::hold(self, key, &mut state));
+        Ok(sockets.map(Descriptor::simulating))
     }
 }

@@ -38,12 +38,6 @@ impl Socket {
         Ok(Self::hold(&process, key, &mut state))
     }
 
-    /// Two sockets that are connected to each other.
-    pub(super) fn pair(process: &Arc<Process>) -> io::Result<[Self; 2]> {
-        let mut state = process.lock()?;
-        Ok(state.connected_pair(process.host).map(|key| Self::hold(process, key, &mut state)))
-    }
-
     pub(super) fn hold(process: &Arc<Process>, key: Key, state: &mut State) -> Self {
         state.sockets[key].is_held = true;
         Self { process: process.clone(), key }
