@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::sync::Once;
 use std::{io, panic, thread};
 
+use scopeguard::ScopeGuard;
 use tokio::runtime;
 
 use super::current;
@@ -15,13 +16,15 @@ thread_local! {
     pub(super) static LATEST_PANIC: Cell<Option<String>> = const { Cell::new(None) };
 }
 
-/// Starts on a runtime that has no sockets, and that starts no thread for files or blocking calls.
-pub(super) fn isolated_runtime() -> runtime::Builder {
+/// A runtime that is shut down without waiting. A plain drop would panic in a task of the test's own.
+pub(super) type Isolated = ScopeGuard<runtime::Runtime, fn(runtime::Runtime)>;
+
+/// Builds a runtime that has no sockets, and that starts no thread for files or blocking calls.
+pub(super) fn isolated_runtime(mut builder: runtime::Builder) -> io::Result<Isolated> {
     watch_panics();
-    let mut builder = runtime::Builder::new_current_thread();
     // tokio asks for a name on the calling thread, before it queues the work for the new one.
     builder.thread_name_fn(|| refuse(&calling_function()));
-    builder
+    Ok(scopeguard::guard(builder.build()?, runtime::Runtime::shutdown_background))
 }
 
 /// Fails the run, even if the program catches the panic with which this ends the call.
@@ -73,29 +76,7 @@ fn calling_function() -> String {
 }
 
 /// Hides the runtime of a test's own thread from hosts that have none, since it is a real one.
-pub(super) struct Screen(Option<runtime::Runtime>);
-
-impl Screen {
-    pub(super) fn if_needed() -> io::Result<Self> {
-        let is_needed = runtime::Handle::try_current().is_ok();
-        is_needed.then(|| isolated_runtime().build()).transpose().map(Self)
-    }
-
-    pub(super) fn enter(&self) -> Option<runtime::EnterGuard<'_>> {
-        self.0.as_ref().map(runtime::Runtime::enter)
-    }
-
-    /// Whether a host has spawned a task on it, which would never run.
-    pub(super) fn has_tasks(&self) -> bool {
-        self.0.as_ref().is_some_and(|runtime| runtime.metrics().num_alive_tasks() > 0)
-    }
-}
-
-impl Drop for Screen {
-    fn drop(&mut self) {
-        // A plain drop would panic in a task of the test's runtime.
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
-        }
-    }
+pub(super) fn screen_if_needed() -> io::Result<Option<Isolated>> {
+    let is_needed = runtime::Handle::try_current().is_ok();
+    is_needed.then(|| isolated_runtime(runtime::Builder::new_current_thread())).transpose()
 }

@@ -19,7 +19,7 @@ use tokio::runtime::{self, EnterGuard};
 use tokio::time::{self, Instant};
 
 use super::current::{self, Process, Thread, Wait};
-use super::refusals::{LATEST_PANIC, isolated_runtime, refuse};
+use super::refusals::{Isolated, LATEST_PANIC, isolated_runtime, refuse};
 use crate::base::lock::Lock;
 use crate::base::unwind::catch;
 
@@ -46,7 +46,7 @@ fn next_look(idle: u64) -> u64 {
 
 pub(super) struct Runtime {
     /// `None` once it has been shut down.
-    runtime: RefCell<Option<runtime::Runtime>>,
+    runtime: RefCell<Option<Isolated>>,
     handle: runtime::Handle,
     /// The simulated thread that runs its tasks.
     thread: Thread,
@@ -63,10 +63,11 @@ impl Runtime {
     pub(super) fn new(process: Arc<Process>, thread: usize) -> io::Result<Self> {
         let sentinel = Arc::<Lock<Option<Waker>>>::default();
         let for_task = sentinel.clone();
-        let mut builder = isolated_runtime();
+        let mut builder = runtime::Builder::new_current_thread();
         builder.enable_time().start_paused(true);
         // The future of `block_on` is then polled between any two tasks.
-        let runtime = builder.event_interval(1).global_queue_interval(1).build()?;
+        builder.event_interval(1).global_queue_interval(1);
+        let runtime = isolated_runtime(builder)?;
         runtime.spawn(poll_fn(move |cx| {
             *for_task.lock() = Some(cx.waker().clone());
             Poll::<()>::Pending
@@ -137,7 +138,7 @@ impl Runtime {
             }
         });
         // Here, so that the tasks' destructors run on a simulated thread and reach nothing real.
-        self.shut_down();
+        drop(self.runtime.take());
         if outcome.is_err() {
             process.fail(current::unsupported("`with_tokio` in a test that itself runs in tokio"));
         }
@@ -182,18 +183,5 @@ impl Runtime {
             self.thread.process.report_panic(error);
         }
         polls
-    }
-
-    fn shut_down(&self) {
-        // A plain drop would panic if the test itself runs in tokio.
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
-    }
-}
-
-impl Drop for Runtime {
-    fn drop(&mut self) {
-        self.shut_down();
     }
 }

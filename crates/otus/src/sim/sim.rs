@@ -13,7 +13,7 @@ use super::failure;
 use super::host::{Host, Main, Running, run_main_thread};
 use super::kernel::network::address_of;
 use super::kernel::world::{Failure, Next, Stop, World};
-use super::refusals::Screen;
+use super::refusals::screen_if_needed;
 use super::runtime::Runtime;
 use super::stacks::{Stacks, set_aside};
 use crate::base::ambient;
@@ -213,8 +213,8 @@ impl Sim {
         until: u64,
         mut should_stop: impl FnMut(&Self) -> Option<Stop>,
     ) -> io::Result<Stop> {
-        let screen = Screen::if_needed()?;
-        let _screening = screen.enter();
+        let screen = screen_if_needed()?;
+        let _screening = screen.as_ref().map(|screen| screen.enter());
         outside_threads(|| {
             loop {
                 if let Some(Failure { host, error }) = self.world.take_failure() {
@@ -236,7 +236,8 @@ impl Sim {
                     self.give_stack(host, thread, body);
                 }
                 self.switch_to(thread, host);
-                if screen.has_tasks() {
+                // A task that a host has spawned there would never run.
+                if screen.as_ref().is_some_and(|screen| screen.metrics().num_alive_tasks() > 0) {
                     let error = unsupported("`tokio::spawn`, unless it is built `with_tokio`");
                     self.world.fail(Failure { host, error });
                 }
