@@ -8,11 +8,10 @@ use std::task::{Context, Poll};
 
 use super::current::{self, Process};
 use super::runtime::Runtime;
+use super::stacks::attempt;
 use crate::base::thread;
-use crate::base::unwind::{Panic, catch};
 use crate::context::IoContext;
 use crate::executor::Handle;
-use crate::scheduler::task::TaskError;
 
 pub(super) type Main = Pin<Box<dyn Future<Output = io::Result<()>>>>;
 
@@ -59,24 +58,23 @@ pub(super) fn run_main_thread(
         main(context.handle()).await
     };
     // The panics are caught here so that the context is not dropped while one unwinds.
-    report(process, catch(|| context.block_on(program)?));
+    report(process, || context.block_on(program)?);
     drop(running);
     while !process.has_crashed() {
-        report(process, catch(|| context.block_on(Idle)));
+        report(process, || context.block_on(Idle));
     }
 }
 
 fn start_runner(index: usize, context: Arc<IoContext>) -> io::Result<()> {
     let process = current::process().expect("the caller is a simulated thread");
-    let run = move || report(&process, catch(|| context.run().map(drop)));
+    let run = move || report(&process, || context.run().map(drop));
     thread::spawn(format!("main-{index}"), run).map(drop)
 }
 
-fn report(process: &Process, outcome: Result<io::Result<()>, Panic>) {
-    match outcome {
-        Ok(Ok(())) => {}
-        Ok(Err(error)) => process.fail(error),
-        Err(panic) => process.fail(io::Error::other(TaskError::panicked(panic))),
+/// Fails the run if `body` fails or panics.
+fn report(process: &Process, body: impl FnOnce() -> io::Result<()>) {
+    if let Err(error) = attempt(body).flatten() {
+        process.fail(error);
     }
 }
 

@@ -4,9 +4,8 @@ use std::ops::Range;
 use std::{env, io};
 
 use super::kernel::history::Record;
+use super::stacks::attempt;
 use super::{Builder, Sim};
-use crate::base::unwind::catch;
-use crate::scheduler::task::TaskError;
 
 const SEED_VARIABLE: &str = "OTUS_SIM_SEED";
 
@@ -19,10 +18,6 @@ fn chosen_seed() -> io::Result<Option<u64>> {
         let cause = format!("{SEED_VARIABLE} is {text:?}, which is not a seed: {error}");
         io::Error::new(io::ErrorKind::InvalidInput, cause)
     })
-}
-
-fn attempt(sim: &mut Sim, test: &mut impl FnMut(&mut Sim) -> io::Result<()>) -> io::Result<()> {
-    catch(|| test(sim)).unwrap_or_else(|panic| Err(io::Error::other(TaskError::panicked(panic))))
 }
 
 impl Builder {
@@ -46,7 +41,8 @@ impl Builder {
     ) -> io::Result<()> {
         let chosen = chosen_seed()?;
         for seed in chosen.into_iter().chain(seeds.take_while(|_| chosen.is_none())) {
-            attempt(&mut self.build(seed), &mut test).map_err(|error| {
+            let mut sim = self.build(seed);
+            attempt(|| test(&mut sim)).flatten().map_err(|error| {
                 let cause = format!("{error}\nreplay it with {SEED_VARIABLE}={seed}");
                 super::failure::error(error.kind(), cause)
             })?;
@@ -64,7 +60,7 @@ impl Builder {
     ) -> io::Result<()> {
         let mut run = || {
             let mut sim = self.clone().record().build(seed);
-            let result = attempt(&mut sim, &mut test);
+            let result = attempt(|| test(&mut sim)).flatten();
             let describe = |record: Record| (record.fingerprint, sim.describe(&record));
             let records = sim.world.state.lock().history.records.clone();
             (records.into_iter().map(describe).collect::<Vec<_>>(), result)

@@ -35,6 +35,11 @@ pub(super) fn set_aside<R>(body: impl FnOnce() -> R) -> R {
     })
 }
 
+/// Runs a part of a test or of a host's program, and gives its panic as an error.
+pub(super) fn attempt<T>(body: impl FnOnce() -> T) -> io::Result<T> {
+    catch(body).map_err(|panic| io::Error::other(TaskError::panicked(panic)))
+}
+
 impl Stacks {
     pub(super) fn add(
         &mut self,
@@ -47,8 +52,8 @@ impl Stacks {
         let coroutine = Coroutine::with_stack(stack, move |yielder, _| {
             let suspend = || set_aside(|| yielder.suspend(()));
             current::run_as(&Thread { process: process.clone(), id }, &suspend, || {
-                if let Err(panic) = catch(body) {
-                    process.fail(io::Error::other(TaskError::panicked(panic)));
+                if let Err(error) = attempt(body) {
+                    process.fail(error);
                 }
             });
         });
