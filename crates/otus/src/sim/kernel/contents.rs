@@ -28,7 +28,7 @@ pub(crate) struct Pages {
     pages: BTreeMap<u64, Arc<[u8; PAGE as usize]>>,
 }
 
-enum Change {
+pub(crate) enum Change {
     Write(u64, Vec<u8>),
     SetLen(u64),
 }
@@ -94,17 +94,9 @@ impl Pages {
 }
 
 impl Contents {
-    fn change(&mut self, change: Change) {
+    pub(crate) fn change(&mut self, change: Change) {
         self.visible.apply(&change);
         self.unsynced.push(change);
-    }
-
-    pub(crate) fn write(&mut self, offset: u64, bytes: Vec<u8>) {
-        self.change(Change::Write(offset, bytes));
-    }
-
-    pub(crate) fn set_len(&mut self, len: u64) {
-        self.change(Change::SetLen(len));
     }
 
     pub(crate) fn sync(&mut self) {

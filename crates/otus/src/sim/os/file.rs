@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::driver::os::file::{Action, DirEntry, FileKind, Opened, Options, Request, Stat};
 use crate::sim::current::unsupported;
 use crate::sim::kernel::codes::DISK_FAILURE;
-use crate::sim::kernel::contents::Contents;
+use crate::sim::kernel::contents::{Change, Contents};
 use crate::sim::kernel::disk::{Disk, Inode, Kind};
 use crate::sim::kernel::history::preview;
 use crate::sim::kernel::process::{Process, wall_time};
@@ -29,6 +29,15 @@ fn invalid(cause: &str) -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, cause)
 }
 
+/// Refuses a call that the file was not opened for, or that reaches beyond the end of any file.
+fn check_access(is_allowed: bool, purpose: &str, reach: u64) -> io::Result<()> {
+    if !is_allowed {
+        let cause = format!("the file is not open for {purpose}");
+        return Err(io::Error::new(ErrorKind::PermissionDenied, cause));
+    }
+    i64::try_from(reach).map(drop).map_err(|_| invalid("no file is that long"))
+}
+
 impl Disk {
     fn contents(&mut self, inode: Inode) -> io::Result<&mut Contents> {
         match &mut self.node(inode).kind {
@@ -38,15 +47,10 @@ impl Disk {
     }
 
     /// Changes a file, and keeps count of the space.
-    fn change(
-        &mut self,
-        inode: Inode,
-        now: u64,
-        change: impl FnOnce(&mut Contents),
-    ) -> io::Result<()> {
+    fn change(&mut self, inode: Inode, now: u64, change: Change) -> io::Result<()> {
         let contents = self.contents(inode)?;
         let before = contents.visible.space();
-        change(contents);
+        contents.change(change);
         let after = contents.visible.space();
         self.used = self.used - before + after;
         self.node(inode).modified = now;
@@ -96,7 +100,7 @@ impl Disk {
             _ => place.existing()?,
         };
         if writes && self.contents(inode)?.visible.len > 0 && options.truncate {
-            self.change(inode, now, |contents| contents.set_len(0))?;
+            self.change(inode, now, Change::SetLen(0))?;
         }
         self.acquire(inode);
         Ok(inode)
@@ -241,27 +245,8 @@ impl File {
         result
     }
 
-    fn check_writable(&self, end: Option<u64>) -> io::Result<()> {
-        if !self.writes {
-            return Err(io::Error::new(
-                ErrorKind::PermissionDenied,
-                "the file is not open for writing",
-            ));
-        }
-        end.filter(|&end| i64::try_from(end).is_ok())
-            .map(drop)
-            .ok_or_else(|| invalid("no file is that long"))
-    }
-
     pub(in crate::driver::os) fn read(&self, offset: u64, most: usize) -> io::Result<Vec<u8>> {
-        if !self.reads {
-            return Err(io::Error::new(
-                ErrorKind::PermissionDenied,
-                "the file is not open for reading",
-            ));
-        } else if i64::try_from(offset).is_err() {
-            return Err(invalid("no file is that long"));
-        }
+        check_access(self.reads, "reading", offset)?;
         self.call(
             ("read", offset),
             || format!(" at {offset}"),
@@ -274,7 +259,7 @@ impl File {
 
     fn write(&self, offset: u64, mut bytes: Vec<u8>) -> io::Result<usize> {
         let offset = if self.appends { self.stat()?.len } else { offset };
-        self.check_writable(offset.checked_add(bytes.len() as u64))?;
+        check_access(self.writes, "writing", offset.saturating_add(bytes.len() as u64))?;
         let state = self.process.lock()?;
         let value = state.digest_of_contents(&bytes) ^ offset;
         let detail = state.settings.records.then(|| format!(" at {offset}: {}", preview(&bytes)));
@@ -293,8 +278,7 @@ impl File {
                     ));
                 }
                 bytes.truncate(count);
-                disk.change(self.inode, now, |contents| contents.write(offset, bytes))
-                    .map(|()| count)
+                disk.change(self.inode, now, Change::Write(offset, bytes)).map(|()| count)
             },
         )
     }
@@ -304,11 +288,11 @@ impl File {
     }
 
     fn set_len(&self, len: u64) -> io::Result<()> {
-        self.check_writable(Some(len))?;
+        check_access(self.writes, "writing", len)?;
         self.call(
             ("set length", len),
             || format!(" to {len}"),
-            |disk, _, now| disk.change(self.inode, now, |contents| contents.set_len(len)),
+            |disk, _, now| disk.change(self.inode, now, Change::SetLen(len)),
         )
     }
 
