@@ -13,6 +13,7 @@ pub(crate) struct Listener {
     pub(crate) waiting: VecDeque<Key>,
 }
 
+#[derive(Default)]
 pub(crate) struct Stream {
     pub(crate) phase: Phase,
     pub(crate) peer_host: usize,
@@ -46,8 +47,9 @@ pub(crate) struct Stream {
     pub(crate) is_encrypted: Option<bool>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Phase {
+    #[default]
     Connecting,
     /// It has answered a `Connect` on behalf of this listener.
     Answering(Key),
@@ -73,25 +75,7 @@ pub(crate) enum Segment {
 
 impl Stream {
     pub(crate) fn new(phase: Phase, peer_host: usize, peer: Option<Key>) -> Box<Self> {
-        Box::new(Self {
-            phase,
-            peer_host,
-            peer,
-            outgoing: VecDeque::new(),
-            is_scheduled: false,
-            stalled_since: None,
-            unread_by_peer: 0,
-            held_back: 0,
-            owes_end: false,
-            is_blocked: false,
-            incoming: BytesMut::new(),
-            arrived: 0,
-            owed_room: 0,
-            has_sent_end: false,
-            has_received_end: false,
-            is_closed: false,
-            is_encrypted: None,
-        })
+        Box::new(Self { phase, peer_host, peer, ..Self::default() })
     }
 
     pub(crate) fn is_open(&self) -> bool {
