@@ -126,12 +126,7 @@ impl Threads {
             Wait::Wake(timeout) | Wait::Idle(timeout) => {
                 timeout.map(nanos).filter(|&timeout| timeout < LONGEST_TIMEOUT)
             }
-            Wait::OtherThreads => {
-                thread.is_waiting = true;
-                thread.deadline = NEVER;
-                self.cpus[host].watchers.push(id);
-                return true;
-            }
+            Wait::OtherThreads => None,
             Wait::Work => Some(BUSY_TIME),
             Wait::Delay if self.cpus[host].threads.len() == 1 || !random.one_in(2) => return false,
             Wait::Delay if random.one_in(DELAYS_PER_STALL) => Some(random.below(LONGEST_STALL)),
@@ -140,8 +135,10 @@ impl Threads {
         thread.is_waiting = true;
         thread.deadline = timeout.map_or(NEVER, |timeout| events.now.saturating_add(timeout));
         self.set_alarm(id, events);
-        if !matches!(wait, Wait::Idle(_)) {
-            self.wake_watchers(host);
+        match wait {
+            Wait::OtherThreads => self.cpus[host].watchers.push(id),
+            Wait::Idle(_) => {}
+            _ => self.wake_watchers(host),
         }
         true
     }
