@@ -5,6 +5,8 @@ use std::pin::Pin;
 use std::process::Command;
 use std::task::{Poll, ready};
 
+use scopeguard::ScopeGuard;
+
 use super::Child;
 use crate::base::named::operation;
 use crate::executor::{Handle, Task};
@@ -30,21 +32,14 @@ pub struct Start {
 operation!(Start => io::Result<Child>, |this, cx| {
     if let Some(mut command) = this.command.take() {
         let handle = this.handle.clone();
-        let spawn = move || Child::spawn(&handle, &mut command).map(|child| Unclaimed(Some(child)));
+        let kill: fn(Child) = |child| _ = child.kill();
+        let spawn = move || Ok(scopeguard::guard(Child::spawn(&handle, &mut command)?, kill));
         this.task = Some(this.handle.spawn_blocking(spawn));
     }
     let task = this.task.as_mut().expect("the first poll has made it");
-    let mut started = ready!(Pin::new(task).poll(cx))??;
-    Poll::Ready(Ok(started.0.take().expect("a task gives its result once")))
+    let started = ready!(Pin::new(task).poll(cx))??;
+    Poll::Ready(Ok(Unclaimed::into_inner(started)))
 });
 
 /// Kills the child unless it is taken out, since nobody would know that it runs.
-struct Unclaimed(Option<Child>);
-
-impl Drop for Unclaimed {
-    fn drop(&mut self) {
-        if let Some(child) = &self.0 {
-            _ = child.kill();
-        }
-    }
-}
+type Unclaimed = ScopeGuard<Child, fn(Child)>;
