@@ -24,7 +24,7 @@ pub struct Builder<C> {
     linger: Duration,
     busy_poll: Duration,
     manual_clock: bool,
-    panic_hook: Option<Arc<dyn Fn(TaskError) + Send + Sync>>,
+    panic_hook: Option<PanicHook>,
     error_hook: Option<ErrorHook>,
     slow_hook: Option<SlowHook>,
     pub(super) threads: Threads,
@@ -49,24 +49,6 @@ impl<C> Builder<C> {
             #[cfg(feature = "tokio")]
             tokio: Default::default(),
             context: PhantomData,
-        }
-    }
-
-    /// The same settings, for the contexts that `C` is made of.
-    pub(super) fn cast<D>(&self) -> Builder<D> {
-        Builder {
-            backend: self.backend,
-            ring_entries: self.ring_entries,
-            pool_blocks: self.pool_blocks,
-            linger: self.linger,
-            slow_hook: self.slow_hook.clone(),
-            busy_poll: self.busy_poll,
-            manual_clock: self.manual_clock,
-            panic_hook: self.panic_hook.clone(),
-            error_hook: self.error_hook.clone(),
-            #[cfg(feature = "tokio")]
-            tokio: self.tokio.clone(),
-            ..Builder::new()
         }
     }
 
@@ -140,14 +122,14 @@ impl<C> Builder<C> {
         self
     }
 
-    pub(super) fn open(self, local: bool) -> io::Result<Owner> {
+    pub(super) fn open(&self, local: bool) -> io::Result<Owner> {
         let driver = Driver::new(Config {
             backend: self.backend,
             local,
             ring_entries: checked("ring_entries", self.ring_entries)?.into(),
             pool_blocks: checked("pool_blocks", self.pool_blocks)?,
             linger: self.linger,
-            errors: Arc::new(Errors::new(self.error_hook)),
+            errors: Arc::new(Errors::new(self.error_hook.clone())),
             pool_gauge: Arc::default(),
         })?;
         let settings = Settings {
@@ -155,13 +137,13 @@ impl<C> Builder<C> {
             job_timer: self.slow_hook.as_ref().map(SlowHook::job_timer),
             manual_clock: self.manual_clock,
             busy_poll: self.busy_poll,
-            panic_hook: self.panic_hook.map(|hook| Box::new(move |error| hook(error)) as PanicHook),
+            panic_hook: self.panic_hook.clone(),
         };
         #[cfg(feature = "sim")]
         let settings =
             Settings { panic_hook: settings.panic_hook.or_else(fail_simulation), ..settings };
         let owner = Owner(Handle { core: Core::new(driver, settings)? });
-        if let Some(hook) = self.slow_hook {
+        if let Some(hook) = &self.slow_hook {
             hook.start_watching(&owner.0.core)?;
         }
         #[cfg(feature = "sim")]
@@ -169,7 +151,7 @@ impl<C> Builder<C> {
             process.add_context(Arc::<Core>::downgrade(&owner.0.core));
         }
         #[cfg(feature = "tokio")]
-        self.tokio.started()?.attach(&owner.0)?;
+        self.tokio.clone().started()?.attach(&owner.0)?;
         Ok(owner)
     }
 }
@@ -178,7 +160,7 @@ impl<C> Builder<C> {
 #[cfg(feature = "sim")]
 fn fail_simulation() -> Option<PanicHook> {
     let process = crate::sim::current::process()?;
-    Some(Box::new(move |error| process.report_panic(error.into())))
+    Some(Arc::new(move |error| process.report_panic(error.into())))
 }
 
 fn checked(name: &str, value: usize) -> io::Result<u16> {

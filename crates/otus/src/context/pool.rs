@@ -4,9 +4,11 @@ use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::Builder;
+use super::owner::Owner;
 use super::workers::{Workers, thread_settings};
-use super::{Builder, IoContext};
 use crate::executor::Handle;
+use crate::scheduler::Limits;
 
 /// A context that its own threads run. It derefs to its [`Handle`], and so has I/O and timers too.
 ///
@@ -26,7 +28,7 @@ use crate::executor::Handle;
 pub struct ThreadPool {
     // Dropped first, so that the threads have left when the context goes.
     pub(super) workers: Workers,
-    context: Arc<IoContext>,
+    context: Arc<Owner>,
 }
 
 impl ThreadPool {
@@ -42,7 +44,7 @@ impl ThreadPool {
 
     /// The pool's executor.
     pub fn handle(&self) -> Handle {
-        self.context.handle()
+        self.context.0.clone()
     }
 
     /// How many threads the pool started.
@@ -52,9 +54,9 @@ impl ThreadPool {
 
     /// Lends the calling thread to the pool until that is stopped, or joined and out of work.
     /// Returns the number of jobs run, and unwinds with a handler's panic, as
-    /// [`run`](IoContext::run) does.
+    /// [`run`](crate::IoContext::run) does.
     pub fn attach(&self) -> io::Result<usize> {
-        self.context.run()
+        self.context.run(Limits::RUN)
     }
 
     /// Waits until no work is left or the pool is [stopped](Handle::stop), and its threads have
@@ -75,14 +77,10 @@ thread_settings!(ThreadPool);
 impl Builder<ThreadPool> {
     /// Makes the context and starts its threads.
     pub fn build(self) -> io::Result<ThreadPool> {
-        let threads = self.threads.clone();
-        let context = Arc::new(self.cast::<IoContext>().build()?);
+        let context = Arc::new(self.open(false)?);
         let shared = context.clone();
-        let open = move || Ok((shared.clone(), shared.handle()));
-        Ok(ThreadPool {
-            workers: Workers::start(&threads, open, |context| context.run())?,
-            context,
-        })
+        let workers = Workers::start(&self.threads, move || Ok(shared.clone()))?;
+        Ok(ThreadPool { workers, context })
     }
 }
 
@@ -91,6 +89,6 @@ impl Deref for ThreadPool {
 
     #[inline]
     fn deref(&self) -> &Handle {
-        &self.context
+        &self.context.0
     }
 }

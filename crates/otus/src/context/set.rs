@@ -1,16 +1,17 @@
 //! One context for each core.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{io, panic};
 
+use super::Builder;
 use super::workers::{Workers, thread_settings};
-use super::{Builder, LocalContext};
 use crate::executor::{Executor, Handle, LocalHandle, Task};
 use crate::scheduler::task::TaskError;
 
-/// Threads that each own a [`LocalContext`], by default one for each core. They share no queue and
-/// no ring, and none takes over from another that is held up.
+/// Threads that each own a [`LocalContext`](crate::LocalContext), by default one for each core. They
+/// share no queue and no ring, and none takes over from another that is held up.
 ///
 /// Panics and dropping are as for a [`ThreadPool`](crate::ThreadPool).
 ///
@@ -106,13 +107,8 @@ impl Builder<ContextSet> {
         let settings = self;
         #[cfg(feature = "tokio")]
         let settings = settings.sharing_one_runtime()?;
-        let settings = std::sync::Arc::new(settings);
-        let open = move || {
-            let context = settings.cast::<LocalContext>().build()?;
-            let handle = context.handle();
-            Ok((context, handle))
-        };
-        let workers = Workers::start(&threads, open, LocalContext::run)?;
+        let settings = Arc::new(settings);
+        let workers = Workers::start(&threads, move || settings.open(true).map(Arc::new))?;
         Ok(ContextSet { workers, next: AtomicUsize::new(0) })
     }
 }

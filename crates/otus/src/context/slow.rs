@@ -55,7 +55,7 @@ impl SlowHook {
     }
 
     /// Starts the thread that reports the jobs which are stuck. It lasts as long as the context.
-    pub(super) fn start_watching(self, core: &Arc<Core>) -> io::Result<()> {
+    pub(super) fn start_watching(&self, core: &Arc<Core>) -> io::Result<()> {
         // A simulated thread that woke for ever would hide each deadlock.
         if core.clock.is_simulated() {
             return Ok(());

@@ -7,12 +7,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::task::{Context, Poll, Waker};
 use std::{io, mem};
 
+use super::owner::Owner;
 use crate::base::affinity;
 use crate::base::error::{Abort, while_doing};
 use crate::base::fork::Origin;
 use crate::base::thread::{self, JoinHandle, ThreadId};
 use crate::base::unwind::{Panic, catch};
 use crate::executor::{Executor, Handle, WorkGuard};
+use crate::scheduler::Limits;
 
 /// The settings of the threads.
 #[derive(Clone, Default)]
@@ -82,11 +84,10 @@ fn announce(failure: &Mutex<Failure>) {
 }
 
 impl Workers {
-    /// Returns once each thread has called `open`, has entered the context and is about to `run` it.
-    pub(super) fn start<C: 'static>(
+    /// Returns once each thread has called `open`, has entered the context and is about to run it.
+    pub(super) fn start(
         settings: &Threads,
-        open: impl Fn() -> io::Result<(C, Handle)> + Clone + Send + 'static,
-        run: fn(&C) -> io::Result<usize>,
+        open: impl Fn() -> io::Result<Arc<Owner>> + Clone + Send + 'static,
     ) -> io::Result<Self> {
         let (present, departures) = mpsc::channel();
         let mut workers = Self {
@@ -107,14 +108,14 @@ impl Workers {
             let failure = workers.failure.clone();
             let body = move || {
                 let (_present, open) = (present, open);
-                let served = settings.prepare(index).and_then(|()| open()).and_then(|opened| {
-                    let (context, handle) = opened;
+                let served = settings.prepare(index).and_then(|()| open()).and_then(|context| {
+                    let handle = &context.0;
                     let work = handle.work_guard();
                     // The outer entry claims the thread's lane for good. That may need a new ring,
                     // whose failure the builder must hear of.
                     handle.wait_for(async {
                         _ = arrived.send(Ok((handle.clone(), work, thread::current_id())));
-                        serve(|| run(&context).inspect_err(|_| handle.stop()), &failure)
+                        serve(&context, &failure)
                     })
                 });
                 served.unwrap_or_else(|error| arrived.send(Err(error)).or(Ok(())))
@@ -174,10 +175,10 @@ impl Workers {
 }
 
 /// Runs the loop to its end whatever its handlers do, and then resumes the first panic.
-fn serve(run: impl Fn() -> io::Result<usize>, failure: &Mutex<Failure>) -> io::Result<()> {
+fn serve(context: &Owner, failure: &Mutex<Failure>) -> io::Result<()> {
     let mut first_panic = None;
     loop {
-        let ending = catch(&run);
+        let ending = catch(|| context.run(Limits::RUN).inspect_err(|_| context.0.stop()));
         if !matches!(ending, Ok(Ok(_))) && !thread::has_crashed() {
             announce(failure);
         }

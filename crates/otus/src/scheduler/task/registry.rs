@@ -1,6 +1,8 @@
 //! The tasks that are waiting, so that teardown can drop them. A task is added when it first has
 //! to wait; until then its job is in a queue, which teardown drops too.
 
+use std::sync::Arc;
+
 use super::TaskError;
 use super::header::Reference;
 use crate::base::primitives::Lock;
@@ -9,7 +11,7 @@ use crate::base::unwind::for_all;
 use crate::scheduler::TaskView;
 use crate::scheduler::trim::Trimmer;
 
-pub(crate) type PanicHook = Box<dyn Fn(TaskError) + Send + Sync>;
+pub(crate) type PanicHook = Arc<dyn Fn(TaskError) + Send + Sync>;
 
 pub(in crate::scheduler) struct Tasks {
     /// `None` once closed.
