@@ -50,9 +50,14 @@ impl Builder<ThreadPool> {
         let outcome = pool.wait_for(async {
             // Called inside the context, since a closure may do work before it gives its future.
             let mut main = start(main, pool.handle());
-            poll_fn(|cx| match pool.workers.poll_failure(cx) {
-                Poll::Ready(()) => Poll::Ready(None),
-                Poll::Pending => main.as_mut().poll(cx).map(Some),
+            let failure = &pool.workers.failure;
+            let listener = failure.listen();
+            poll_fn(|cx| {
+                listener.register(cx.waker());
+                if failure.is_cancelled() {
+                    return Poll::Ready(None);
+                }
+                main.as_mut().poll(cx).map(Some)
             })
             .await
         });

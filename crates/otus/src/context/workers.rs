@@ -4,7 +4,6 @@
 //! dropped from one of their own handlers: the context then goes with its last thread.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
-use std::task::{Context, Poll, Waker};
 use std::{io, mem};
 
 use super::owner::Owner;
@@ -12,6 +11,7 @@ use crate::base::affinity;
 use crate::base::error::{Abort, while_doing};
 use crate::base::fork::Origin;
 use crate::base::thread::{self, JoinHandle, ThreadId};
+use crate::base::token::CancelToken;
 use crate::base::unwind::{Panic, catch};
 use crate::executor::{Executor, Handle, WorkGuard};
 use crate::scheduler::Limits;
@@ -65,22 +65,9 @@ pub(super) struct Workers {
     threads: Mutex<Vec<JoinHandle<io::Result<()>>>>,
     /// Disconnects when every thread has let go of its context.
     departures: Mutex<mpsc::Receiver<()>>,
-    failure: Arc<Mutex<Failure>>,
+    /// Cancelled once a handler has panicked or a thread has failed, which `join` then reports.
+    pub(super) failure: CancelToken,
     origin: Origin,
-}
-
-/// Tells one waiter that `join` will fail or panic.
-#[derive(Debug, Default)]
-struct Failure {
-    has_happened: bool,
-    waiter: Option<Waker>,
-}
-
-fn announce(failure: &Mutex<Failure>) {
-    let known = mem::replace(&mut *lock(failure), Failure { has_happened: true, waiter: None });
-    if let Some(waiter) = known.waiter {
-        waiter.wake();
-    }
 }
 
 impl Workers {
@@ -96,7 +83,7 @@ impl Workers {
             guards: Mutex::default(),
             threads: Mutex::default(),
             departures: Mutex::new(departures),
-            failure: Arc::default(),
+            failure: CancelToken::new(),
             origin: Origin::this_process(),
         };
         // Declared after `workers`, so that after a failure they are dropped before it waits.
@@ -140,16 +127,6 @@ impl Workers {
             || self.handles.iter().any(Handle::running_in_this_thread)
     }
 
-    /// Ready once a handler has panicked or a thread has failed.
-    pub(super) fn poll_failure(&self, cx: &Context<'_>) -> Poll<()> {
-        let mut failure = lock(&self.failure);
-        if failure.has_happened {
-            return Poll::Ready(());
-        }
-        failure.waiter.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
-        Poll::Pending
-    }
-
     pub(super) fn stop(&self) {
         self.handles.iter().for_each(Handle::stop);
     }
@@ -175,12 +152,12 @@ impl Workers {
 }
 
 /// Runs the loop to its end whatever its handlers do, and then resumes the first panic.
-fn serve(context: &Owner, failure: &Mutex<Failure>) -> io::Result<()> {
+fn serve(context: &Owner, failure: &CancelToken) -> io::Result<()> {
     let mut first_panic = None;
     loop {
         let ending = catch(|| context.run(Limits::RUN).inspect_err(|_| context.0.stop()));
         if !matches!(ending, Ok(Ok(_))) && !thread::has_crashed() {
-            announce(failure);
+            failure.cancel();
         }
         match (ending, first_panic.take()) {
             (Err(panic), _) if thread::has_crashed() => panic.resume(),
