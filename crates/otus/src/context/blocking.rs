@@ -57,30 +57,22 @@ impl Handle {
     }
 
     /// Has the context's blocking functions outlast its drop, and gives what waits for them.
-    pub(super) fn await_blocking_work(&self) -> BlockingWork {
+    ///
+    /// Its drop waits until the context has been dropped and its blocking functions have returned. In
+    /// that order, a function that waits for one of the context's tasks sees the task go.
+    pub(super) fn await_blocking_work(&self) -> impl Sized + use<> {
         #[cfg(feature = "tokio")]
         self.await_tokio_threads();
         let (busy, finished) = mpsc::channel();
         if let Some(pool) = self.blocking_pool() {
             lock(&pool.state).awaited_by = Some(busy);
         }
-        BlockingWork { finished, origin: Origin::this_process() }
-    }
-}
-
-/// Its drop waits until the context has been dropped and its blocking functions have returned. In
-/// that order, a function that waits for one of the context's tasks sees the task go.
-pub(super) struct BlockingWork {
-    finished: mpsc::Receiver<()>,
-    origin: Origin,
-}
-
-impl Drop for BlockingWork {
-    fn drop(&mut self) {
-        // A forked child has none of the threads.
-        if !self.origin.is_inherited() {
-            _ = thread::receive(|| &self.finished);
-        }
+        scopeguard::guard(Origin::this_process(), move |origin| {
+            // A forked child has none of the threads.
+            if !origin.is_inherited() {
+                _ = thread::receive(|| &finished);
+            }
+        })
     }
 }
 
@@ -97,7 +89,7 @@ struct State {
     idle: Vec<Arc<Condvar>>,
     threads: usize,
     is_closed: bool,
-    /// A `BlockingWork` waits for this to be dropped.
+    /// The result of `await_blocking_work` waits for this to be dropped.
     awaited_by: Option<mpsc::Sender<()>>,
 }
 

@@ -222,14 +222,8 @@ fn enter_while_driving(
     entry: Entry,
     body: &mut dyn FnMut(),
 ) -> io::Result<()> {
-    struct Restore(Option<runtime::Id>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            DRIVEN.set(self.0);
-        }
-    }
-
-    let _restore = Restore(DRIVEN.replace(Some(driven)));
+    let outer = DRIVEN.replace(Some(driven));
+    scopeguard::defer! { DRIVEN.set(outer); }
     if entry == Entry::Brief {
         enter_with_budget(own, body);
     } else if own.is_some_and(|own| entry == Entry::Run || own.id() == driven) {

@@ -94,7 +94,11 @@ impl Handle {
         }
         state.being_created.push((id, thread));
         drop(state);
-        let _creation = Creation(registry, id);
+        // Lets the other callers go on, however the creation ends.
+        scopeguard::defer! {
+            lock(&registry.state).being_created.retain(|&(other, _)| other != id);
+            registry.creation_ended.notify_all();
+        }
         registry.insert(Arc::new(create(self)?))
     }
 
@@ -113,16 +117,6 @@ impl Handle {
     /// Whether the context has an `S`.
     pub fn has_service<S: Service>(&self) -> bool {
         lock(&Registry::of(self).state).find::<S>().is_some()
-    }
-}
-
-/// Lets the other callers go on, however a creation ends.
-struct Creation<'a>(&'a Registry, TypeId);
-
-impl Drop for Creation<'_> {
-    fn drop(&mut self) {
-        lock(&self.0.state).being_created.retain(|(id, _)| *id != self.1);
-        self.0.creation_ended.notify_all();
     }
 }
 

@@ -64,9 +64,10 @@ impl ContextSet {
             handle.spawn(async move {
                 let mut task = {
                     let local = LocalHandle::new(own);
-                    CancelOnDrop(local.spawn_local(start(index, local.clone())))
+                    let task = local.spawn_local(start(index, local.clone()));
+                    scopeguard::guard(task, |task| task.cancel())
                 };
-                match (&mut task.0).await.map_err(TaskError::into_panic) {
+                match (&mut *task).await.map_err(TaskError::into_panic) {
                     Ok(output) => output,
                     Err(Some(payload)) => panic::resume_unwind(payload),
                     // The context is being dropped, and this task with it.
@@ -87,14 +88,6 @@ impl ContextSet {
     /// still post to.
     pub fn join(&self) -> io::Result<()> {
         self.workers.join()
-    }
-}
-
-struct CancelOnDrop<T>(Task<T>);
-
-impl<T> Drop for CancelOnDrop<T> {
-    fn drop(&mut self) {
-        self.0.cancel();
     }
 }
 
