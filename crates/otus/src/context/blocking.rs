@@ -5,7 +5,6 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use super::workers::lock;
 use crate::base::fork::Origin;
 use crate::base::job::Job;
 use crate::base::thread;
-use crate::base::unwind::for_all;
+use crate::base::unwind::{catch, for_all};
 use crate::executor::{Handle, Task};
 
 const MOST_THREADS: usize = 512;
@@ -140,7 +139,7 @@ impl Pool {
         let wake = Arc::new(Condvar::new());
         while let Some(job) = self.next_job(&wake) {
             // The task catches the function's panic, but not that of a waker or of the panic hook.
-            _ = panic::catch_unwind(AssertUnwindSafe(|| job.run()));
+            _ = catch(|| job.run());
         }
     }
 
