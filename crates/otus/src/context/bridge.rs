@@ -130,19 +130,14 @@ impl Service for Bridge {}
 impl Handle {
     /// The runtime that the builder gave the context.
     pub(crate) fn tokio_runtime(&self) -> Option<runtime::Handle> {
-        self.bridge().map(|bridge| bridge.handle.clone())
+        self.find_service::<Bridge>().map(|bridge| bridge.handle.clone())
     }
 
     /// Has the context's drop wait for its runtime's blocking functions, however long they take.
     pub(super) fn await_tokio_threads(&self) {
-        if let Some(owned) = self.bridge().and_then(|bridge| bridge.owned.clone()) {
+        if let Some(owned) = self.find_service::<Bridge>().and_then(|bridge| bridge.owned.clone()) {
             owned.is_awaited.store(true, Relaxed);
         }
-    }
-
-    fn bridge(&self) -> Option<Arc<Bridge>> {
-        let absent = |_: &_| Err(io::ErrorKind::NotFound.into());
-        self.has_service::<Bridge>().then(|| self.service(absent))?.ok()
     }
 }
 
@@ -187,7 +182,7 @@ thread_local! {
 /// Runs `body`, which enters the context of `handle`, so that tokio's futures work inside it.
 pub(super) fn enter(handle: &Handle, entry: Entry, body: &mut dyn FnMut()) -> io::Result<()> {
     // If `body` drops the context, this shuts its runtime down once that is no longer current.
-    let bridge = handle.bridge();
+    let bridge = handle.find_service::<Bridge>();
     let own = bridge.as_ref().map(|bridge| &bridge.handle);
     match runtime::Handle::try_current() {
         // Any runtime here is that of the real thread, which all simulated ones share.

@@ -116,7 +116,11 @@ impl Handle {
 
     /// Whether the context has an `S`.
     pub fn has_service<S: Service>(&self) -> bool {
-        lock(&Registry::of(self).state).find::<S>().is_some()
+        self.find_service::<S>().is_some()
+    }
+
+    pub(super) fn find_service<S: Service>(&self) -> Option<Arc<S>> {
+        lock(&Registry::of(self).state).find()
     }
 }
 
