@@ -217,15 +217,21 @@ fn reaches(waker: &Waker) -> bool {
 
 /// Shows `visit` the innermost scope, and each that reaches as far, from the inside out.
 #[inline]
-pub(crate) fn for_each_scope(mut visit: impl FnMut(Trigger<'_>)) {
+fn for_each_reaching(mut visit: impl FnMut(&Scope<'_>)) {
     with_scopes(|scopes| {
         for scope in scopes {
-            visit(scope.trigger);
+            visit(scope);
             if !scope.is_reached {
                 break;
             }
         }
     });
+}
+
+/// Shows `visit` the trigger of each scope that `for_each_reaching` finds.
+#[inline]
+pub(crate) fn for_each_scope(mut visit: impl FnMut(Trigger<'_>)) {
+    for_each_reaching(|scope| visit(scope.trigger));
 }
 
 /// Why one of the scopes that reach a poll with `waker` has fired. It reads no clock, so it finds a
@@ -258,17 +264,9 @@ pub(super) fn note_turn(waker: &Waker) {
 
 /// Tells the scopes that reach a poll with `waker` why it gives `Pending`.
 pub(crate) fn note_wait(waker: &Waker, wait: Wait) {
-    if !reaches(waker) {
-        return;
+    if reaches(waker) {
+        for_each_reaching(|scope| scope.wait.set(scope.wait.get().max(wait)));
     }
-    with_scopes(|scopes| {
-        for scope in scopes {
-            scope.wait.set(scope.wait.get().max(wait));
-            if !scope.is_reached {
-                break;
-            }
-        }
-    });
 }
 
 /// Keeps every scope around a poll with `waker` from dropping it. The caller keeps the result until
