@@ -158,12 +158,6 @@ pub(crate) fn has_share() -> bool {
     }
 }
 
-/// Whether an operation that starts now need mind neither a scope nor its job's share.
-#[inline]
-pub(crate) fn is_unhindered() -> bool {
-    !in_scope() && has_share()
-}
-
 /// Counts a completed operation, or a refusal, against the running job.
 #[inline]
 pub(crate) fn spend() {

@@ -199,7 +199,7 @@ impl<P: Poller> Gate<P> {
     /// the lock that a cancel takes, and follow it with `start`, `finish` or `poll`.
     #[inline(always)]
     pub(crate) fn is_clear(&self, cancels: &CancelCount) -> bool {
-        ambient::is_unhindered() && cancels.get() == self.cancels_seen
+        !ambient::in_scope() && ambient::has_share() && cancels.get() == self.cancels_seen
     }
 
     /// Like `is_clear`, for an operation that then ends at once, and so need not watch the scopes.

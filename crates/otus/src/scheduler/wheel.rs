@@ -65,7 +65,7 @@ impl<T> Wheel<T> {
 
     #[inline]
     pub(super) fn value(&mut self, key: u32) -> &mut T {
-        &mut self.entry(key).value
+        &mut self.entries[key].value
     }
 
     /// Frees the room of entries that are gone, as far as the keys of the others allow.
@@ -75,11 +75,6 @@ impl<T> Wheel<T> {
 
     pub(super) fn keys(&self) -> Vec<u32> {
         self.entries.iter().map(|(key, _)| key).collect()
-    }
-
-    #[inline]
-    fn entry(&mut self, key: u32) -> &mut Entry<T> {
-        &mut self.entries[key]
     }
 
     #[inline]
@@ -94,26 +89,26 @@ impl<T> Wheel<T> {
         slot.earliest = slot.earliest.min(deadline);
         match std::mem::replace(&mut slot.last, key) {
             NONE => slot.first = key,
-            last => self.entry(last).next = key,
+            last => self.entries[last].next = key,
         }
         self.occupied[level as usize] |= 1 << digit;
     }
 
     #[inline]
     pub(super) fn unlink(&mut self, key: u32) {
-        let Entry { previous, next, slot, .. } = *self.entry(key);
+        let Entry { previous, next, slot, .. } = self.entries[key];
         if slot == UNLINKED {
             return;
         }
-        self.entry(key).slot = UNLINKED;
+        self.entries[key].slot = UNLINKED;
         let index = usize::from(slot);
         match previous {
             NONE => self.slots[index].first = next,
-            _ => self.entry(previous).next = next,
+            _ => self.entries[previous].next = next,
         }
         match next {
             NONE => self.slots[index].last = previous,
-            _ => self.entry(next).previous = previous,
+            _ => self.entries[next].previous = previous,
         }
         if self.slots[index].first == NONE {
             self.clear(index);
@@ -152,7 +147,7 @@ impl<T> Wheel<T> {
             self.clear(index);
             let mut key = first;
             while key != NONE {
-                let next = self.entry(key).next;
+                let next = self.entries[key].next;
                 self.link(key);
                 key = next;
             }

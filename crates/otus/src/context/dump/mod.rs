@@ -70,7 +70,7 @@ impl Dump {
                 Some(place) => format!("one step of the task that was spawned at {place}"),
                 None => "a handler, or in the future that it blocks on".to_owned(),
             };
-            self.lines.push(format!("a thread has been stuck for {} in {what}", Seconds(elapsed)));
+            self.lines.push(format!("a thread has been stuck for {} in {what}", seconds(elapsed)));
         }
     }
 
@@ -135,7 +135,7 @@ fn describe(task: &TaskView, count: usize, objects: &Objects) -> String {
                     .push("a wake from something that is not one of Otus's operations".to_owned());
             }
             let longest = if count > 1 { "the longest " } else { "" };
-            let duration = Seconds(waiting.duration);
+            let duration = seconds(waiting.duration);
             _ = write!(line, " waits for {}, {longest}for {duration}", operations.join(" or "));
             if let Some(name) = objects.name(waiting.object) {
                 _ = write!(line, ", on {name}");
@@ -143,17 +143,13 @@ fn describe(task: &TaskView, count: usize, objects: &Objects) -> String {
         }
     }
     if let Some(place) = task.place {
-        _ = write!(line, "; spawned at {place}, {} ago", Seconds(waiting.age));
+        _ = write!(line, "; spawned at {place}, {} ago", seconds(waiting.age));
     }
     line
 }
 
-struct Seconds(Duration);
-
-impl fmt::Display for Seconds {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.1} s", self.0.as_secs_f64())
-    }
+fn seconds(time: Duration) -> String {
+    format!("{:.1} s", time.as_secs_f64())
 }
 
 impl fmt::Display for Dump {
