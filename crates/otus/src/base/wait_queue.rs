@@ -120,7 +120,7 @@ impl<T> WaitQueue<T> {
     }
 
     #[inline]
-    pub(crate) fn is_front(&self, ticket: u32) -> bool {
+    fn is_front(&self, ticket: u32) -> bool {
         ticket == self.front_ticket
     }
 

@@ -15,7 +15,7 @@
 //! | `runner` | `Runner` | The loop of one thread. |
 //! | `entry` | `Frame` | Finds the calling thread's runner. |
 //! | `batch` | `Batch` | Decides when a runner must tick. |
-//! | `block_on` | `LaneWaker` | Polls a future that is not a task. |
+//! | `block_on` | `Blocked` | Polls a future that is not a task. |
 //! | `queue` | `RunQueue` | Holds the jobs that are ready, by [`Priority`]. |
 //! | `lane` | `Lane` | Keeps what other threads must reach of a runner. |
 //! | `peers` | `Peers` | Steals jobs, and serves lanes that are stuck. |
@@ -41,7 +41,6 @@ mod counts;
 mod credit;
 mod demand;
 mod entry;
-#[allow(dead_code)]
 mod gate;
 mod host;
 mod idle;
