@@ -28,7 +28,6 @@ use crate::buf::{Meter, Pool};
 use crate::driver::os;
 use crate::scheduler::{AlsoWakeFor, WakeFlag};
 
-#[derive(Clone, Debug)]
 pub(crate) struct Config {
     pub(crate) backend: Option<Backend>,
     #[cfg_attr(not(io_uring), allow(dead_code))]

@@ -85,12 +85,6 @@ impl Errors {
     }
 }
 
-impl std::fmt::Debug for Errors {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Errors").finish_non_exhaustive()
-    }
-}
-
 /// Whether an error only says that the peer has left, which the peer knows already.
 pub(crate) fn is_peers_doing(error: &io::Error) -> bool {
     use io::ErrorKind::*;
