@@ -308,12 +308,9 @@ impl Driver {
         impl Wake for Resume {
             fn wake(self: Arc<Self>) {
                 let mut wakeups = Wakeups::default();
-                self.0
-                    .poller
-                    .registry
-                    .get(self.1)
-                    .into_iter()
-                    .for_each(|it| it.resume(&mut wakeups));
+                if let Some(object) = self.0.poller.registry.get(self.1) {
+                    object.resume(&mut wakeups);
+                }
                 wakeups.deliver(&self.0);
             }
         }
@@ -589,9 +586,8 @@ impl Poller for Driver {
 
     fn attend(core: &Core) {
         let mut mailbox = core.poller.mailbox.lock();
-        let (keys, performed) =
-            (mem::take(&mut mailbox.objects), mem::take(&mut mailbox.performed));
-        let errors = mem::take(&mut mailbox.errors);
+        let emptied = Mailbox { is_closed: mailbox.is_closed, ..Mailbox::default() };
+        let Mailbox { objects: keys, performed, errors, .. } = mem::replace(&mut *mailbox, emptied);
         drop(mailbox);
         for error in &errors {
             core.poller.errors().show(error);
