@@ -45,8 +45,7 @@ impl Descriptor {
                     header.msg_control = control.as_mut_ptr().cast();
                     header.msg_controllen = control.len() as _;
                 }
-                let len = usize::try_from(libc::recvmsg(self.as_raw_fd(), &mut header, 0))
-                    .map_err(|_| io::Error::last_os_error())?;
+                let len = super::check_status(libc::recvmsg(self.as_raw_fd(), &mut header, 0))?;
                 *name_len = header.msg_namelen;
                 Ok((len, header))
             })

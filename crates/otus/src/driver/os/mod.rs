@@ -66,6 +66,12 @@ pub(super) fn is_shortage(error: &std::io::Error) -> bool {
     error.kind() == std::io::ErrorKind::OutOfMemory || error.raw_os_error() == Some(NO_BUFFERS)
 }
 
+/// Takes what a C function has just returned, which is negative if it failed.
+#[inline]
+pub(super) fn check_status(status: impl TryInto<usize>) -> std::io::Result<usize> {
+    status.try_into().map_err(|_| std::io::Error::last_os_error())
+}
+
 impl Descriptor {
     /// Makes a call that a public type has asked for.
     #[inline]

@@ -167,7 +167,7 @@ impl Descriptor {
                 }
             }
         };
-        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+        super::check_status(status).map(drop)
     }
 
     /// Like `send_datagram`, from one of this machine's addresses.

@@ -81,7 +81,7 @@ mod unix {
 
     use super::*;
     use crate::driver::os::signal::Signal;
-    use crate::driver::os::{orphans, threads};
+    use crate::driver::os::{check_status, orphans, threads};
 
     impl Process {
         fn pid(&self) -> Pid {
@@ -92,10 +92,8 @@ mod unix {
         #[allow(unsafe_code)]
         pub(crate) fn signal(&self, signal: Signal) -> io::Result<()> {
             // SAFETY: the call takes no pointer.
-            self.if_running(|_| match unsafe { libc::kill(self.id as _, signal.as_raw()) } {
-                0 => Ok(()),
-                _ => Err(io::Error::last_os_error()),
-            })
+            let send = || unsafe { libc::kill(self.id as _, signal.as_raw()) };
+            self.if_running(|_| check_status(send()).map(drop))
         }
 
         /// Something to watch, which is readable from the exit on.

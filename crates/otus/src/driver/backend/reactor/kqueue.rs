@@ -11,7 +11,7 @@ use rustix::fs::{OFlags, fcntl_getfl};
 
 use crate::driver::Backend;
 use crate::driver::backend::reactor::LONGEST_WAIT;
-use crate::driver::os::Descriptor;
+use crate::driver::os::{Descriptor, check_status};
 
 pub(in crate::driver::backend::reactor) const BACKEND: Backend = Backend::Kqueue;
 
@@ -76,9 +76,7 @@ impl Timer {
         }
         let queue = registry.as_raw_fd();
         // SAFETY: there is one change, and with no room for events the call does not wait.
-        match unsafe { libc::kevent(queue, &change, 1, ptr::null_mut(), 0, ptr::null()) } {
-            -1 => Err(io::Error::last_os_error()),
-            _ => Ok(()),
-        }
+        let status = unsafe { libc::kevent(queue, &change, 1, ptr::null_mut(), 0, ptr::null()) };
+        check_status(status).map(drop)
     }
 }

@@ -23,6 +23,7 @@ use socket2::{Domain, Socket, Type};
 
 use super::mailbox::{self, NUMBERS};
 use super::{Flags, Signal};
+use crate::driver::os::check_status;
 
 pub(crate) const TERMINATION: &[Signal] = &[Signal::INTERRUPT, Signal::TERMINATE];
 
@@ -160,8 +161,7 @@ fn action_of(number: c_int) -> io::Result<libc::sigaction> {
     // SAFETY: zero bytes are a valid action, and the call only fills it in.
     unsafe {
         let mut action = mem::zeroed();
-        let result = libc::sigaction(number, ptr::null(), &mut action);
-        if result < 0 { Err(io::Error::last_os_error()) } else { Ok(action) }
+        check_status(libc::sigaction(number, ptr::null(), &mut action)).map(|_| action)
     }
 }
 
@@ -179,7 +179,7 @@ fn lacks_default_action(number: c_int) -> bool {
 fn install(number: c_int, flags: Flags) -> io::Result<()> {
     let flag = |is_set: bool, flag: c_int| if is_set { flag } else { 0 };
     // SAFETY: zero bytes are a valid action, and `handle` makes only async-signal-safe calls.
-    let result = unsafe {
+    unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         action.sa_sigaction = own_handler();
         action.sa_flags = flag(flags.restart, libc::SA_RESTART)
@@ -189,9 +189,8 @@ fn install(number: c_int, flags: Flags) -> io::Result<()> {
             // Runtimes with small stacks, such as Go's, demand it of every handler.
             | libc::SA_ONSTACK;
         libc::sigfillset(&mut action.sa_mask);
-        libc::sigaction(number, &action, ptr::null_mut())
-    };
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+        check_status(libc::sigaction(number, &action, ptr::null_mut())).map(drop)
+    }
 }
 
 extern "C" fn handle(number: c_int, info: *mut siginfo_t, context: *mut c_void) {

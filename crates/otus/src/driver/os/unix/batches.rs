@@ -12,7 +12,7 @@ use super::Descriptor;
 use crate::buf::Payload;
 use crate::driver::os::control::Room;
 use crate::driver::os::datagram::{Arrival, LARGEST_UDP, RECEIVED_AT_ONCE};
-use crate::driver::os::{own_address, segments};
+use crate::driver::os::{check_status, own_address, segments};
 
 const SENT_AT_ONCE: usize = 64;
 
@@ -67,7 +67,7 @@ impl Descriptor {
                 ptr::null_mut(),
             )
         };
-        let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
+        let count = check_status(count)?;
         for (index, header) in headers[..count].iter().enumerate() {
             let (slot, sender) = (&slots[index], senders[index]);
             let mut storage = SockAddrStorage::zeroed();
@@ -108,9 +108,8 @@ impl Descriptor {
             .collect();
         let (number, flags) = (self.as_raw_fd(), libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL);
         // SAFETY: the call only reads what the headers point at, and an `IoSlice` is an `iovec`.
-        let count = unsafe {
+        check_status(unsafe {
             libc::sendmmsg(number, headers.as_mut_ptr(), headers.len() as u32, flags as _)
-        };
-        usize::try_from(count).map_err(|_| io::Error::last_os_error())
+        })
     }
 }

@@ -14,6 +14,7 @@ use rustix::net::{
 };
 
 use super::{Descriptor, NO_SIGPIPE, send_failure};
+use crate::driver::os::check_status;
 
 /// Linux's limit for one message, and the lowest among the systems.
 const MOST_DESCRIPTORS: usize = 253;
@@ -66,8 +67,7 @@ impl Descriptor {
             header.msg_iovlen = 1;
             header.msg_control = control.as_mut_ptr().cast();
             header.msg_controllen = size_of_val(&control) as _;
-            let count = usize::try_from(libc::recvmsg(self.as_raw_fd(), &mut header, flags))
-                .map_err(|_| io::Error::last_os_error())?;
+            let count = check_status(libc::recvmsg(self.as_raw_fd(), &mut header, flags))?;
             block.set_len(block.len() + count);
             let received =
                 slice::from_raw_parts_mut(control.as_mut_ptr().cast(), header.msg_controllen as _);
@@ -107,9 +107,7 @@ impl Descriptor {
     pub(crate) fn peer_credentials(&self) -> io::Result<(u32, u32, Option<u32>)> {
         let (mut user, mut group) = (0, 0);
         // SAFETY: the descriptor is open, and both pointers are to live numbers.
-        match unsafe { libc::getpeereid(self.as_raw_fd(), &mut user, &mut group) } {
-            0 => Ok((user, group, None)),
-            _ => Err(io::Error::last_os_error()),
-        }
+        check_status(unsafe { libc::getpeereid(self.as_raw_fd(), &mut user, &mut group) })?;
+        Ok((user, group, None))
     }
 }

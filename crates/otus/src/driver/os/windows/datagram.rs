@@ -15,7 +15,7 @@ use windows_sys::Win32::System::IO::OVERLAPPED;
 use super::Descriptor;
 use crate::buf::Pool;
 use crate::driver::os::datagram::{Arrival, LARGEST_UDP};
-use crate::driver::os::{Address, Input, own_address};
+use crate::driver::os::{Address, Input, check_status, own_address};
 
 /// More than the messages of all options together. It is unclear whether a receive that is cut
 /// short queues a packet, so none may be.
@@ -84,10 +84,8 @@ impl Envelope {
         };
         let mut len = 0;
         // SAFETY: the message gives each room with its length, and the caller keeps them all.
-        match unsafe { receive(socket, &mut self.message, &mut len, overlapped, None) } {
-            0 => Ok(len as usize),
-            _ => Err(io::Error::last_os_error()),
-        }
+        check_status(unsafe { receive(socket, &mut self.message, &mut len, overlapped, None) })?;
+        Ok(len as usize)
     }
 
     /// Describes the datagram that a receive has brought.

@@ -27,7 +27,7 @@ pub(in crate::driver) use datagram::Reception;
 pub(crate) use descriptor::Descriptor;
 
 use super::file::Part;
-use super::{Address, Input, Kind};
+use super::{Address, Input, Kind, check_status};
 use crate::buf::{Payload, Pool};
 use descriptor::Owned;
 
@@ -185,12 +185,10 @@ pub(in crate::driver) fn protocol(socket: &Socket) -> io::Result<WSAPROTOCOL_INF
     let mut info = WSAPROTOCOL_INFOW::default();
     let (number, mut len) = (socket.as_raw_socket() as _, size_of_val(&info) as i32);
     // SAFETY: `info` has room for `len` bytes.
-    match unsafe {
+    check_status(unsafe {
         getsockopt(number, SOL_SOCKET, SO_PROTOCOL_INFOW, (&raw mut info).cast(), &mut len)
-    } {
-        0 => Ok(info),
-        _ => Err(io::Error::last_os_error()),
-    }
+    })?;
+    Ok(info)
 }
 
 fn unspecified(is_ipv6: bool) -> SockAddr {
