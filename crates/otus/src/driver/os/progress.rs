@@ -31,21 +31,12 @@ impl Descriptor {
 
     #[cfg(target_os = "linux")]
     pub(crate) fn since_last_delivery(&self) -> Option<Duration> {
-        use std::os::fd::AsRawFd;
-
         if_simulated!(self, _ => None);
         // SAFETY: the structure holds only integers.
-        let mut info: libc::tcp_info = unsafe { std::mem::zeroed() };
-        let (place, mut len) = ((&raw mut info).cast(), size_of_val(&info) as libc::socklen_t);
-        // SAFETY: the system writes at most `len` bytes, which is the size of `info`.
-        let status = unsafe {
-            libc::getsockopt(self.as_raw_fd(), libc::SOL_TCP, libc::TCP_INFO, place, &mut len)
-        };
+        let info: libc::tcp_info = unsafe { self.option((libc::SOL_TCP, libc::TCP_INFO)) }.ok()?;
         // A vanished peer is sent data and acknowledges none. A stalled one acknowledges the probes
         // of its window, and is sent no data.
-        (status == 0).then(|| {
-            Duration::from_millis(info.tcpi_last_data_sent.max(info.tcpi_last_ack_recv).into())
-        })
+        Some(Duration::from_millis(info.tcpi_last_data_sent.max(info.tcpi_last_ack_recv).into()))
     }
 
     #[cfg(not(target_os = "linux"))]

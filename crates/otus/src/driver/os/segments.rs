@@ -122,20 +122,8 @@ mod linux {
         fn can_segment(&self) -> bool {
             if_simulated!(self, _ => false);
             static HAS_OPTION: OnceLock<bool> = OnceLock::new();
-            *HAS_OPTION.get_or_init(|| {
-                let (mut value, mut len) = (0_i32, size_of::<i32>() as libc::socklen_t);
-                let number = std::os::fd::AsRawFd::as_raw_fd(&*self.socket());
-                // SAFETY: the socket is open, and the value has the length given.
-                unsafe {
-                    libc::getsockopt(
-                        number,
-                        SEGMENT.0,
-                        SEGMENT.1,
-                        (&raw mut value).cast(),
-                        &mut len,
-                    ) == 0
-                }
-            })
+            // SAFETY: the value is an integer.
+            *HAS_OPTION.get_or_init(|| unsafe { self.option::<i32>(SEGMENT) }.is_ok())
         }
 
         /// Sets whether a receive may bring several datagrams as one. Returns whether the system can.

@@ -90,16 +90,10 @@ impl Descriptor {
     /// The peer's user, group and process.
     #[cfg(target_os = "linux")]
     pub(crate) fn peer_credentials(&self) -> io::Result<(u32, u32, Option<u32>)> {
-        let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
-        let (value, mut len) = ((&raw mut peer).cast(), size_of_val(&peer) as libc::socklen_t);
-        // SAFETY: the descriptor is open, and `value` has room for `len` bytes.
-        match unsafe {
-            libc::getsockopt(self.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, value, &mut len)
-        } {
-            // A process in another namespace has no number here.
-            0 => Ok((peer.uid, peer.gid, Some(peer.pid as u32).filter(|&process| process != 0))),
-            _ => Err(io::Error::last_os_error()),
-        }
+        // SAFETY: the structure holds only integers.
+        let peer: libc::ucred = unsafe { self.option((libc::SOL_SOCKET, libc::SO_PEERCRED)) }?;
+        // A process in another namespace has no number here.
+        Ok((peer.uid, peer.gid, Some(peer.pid as u32).filter(|&process| process != 0)))
     }
 
     /// The peer's user, group and process.

@@ -92,6 +92,21 @@ impl Descriptor {
         Some(ManuallyDrop::new(unsafe { std::ptr::read(self) }))
     }
 
+    /// Reads a socket option that `socket2` and `rustix` have no fitting call for.
+    ///
+    /// # Safety
+    /// Any bytes must be a valid `T`.
+    #[cfg(target_os = "linux")]
+    pub(super) unsafe fn option<T>(&self, (level, name): (i32, i32)) -> io::Result<T> {
+        let (mut value, mut len) = (std::mem::MaybeUninit::<T>::zeroed(), size_of::<T>() as _);
+        let (number, place) = (self.as_raw_fd(), value.as_mut_ptr().cast());
+        // SAFETY: the system writes at most `len` bytes, and the caller vouches for any value.
+        unsafe {
+            super::check_status(libc::getsockopt(number, level, name, place, &mut len))?;
+            Ok(value.assume_init())
+        }
+    }
+
     /// A new Unix socket.
     pub(crate) fn local_socket(protocol: Protocol) -> io::Result<Self> {
         Self::open_socket(Domain::UNIX, protocol)
