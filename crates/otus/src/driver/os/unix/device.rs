@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io::{self, IoSlice};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 
 use bytes::BytesMut;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -15,6 +15,13 @@ use crate::driver::os::Kind;
 
 /// What a blocking descriptor that polls as writable takes without blocking.
 pub(super) const SURE_TO_FIT: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
+
+/// Which of `events` a descriptor has now. A hang-up or an error may come unasked.
+#[inline]
+pub(super) fn poll_now(descriptor: &impl AsFd, events: PollFlags) -> Result<PollFlags, Errno> {
+    let mut polled = [PollFd::new(descriptor, events)];
+    poll(&mut polled, Some(&Timespec::default())).map(|_| polled[0].revents())
+}
 
 impl Descriptor {
     /// Fails with `WouldBlock` unless a read would return at once.
@@ -44,11 +51,10 @@ impl Descriptor {
 
     /// A hang-up or an error passes every check.
     fn check_events(&self, events: PollFlags) -> io::Result<()> {
-        let mut polled = [PollFd::new(self, events)];
-        let is_ready = match poll(&mut polled, Some(&Timespec::default()))? {
+        let is_ready = match poll_now(self, events)? {
             #[cfg(target_vendor = "apple")]
-            _ if polled[0].revents().contains(PollFlags::NVAL) => self.selects(events)?,
-            count => count > 0,
+            found if found.contains(PollFlags::NVAL) => self.selects(events)?,
+            found => !found.is_empty(),
         };
         if is_ready { Ok(()) } else { Err(Errno::AGAIN.into()) }
     }
@@ -73,13 +79,8 @@ impl Descriptor {
     /// Fails for the many devices that Apple's `poll` calls invalid, and so ready for ever.
     #[cfg(target_vendor = "apple")]
     pub(in crate::driver) fn check_pollable(&self) -> io::Result<()> {
-        let mut polled = [PollFd::new(self, PollFlags::IN)];
-        rustix::io::retry_on_intr(|| poll(&mut polled, Some(&Timespec::default())))?;
-        if polled[0].revents().contains(PollFlags::NVAL) {
-            Err(Errno::NODEV.into())
-        } else {
-            Ok(())
-        }
+        let found = rustix::io::retry_on_intr(|| poll_now(self, PollFlags::IN))?;
+        if found.contains(PollFlags::NVAL) { Err(Errno::NODEV.into()) } else { Ok(()) }
     }
 
     /// Fails as epoll does for a device that has no events. `poll` and io_uring would call it ready for
@@ -119,9 +120,8 @@ impl Descriptor {
     /// Whether both directions of a socket are over, so that no call on it can be waiting any more.
     pub(in crate::driver) fn is_hung_up(&self) -> bool {
         if_simulated!(self, socket => socket.is_hung_up());
-        let mut polled = [PollFd::new(self, PollFlags::HUP)];
-        let result = rustix::io::retry_on_intr(|| poll(&mut polled, Some(&Timespec::default())));
-        result.is_err() || polled[0].revents().contains(PollFlags::HUP)
+        let found = rustix::io::retry_on_intr(|| poll_now(self, PollFlags::HUP));
+        found.map_or(true, |found| found.contains(PollFlags::HUP))
     }
 
     /// Whether a receive of no bytes from a socket of messages was its end, and not an empty message.

@@ -70,7 +70,7 @@ pub(crate) fn share(stream: impl AsFd) -> io::Result<(Descriptor, Kind)> {
 /// The same pipe or terminal with a mode of its own, so that no call on it can block.
 #[cfg(target_os = "linux")]
 fn reopen(descriptor: &OwnedFd) -> Option<OwnedFd> {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    use rustix::event::PollFlags;
     use rustix::fs::{OFlags, fcntl_getfl};
 
     // Opening one of these, such as a pseudo-terminal's master, may give another terminal.
@@ -83,9 +83,8 @@ fn reopen(descriptor: &OwnedFd) -> Option<OwnedFd> {
     let flags = access | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let own = rustix::fs::open(path, flags, rustix::fs::Mode::empty()).ok()?;
     // Whoever opens a FIFO after its last writer has gone waits for the next, and sees no end.
-    let mut original = [PollFd::new(descriptor, PollFlags::empty())];
-    poll(&mut original, Some(&Timespec::default())).ok()?;
-    (!original[0].revents().contains(PollFlags::HUP)).then_some(own)
+    let original = super::device::poll_now(descriptor, PollFlags::empty()).ok()?;
+    (!original.contains(PollFlags::HUP)).then_some(own)
 }
 
 #[cfg(not(target_os = "linux"))]
