@@ -7,12 +7,12 @@
 //!
 //! The set is closed as soon as the kernel has the poll, so it takes up no descriptor.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 
 use io_uring::opcode;
 use io_uring::types::Fd;
 use rustix::event::PollFlags;
-use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::event::epoll::EventFlags;
 
 use super::ring::{self, Ring, half_id};
 use crate::driver::backend::{Endpoint, RequestKind, Side};
@@ -20,7 +20,8 @@ use crate::driver::backend::{Endpoint, RequestKind, Side};
 /// Starts a wait for the half to be ready, and says which kind of request that is.
 pub(super) fn start(ring: &Ring, endpoint: &Endpoint, side: Side) -> RequestKind {
     let id = half_id(endpoint.key, side);
-    let Ok(set) = set_of(endpoint, side) else {
+    let events = if side == Side::Input { EventFlags::IN } else { EventFlags::OUT };
+    let Ok(set) = endpoint.descriptor().epoll_set(events) else {
         // Descriptors have run out. The object tries its call after a pause, and then asks again.
         ring.launch(ring::pause().build(), id);
         return RequestKind::Poll;
@@ -33,11 +34,4 @@ pub(super) fn start(ring: &Ring, endpoint: &Endpoint, side: Side) -> RequestKind
         ring.cancel(id);
     }
     if is_multishot { RequestKind::MultishotPoll } else { RequestKind::Poll }
-}
-
-fn set_of(endpoint: &Endpoint, side: Side) -> rustix::io::Result<OwnedFd> {
-    let events = if side == Side::Input { EventFlags::IN } else { EventFlags::OUT };
-    let set = epoll::create(CreateFlags::CLOEXEC)?;
-    epoll::add(&set, endpoint.descriptor(), EventData::new_u64(0), events)?;
-    Ok(set)
 }

@@ -5,6 +5,8 @@ use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, AsRawFd};
 
 use bytes::BytesMut;
+#[cfg(target_os = "linux")]
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, fstat};
 use rustix::io::Errno;
@@ -38,15 +40,20 @@ impl Descriptor {
     /// every back end can wait for those, with no third direction of its own.
     #[cfg(target_os = "linux")]
     pub(crate) fn priority_notice(&self) -> io::Result<Self> {
-        use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-
-        let set = epoll::create(CreateFlags::CLOEXEC)?;
-        match epoll::add(&set, self, EventData::new_u64(0), EventFlags::PRI) {
+        match self.epoll_set(EventFlags::PRI) {
             Err(Errno::PERM) => {
                 Err(io::Error::new(io::ErrorKind::InvalidInput, "the descriptor has no events"))
             }
-            added => Ok(added.map(|()| set.into())?),
+            set => Ok(set?),
         }
+    }
+
+    /// A new epoll set that asks for `events` of this descriptor alone.
+    #[cfg(target_os = "linux")]
+    pub(in crate::driver) fn epoll_set(&self, events: EventFlags) -> Result<Self, Errno> {
+        let set = epoll::create(CreateFlags::CLOEXEC)?;
+        epoll::add(&set, self, EventData::new_u64(0), events)?;
+        Ok(set.into())
     }
 
     /// A hang-up or an error passes every check.
@@ -89,10 +96,7 @@ impl Descriptor {
     pub(in crate::driver) fn check_for_events(&self, kind: Kind) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         if matches!(kind, Kind::Device | Kind::PacketDevice) {
-            use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-
-            let set = epoll::create(CreateFlags::CLOEXEC)?;
-            epoll::add(&set, self, EventData::new_u64(0), EventFlags::IN)?;
+            self.epoll_set(EventFlags::IN)?;
         }
         Ok(())
     }
