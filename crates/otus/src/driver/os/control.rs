@@ -9,7 +9,7 @@ type Header = cfg_select! {
 };
 
 /// Enough for those that Otus asks for, and for a few that a user's own options may add.
-const ROOM: usize = 192;
+pub(super) const ROOM: usize = 192;
 
 /// The value of a control message.
 ///
@@ -54,16 +54,6 @@ impl Control {
     pub(super) fn as_bytes(&self) -> &[u8] {
         &self.bytes[..self.len]
     }
-}
-
-/// Where the system puts the messages of a datagram that is received.
-#[derive(Clone, Copy)]
-#[repr(C, align(8))]
-pub(super) struct Room(pub(super) [u8; ROOM]);
-
-#[cfg(all(unix, not(target_os = "linux")))]
-impl Room {
-    pub(super) const EMPTY: Self = Self([0; ROOM]);
 }
 
 /// The value of the first message in `received` that has this name, and that is whole.

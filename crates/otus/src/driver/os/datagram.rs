@@ -63,7 +63,7 @@ impl Descriptor {
         scratch: &mut [u8],
         mut deliver: impl FnMut(Arrival<'_>),
     ) -> io::Result<bool> {
-        deliver(self.receive_datagram(scratch, &mut { super::control::Room::EMPTY }.0)?);
+        deliver(self.receive_datagram(scratch, &mut [0; super::control::ROOM])?);
         Ok(true)
     }
 

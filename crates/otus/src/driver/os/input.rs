@@ -6,9 +6,8 @@ use std::net::IpAddr;
 
 use bytes::Bytes;
 
-use super::control::Room;
 use super::datagram::{Arrival, LARGEST_UDP, RECEIVED_AT_ONCE};
-use super::{Address, Descriptor, Kind};
+use super::{Address, Descriptor, Kind, control};
 use crate::buf::{BLOCK, Pool};
 
 /// One thing that a call, or a back end's request, has brought.
@@ -105,7 +104,7 @@ thread_local! {
 pub(super) fn with_scratch<R>(body: impl FnOnce(&mut Vec<u8>) -> R) -> R {
     let mut scratch = SCRATCH.try_with(Cell::take).unwrap_or_default();
     if scratch.is_empty() {
-        scratch = vec![0; RECEIVED_AT_ONCE * (LARGEST_UDP + size_of::<Room>())];
+        scratch = vec![0; RECEIVED_AT_ONCE * (LARGEST_UDP + control::ROOM)];
     }
     let result = body(&mut scratch);
     // It fails only while the thread exits.

@@ -10,9 +10,8 @@ use socket2::{SockAddr, SockAddrStorage};
 
 use super::Descriptor;
 use crate::buf::Payload;
-use crate::driver::os::control::Room;
 use crate::driver::os::datagram::{Arrival, LARGEST_UDP, RECEIVED_AT_ONCE};
-use crate::driver::os::{check_status, own_address, segments};
+use crate::driver::os::{check_status, control, own_address, segments};
 
 const SENT_AT_ONCE: usize = 64;
 
@@ -39,7 +38,7 @@ impl Descriptor {
         mut deliver: impl FnMut(Arrival<'_>, Option<usize>),
     ) -> io::Result<bool> {
         let (scratch, controls) = scratch.split_at_mut(RECEIVED_AT_ONCE * LARGEST_UDP);
-        let controls = &mut controls.as_chunks_mut::<{ size_of::<Room>() }>().0[..RECEIVED_AT_ONCE];
+        let controls = &mut controls.as_chunks_mut::<{ control::ROOM }>().0[..RECEIVED_AT_ONCE];
         let mut slots = scratch.chunks_exact_mut(LARGEST_UDP).map(IoSliceMut::new);
         let mut slots: [_; RECEIVED_AT_ONCE] =
             array::from_fn(|_| slots.next().expect("there is room"));
@@ -52,7 +51,7 @@ impl Descriptor {
             let mut header =
                 header(sender.cast(), size_of::<libc::sockaddr_in6>() as u32, slot.cast(), 1);
             header.msg_hdr.msg_control = first_control.wrapping_add(index).cast();
-            header.msg_hdr.msg_controllen = size_of::<Room>() as _;
+            header.msg_hdr.msg_controllen = control::ROOM as _;
             header
         });
         let (number, room) = (self.as_raw_fd(), RECEIVED_AT_ONCE as u32);
