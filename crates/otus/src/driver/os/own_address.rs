@@ -4,8 +4,6 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 
-use socket2::MsgHdr;
-
 use super::control::{self, Control, Plain};
 use super::{Address, Descriptor};
 use crate::buf::Payload;
@@ -23,15 +21,15 @@ mod names {
             /// It names the option and the message, and has the same number as `IP_SENDSRCADDR`.
             pub(super) const INFO_V4: (i32, i32) = (IPPROTO_IP, libc::IP_RECVDSTADDR);
 
-            #[derive(Clone, Copy, Default)]
+            #[derive(Clone, Copy)]
             #[repr(C)]
             pub(super) struct InfoV4 {
                 pub(super) address: [u8; 4],
             }
 
             impl InfoV4 {
-                pub(super) fn source(&mut self) -> &mut [u8; 4] {
-                    &mut self.address
+                pub(super) fn sending_from(address: [u8; 4]) -> Self {
+                    Self { address }
                 }
             }
         }
@@ -40,7 +38,7 @@ mod names {
             pub(super) const INFO_V4: (i32, i32) = (IPPROTO_IP, libc::IP_PKTINFO);
 
             /// An `in_pktinfo`.
-            #[derive(Clone, Copy, Default)]
+            #[derive(Clone, Copy)]
             #[repr(C)]
             pub(super) struct InfoV4 {
                 pub(super) interface: u32,
@@ -50,8 +48,8 @@ mod names {
             }
 
             impl InfoV4 {
-                pub(super) fn source(&mut self) -> &mut [u8; 4] {
-                    &mut self.source
+                pub(super) fn sending_from(source: [u8; 4]) -> Self {
+                    Self { interface: 0, source, address: [0; 4] }
                 }
             }
         }
@@ -69,7 +67,7 @@ mod names {
     pub(super) const REPORT_V6: (i32, i32) = INFO_V6;
 
     /// An `IN_PKTINFO`.
-    #[derive(Clone, Copy, Default)]
+    #[derive(Clone, Copy)]
     #[repr(C)]
     pub(super) struct InfoV4 {
         pub(super) address: [u8; 4],
@@ -77,8 +75,8 @@ mod names {
     }
 
     impl InfoV4 {
-        pub(super) fn source(&mut self) -> &mut [u8; 4] {
-            &mut self.address
+        pub(super) fn sending_from(address: [u8; 4]) -> Self {
+            Self { address, interface: 0 }
         }
     }
 }
@@ -97,12 +95,6 @@ unsafe impl Plain for InfoV4 {}
 unsafe impl Plain for InfoV6 {}
 
 impl InfoV4 {
-    fn sending_from(source: Ipv4Addr) -> Self {
-        let mut info = Self::default();
-        *info.source() = source.octets();
-        info
-    }
-
     /// Linux tells a subnet's broadcast by naming another address to answer from.
     fn is_broadcast(self) -> bool {
         cfg_select! {
@@ -135,7 +127,7 @@ fn push_source(control: &mut Control, source: IpAddr, interface: u32) {
         source if source.is_unspecified() || source.is_multicast() => {}
         IpAddr::V4(Ipv4Addr::BROADCAST) => {}
         // An IPv6 socket hands a datagram for an IPv4 peer to IPv4, with its control messages.
-        IpAddr::V4(source) => control.push(INFO_V4, InfoV4::sending_from(source)),
+        IpAddr::V4(source) => control.push(INFO_V4, InfoV4::sending_from(source.octets())),
         IpAddr::V6(source) => control.push(INFO_V6, InfoV6 { address: source.octets(), interface }),
     }
 }
@@ -245,8 +237,6 @@ impl Descriptor {
             // Apple refuses an empty list of slices.
             slices.push(io::IoSlice::new(&[]));
         }
-        let message =
-            MsgHdr::new().with_addr(to).with_buffers(&slices).with_control(control.as_bytes());
-        self.socket().sendmsg(&message, super::SEND_FLAGS).map_err(super::datagram::wait_if_full)
+        self.send_slices(&slices, to, control.as_bytes())
     }
 }

@@ -50,7 +50,7 @@ impl Segments {
 }
 
 impl Descriptor {
-    fn send_slices(
+    pub(super) fn send_slices(
         &self,
         slices: &[IoSlice<'_>],
         to: &Address,
