@@ -134,23 +134,17 @@ impl<T: Send + 'static> Threads<T> {
 /// moment at which a signal could be delivered to the new one.
 #[cfg(unix)]
 fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    use std::ptr;
-
-    struct Restore(libc::sigset_t);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            // SAFETY: the set is initialised, and the old one is not asked for.
-            unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
-        }
-    }
-
     // SAFETY: zero bytes are a valid set, and both sets outlive the calls.
-    let _restore = unsafe {
+    let before = unsafe {
         let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        Restore(before)
+        before
     };
+    let _restore = scopeguard::guard(before, |before| {
+        // SAFETY: the set is initialised, and the old one is not asked for.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut()) };
+    });
     spawn()
 }
 
