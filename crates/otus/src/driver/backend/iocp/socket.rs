@@ -11,10 +11,9 @@ use std::ptr;
 
 use socket2::{SockAddr, Socket, Type};
 use windows_sys::Win32::Networking::WinSock::{
-    AcceptEx, LPFN_CONNECTEX, SIO_GET_EXTENSION_FUNCTION_POINTER, SO_UPDATE_ACCEPT_CONTEXT,
-    SO_UPDATE_CONNECT_CONTEXT, SOCKADDR_STORAGE, SOCKET, SOL_SOCKET, TF_WRITE_BEHIND, TransmitFile,
-    WSABUF, WSAGetOverlappedResult, WSAID_CONNECTEX, WSAIoctl, WSARecv, WSASend, XP1_IFS_HANDLES,
-    setsockopt,
+    AcceptEx, LPFN_CONNECTEX, SO_UPDATE_ACCEPT_CONTEXT, SO_UPDATE_CONNECT_CONTEXT,
+    SOCKADDR_STORAGE, SOCKET, SOL_SOCKET, TF_WRITE_BEHIND, TransmitFile, WSABUF,
+    WSAGetOverlappedResult, WSAID_CONNECTEX, WSARecv, WSASend, XP1_IFS_HANDLES, setsockopt,
 };
 use windows_sys::Win32::System::IO::OVERLAPPED;
 
@@ -94,22 +93,8 @@ pub(super) unsafe fn connect(
     address: &SockAddr,
     overlapped: *mut OVERLAPPED,
 ) -> io::Result<usize> {
-    let (name, mut function): (_, LPFN_CONNECTEX) = (WSAID_CONNECTEX, None);
-    // SAFETY: each buffer has the size given, and the answer is a function of this type.
-    let status = unsafe {
-        WSAIoctl(
-            number(socket),
-            SIO_GET_EXTENSION_FUNCTION_POINTER,
-            (&raw const name).cast(),
-            size_of_val(&name) as u32,
-            (&raw mut function).cast(),
-            size_of_val(&function) as u32,
-            &mut 0,
-            ptr::null_mut(),
-            None,
-        )
-    };
-    outcome(status == 0, 0)?;
+    // SAFETY: that is the type of the function with this name.
+    let function: LPFN_CONNECTEX = unsafe { os::extension(number(socket), WSAID_CONNECTEX) }?;
     let connect = function.ok_or(io::ErrorKind::Unsupported)?;
     let (name, len) = (address.as_ptr().cast(), address.len());
     // SAFETY: the address has that length, and the caller keeps it and `overlapped`.

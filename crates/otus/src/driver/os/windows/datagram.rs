@@ -7,8 +7,7 @@ use std::{io, ptr, slice};
 
 use socket2::SockAddrStorage;
 use windows_sys::Win32::Networking::WinSock::{
-    LPFN_WSARECVMSG, MSG_BCAST, SIO_GET_EXTENSION_FUNCTION_POINTER, SOCKET, WSABUF,
-    WSAID_WSARECVMSG, WSAIoctl, WSAMSG,
+    LPFN_WSARECVMSG, MSG_BCAST, SOCKET, WSABUF, WSAID_WSARECVMSG, WSAMSG,
 };
 use windows_sys::Win32::System::IO::OVERLAPPED;
 
@@ -24,24 +23,8 @@ const CONTROL_WORDS: usize = 128;
 /// `WSARecvMsg`, which no library exports. It is asked for once.
 fn receive_function(socket: SOCKET) -> LPFN_WSARECVMSG {
     static FOUND: OnceLock<LPFN_WSARECVMSG> = OnceLock::new();
-    *FOUND.get_or_init(|| {
-        let (name, mut function): (_, LPFN_WSARECVMSG) = (WSAID_WSARECVMSG, None);
-        // SAFETY: each buffer has the size given, and the answer is a function of this type.
-        unsafe {
-            WSAIoctl(
-                socket,
-                SIO_GET_EXTENSION_FUNCTION_POINTER,
-                (&raw const name).cast(),
-                size_of_val(&name) as u32,
-                (&raw mut function).cast(),
-                size_of_val(&function) as u32,
-                &mut 0,
-                ptr::null_mut(),
-                None,
-            )
-        };
-        function
-    })
+    // SAFETY: that is the type of the function with this name.
+    *FOUND.get_or_init(|| unsafe { super::extension(socket, WSAID_WSARECVMSG) }.ok().flatten())
 }
 
 /// All that the system writes about a datagram, besides its bytes.

@@ -17,11 +17,12 @@ use bytes::BytesMut;
 use socket2::{SockAddr, Socket};
 use windows_sys::Win32::Foundation::ERROR_BROKEN_PIPE;
 use windows_sys::Win32::Networking::WinSock::{
-    AF_INET6, FIONREAD, POLLERR, POLLRDNORM, SO_PROTOCOL_INFOW, SOL_SOCKET, WSAECONNABORTED,
-    WSAECONNREFUSED, WSAECONNRESET, WSAEHOSTUNREACH, WSAEINVAL, WSAENETRESET, WSAENETUNREACH,
-    WSAENOBUFS, WSAENOTCONN, WSAENOTSOCK, WSAESHUTDOWN, WSAETIMEDOUT, WSAPOLLFD, WSAPROTOCOL_INFOW,
-    WSAPoll, getsockopt, ioctlsocket,
+    AF_INET6, FIONREAD, POLLERR, POLLRDNORM, SIO_GET_EXTENSION_FUNCTION_POINTER, SO_PROTOCOL_INFOW,
+    SOCKET, SOL_SOCKET, WSAECONNABORTED, WSAECONNREFUSED, WSAECONNRESET, WSAEHOSTUNREACH,
+    WSAEINVAL, WSAENETRESET, WSAENETUNREACH, WSAENOBUFS, WSAENOTCONN, WSAENOTSOCK, WSAESHUTDOWN,
+    WSAETIMEDOUT, WSAIoctl, WSAPOLLFD, WSAPROTOCOL_INFOW, WSAPoll, getsockopt, ioctlsocket,
 };
+use windows_sys::core::GUID;
 
 pub(in crate::driver) use datagram::Reception;
 pub(crate) use descriptor::Descriptor;
@@ -189,6 +190,29 @@ pub(in crate::driver) fn protocol(socket: &Socket) -> io::Result<WSAPROTOCOL_INF
         getsockopt(number, SOL_SOCKET, SO_PROTOCOL_INFOW, (&raw mut info).cast(), &mut len)
     })?;
     Ok(info)
+}
+
+/// Looks up one of Winsock's functions that no library exports.
+///
+/// # Safety
+/// `F` must be the type of the function that has this `name`.
+pub(in crate::driver) unsafe fn extension<F>(socket: SOCKET, name: GUID) -> io::Result<Option<F>> {
+    let mut function = None;
+    // SAFETY: each buffer has the size given, and the answer is a function of this type.
+    check_status(unsafe {
+        WSAIoctl(
+            socket,
+            SIO_GET_EXTENSION_FUNCTION_POINTER,
+            (&raw const name).cast(),
+            size_of_val(&name) as u32,
+            (&raw mut function).cast(),
+            size_of_val(&function) as u32,
+            &mut 0,
+            std::ptr::null_mut(),
+            None,
+        )
+    })?;
+    Ok(function)
 }
 
 fn unspecified(is_ipv6: bool) -> SockAddr {
