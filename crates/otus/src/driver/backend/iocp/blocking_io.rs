@@ -4,7 +4,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
+use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
@@ -19,7 +19,7 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::console;
-use super::port::Port;
+use super::port::{Port, owned};
 use crate::base::lock::Lock;
 use crate::driver::os::{self, Descriptor, threads};
 
@@ -56,12 +56,8 @@ impl BlockingIo {
         overlapped: *mut OVERLAPPED,
     ) -> io::Result<Arc<Self>> {
         let (file, port) = (File::from(descriptor.try_clone()?), port.try_clone()?);
-        let event = || {
-            // SAFETY: the attributes and the name may be null, and a handle that is not null is new.
-            owned(unsafe {
-                HandleOrNull::from_raw_handle(CreateEventW(ptr::null(), 1, 0, ptr::null()))
-            })
-        };
+        // SAFETY: the attributes and the name may be null, and a handle that is not null is new.
+        let event = || unsafe { owned(CreateEventW(ptr::null(), 1, 0, ptr::null())) };
         let stop = matches!(action, Action::Wait).then(event).transpose()?;
         let blocking =
             Arc::new(Self { stop, is_cancelled: false.into(), stage: Lock::new(Stage::Queued) });
@@ -81,9 +77,7 @@ impl BlockingIo {
 
     fn begin(&self) -> io::Result<()> {
         // SAFETY: the calls take no pointer, and a handle that is not null is new.
-        let thread = owned(unsafe {
-            HandleOrNull::from_raw_handle(OpenThread(THREAD_TERMINATE, 0, GetCurrentThreadId()))
-        })?;
+        let thread = unsafe { owned(OpenThread(THREAD_TERMINATE, 0, GetCurrentThreadId())) }?;
         match mem::replace(&mut *self.stage.lock(), Stage::Running(thread)) {
             Stage::Withdrawn => Err(io::ErrorKind::Interrupted.into()),
             _ => Ok(()),
@@ -151,8 +145,4 @@ impl BlockingIo {
             _ => unreachable!("the packet is posted last"),
         }
     }
-}
-
-fn owned(handle: HandleOrNull) -> io::Result<OwnedHandle> {
-    handle.try_into().map_err(|_| io::Error::last_os_error())
 }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
-use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
+use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{io, ptr};
@@ -25,17 +25,23 @@ pub(super) type Batch = [MaybeUninit<OVERLAPPED_ENTRY>; 128];
 /// A packet is the end of a request or, if it has no `OVERLAPPED`, a wake for the monitor.
 pub(super) struct Port(OwnedHandle);
 
+/// Takes what a call has just returned, which is null if it failed.
+///
+/// # Safety
+///
+/// A handle that is not null is open, and nobody else owns it.
+pub(super) unsafe fn owned(handle: HANDLE) -> io::Result<OwnedHandle> {
+    // SAFETY: as the caller promises.
+    let handle = unsafe { HandleOrNull::from_raw_handle(handle) };
+    handle.try_into().map_err(|_| io::Error::last_os_error())
+}
+
 impl Port {
     pub(super) fn new() -> io::Result<Self> {
         // Any limit on threads would count those in handlers, and hold packets back from the monitor.
         // SAFETY: the call takes no pointer, and this is how it is asked for a new port.
-        let port =
-            unsafe { CreateIoCompletionPort(INVALID_HANDLE_VALUE, ptr::null_mut(), 0, u32::MAX) };
-        if port.is_null() {
-            return Err(io::Error::last_os_error());
-        }
-        // SAFETY: the handle is new.
-        Ok(Self(unsafe { OwnedHandle::from_raw_handle(port) }))
+        unsafe { owned(CreateIoCompletionPort(INVALID_HANDLE_VALUE, ptr::null_mut(), 0, u32::MAX)) }
+            .map(Self)
     }
 
     pub(super) fn handle(&self) -> HANDLE {

@@ -19,7 +19,7 @@ use windows_sys::Win32::System::Threading::{
 };
 use windows_sys::w;
 
-use super::port::Port;
+use super::port::{Port, owned};
 
 type Unknown = unsafe extern "system" fn() -> isize;
 type Create = unsafe extern "system" fn(
@@ -58,14 +58,10 @@ impl Timer {
             )
         };
         let flags = CREATE_WAITABLE_TIMER_HIGH_RESOLUTION;
-        // SAFETY: the attributes and the name may be null.
-        let timer =
-            unsafe { CreateWaitableTimerExW(ptr::null(), ptr::null(), flags, TIMER_ALL_ACCESS) };
-        if timer.is_null() {
-            return Err(io::Error::last_os_error());
-        }
-        // SAFETY: the handle is new.
-        let timer = unsafe { OwnedHandle::from_raw_handle(timer) };
+        // SAFETY: the attributes and the name may be null, and a handle that is not null is new.
+        let timer = unsafe {
+            owned(CreateWaitableTimerExW(ptr::null(), ptr::null(), flags, TIMER_ALL_ACCESS))
+        }?;
         let mut packet = ptr::null_mut();
         // SAFETY: the attributes may be null, and a success leaves a new handle in `packet`.
         let packet = unsafe {
