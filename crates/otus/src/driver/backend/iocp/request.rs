@@ -22,8 +22,7 @@ pub(super) enum Request {
     Readable,
     /// Filled in by `issue`.
     Accept(Option<Box<Acceptance>>),
-    /// Filled in by `issue`.
-    Datagram(Option<Box<Reception>>),
+    Datagram(Box<Reception>),
     Connect,
     /// If it sends part of a file, it keeps that open.
     Send(Option<Arc<File>>),
@@ -38,7 +37,7 @@ impl Request {
                 Self::Handle(HandleRequest::new(endpoint.kind, interest))
             }
             Interest::Input if endpoint.kind == Kind::Listener => Self::Accept(None),
-            Interest::Input if endpoint.kind == Kind::Udp => Self::Datagram(None),
+            Interest::Input if endpoint.kind == Kind::Udp => Self::Datagram(Reception::new()),
             Interest::Input => Self::Readable,
             Interest::Connect(_) => Self::Connect,
             Interest::SendFile(file, _) => Self::Send(Some(file.clone())),
@@ -80,8 +79,8 @@ impl Request {
                 (Self::Accept(slot), _) => {
                     slot.insert(Acceptance::new(&socket())?).begin(&socket(), overlapped)
                 }
-                (Self::Datagram(slot), _) => {
-                    slot.insert(Reception::new()).begin(endpoint.descriptor(), overlapped)
+                (Self::Datagram(reception), _) => {
+                    reception.begin(endpoint.descriptor(), overlapped)
                 }
                 (_, Interest::Input) => socket::await_input(&socket(), overlapped),
                 (_, Interest::Connect(address)) => socket::connect(&socket(), address, overlapped),
@@ -140,7 +139,6 @@ impl Request {
             }
             Self::Datagram(reception) => {
                 endpoint.input.ready = true;
-                let reception = reception.expect("the call was made");
                 match result.map_err(|error| endpoint.descriptor().udp_failure(error)) {
                     Ok(len) => Event::Input(Ok(Driver::with_pool(core, |pool| {
                         reception.finish(len, pool)
