@@ -153,11 +153,7 @@ impl<'a> Target<'a> {
 
     #[inline]
     pub(crate) fn gate(self) -> Gate {
-        match self {
-            Self::Source(object) => object.gate(),
-            Self::Layer(object) => Gate::new(Some(object.cancels())),
-            Self::File(object) => object.gate(),
-        }
+        with_object!(self, object => Gate::new(Some(object.cancels())))
     }
 
     pub(crate) fn unread(self, bytes: Bytes) {

@@ -41,8 +41,7 @@ enum Step<T> {
 impl From<&Object> for SourceFeed {
     #[inline]
     fn from(object: &Object) -> Self {
-        let gate = Gate::new(Some(&object.source().cancels));
-        Self { object: Some(object.clone()), gate, ticket: None }
+        Self { gate: object.gate(), ticket: None, object: Some(object.clone()) }
     }
 }
 
