@@ -14,6 +14,7 @@ use std::{fmt, io, ptr};
 use bytes::Bytes;
 
 use super::state::{Source, State};
+use super::transport::Phase;
 use crate::base::error::Abort;
 use crate::base::lock::Guard;
 use crate::driver::backend::{Core, Endpoint, Gate, Registered, Wakeups};
@@ -77,7 +78,12 @@ impl Object {
     }
 
     pub(crate) fn close(&self) {
-        Source::close(&self.0);
+        self.0.update(|state, wakeups| {
+            // After a `reset` it is closed to every user already, and what it has left is still owed.
+            if !(state.status.phase == Phase::Draining && state.status.ends_with_reset) {
+                state.close(self.core(), wakeups);
+            }
+        });
     }
 
     /// Closes for every user once the outbox has been delivered, and then resets the connection.
@@ -147,7 +153,10 @@ impl Object {
     }
 
     pub(crate) fn wait_closed(&self) -> WaitClosed {
-        self.0.wait_closed()
+        self.0.update(|state, _| {
+            let is_released = state.status.phase == Phase::Released || state.status.is_parting;
+            state.release_signal.subscribe(self.core(), is_released)
+        })
     }
 
     #[inline]

@@ -30,7 +30,7 @@ impl Release {
             }
             is_open
         });
-        Self(was_open.then(|| (source.clone(), source.wait_closed())))
+        Self(was_open.then(|| (source.clone(), object.wait_closed())))
     }
 
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<io::Result<(Descriptor, Inbox)>> {

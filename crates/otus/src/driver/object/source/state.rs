@@ -14,7 +14,6 @@ use super::transport::{Phase, Status, Transport};
 use crate::base::error::Abort;
 use crate::base::lock::{Guard, Lock};
 use crate::driver::backend::{Core, Endpoint, Event, Registered, Wakeups};
-use crate::driver::object::WaitClosed;
 use crate::driver::object::release_signal::ReleaseSignal;
 use crate::scheduler::CancelCount;
 
@@ -73,22 +72,6 @@ impl Source {
         let result = change(&mut state, wakeups);
         state.advance(&self.core, wakeups);
         result
-    }
-
-    pub(super) fn close(&self) {
-        self.update(|state, wakeups| {
-            // After a `reset` it is closed to every user already, and what it has left is still owed.
-            if !(state.status.phase == Phase::Draining && state.status.ends_with_reset) {
-                state.close(&self.core, wakeups);
-            }
-        });
-    }
-
-    pub(super) fn wait_closed(&self) -> WaitClosed {
-        self.update(|state, _| {
-            let is_released = state.status.phase == Phase::Released || state.status.is_parting;
-            state.release_signal.subscribe(&self.core, is_released)
-        })
     }
 }
 
