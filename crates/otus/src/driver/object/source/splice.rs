@@ -38,7 +38,7 @@ impl Splicer {
     }
 
     pub(crate) fn read(&self) -> SpliceIn {
-        SpliceIn(Read::new(&self.from, TakeSpliced { pool: self.pool.clone(), spliced: None }))
+        Read::new(&self.from, TakeSpliced { pool: self.pool.clone(), spliced: None })
     }
 
     pub(crate) fn write(&self, spliced: Spliced) -> SpliceOut {
@@ -46,16 +46,10 @@ impl Splicer {
     }
 }
 
-pub(crate) struct SpliceIn(Read<TakeSpliced>);
+/// Gives `None` if what comes next is in the inbox, and so is for an ordinary read to take.
+pub(crate) type SpliceIn = Read<TakeSpliced>;
 
-impl SpliceIn {
-    /// Gives `None` if what comes next is in the inbox, and so is for an ordinary read to take.
-    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<io::Result<Option<Spliced>>> {
-        self.0.poll(cx)
-    }
-}
-
-struct TakeSpliced {
+pub(crate) struct TakeSpliced {
     pool: Arc<PipePool>,
     /// It is taken in the same step as it is received, so no cancel can come between.
     spliced: Option<Spliced>,
