@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use super::append::{Amount, Append};
 use super::delimiter::Delimiter;
-use super::feeder::{Chunks, Feeder};
+use super::feeder::Feeder;
 use super::until::Until;
 use crate::base::named::operation;
 use crate::buf::{BufResult, Chunk, ReadBuf};
@@ -84,28 +84,13 @@ impl Consumer for ShowChunk {
 }
 
 /// Where a read into a buffer gets its input.
-pub(crate) enum Origin<'a> {
-    Native(Target<'a>),
-    Foreign(Box<dyn Chunks>),
-}
-
 #[repr(u64)] // See `AnyFeed`.
-enum OriginFeed {
+pub(super) enum Origin {
     Native(AnyFeed),
     Foreign(Box<Feeder>),
 }
 
-impl From<Origin<'_>> for OriginFeed {
-    #[inline(always)]
-    fn from(origin: Origin<'_>) -> Self {
-        match origin {
-            Origin::Native(target) => Self::Native(AnyFeed::from(target)),
-            Origin::Foreign(chunks) => Self::Foreign(Box::new(Feeder::new(chunks))),
-        }
-    }
-}
-
-impl Feed for OriginFeed {
+impl Feed for Origin {
     #[inline(always)]
     fn poll<C: Consumer>(&mut self, consumer: &mut C, cx: &Context<'_>) -> Poll<C::Output> {
         match self {
@@ -125,14 +110,13 @@ impl Feed for OriginFeed {
 
 /// The operation of each of a stream's reads that end by a count, such as `read_exact`.
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct Read<B: ReadBuf>(ReadFrom<OriginFeed, Append<B>>);
+pub struct Read<B: ReadBuf>(ReadFrom<Origin, Append<B>>);
 
 impl<B: ReadBuf> Read<B> {
     #[inline(always)]
-    pub(crate) fn new(origin: Origin<'_>, buffer: B, amount: Amount) -> Self {
+    pub(super) fn new(origin: Origin, buffer: B, amount: Amount) -> Self {
         // The feed comes first, so that the buffer is moved straight to its place.
-        let feed = OriginFeed::from(origin);
-        Self(ReadFrom::new(feed, Append::new(buffer, amount)))
+        Self(ReadFrom::new(origin, Append::new(buffer, amount)))
     }
 }
 
@@ -140,18 +124,12 @@ operation!(Read<B: ReadBuf> => BufResult<usize, B>, |this, cx| this.0.poll(cx));
 
 /// The operation of a stream's `read_until`.
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct ReadUntil<B: ReadBuf>(ReadFrom<OriginFeed, Until<B>>);
+pub struct ReadUntil<B: ReadBuf>(ReadFrom<Origin, Until<B>>);
 
 impl<B: ReadBuf> ReadUntil<B> {
     #[inline(always)]
-    pub(crate) fn new(
-        origin: Origin<'_>,
-        buffer: B,
-        delimiter: impl Delimiter,
-        limit: usize,
-    ) -> Self {
-        let feed = OriginFeed::from(origin);
-        Self(ReadFrom::new(feed, Until::new(buffer, delimiter, limit)))
+    pub(super) fn new(origin: Origin, buffer: B, delimiter: impl Delimiter, limit: usize) -> Self {
+        Self(ReadFrom::new(origin, Until::new(buffer, delimiter, limit)))
     }
 }
 

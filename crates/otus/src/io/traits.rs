@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::append::Amount;
 use super::delimiter::Delimiter;
-use super::feeder::Chunks;
+use super::feeder::{Chunks, Feeder};
 use super::queue::{Queue, QueueSlice, try_queue};
 use super::read::{Origin, Read, ReadUntil};
 use super::reader::Reader;
@@ -108,14 +108,14 @@ pub trait ReadStreamExt: ReadStream {
 impl<S: ReadStream> ReadStreamExt for S {}
 
 #[inline(always)]
-fn origin<S: ReadStream>(stream: &S) -> Origin<'_> {
+fn origin<S: ReadStream>(stream: &S) -> Origin {
     match stream.native_input() {
-        Some(Native(target)) => Origin::Native(target),
-        // It is made now, so that the stream's own `cancel` reaches a read that is not polled yet.
-        None => Origin::Foreign(Box::new(Receiving {
-            recv: Some(stream.recv()),
-            stream: stream.clone(),
-        })),
+        Some(Native(target)) => Origin::Native(target.into()),
+        None => {
+            // It is made now, so that the stream's own `cancel` reaches a read that is not polled yet.
+            let receiving = Receiving { recv: Some(stream.recv()), stream: stream.clone() };
+            Origin::Foreign(Box::new(Feeder::new(Box::new(receiving))))
+        }
     }
 }
 
