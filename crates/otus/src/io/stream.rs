@@ -151,9 +151,47 @@ macro_rules! read_methods {
 }
 pub(crate) use read_methods;
 
-macro_rules! queue_methods {
+macro_rules! write_methods {
     ($type:ty $(, $generic:ident: $bound:path)?) => {
         impl$(<$generic: $bound>)? $type {
+            /// Sends as much of `buffer` as the system takes in one call, and gives the count.
+            ///
+            /// A cancel that comes in time reports that nothing moved. After a drop, a part may
+            /// have been sent.
+            #[inline]
+            pub fn write_some<B: $crate::buf::WriteBuf>(
+                &self,
+                buffer: B,
+            ) -> $crate::io::futures::Write<B> {
+                $crate::io::futures::Write::new((&self.object).into(), buffer, $crate::driver::Extent::Some)
+            }
+
+            /// Sends all of `buffer`, and gives its length. Writes go out in the order of their
+            /// first polls, and never interleave.
+            ///
+            /// A cancel reports how many bytes were sent. A dropped write is withdrawn if it has
+            /// sent nothing, and is otherwise finished, unless the reader is silent for the context's
+            /// [`linger`](crate::Builder::linger). Its error goes to the next write or shutdown.
+            #[inline]
+            pub fn write_all<B: $crate::buf::WriteBuf>(
+                &self,
+                buffer: B,
+            ) -> $crate::io::futures::Write<B> {
+                $crate::io::futures::Write::new((&self.object).into(), buffer, $crate::driver::Extent::All)
+            }
+
+            /// Waits until the system has all that was queued or written earlier, and reports the
+            /// failure of a queued or dropped write. A cancel or a drop affects none of those.
+            pub fn flush(&self) -> $crate::io::futures::Flush {
+                $crate::io::futures::Flush::new((&self.object).into())
+            }
+
+            /// Ends the writing side once the earlier writes have gone out. A cancel or a drop
+            /// before then leaves it open.
+            pub fn shutdown(&self) -> $crate::io::futures::Shutdown {
+                $crate::io::futures::Shutdown::new((&self.object).into())
+            }
+
             /// Adds `buffer` to the write queue, and is ready at once unless the queue is at its
             /// [limit](Self::set_queue_limit). An empty queue takes a message of any size.
             ///
@@ -197,53 +235,6 @@ macro_rules! queue_methods {
                 $crate::io::WriteStream::set_queue_limit(self, bytes);
             }
         }
-    };
-}
-pub(crate) use queue_methods;
-
-macro_rules! write_methods {
-    ($type:ty $(, $generic:ident: $bound:path)?) => {
-        impl$(<$generic: $bound>)? $type {
-            /// Sends as much of `buffer` as the system takes in one call, and gives the count.
-            ///
-            /// A cancel that comes in time reports that nothing moved. After a drop, a part may
-            /// have been sent.
-            #[inline]
-            pub fn write_some<B: $crate::buf::WriteBuf>(
-                &self,
-                buffer: B,
-            ) -> $crate::io::futures::Write<B> {
-                $crate::io::futures::Write::new((&self.object).into(), buffer, $crate::driver::Extent::Some)
-            }
-
-            /// Sends all of `buffer`, and gives its length. Writes go out in the order of their
-            /// first polls, and never interleave.
-            ///
-            /// A cancel reports how many bytes were sent. A dropped write is withdrawn if it has
-            /// sent nothing, and is otherwise finished, unless the reader is silent for the context's
-            /// [`linger`](crate::Builder::linger). Its error goes to the next write or shutdown.
-            #[inline]
-            pub fn write_all<B: $crate::buf::WriteBuf>(
-                &self,
-                buffer: B,
-            ) -> $crate::io::futures::Write<B> {
-                $crate::io::futures::Write::new((&self.object).into(), buffer, $crate::driver::Extent::All)
-            }
-
-            /// Waits until the system has all that was queued or written earlier, and reports the
-            /// failure of a queued or dropped write. A cancel or a drop affects none of those.
-            pub fn flush(&self) -> $crate::io::futures::Flush {
-                $crate::io::futures::Flush::new((&self.object).into())
-            }
-
-            /// Ends the writing side once the earlier writes have gone out. A cancel or a drop
-            /// before then leaves it open.
-            pub fn shutdown(&self) -> $crate::io::futures::Shutdown {
-                $crate::io::futures::Shutdown::new((&self.object).into())
-            }
-        }
-
-        $crate::io::stream::queue_methods!($type $(, $generic: $bound)?);
 
         impl$(<$generic: $bound>)? $crate::io::WriteStream for $type {
             type WriteAll<B: $crate::buf::Contents> = $crate::io::futures::Write<B>;
