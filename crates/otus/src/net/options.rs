@@ -1,4 +1,22 @@
-//! Socket options, written once. Each macro is for a type with a `with_socket` method.
+//! Socket options, written once. Their macros are for a type with a `with_socket` method.
+
+/// What every socket in a context has, `with_socket` included. It is for a type with an `object` field.
+macro_rules! socket_methods {
+    ($type:ty) => {
+        $crate::io::stream::object_methods!($type);
+        $crate::io::lending::lending_method!($type, socket);
+
+        impl $type {
+            fn with_socket<T>(
+                &self,
+                call: impl FnOnce(&$crate::driver::os::Descriptor) -> std::io::Result<T>,
+            ) -> std::io::Result<T> {
+                self.object.with_descriptor(call)
+            }
+        }
+    };
+}
+pub(super) use socket_methods;
 
 /// A getter and a setter for each option, which call those of the same names in `os`.
 macro_rules! options {

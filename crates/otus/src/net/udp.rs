@@ -6,13 +6,11 @@ use std::net::{self, IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use super::datagram::{
     IntoStd, ReadFrom, RecvFromTo, RecvMany, SendMany, SendSegments, SendTo, datagram_methods,
 };
-use super::options::{ip_options, options};
+use super::options::{ip_options, options, socket_methods};
 use crate::buf::{Chunk, ReadBuf, WriteBuf};
 use crate::driver::os::{Descriptor, Protocol, ip_address};
 use crate::driver::{Kind, Object, Release};
 use crate::executor::Handle;
-use crate::io::lending::lending_method;
-use crate::io::stream::object_methods;
 
 /// A UDP socket. Clones are the same socket.
 ///
@@ -216,8 +214,7 @@ impl UdpSocket {
 }
 
 datagram_methods!(UdpSocket, SocketAddr);
-object_methods!(UdpSocket);
-lending_method!(UdpSocket, socket);
+socket_methods!(UdpSocket);
 ip_options!(UdpSocket);
 options! { UdpSocket;
     "whether datagrams may be sent to a broadcast address" broadcast, set_broadcast: bool;

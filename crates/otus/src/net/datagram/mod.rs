@@ -65,13 +65,6 @@ macro_rules! datagram_methods {
             ) -> $crate::net::datagram::SendTo<B> {
                 $crate::net::datagram::SendTo::new(&self.object, buffer, None)
             }
-
-            fn with_socket<T>(
-                &self,
-                call: impl FnOnce(&$crate::driver::os::Descriptor) -> std::io::Result<T>,
-            ) -> std::io::Result<T> {
-                self.object.with_descriptor(call)
-            }
         }
     };
 }

@@ -10,10 +10,8 @@ use crate::base::named::operation;
 use crate::driver::os::{Descriptor, Protocol, ip_address};
 use crate::driver::{Core, Kind, Object, Read, Release};
 use crate::executor::Handle;
-use crate::io::lending::lending_method;
-use crate::io::stream::object_methods;
 use crate::net::accept::{BACKLOG, TakeConnection, into_std};
-use crate::net::options::tcp_options;
+use crate::net::options::{socket_methods, tcp_options};
 
 /// A socket that accepts TCP connections. They inherit its options, except on some systems
 /// `TCP_NODELAY`.
@@ -73,14 +71,9 @@ impl TcpListener {
     fn accept_to(&self, core: &Arc<Core>) -> Accept {
         Accept { read: Read::new(&self.object, TakeConnection), core: core.clone() }
     }
-
-    fn with_socket<T>(&self, call: impl FnOnce(&Descriptor) -> io::Result<T>) -> io::Result<T> {
-        self.object.with_descriptor(call)
-    }
 }
 
-object_methods!(TcpListener);
-lending_method!(TcpListener, socket);
+socket_methods!(TcpListener);
 tcp_options!(TcpListener);
 
 /// The operation of [`TcpListener::accept`].

@@ -11,9 +11,8 @@ use crate::driver::os::{Descriptor, ip_address};
 use crate::driver::{Core, Kind, Object, Release};
 use crate::executor::Handle;
 use crate::io::futures::Peek;
-use crate::io::lending::lending_method;
-use crate::io::stream::{object_methods, read_methods, write_methods};
-use crate::net::options::tcp_options;
+use crate::io::stream::{read_methods, write_methods};
+use crate::net::options::{socket_methods, tcp_options};
 
 /// A TCP connection. Clones are the same connection, so one task can read while another writes.
 #[derive(Clone, Debug)]
@@ -80,16 +79,11 @@ impl TcpStream {
     pub(crate) fn set_service_defaults(&self) -> io::Result<()> {
         self.set_nodelay(true).and_then(|()| self.set_default_keepalive())
     }
-
-    fn with_socket<T>(&self, call: impl FnOnce(&Descriptor) -> io::Result<T>) -> io::Result<T> {
-        self.object.with_descriptor(call)
-    }
 }
 
 read_methods!(TcpStream);
 write_methods!(TcpStream);
-object_methods!(TcpStream);
-lending_method!(TcpStream, socket);
+socket_methods!(TcpStream);
 tcp_options!(TcpStream);
 
 /// The operation of [`TcpStream::into_std`].

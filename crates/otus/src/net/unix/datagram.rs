@@ -9,10 +9,8 @@ use crate::buf::{Chunk, WriteBuf};
 use crate::driver::os::{Descriptor, Protocol, address};
 use crate::driver::{Kind, Object, Release};
 use crate::executor::Handle;
-use crate::io::lending::lending_method;
-use crate::io::stream::object_methods;
 use crate::net::datagram::{self, SendTo, datagram_methods, into_std, sealed};
-use crate::net::options::buffer_options;
+use crate::net::options::{buffer_options, socket_methods};
 
 /// A Unix socket for datagrams, which arrive whole and in order. Clones are the same socket.
 #[derive(Clone, Debug)]
@@ -97,8 +95,7 @@ impl sealed::Address for SocketAddr {
 }
 
 datagram_methods!(UnixDatagram, SocketAddr);
-object_methods!(UnixDatagram);
-lending_method!(UnixDatagram, socket);
+socket_methods!(UnixDatagram);
 buffer_options!(UnixDatagram);
 
 /// The operation of [`UnixDatagram::into_std`].

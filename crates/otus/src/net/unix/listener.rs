@@ -11,9 +11,8 @@ use crate::base::named::operation;
 use crate::driver::os::{Descriptor, Protocol, address};
 use crate::driver::{Core, Kind, Object, Read, Release};
 use crate::executor::Handle;
-use crate::io::lending::lending_method;
-use crate::io::stream::object_methods;
 use crate::net::accept::{BACKLOG, TakeConnection, into_std};
+use crate::net::options::socket_methods;
 
 /// A Unix socket that accepts connections.
 #[derive(Clone, Debug)]
@@ -53,7 +52,7 @@ impl UnixListener {
 
     /// The address that this socket is bound to.
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.object.with_descriptor(|socket| Ok(address::from_system(&socket.local_address()?)))
+        self.with_socket(|socket| Ok(address::from_system(&socket.local_address()?)))
     }
 
     /// Waits for a connection as [`TcpListener::accept`](crate::net::TcpListener::accept) does.
@@ -68,8 +67,7 @@ impl UnixListener {
     }
 }
 
-object_methods!(UnixListener);
-lending_method!(UnixListener, socket);
+socket_methods!(UnixListener);
 
 /// The operation of [`UnixListener::accept`].
 #[must_use = "operations do nothing unless polled or submitted"]

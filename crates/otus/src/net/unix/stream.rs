@@ -10,9 +10,8 @@ use crate::driver::os::{Descriptor, address};
 use crate::driver::{Core, Kind, Object, Release};
 use crate::executor::Handle;
 use crate::io::futures::Peek;
-use crate::io::lending::lending_method;
-use crate::io::stream::{object_methods, read_methods, write_methods};
-use crate::net::options::buffer_options;
+use crate::io::stream::{read_methods, write_methods};
+use crate::net::options::{buffer_options, socket_methods};
 
 /// A connection between Unix sockets. Clones are the same connection.
 #[derive(Clone, Debug)]
@@ -58,16 +57,11 @@ impl UnixStream {
     pub fn peer_addr(&self) -> io::Result<SocketAddr> {
         self.with_socket(|socket| Ok(address::from_system(&socket.peer_address()?)))
     }
-
-    fn with_socket<T>(&self, call: impl FnOnce(&Descriptor) -> io::Result<T>) -> io::Result<T> {
-        self.object.with_descriptor(call)
-    }
 }
 
 read_methods!(UnixStream);
 write_methods!(UnixStream);
-object_methods!(UnixStream);
-lending_method!(UnixStream, socket);
+socket_methods!(UnixStream);
 buffer_options!(UnixStream);
 
 /// The operation of [`UnixStream::into_std`].
