@@ -12,24 +12,27 @@ use crate::buf::{BufError, BufResult, Chunk, ReadBuf};
 use crate::driver::os::{self, Descriptor, StdSocket};
 use crate::driver::{Consumer, Inbox, Item, Object, Read, Release};
 
+/// The bytes, their sender, and their destination if the system has reported it.
+type Datagram = (Chunk, os::Address, Option<IpAddr>);
+
 #[inline]
-fn open(item: Item) -> io::Result<(Chunk, os::Address)> {
+fn open(item: Item) -> io::Result<Datagram> {
     match item {
-        Item::Datagram(bytes, sender, _) => Ok((bytes.into(), sender)),
+        Item::Datagram(bytes, sender, destination) => Ok((bytes.into(), sender, destination)),
         Item::Failure(error) => Err(error),
         _ => unreachable!("a datagram socket delivers datagrams"),
     }
 }
 
 #[inline]
-fn addressed<A: Address>((bytes, sender): (Chunk, os::Address)) -> io::Result<(Chunk, A)> {
+fn addressed<A: Address>((bytes, sender, _): Datagram) -> io::Result<(Chunk, A)> {
     Ok((bytes, A::from_system(System(sender))?))
 }
 
 struct TakeDatagram;
 
 impl Consumer for TakeDatagram {
-    type Output = io::Result<(Chunk, os::Address)>;
+    type Output = io::Result<Datagram>;
 
     #[inline]
     fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
@@ -54,7 +57,7 @@ impl Recv {
     }
 }
 
-operation!(Recv => io::Result<Chunk>, |this, cx| this.0.poll(cx).map_ok(|(bytes, _)| bytes));
+operation!(Recv => io::Result<Chunk>, |this, cx| this.0.poll(cx).map_ok(|(bytes, ..)| bytes));
 
 /// The operation of a datagram socket's `recv_from`.
 #[must_use = "operations do nothing unless polled or submitted"]
@@ -73,41 +76,27 @@ operation!(RecvFrom<A: Address> => io::Result<(Chunk, A)>, |this, cx| {
 
 /// The operation of [`UdpSocket::recv_from_to`](crate::net::UdpSocket::recv_from_to).
 #[must_use = "operations do nothing unless polled or submitted"]
-pub struct RecvFromTo(Read<TakeWithDestination>);
-
-impl RecvFromTo {
-    pub(in crate::net) fn new(object: &Object, bound: IpAddr) -> Self {
-        Self(Read::new(object, TakeWithDestination { bound }))
-    }
-}
-
-operation!(RecvFromTo => io::Result<(Chunk, SocketAddr, IpAddr)>, |this, cx| this.0.poll(cx));
-
-struct TakeWithDestination {
+pub struct RecvFromTo {
+    read: Read<TakeDatagram>,
     /// The destination of a datagram that does not name one.
     bound: IpAddr,
 }
 
-impl Consumer for TakeWithDestination {
-    type Output = io::Result<(Chunk, SocketAddr, IpAddr)>;
-
-    fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
-        let item = inbox.pop_item()?;
-        let reported = if let Item::Datagram(.., reported) = item { reported } else { None };
-        let destination = match reported.unwrap_or(self.bound) {
-            // It takes the form that the sender's address has.
-            IpAddr::V4(address) if self.bound.is_ipv6() => address.to_ipv6_mapped().into(),
-            address => address,
-        };
-        Some(open(item).and_then(addressed).map(|(bytes, sender)| (bytes, sender, destination)))
-    }
-
-    const HAS_SHORTCUT: bool = true;
-
-    fn fail(&mut self, error: io::Error) -> Self::Output {
-        Err(error)
+impl RecvFromTo {
+    pub(in crate::net) fn new(object: &Object, bound: IpAddr) -> Self {
+        Self { read: Read::new(object, TakeDatagram), bound }
     }
 }
+
+operation!(RecvFromTo => io::Result<(Chunk, SocketAddr, IpAddr)>, |this, cx| {
+    let (bytes, sender, reported) = ready!(this.read.poll(cx))?;
+    let destination = match reported.unwrap_or(this.bound) {
+        // It takes the form that the sender's address has.
+        IpAddr::V4(address) if this.bound.is_ipv6() => address.to_ipv6_mapped().into(),
+        address => address,
+    };
+    Poll::Ready(Ok((bytes, os::ip_address(sender)?, destination)))
+});
 
 /// What [`UdpSocket::read_from`](crate::net::UdpSocket::read_from) has received.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
