@@ -87,7 +87,7 @@ impl UdpSocket {
     /// Like [`send`](Self::send), to `address`.
     #[inline]
     pub fn send_to<B: WriteBuf>(&self, buffer: B, address: SocketAddr) -> SendTo<B> {
-        SendTo::new(&self.object, buffer, Some(address.into()))
+        SendTo::new(&self.object, buffer, None, Some(address.into()))
     }
 
     /// Like [`recv_from`](Self::recv_from), and also gives the address that the datagram was sent
@@ -117,7 +117,7 @@ impl UdpSocket {
     /// 255.255.255.255.
     pub fn send_from_to<B: WriteBuf>(&self, buffer: B, from: IpAddr, to: SocketAddr) -> SendTo<B> {
         let from = Some(from).filter(|&from| from != self.bound);
-        SendTo::with_source(&self.object, buffer, from, Some(to.into()))
+        SendTo::new(&self.object, buffer, from, Some(to.into()))
     }
 
     /// Sends each buffer as a datagram to its address, in order, and gives how many. Linux takes

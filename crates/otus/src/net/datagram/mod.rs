@@ -63,7 +63,7 @@ macro_rules! datagram_methods {
                 &self,
                 buffer: B,
             ) -> $crate::net::datagram::SendTo<B> {
-                $crate::net::datagram::SendTo::new(&self.object, buffer, None)
+                $crate::net::datagram::SendTo::new(&self.object, buffer, None, None)
             }
         }
     };

@@ -16,12 +16,7 @@ pub struct SendTo<B>(SingleCall<Datagram>, PhantomData<B>);
 
 impl<B: WriteBuf> SendTo<B> {
     #[inline]
-    pub(in crate::net) fn new(object: &Object, buffer: B, to: Option<os::Address>) -> Self {
-        Self::with_source(object, buffer, None, to)
-    }
-
-    #[inline]
-    pub(in crate::net) fn with_source(
+    pub(in crate::net) fn new(
         object: &Object,
         buffer: B,
         from: Option<IpAddr>,

@@ -60,16 +60,12 @@ impl TcpListener {
     /// descriptors, the next try waits 50 ms, so a loop that carries on does not spin. A cancel or
     /// a drop loses nothing: the next accept gets the connection.
     pub fn accept(&self) -> Accept {
-        self.accept_to(self.object.core())
+        self.accept_on(&self.handle())
     }
 
     /// Like [`accept`](Self::accept), but the connection belongs to `handle`'s context.
     pub fn accept_on(&self, handle: &Handle) -> Accept {
-        self.accept_to(&handle.core)
-    }
-
-    fn accept_to(&self, core: &Arc<Core>) -> Accept {
-        Accept { read: Read::new(&self.object, TakeConnection), core: core.clone() }
+        Accept { read: Read::new(&self.object, TakeConnection), core: handle.core.clone() }
     }
 }
 

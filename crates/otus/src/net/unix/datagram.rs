@@ -82,7 +82,7 @@ impl UnixDatagram {
     /// it is full the send is tried every 2 ms.
     pub fn send_to<B: WriteBuf>(&self, buffer: B, address: &SocketAddr) -> SendTo<B> {
         let to = address::to_system(address).unwrap_or_else(|_| address::unnamed());
-        SendTo::new(&self.object, buffer, Some(to))
+        SendTo::new(&self.object, buffer, None, Some(to))
     }
 }
 
