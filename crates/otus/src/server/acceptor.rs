@@ -216,7 +216,11 @@ impl<L: Listener> Acceptor<L> {
         Served: Future<Output = io::Result<()>> + Send + 'static,
     {
         let signal = mem::take(&mut self.shutdown_signal);
-        let Running(this) = &Running(self);
+        // Leaves nothing behind if `serve` is dropped.
+        let this = scopeguard::guard(self, |this| {
+            this.listener.close();
+            this.control.cut_all(Cut::Asked);
+        });
         let shutdown = async {
             first(signal.wait(), async { _ = this.control.shutdown_begun().await }).await;
             this.control.shutdown(this.shutdown_timeout);
@@ -324,16 +328,6 @@ fn report_to_context<P: fmt::Debug>(
         Some(connection) => format!("serving {:?}: {error}", connection.peer()),
     };
     handle.core.poller.errors().show(&io::Error::new(error.kind(), message));
-}
-
-/// Leaves nothing behind if `serve` is dropped.
-struct Running<L: Listener>(Acceptor<L>);
-
-impl<L: Listener> Drop for Running<L> {
-    fn drop(&mut self) {
-        self.0.listener.close();
-        self.0.control.cut_all(Cut::Asked);
-    }
 }
 
 impl<L: Listener> fmt::Debug for Acceptor<L> {
