@@ -44,8 +44,8 @@ pub struct Acceptor<L: Listener> {
     listener: L,
     control: Control<L::Peer>,
     max_connections: usize,
-    idle_timeout: Option<Duration>,
-    priority: Priority,
+    pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) priority: Priority,
     shutdown_signal: ShutdownSignal,
     shutdown_timeout: Duration,
     admit: AdmitHook<L::Peer>,
@@ -166,11 +166,6 @@ impl<L: Listener> Acceptor<L> {
             first(served, async move { Err(connection.interrupted(&stream).await) })
         })
         .await
-    }
-
-    #[cfg(feature = "hyper")]
-    pub(crate) fn priority_and_idle_timeout(&self) -> (Priority, Option<Duration>) {
-        (self.priority, self.idle_timeout)
     }
 
     /// Like [`serve`](Self::serve), for a protocol that has something to say before it closes an

@@ -25,9 +25,7 @@ pub fn serve(listener: impl Listener, service: impl HttpService + Sync) -> Serve
         let mut acceptor = Acceptor::new(listener)
             .with_graceful_shutdown(signal.wait())
             .shutdown_timeout(shutdown_timeout);
-        if let Some(timeout) = idle_timeout {
-            acceptor = acceptor.idle_timeout(timeout);
-        }
+        acceptor.idle_timeout = idle_timeout;
         Box::pin(server.serve(acceptor, service))
     })
 }

@@ -88,14 +88,13 @@ impl Server {
     /// A handler that only has to know its client can use the request's [`Peer`](super::Peer).
     pub async fn serve_each<L: Listener, S: HttpService>(
         self,
-        acceptor: Acceptor<L>,
+        mut acceptor: Acceptor<L>,
         make: impl Fn(&Connection<L::Peer>) -> S + Send + Sync + 'static,
     ) -> io::Result<()> {
         let mut settings = self.0;
-        let (priority, idle_timeout) = acceptor.priority_and_idle_timeout();
-        Arc::make_mut(&mut settings).priority = priority;
-        Arc::make_mut(&mut settings).times_upgraded = idle_timeout.is_some();
-        let acceptor = acceptor.idle_timeout(idle_timeout.unwrap_or(IDLE_TIMEOUT));
+        Arc::make_mut(&mut settings).priority = acceptor.priority;
+        Arc::make_mut(&mut settings).times_upgraded = acceptor.idle_timeout.is_some();
+        acceptor.idle_timeout.get_or_insert(IDLE_TIMEOUT);
         let serve = move |stream, connection| {
             let service = make(&connection);
             settings.clone().serve(stream, connection, service)
