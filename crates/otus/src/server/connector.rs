@@ -166,14 +166,20 @@ impl<S: 'static> Connector<S> {
 
 /// Turns keep-alive on for a TCP connection, or for TLS over one, unless its maker has done so.
 fn keep_alive(connection: &impl Any) {
-    let connection: &dyn Any = connection;
-    let socket = connection.downcast_ref::<TcpStream>();
-    #[cfg(feature = "_tls")]
-    let socket = socket.or_else(|| Some(connection.downcast_ref::<TlsStream<_>>()?.get_ref()));
+    let socket = socket_under(connection);
     if let Some(socket) = socket.filter(|socket| socket.keepalive().is_ok_and(|is_on| !is_on)) {
         // This fails only on a dead connection, whose first read says more.
         _ = socket.set_default_keepalive();
     }
+}
+
+/// The TCP connection that `stream` is, or that it encrypts.
+pub(crate) fn socket_under(stream: &dyn Any) -> Option<&TcpStream> {
+    #[cfg(feature = "_tls")]
+    if let Some(stream) = stream.downcast_ref::<TlsStream<TcpStream>>() {
+        return Some(stream.get_ref());
+    }
+    stream.downcast_ref()
 }
 
 impl<S> fmt::Debug for Connector<S> {

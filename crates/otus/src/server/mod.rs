@@ -45,6 +45,7 @@ pub(crate) use {
     acceptor::SHUTDOWN_TIMEOUT,
     activity::idleness,
     closing::deliver_rest,
+    connector::socket_under,
     shutdown::{ShutdownSignal, let_arrivals_in},
     single::serve_single,
     unwind::first,

@@ -8,11 +8,9 @@ use hyper::http::Extensions;
 #[cfg(feature = "tonic")]
 use tonic::transport::server::TcpConnectInfo;
 
+use crate::server::socket_under;
 #[cfg(feature = "_tls")]
-use crate::io::Stream;
-use crate::net::TcpStream;
-#[cfg(feature = "_tls")]
-use crate::tls::TlsStream;
+use crate::{io::Stream, net::TcpStream, tls::TlsStream};
 
 /// The client of a request: its address, and who it proved to be in the TLS handshake. The server
 /// puts one among the extensions of each request.
@@ -48,7 +46,8 @@ impl Peer {
         self.0.remote_addr
     }
 
-    /// The address that the client connected to, if the stream is a [`TcpStream`].
+    /// The address that the client connected to, if the stream is a
+    /// [`TcpStream`](crate::net::TcpStream).
     pub fn local_addr(&self) -> Option<SocketAddr> {
         self.0.local_addr
     }
@@ -73,7 +72,7 @@ impl Peer {
 
     /// Learns what it can from `stream`, and from what its listener gave as the client's `address`.
     pub(super) fn of(stream: &dyn Any, address: &dyn Any) -> Self {
-        let socket = Self::socket_under(stream);
+        let socket = socket_under(stream);
         let peer = Self(Arc::new(Facts {
             remote_addr: address.downcast_ref().copied().or_else(|| socket?.peer_addr().ok()),
             local_addr: socket.and_then(|socket| socket.local_addr().ok()),
@@ -84,15 +83,6 @@ impl Peer {
             return peer.after_handshake(stream);
         }
         peer
-    }
-
-    /// The TCP connection that `stream` is, or that it encrypts.
-    pub(super) fn socket_under(stream: &dyn Any) -> Option<&TcpStream> {
-        #[cfg(feature = "_tls")]
-        if let Some(stream) = stream.downcast_ref::<TlsStream<TcpStream>>() {
-            return Some(stream.get_ref());
-        }
-        stream.downcast_ref()
     }
 
     #[cfg(feature = "_tls")]

@@ -10,9 +10,11 @@ use std::{fmt, io};
 use pin_project_lite::pin_project;
 
 use super::connection::IDLE_TIMEOUT;
-use super::{HttpService, Peer, Server};
+use super::{HttpService, Server};
 use crate::io::Stream;
-use crate::server::{Acceptor, Listener, SHUTDOWN_TIMEOUT, ShutdownSignal, serve_single};
+use crate::server::{
+    Acceptor, Listener, SHUTDOWN_TIMEOUT, ShutdownSignal, serve_single, socket_under,
+};
 
 type Running = Pin<Box<dyn Future<Output = io::Result<()>> + Send>>;
 
@@ -35,7 +37,8 @@ impl Server {
     /// an upgrade, it ends when the upgraded stream is dropped, or at a graceful shutdown. A cancel
     /// or a drop disconnects the client.
     ///
-    /// The requests' [`Peer`] is filled in if `stream` is a `TcpStream`, or a `TlsStream` over one.
+    /// The requests' [`Peer`](super::Peer) is filled in if `stream` is a `TcpStream`, or a
+    /// `TlsStream` over one.
     ///
     /// ```no_run
     /// use otus::{Executor, compat::hyper::Server, net::TcpListener};
@@ -58,7 +61,7 @@ impl Server {
             }
             let idle_timeout = idle_timeout.unwrap_or(IDLE_TIMEOUT);
             Box::pin(async move {
-                let socket = Peer::socket_under(&stream).cloned();
+                let socket = socket_under(&stream).cloned();
                 let serve = |client| settings.clone().serve(stream, client, service);
                 let outcome =
                     serve_single(&settings.handle, idle_timeout, signal, shutdown_timeout, serve)
