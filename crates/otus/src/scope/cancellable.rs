@@ -31,8 +31,7 @@ impl<F: Future> Future for Cancellable<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
-        let mut future =
-            this.future.as_mut().as_pin_mut().expect("a future was polled after it completed");
+        let mut future = super::running(this.future.as_mut());
         let result = ready!(this.gate.poll(cx, |verdict| {
             verdict?;
             // The shield makes a scope end the future in one way, whatever it is waiting for.

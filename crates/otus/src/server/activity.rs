@@ -18,7 +18,7 @@ use crate::time;
 pub(super) struct Activity {
     pub(super) handle: Handle,
     pub(super) opened: Instant,
-    pub(super) timeout: Option<Duration>,
+    timeout: Option<Duration>,
     /// By the context's clock, for all but the socket's traffic.
     last_use: AtomicU64,
     busy: AtomicUsize,
