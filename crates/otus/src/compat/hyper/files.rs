@@ -9,7 +9,6 @@ use std::future::{Ready, ready};
 use std::io::{self, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
-use std::sync::{Mutex, PoisonError};
 use std::task::{self, Context, Poll};
 use std::time::SystemTime;
 
@@ -52,7 +51,7 @@ impl tower::Backend for Files {
         let open = File::open(&self.0, path);
         Box::pin(async {
             let file = open.await.map_err(bare)?;
-            Ok(OpenFile { stat: file.stat().await?, file, offset: 0, read: Mutex::new(None) })
+            Ok(OpenFile { stat: file.stat().await?, file, offset: 0, read: None })
         })
     }
 
@@ -88,8 +87,7 @@ pub struct OpenFile {
     file: File,
     stat: Stat,
     offset: u64,
-    /// The mutex is never locked: it only keeps this `Sync`.
-    read: Mutex<Option<fs::Read<Vec<u8>>>>,
+    read: Option<fs::Read<Vec<u8>>>,
 }
 
 impl tower::File for OpenFile {
@@ -108,7 +106,6 @@ impl AsyncRead for OpenFile {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let Self { file, stat, offset, read } = self.get_mut();
-        let read = read.get_mut().unwrap_or_else(PoisonError::into_inner);
         let wanted = stat.len().saturating_sub(*offset).min(buffer.remaining() as u64) as usize;
         if wanted == 0 {
             return Poll::Ready(Ok(()));
@@ -143,7 +140,7 @@ impl AsyncSeek for OpenFile {
             SeekFrom::End(step) => self.stat.len().checked_add_signed(step),
         };
         self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
-        self.read = Mutex::new(None);
+        self.read = None;
         Ok(())
     }
 

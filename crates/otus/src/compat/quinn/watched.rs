@@ -35,7 +35,7 @@ impl Watched {
 
 impl AsyncUdpSocket for Watched {
     fn create_io_poller(self: Arc<Self>) -> Pin<Box<dyn UdpPoller>> {
-        Box::pin(Room { socket: self, writable: Mutex::new(None) })
+        Box::pin(Room { socket: self, writable: None })
     }
 
     fn try_send(&self, transmit: &Transmit<'_>) -> io::Result<()> {
@@ -85,14 +85,12 @@ impl AsyncUdpSocket for Watched {
 #[derive(Debug)]
 struct Room {
     socket: Arc<Watched>,
-    /// The mutex is never locked: it only keeps this `Sync`.
-    writable: Mutex<Option<Writable>>,
+    writable: Option<Writable>,
 }
 
 impl UdpPoller for Room {
     fn poll_writable(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let Self { socket, writable } = self.get_mut();
-        let writable = writable.get_mut().unwrap_or_else(PoisonError::into_inner);
         if writable.is_some() || socket.is_full.load(Relaxed) {
             let wait = writable.get_or_insert_with(|| socket.watcher.writable());
             let result = ready!(Pin::new(wait).poll(cx));
