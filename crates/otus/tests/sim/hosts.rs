@@ -51,6 +51,8 @@ fn a_host_that_spins_does_not_stop_the_clock() -> io::Result<()> {
 fn a_name_resolves_in_any_case_and_an_unknown_one_is_not_found() -> io::Result<()> {
     let mut sim = Sim::new(1);
     sim.host("Server", echo_server);
+    sim.host("Spare.", echo_server);
+    assert_eq!(sim.address("Spare."), sim.address("spare"));
     let address = sim.address("server");
     sim.client("client", move |io| async move {
         assert_eq!(TcpStream::connect_host(&io, "SERVER.:80").await?.peer_addr()?.ip(), address);

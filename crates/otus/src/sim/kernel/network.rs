@@ -38,7 +38,7 @@ pub(crate) fn destination(address: SocketAddr) -> SocketAddr {
 
 impl State {
     pub(crate) fn find_host(&self, name: &str) -> Option<usize> {
-        self.names.get(&name.trim_end_matches('.').to_ascii_lowercase()).copied()
+        self.names.get(&name_key(name)).copied()
     }
 
     /// The host that `address` names when `from` uses it.
@@ -165,4 +165,9 @@ impl State {
             socket.local.is_some_and(|local| socket.covers(local.ip(), address.ip()))
         })
     }
+}
+
+/// What all the spellings of a host's name have in common.
+pub(super) fn name_key(name: &str) -> String {
+    name.trim_end_matches('.').to_ascii_lowercase()
 }

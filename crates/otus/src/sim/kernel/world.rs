@@ -12,6 +12,7 @@ use std::{io, mem};
 
 use super::disk::Disk;
 use super::events::Event;
+use super::network::name_key;
 use super::settings::Settings;
 use super::state::{Host, Interface, State};
 use super::threads::Body;
@@ -132,7 +133,7 @@ impl World {
         let disk = Disk::new(&state.settings);
         let interface = Interface::default();
         state.threads.add_host();
-        state.names.insert(name.to_ascii_lowercase(), state.hosts.len());
+        state.names.insert(name_key(name), state.hosts.len());
         state.hosts.push(Host { name: name.to_owned(), is_up: false, interface, disk });
         state.hosts.len() - 1
     }
