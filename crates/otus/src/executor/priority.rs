@@ -12,8 +12,7 @@ use crate::scheduler::Priority;
 /// [`Handle::with_priority`], and compares equal to another of the same context and priority.
 ///
 /// A task that is spawned on it, a handler that is submitted to it and a [`Strand`](crate::Strand)
-/// that is built on it have that priority each time they are woken. A lower priority is slowed and
-/// never starved: after 16 jobs in a row, one job that they have held back runs. A job that has
+/// that is built on it have that priority each time they are woken. A job that has
 /// started is never interrupted.
 ///
 /// ```
