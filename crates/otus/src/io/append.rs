@@ -96,6 +96,12 @@ impl<B: ReadBuf> Consumer for Append<B> {
         Err(BufError::new(error, self.taken, mem::take(&mut self.buffer)))
     }
 
+    /// The result has taken the buffer.
+    #[inline(always)]
+    fn needs_drop_when_done(&self) -> bool {
+        false
+    }
+
     fn holds_input(&self) -> bool {
         self.taken > 0
     }

@@ -58,6 +58,15 @@ impl Pattern {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn is_on_heap(&self) -> bool {
+        match &self.0 {
+            Method::Byte(_) => false,
+            Method::Literal(bytes) => bytes.spilled(),
+            Method::Matcher(_) => true,
+        }
+    }
+
     pub(super) fn literal(&self) -> Option<&[u8]> {
         match &self.0 {
             Method::Byte(copies) => Some(&copies[..1]),
@@ -68,16 +77,13 @@ impl Pattern {
 
     /// Where a message that starts with `piece` ends, if a glance finds that: one that runs no
     /// user's code, and tries only a few places.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find_at_once(&self, piece: &[u8]) -> Option<usize> {
-        const MOST_TRIED: usize = 8;
-        let bytes = match &self.0 {
-            Method::Byte([byte, ..]) => return Some(memchr::memchr(*byte, piece)? + 1),
-            Method::Literal(bytes) => bytes,
-            Method::Matcher(_) => return None,
-        };
-        let ends = memchr::memchr_iter(*bytes.last()?, piece).map(|place| place + 1);
-        ends.take(MOST_TRIED).find(|&end| piece[..end].ends_with(bytes))
+        match &self.0 {
+            Method::Byte([byte, ..]) => Some(find_byte(*byte, piece)? + 1),
+            Method::Literal(bytes) => glance_for(bytes, piece),
+            Method::Matcher(_) => None,
+        }
     }
 
     /// Where in `piece` the message ends, if it does. Each piece goes with the same `search`.
@@ -95,6 +101,23 @@ impl Pattern {
             Err(io::Error::new(io::ErrorKind::InvalidInput, message))
         })
     }
+}
+
+fn glance_for(literal: &[u8], piece: &[u8]) -> Option<usize> {
+    const MOST_TRIED: usize = 8;
+    let ends = memchr::memchr_iter(*literal.last()?, piece).map(|place| place + 1);
+    ends.take(MOST_TRIED).find(|&end| piece[..end].ends_with(literal))
+}
+
+/// `memchr` goes through two calls to reach the widest instructions that the processor has. For a
+/// line of usual length, that takes longer than a search with those that all have.
+#[inline(always)]
+fn find_byte(byte: u8, piece: &[u8]) -> Option<usize> {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(searcher) = memchr::arch::x86_64::sse2::memchr::One::new(byte) {
+        return searcher.find(piece);
+    }
+    memchr::memchr(byte, piece)
 }
 
 pub(super) fn not_found(limit: usize) -> io::Error {

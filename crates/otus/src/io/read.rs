@@ -106,6 +106,11 @@ impl Feed for Origin {
             Self::Foreign(feed) => feed.leave(consumer),
         }
     }
+
+    #[inline(always)]
+    fn needs_drop_when_done(&self) -> bool {
+        matches!(self, Self::Foreign(_))
+    }
 }
 
 /// The operation of each of a stream's reads that end by a count, such as `read_exact`.

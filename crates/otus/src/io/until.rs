@@ -100,7 +100,7 @@ impl<B: ReadBuf> Consumer for Until<B> {
             None if self.room() == 0 => self.fail(not_found(self.limit)),
             None => {
                 self.resume_search(inbox);
-                if let Some(piece) = inbox.pop(usize::MAX) {
+                if let Some(piece) = inbox.pop_chunk() {
                     self.scan.get_or_insert_default().piece = piece;
                     return None;
                 }
@@ -133,6 +133,12 @@ impl<B: ReadBuf> Consumer for Until<B> {
             scanned.extend_from_slice(allowed);
             *piece = piece.slice(allowed.len()..);
         }
+    }
+
+    /// The result has taken the buffer.
+    #[inline(always)]
+    fn needs_drop_when_done(&self) -> bool {
+        self.scan.is_some() || self.pattern.is_on_heap()
     }
 
     fn holds_input(&self) -> bool {

@@ -203,7 +203,7 @@ impl<P: Poller> Gate<P> {
     }
 
     /// Like `is_clear`, for an operation that then ends at once, and so need not watch the scopes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lets_through(&self, scheduler: &Scheduler<P>, cancels: &CancelCount) -> bool {
         ambient::has_share()
             && cancels.get() == self.cancels_seen

@@ -210,7 +210,7 @@ impl Consumer for TakeSignal {
 
     fn take(&mut self, inbox: &mut Inbox) -> Option<Self::Output> {
         // A handler counts before it rings, so no ring that is dropped here goes unanswered.
-        while inbox.pop(usize::MAX).is_some() {}
+        while inbox.pop_chunk().is_some() {}
         let Some(signal) = self.0.mailbox.take_lowest() else {
             return Some(inbox.end()?.and(Err(io::ErrorKind::BrokenPipe.into())));
         };

@@ -153,6 +153,26 @@ fn timers_that_fired_or_were_cancelled_leave_no_memory_behind() {
 }
 
 #[test]
+fn reads_that_have_ended_leave_no_memory_behind() {
+    const END: &str = "a delimiter that is too long to be kept in the read itself";
+    on_every_context(|ctx| {
+        let (near, far) = tcp_pair(&ctx);
+        let load = || {
+            ctx.block_on(async {
+                for _ in 0..200 {
+                    near.write_all(format!("line{END}rest")).await.unwrap();
+                    far.read_until(Vec::new(), END, 100).await.unwrap();
+                    far.read_until(Vec::with_capacity(99), b'?', 2).await.unwrap_err();
+                    far.read_exact(Vec::with_capacity(99), 4).await.unwrap();
+                }
+            });
+        };
+        let grown = growth(load);
+        assert!(grown < 200 * 16, "{grown} bytes");
+    });
+}
+
+#[test]
 fn an_empty_queue_holds_no_memory() {
     on_every_context(|ctx| {
         let pairs: Vec<_> = (0..40).map(|_| with_peer(&ctx)).collect();

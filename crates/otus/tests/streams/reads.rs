@@ -139,6 +139,19 @@ fn an_empty_delimiter_and_a_matcher_that_overshoots_are_refused() {
 }
 
 #[test]
+fn a_read_that_has_ended_lets_go_of_its_matcher() {
+    in_every_size(|stream, _| {
+        let witness = Arc::new(());
+        for limit in [0, 1, 100] {
+            let held = witness.clone();
+            let matcher = move |_: &[u8]| Some(Arc::strong_count(&held) - 1);
+            assert_eq!(finish(stream.read_until(Vec::new(), matcher, limit)).is_ok(), limit > 0);
+            assert_eq!(Arc::strong_count(&witness), 1);
+        }
+    });
+}
+
+#[test]
 fn a_matcher_sees_each_byte_once_and_none_past_the_limit() {
     in_every_size(|stream, _| {
         let seen = Arc::new(Mutex::new(Vec::new()));

@@ -88,8 +88,8 @@ impl From<Target<'_>> for AnyFeed {
     fn from(target: Target<'_>) -> Self {
         match target {
             Target::Source(object) => Self::Source(source::SourceFeed::from(object)),
-            Target::Layer(object) => Self::Supplied(SuppliedFeed::new(object.supplier())),
-            Target::File(object) => Self::Supplied(SuppliedFeed::new(object.supplier())),
+            Target::Layer(it) => Self::Supplied(SuppliedFeed::new(target.gate(), it.supplier())),
+            Target::File(it) => Self::Supplied(SuppliedFeed::new(target.gate(), it.supplier())),
         }
     }
 }

@@ -1,13 +1,13 @@
 //! What tells one kind of read from another.
 
-use std::io;
+use std::{io, mem};
 
 use super::inbox::Inbox;
 use crate::driver::os::Descriptor;
 
 /// What one kind of read does with the inbox. Every method that is given the inbox runs under the
 /// stream's lock, so it must run no user code.
-pub(crate) trait Consumer {
+pub(crate) trait Consumer: Sized {
     type Output;
 
     /// Takes what it can, and returns the result once there is one.
@@ -64,6 +64,12 @@ pub(crate) trait Consumer {
     fn retract(&mut self, _: &mut Inbox) {}
 
     fn fail(&mut self, error: io::Error) -> Self::Output;
+
+    /// Whether it has anything to drop once it has given its result.
+    #[inline(always)]
+    fn needs_drop_when_done(&self) -> bool {
+        mem::needs_drop::<Self>()
+    }
 
     /// Puts back all that it has taken, because the future was dropped.
     fn give_back(&mut self, inbox: &mut Inbox) {

@@ -119,7 +119,7 @@ impl Inbox {
         all
     }
 
-    /// Disposes of bytes that came from `pop`, without running any user's code.
+    /// Disposes of bytes that came from `pop_chunk`, without running any user's code.
     #[inline]
     pub(crate) fn discard(&mut self, bytes: Bytes) {
         if let Some(backlog) = self.backlog.as_mut().filter(|backlog| backlog.may_have_owners) {
@@ -141,29 +141,13 @@ impl Inbox {
         self.backlog.as_ref().is_some_and(|backlog| backlog.may_have_owners)
     }
 
-    /// The next bytes, but no more than `most`, which is not zero.
-    #[inline]
-    pub(crate) fn pop(&mut self, most: usize) -> Option<Bytes> {
-        let first = self.first.as_mut()?;
-        let bytes = if first.len() > most {
-            first.split_to(most)
-        } else {
-            let next = self.backlog.as_mut().and_then(|backlog| backlog.pop());
-            mem::replace(&mut self.first, next)?
-        };
-        self.len -= bytes.len();
-        self.forget_search();
-        self.check();
-        Some(bytes)
-    }
-
     /// The first chunk, which is empty only if no bytes are waiting.
     #[inline]
     pub(crate) fn front(&self) -> &[u8] {
         self.first.as_deref().unwrap_or_default()
     }
 
-    /// Drops the first `count` bytes of `front`. Unlike `pop`, this touches no reference count
+    /// Drops the first `count` bytes of `front`. Unlike `pop_chunk`, this touches no reference count
     /// until the chunk is used up.
     #[inline(always)]
     pub(crate) fn consume(&mut self, count: usize) {
@@ -183,18 +167,27 @@ impl Inbox {
         }
     }
 
-    /// Like `pop` with no limit.
     #[inline(always)]
     pub(crate) fn pop_chunk(&mut self) -> Option<Bytes> {
         if self.backlog.is_some() {
-            return self.pop(usize::MAX);
+            return self.pop_before_backlog();
         }
         self.len = 0;
         self.first.take()
     }
 
+    #[inline]
+    fn pop_before_backlog(&mut self) -> Option<Bytes> {
+        let bytes = self.first.take()?;
+        self.first = self.backlog.as_mut().and_then(|backlog| backlog.pop());
+        self.len -= bytes.len();
+        self.forget_search();
+        self.check();
+        Some(bytes)
+    }
+
     pub(crate) fn into_bytes(mut self) -> Vec<u8> {
-        iter::from_fn(|| self.pop(usize::MAX)).collect::<Vec<_>>().concat()
+        iter::from_fn(|| self.pop_chunk()).collect::<Vec<_>>().concat()
     }
 
     pub(in crate::driver) fn push_item(&mut self, item: Item) {

@@ -1,5 +1,6 @@
 //! The future behind every read, receive and accept.
 
+use std::mem::{self, ManuallyDrop};
 use std::task::{Context, Poll};
 
 use super::consumer::Consumer;
@@ -11,14 +12,20 @@ pub(crate) trait Feed {
 
     /// The read is being dropped, whether or not it has ended.
     fn leave<C: Consumer>(&mut self, consumer: &mut C);
+
+    /// Whether it has anything to drop once it has given its result. Most let go of their stream then.
+    #[inline(always)]
+    fn needs_drop_when_done(&self) -> bool {
+        false
+    }
 }
 
 /// The consumer has the read's buffer. Were it inside an enum of feeds, the compiler would copy it
 /// from place to place while making the read, which takes as long as all the rest of a short one.
-pub(crate) struct ReadFrom<F: Feed, C: Consumer> {
-    feed: F,
-    consumer: C,
-}
+///
+/// Most reads end with nothing left to drop, and yet the calls that find that out take a quarter of a
+/// short one's time. So such a read forgets its parts, and its drop is one test.
+pub(crate) struct ReadFrom<F: Feed, C: Consumer>(ManuallyDrop<Option<(F, C)>>);
 
 impl<F: Feed, C: Consumer> ReadFrom<F, C> {
     #[inline(always)]
@@ -26,18 +33,32 @@ impl<F: Feed, C: Consumer> ReadFrom<F, C> {
     where
         F: From<T>,
     {
-        Self { feed: F::from(stream), consumer }
+        Self(ManuallyDrop::new(Some((F::from(stream), consumer))))
     }
 
     #[inline(always)]
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<C::Output> {
-        self.feed.poll(&mut self.consumer, cx)
+        let (feed, consumer) = self.0.as_mut().expect("an operation was polled after it completed");
+        let poll = feed.poll(consumer, cx);
+        if poll.is_ready() && !feed.needs_drop_when_done() && !consumer.needs_drop_when_done() {
+            mem::forget(self.0.take());
+        }
+        poll
+    }
+
+    #[inline(never)]
+    fn leave(&mut self) {
+        if let Some((mut feed, mut consumer)) = self.0.take() {
+            feed.leave(&mut consumer);
+        }
     }
 }
 
 impl<F: Feed, C: Consumer> Drop for ReadFrom<F, C> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.feed.leave(&mut self.consumer);
+        if self.0.is_some() {
+            self.leave();
+        }
     }
 }

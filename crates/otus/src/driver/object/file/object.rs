@@ -62,8 +62,7 @@ impl Object {
             streamed: Streamed::new(intake.clone(), position),
             release_signal: ReleaseSignal::default(),
         });
-        let cancels = CancelCount::default();
-        let shared = Arc::new(Shared { core: core.clone(), path, cancels, intake, state });
+        let shared = Arc::new(Shared { core: core.clone(), path, intake, state });
         let mut state = shared.state.lock();
         let key = core.poller.register(shared.clone())?;
         state.attached = Some((Arc::new(file), key));
@@ -91,11 +90,11 @@ impl Object {
     }
 
     pub(crate) fn gate(&self) -> Gate {
-        Gate::new(Some(&self.shared().cancels))
+        Gate::new(Some(self.cancels()))
     }
 
     pub(crate) fn cancel(&self) {
-        self.shared().cancels.add_one();
+        self.cancels().add_one();
         self.shared().abort_all(Abort::Cancelled);
         if let Some(pipe) = self.pipe() {
             pipe.cancel();
@@ -105,7 +104,7 @@ impl Object {
     /// A check that fails once `cancel` has been called, for an operation of several steps.
     pub(crate) fn watch_cancels(&self) -> impl Fn() -> Result<(), Abort> + use<> {
         let (gate, shared) = (self.gate(), self.shared().clone());
-        move || gate.check_cancels(Some(&shared.cancels))
+        move || gate.check_cancels(Some(&shared.intake.cancels))
     }
 
     pub(crate) fn close(&self) {
@@ -130,7 +129,7 @@ impl Object {
         gate: Option<&Gate>,
         offer: Offer<'_>,
     ) -> Result<(), Refusal> {
-        let Shared { core, cancels, .. } = &**self.shared();
+        let (core, cancels) = (self.core(), self.cancels());
         if core.origin.is_inherited() {
             return Err(Refusal::Failed(Abort::Inherited.into()));
         }
@@ -179,7 +178,7 @@ impl Sink for Object {
     }
 
     fn cancels(&self) -> &CancelCount {
-        &self.shared().cancels
+        &self.shared().intake.cancels
     }
 
     fn update_outbox<R>(
@@ -206,11 +205,6 @@ impl Supplier for Hold {
     #[inline]
     fn intake(&self) -> &Arc<Intake> {
         &self.shared.intake
-    }
-
-    #[inline]
-    fn cancels(&self) -> &CancelCount {
-        &self.shared.cancels
     }
 
     fn poll_supply(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

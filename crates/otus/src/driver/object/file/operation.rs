@@ -38,7 +38,7 @@ impl Operation {
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<Box<Request>> {
         let Self { object, place, gate } = self;
         let file = object.as_ref().expect("an operation was polled after it completed").shared();
-        let poll = gate.poll(&file.core, Some(&file.cancels), cx, |cue| {
+        let poll = gate.poll(&file.core, Some(&file.intake.cancels), cx, |cue| {
             place.step(file, cue, cx).map_or(Poll::Pending, Poll::Ready)
         });
         if poll.is_ready() {

@@ -16,13 +16,11 @@ use crate::driver::backend::{Core, Driver, FILE_THREADS, OwnedOp, Registered, Wa
 use crate::driver::object::release_signal::{Loss, ReleaseSignal};
 use crate::driver::os::file::{File, Request};
 use crate::driver::stream::Intake;
-use crate::scheduler::CancelCount;
 
 pub(super) struct Shared {
     pub(super) core: Arc<Core>,
     /// By which it was opened, for a dump.
     pub(super) path: Option<PathBuf>,
-    pub(super) cancels: CancelCount,
     /// It has a lock of its own, which may be taken under the file's.
     pub(super) intake: Arc<Intake>,
     pub(super) state: Lock<State>,
@@ -137,7 +135,7 @@ impl Registered for Shared {
     }
 
     fn queued_bytes(&self) -> usize {
-        self.state.lock().streamed.outbox.queued()
+        self.state.lock().streamed.outbox.unsent()
     }
 
     fn close(self: Arc<Self>) {

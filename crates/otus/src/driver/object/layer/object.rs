@@ -25,7 +25,6 @@ pub(crate) struct Layer(Arc<Hold>);
 
 struct Hold {
     sender: Arc<Sender>,
-    cancels: CancelCount,
     inlet: Mutex<Box<dyn Inlet>>,
 }
 
@@ -55,8 +54,7 @@ impl Layer {
             }
         }
         drop(state);
-        let (cancels, inlet) = (CancelCount::default(), Mutex::new(Box::new(inlet) as _));
-        Self(Arc::new(Hold { sender, cancels, inlet }))
+        Self(Arc::new(Hold { sender, inlet: Mutex::new(Box::new(inlet)) }))
     }
 
     #[inline]
@@ -82,7 +80,7 @@ impl Layer {
     }
 
     pub(crate) fn cancel(&self) {
-        self.0.cancels.add_one();
+        self.cancels().add_one();
         self.intake().abort_all(Abort::Cancelled);
         self.0.sender.update(|state, wakeups| {
             state.outbox.abort_all(Abort::Cancelled, false, wakeups);
@@ -131,7 +129,7 @@ impl Layer {
     ) -> Result<(), Refusal> {
         let (sender, core) = (&self.0.sender, self.core());
         let mut state = sender.state.lock();
-        if gate.is_some_and(|gate| !gate.lets_through(core, &self.0.cancels)) {
+        if gate.is_some_and(|gate| !gate.lets_through(core, self.cancels())) {
             return Err(Refusal::NotNow);
         } else if state.is_corked && state.outbox.extend_lone_batch(&offer) {
             return Ok(());
@@ -204,7 +202,7 @@ impl Sink for Layer {
 
     #[inline]
     fn cancels(&self) -> &CancelCount {
-        &self.0.cancels
+        &self.0.sender.intake.cancels
     }
 
     fn note_wait(&self) {
@@ -245,11 +243,6 @@ impl Supplier for Hold {
     #[inline]
     fn intake(&self) -> &Arc<Intake> {
         &self.sender.intake
-    }
-
-    #[inline]
-    fn cancels(&self) -> &CancelCount {
-        &self.cancels
     }
 
     fn poll_supply(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
