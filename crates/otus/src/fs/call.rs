@@ -35,19 +35,22 @@ pub(super) struct PathCall {
     /// The words between "cannot" and the path, in an error.
     verb: &'static str,
     pub(super) path: PathBuf,
-    pub(super) target: PathBuf,
-    has_target: bool,
+    target: Option<PathBuf>,
     may_hang: bool,
 }
 
 impl PathCall {
     pub(super) fn new(handle: &Handle, verb: &'static str, path: impl AsRef<Path>) -> Self {
         let (core, path) = (handle.core.clone(), path.as_ref().into());
-        Self { core, verb, path, target: PathBuf::new(), has_target: false, may_hang: false }
+        Self { core, verb, path, target: None, may_hang: false }
     }
 
     pub(super) fn to(self, target: impl AsRef<Path>) -> Self {
-        Self { target: target.as_ref().into(), has_target: true, ..self }
+        Self { target: Some(target.as_ref().into()), ..self }
+    }
+
+    pub(super) fn target(&self) -> &Path {
+        self.target.as_deref().expect("a call on two paths is made with `to`")
     }
 
     /// Has a cancel end the wait at once, and leave the internal thread to finish by itself.
@@ -93,11 +96,13 @@ impl PathCall {
 
     /// A cancel is left as it is, so that `is_cancelled` knows it.
     pub(super) fn name_failure<T>(&self, result: io::Result<T>) -> io::Result<T> {
-        let Self { verb, path, target, has_target, .. } = self;
-        result.map_err(|error| match (is_cancelled(&error), has_target) {
+        let Self { verb, path, target, .. } = self;
+        result.map_err(|error| match (is_cancelled(&error), target) {
             (true, _) => error,
-            (_, true) => while_doing(format_args!("cannot {verb} {path:?} to {target:?}"), error),
-            (_, false) => while_doing(format_args!("cannot {verb} {path:?}"), error),
+            (_, Some(target)) => {
+                while_doing(format_args!("cannot {verb} {path:?} to {target:?}"), error)
+            }
+            (_, None) => while_doing(format_args!("cannot {verb} {path:?}"), error),
         })
     }
 }

@@ -31,7 +31,7 @@ pub fn read_link(handle: &Handle, path: impl AsRef<Path>) -> Call<PathBuf> {
 /// Gives the file `original` the further name `link`.
 pub fn hard_link(handle: &Handle, original: impl AsRef<Path>, link: impl AsRef<Path>) -> Call<()> {
     let call = PathCall::new(handle, "link", link).to(original);
-    through_std(call, |it| fs::hard_link(&it.target, &it.path))
+    through_std(call, |it| fs::hard_link(it.target(), &it.path))
 }
 
 /// Creates the symbolic link `link`, which holds the path `original`.
@@ -40,10 +40,10 @@ pub fn hard_link(handle: &Handle, original: impl AsRef<Path>, link: impl AsRef<P
 pub fn symlink(handle: &Handle, original: impl AsRef<Path>, link: impl AsRef<Path>) -> Call<()> {
     through_std(PathCall::new(handle, "link", link).to(original), |it| {
         cfg_select! {
-            unix => std::os::unix::fs::symlink(&it.target, &it.path),
-            windows => match it.path.with_file_name("").join(&it.target).is_dir() {
-                true => std::os::windows::fs::symlink_dir(&it.target, &it.path),
-                false => std::os::windows::fs::symlink_file(&it.target, &it.path),
+            unix => std::os::unix::fs::symlink(it.target(), &it.path),
+            windows => match it.path.with_file_name("").join(it.target()).is_dir() {
+                true => std::os::windows::fs::symlink_dir(it.target(), &it.path),
+                false => std::os::windows::fs::symlink_file(it.target(), &it.path),
             },
         }
     })

@@ -27,7 +27,7 @@ use crate::executor::Handle;
 /// # std::io::Result::Ok(())
 /// ```
 pub fn rename(handle: &Handle, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Call<()> {
-    PathCall::new(handle, "rename", from).to(to).make(|it| paths::rename(&it.path, &it.target))
+    PathCall::new(handle, "rename", from).to(to).make(|it| paths::rename(&it.path, it.target()))
 }
 
 /// Removes a file or a symbolic link.

@@ -86,7 +86,7 @@ pub fn write(handle: &Handle, path: impl AsRef<Path>, contents: impl IntoContent
 pub fn copy(handle: &Handle, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Call<u64> {
     let call = PathCall::new(handle, "copy", from).to(to);
     Call::new(async move {
-        let mut copied = call.clone().make(|it| whole::copy(&it.path, &it.target)).await?;
+        let mut copied = call.clone().make(|it| whole::copy(&it.path, it.target())).await?;
         loop {
             match copied {
                 Copied::All(len) => return Ok(len),

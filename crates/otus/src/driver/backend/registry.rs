@@ -106,6 +106,11 @@ impl Registry {
         if table.is_closed { Err(Abort::ContextDropped) } else { Ok(table.objects.insert(object)) }
     }
 
+    /// Fails as `insert` would.
+    pub(in crate::driver) fn check_open(&self) -> Result<(), Abort> {
+        if self.read().is_closed { Err(Abort::ContextDropped) } else { Ok(()) }
+    }
+
     /// The caller has a reference of its own, so this drops nothing.
     pub(in crate::driver) fn remove(&self, key: u32) {
         let mut state = self.write();

@@ -31,17 +31,20 @@ impl Drop for Unwritten {
 
 /// Passes the gate, and waits for the writes that were queued or dropped before the first poll.
 pub(crate) async fn queued_writes(core: &Arc<Core>) -> io::Result<()> {
-    let outstanding = Outstanding::new(core)?;
+    core.poller.registry.check_open()?;
     let backlog = &core.poller.file_backlog;
     let mark = backlog.lock().mark();
     let has_passed = || backlog.lock().has_passed(mark);
+    let outstanding = (!has_passed()).then(|| Outstanding::new(core)).transpose()?;
     let (mut gate, mut listener) = (Gate::new(None), None);
     poll_fn(|cx| {
         gate.poll(core, None, cx, |cue| match cue {
             Cue::TakePlace => Poll::Pending,
             Cue::Abort(cause) => Poll::Ready(Err(cause.into())),
-            Cue::Proceed if has_passed() => Poll::Ready(Ok(())),
             Cue::Proceed => {
+                let Some(outstanding) = outstanding.as_ref().filter(|_| !has_passed()) else {
+                    return Poll::Ready(Ok(()));
+                };
                 outstanding.watch(cx.waker())?;
                 listener.get_or_insert_with(|| backlog.listen()).register(cx.waker());
                 if has_passed() { Poll::Ready(Ok(())) } else { Poll::Pending }
