@@ -38,6 +38,10 @@ use host::Host;
 use ring::{Mode, Ring, half_id};
 use seat::Seat;
 
+/// Calls on files go to the kernel once this many entries wait, so that the disk works on them while the
+/// rest are made. In one batch, the disk and the thread would each wait for all of the other's work.
+const DISK_BATCH: u32 = 12;
+
 pub(super) struct Uring {
     features: Features,
     /// The ring that proved the back end usable, until the first lane takes it.
@@ -139,14 +143,24 @@ impl Contract for Uring {
         })
     }
 
-    fn submit(&self, core: &Core, mut operation: Box<dyn OwnedOp>, _: &mut Wakeups) -> Submission {
+    fn submit(
+        &self,
+        core: &Core,
+        mut operation: Box<dyn OwnedOp>,
+        wakeups: &mut Wakeups,
+    ) -> Submission {
         if !operation.native().is_some_and(|request| file::is_supported(request)) {
             return Submission::Declined(operation);
         }
         core.with_own_lane(|lane| {
             let Some((index, lane)) = lane else { return Submission::NeedsRunner(operation) };
             let (call, entry) = FileCall::new(operation);
-            Submission::Taken(index, lane.ring().launch_file_call(entry, call))
+            let value = lane.ring().launch_file_call(entry, call);
+            if lane.ring().queued_entries() >= DISK_BATCH {
+                let ring = lane.seat().ring.clone();
+                wakeups.defer(move |_| _ = ring.flush());
+            }
+            Submission::Taken(index, value)
         })
     }
 

@@ -222,6 +222,10 @@ impl Ring {
         self.queued() != (0, false, false)
     }
 
+    pub(super) fn queued_entries(&self) -> u32 {
+        self.queued().0
+    }
+
     /// Queues a request whose memory is in `call`. Returns the value that cancels it.
     pub(super) fn launch_file_call(&self, entry: squeue::Entry, call: Box<FileCall>) -> u64 {
         let value = Box::into_raw(call).expose_provenance() as u64 | FILE_CALL;
