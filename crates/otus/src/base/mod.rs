@@ -11,6 +11,7 @@ pub(crate) mod lock;
 pub(crate) mod named;
 pub(crate) mod prefetch;
 pub(crate) mod primitives;
+pub(crate) mod spin;
 pub(crate) mod surplus;
 pub(crate) mod table;
 pub(crate) mod thread;

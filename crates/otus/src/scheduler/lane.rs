@@ -47,6 +47,8 @@ pub(super) struct Lane<P: Poller> {
     pub(super) takes_jobs: sync::atomic::AtomicBool,
     /// Another lane has left it something to flush. Cleared under the lock of `Idle`.
     pub(super) must_flush: sync::atomic::AtomicBool,
+    /// Its runner is looking for the result of a call. Whoever clears this need wake nobody to take one.
+    pub(super) is_spinning: sync::atomic::AtomicBool,
 }
 
 impl<P: Poller> Lane<P> {
@@ -67,6 +69,7 @@ impl<P: Poller> Lane<P> {
             last_seen: AtomicU64::new(NEVER),
             takes_jobs: false.into(),
             must_flush: false.into(),
+            is_spinning: false.into(),
         }
     }
 

@@ -31,7 +31,8 @@ use super::{
 };
 use crate::base::error::Abort;
 use crate::base::job::Job;
-use crate::base::primitives::atomic::Ordering::Relaxed;
+use crate::base::primitives::atomic::Ordering::{AcqRel, Relaxed};
+use crate::base::spin::Spin;
 use crate::base::{grace, thread};
 
 /// What ends a run, besides a stop and the end of the work.
@@ -67,6 +68,9 @@ pub(super) struct Runner<'a, P: Poller> {
     last_busy: Cell<u64>,
     /// The real time and its CPU time when it first stole jobs, if it has since it last slept.
     helps_since: Cell<Option<(u64, u64)>>,
+    /// Its jobs have handed a call to another thread since it last ran out of them.
+    pub(super) awaits_call: Cell<bool>,
+    spin: Spin,
 }
 
 impl<'a, P: Poller> Runner<'a, P> {
@@ -122,6 +126,8 @@ impl<'a, P: Poller> Runner<'a, P> {
             jobs_when_seen: Cell::new(0),
             last_busy: Cell::new(0),
             helps_since: Cell::new(None),
+            awaits_call: Cell::new(false),
+            spin: Spin::default(),
         })
     }
 
@@ -413,6 +419,9 @@ impl<'a, P: Poller> Runner<'a, P> {
             return Ok(());
         }
         self.give_back_work();
+        if self.awaits_call.take() && self.spin.is_due() && self.spin_for_work(&is_over) {
+            return Ok(());
+        }
         if !busy_poll.is_zero() {
             let until = deadline.min(Clock::add(clock.real_now(), *busy_poll));
             while clock.real_now() < until {
@@ -427,6 +436,17 @@ impl<'a, P: Poller> Runner<'a, P> {
         self.sleep(deadline, is_over)?;
         self.scheduler.attend_if_requested();
         self.start_batch().map(drop)
+    }
+
+    /// Returns whether anything came.
+    fn spin_for_work(&self, is_over: impl Fn() -> bool) -> bool {
+        let (scheduler, is_spinning) = (&**self.scheduler, &self.lane.is_spinning);
+        is_spinning.store(true, Relaxed);
+        let has_news = scheduler.is_turn_requested()
+            || self.spin.until(|| !is_spinning.load(Relaxed) || is_over());
+        // Whoever has cleared this has left its turn to this runner.
+        is_spinning.swap(false, AcqRel);
+        scheduler.attend_if_requested() | has_news
     }
 
     /// Sleeps until there may be something to do, or until the real time `deadline`. Whoever makes

@@ -229,6 +229,13 @@ impl<P: Poller> Scheduler<P> {
         self.with_runner(|runner| runner.is_some_and(|runner| runner.backlog() > 0))
     }
 
+    /// Says that this thread has handed over a call, whose result may come sooner than a sleep could end.
+    pub(crate) fn await_call(&self) {
+        // A simulated thread must sleep for any other to run.
+        let is_real = !self.clock.is_simulated();
+        self.with_runner(|runner| runner.into_iter().for_each(|it| it.awaits_call.set(is_real)));
+    }
+
     /// The index, and the driver's part, of the lane that this thread has claimed.
     #[inline]
     pub(crate) fn with_own_lane<R>(&self, body: impl FnOnce(Option<(usize, &P::Lane)>) -> R) -> R {
@@ -370,6 +377,9 @@ impl<P: Poller> Scheduler<P> {
     /// is most likely for it, so any other would only have to wake it in turn.
     pub(crate) fn request_turn_near(&self, lane: Option<usize>) {
         self.turn_requested.store(true, Release);
+        if lane.is_some_and(|lane| self.lanes.get(lane).is_spinning.swap(false, AcqRel)) {
+            return;
+        }
         self.wake(|idle| {
             lane.and_then(|lane| idle.sleepers.take_lane(lane))
                 .or_else(|| idle.sleepers.take(|_| true))

@@ -354,6 +354,7 @@ impl Driver {
             Submission::Declined(operation) => operation,
         };
         let lane = core.with_own_lane(|lane| lane.map(|(index, _)| index));
+        core.await_call();
         Ok(match threads.enqueue(Pooled(core.clone(), operation, lane)) {
             Ok(ticket) => Receipt::Pooled(threads, ticket),
             Err((Pooled(_, operation, _), error)) => {

@@ -2,14 +2,15 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, mem, thread};
 
 use crate::base::affinity;
 use crate::base::fork::Origin;
+use crate::base::spin::Spin;
 use crate::base::unwind::catch;
 
 /// How long an idle thread stays.
@@ -31,6 +32,8 @@ pub(in crate::driver) struct Threads<T> {
     state: Mutex<State<T>>,
     arrival: Condvar,
     busy: AtomicUsize,
+    /// One thread may spin before it waits. The next job clears this.
+    is_spinning: AtomicBool,
 }
 
 /// Counts a thread as busy. A job drops it before it announces its end, so that a next job which follows
@@ -63,7 +66,8 @@ impl<T: Send + 'static> Threads<T> {
         let state =
             State { queue: BTreeMap::new(), next_ticket: 0, alive: 0, waiting: 0, process: None };
         let state = Mutex::new(state);
-        Self { most, patience, run, state, arrival: Condvar::new(), busy: AtomicUsize::new(0) }
+        let (busy, is_spinning) = (AtomicUsize::new(0), AtomicBool::new(false));
+        Self { most, patience, run, state, arrival: Condvar::new(), busy, is_spinning }
     }
 
     fn lock(&self) -> MutexGuard<'_, State<T>> {
@@ -94,6 +98,7 @@ impl<T: Send + 'static> Threads<T> {
         state.queue.insert(ticket, call);
         let needs_wake = state.queue.len() > state.alive - state.waiting - busy;
         drop(state);
+        self.is_spinning.store(false, Relaxed);
         if needs_wake {
             self.arrival.notify_one();
         }
@@ -106,8 +111,15 @@ impl<T: Send + 'static> Threads<T> {
     }
 
     fn serve(&self) {
-        let mut state = self.lock();
+        let (mut state, spin) = (self.lock(), Spin::default());
         loop {
+            if state.queue.is_empty() && spin.is_due() && !self.is_spinning.swap(true, Relaxed) {
+                drop(state);
+                if !spin.until(|| !self.is_spinning.load(Relaxed)) {
+                    self.is_spinning.store(false, Relaxed);
+                }
+                state = self.lock();
+            }
             state.waiting += 1;
             (state, _) = self
                 .arrival

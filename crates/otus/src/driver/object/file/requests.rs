@@ -79,8 +79,11 @@ impl Requests {
     }
 
     /// Takes on a request, and gives its id.
-    pub(super) fn admit(&mut self, core: &Core, request: Box<Request>, owner: Owner) -> usize {
+    pub(super) fn admit(&mut self, core: &Core, mut request: Box<Request>, owner: Owner) -> usize {
         core.work_started();
+        if self.unfinished == 0 {
+            request.note_alone();
+        }
         self.unfinished += 1;
         let is_positioned_write = owner == Owner::Future && matches!(request.action, Action::Write);
         let id = self.entries.insert(Entry {

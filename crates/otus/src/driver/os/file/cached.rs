@@ -18,10 +18,11 @@ use std::{fs, io};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags};
 use rustix::io::Errno;
 
-use super::{File, Options};
+use super::{File, Mount, Options};
 use crate::base::ambient;
 use crate::base::thread::is_simulated;
 use crate::buf::BLOCK;
+use crate::driver::os::check_status;
 
 /// Copying a longer file takes more time than handing it to another thread does.
 const LONGEST_READ: u64 = 256 * 1024;
@@ -34,13 +35,14 @@ const ONLY_REGULAR: u64 = 1 << 32;
 const TURNS_AFTER_REFUSAL: u8 = 16;
 static TURNS_TO_SIT_OUT: AtomicU8 = AtomicU8::new(0);
 
-/// What `statfs` calls ext2 to ext4, XFS, Btrfs, F2FS and tmpfs.
-const LOCAL_TYPES: [u32; 5] = [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010, 0x0102_1994];
+/// What `statfs` calls ext2 to ext4, F2FS and tmpfs; and XFS and Btrfs.
+const LOCAL_TYPES: [u32; 3] = [0xef53, 0xf2f5_2010, 0x0102_1994];
+const TYPES_WITH_ASYNC_WRITES: [u32; 2] = [0x5846_5342, 0x9123_683e];
 
 /// `STATX_MNT_ID_UNIQUE`, of Linux 6.8. Older kernels give a mount's number to a later one.
 const UNIQUE_MOUNT_ID: StatxFlags = StatxFlags::from_bits_retain(0x4000);
 
-/// The mounts whose type is known, each as its key with a last bit that is set if it is local. A mount
+/// The mounts whose type is known, each as its key with a [`Mount`] in the last two bits. A mount
 /// that another has displaced is learned again.
 static MOUNTS: [AtomicU64; 61] = [const { AtomicU64::new(0) }; 61];
 
@@ -59,15 +61,23 @@ impl Status {
     }
 
     /// The mount's place in `MOUNTS`, and its key.
-    fn mount(&self) -> (&'static AtomicU64, u64) {
+    fn entry(&self) -> (&'static AtomicU64, u64) {
         let device = u64::from(self.0.stx_dev_major << 20 | self.0.stx_dev_minor);
-        let key = (self.0.stx_mnt_id ^ device << 31) << 1;
+        let key = (self.0.stx_mnt_id ^ device << 30) << 2;
         (&MOUNTS[(key % MOUNTS.len() as u64) as usize], key)
     }
 
+    fn mount(&self) -> Mount {
+        let (place, key) = self.entry();
+        let is_known_as = |mount: &Mount| place.load(Relaxed) == key | *mount as u64;
+        [Mount::Local, Mount::LocalWithAsyncWrites]
+            .into_iter()
+            .find(is_known_as)
+            .unwrap_or(Mount::Other)
+    }
+
     fn is_local(&self) -> bool {
-        let (place, key) = self.mount();
-        place.load(Relaxed) == key | 1
+        self.mount() != Mount::Other
     }
 
     fn is_regular(&self) -> bool {
@@ -100,16 +110,21 @@ pub(crate) fn learn_mount(path: &Path) {
     if !is_simulated()
         && let Ok(found) = open_cached(path, OFlags::PATH)
         && let Ok(status) = Status::of(&found)
-        && let (place, key) = status.mount()
-        && place.load(Relaxed) & !1 != key
+        && let (place, key) = status.entry()
+        && place.load(Relaxed) & !3 != key
         && let Ok(system) = rustix::fs::fstatfs(&found)
     {
-        place.store(key | u64::from(LOCAL_TYPES.contains(&(system.f_type as u32))), Relaxed);
+        let mount = match system.f_type as u32 {
+            name if LOCAL_TYPES.contains(&name) => Mount::Local,
+            name if TYPES_WITH_ASYNC_WRITES.contains(&name) => Mount::LocalWithAsyncWrites,
+            _ => Mount::Other,
+        };
+        place.store(key | mount as u64, Relaxed);
     }
 }
 
-pub(super) fn is_local(file: &fs::File) -> bool {
-    Status::of(file).is_ok_and(|status| status.is_local())
+pub(super) fn mount_of(file: &fs::File) -> Mount {
+    Status::of(file).map_or(Mount::Other, |status| status.mount())
 }
 
 pub(crate) fn metadata(path: &Path, follows_link: bool) -> Option<io::Result<fs::Metadata>> {
@@ -162,7 +177,8 @@ pub(crate) fn open(path: &Path, options: &Options) -> Option<io::Result<File>> {
     }
     Some(open_to_read(path)?.and_then(|file| {
         rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
-        Ok(File::real(file, OFlags::RDONLY, true))
+        // What the mount can do with writes is of no concern to this file.
+        Ok(File::real(file, OFlags::RDONLY, Mount::Local))
     }))
 }
 
@@ -170,28 +186,41 @@ pub(crate) fn open(path: &Path, options: &Options) -> Option<io::Result<File>> {
 pub(crate) fn read(path: &Path) -> Option<io::Result<(Vec<u8>, Option<fs::File>)>> {
     Some(open_to_read(path)?.map(|file| {
         // Most files fit in this, and then their length need not be asked for.
-        let (mut bytes, mut has_ended) = (Vec::with_capacity(BLOCK), false);
-        while !has_ended {
-            if bytes.len() == bytes.capacity() {
-                let len = Status::of(&file).map_or(u64::MAX, |status| status.0.stx_size);
-                if !(bytes.len() as u64..=LONGEST_READ).contains(&len) {
-                    break;
-                }
-                // One byte more leaves room for the read that finds the end.
-                bytes.reserve_exact(len as usize + 1 - bytes.len());
-            }
-            let Ok(count) = read_at(&file, bytes.len() as u64, bytes.spare_capacity_mut()) else {
-                break;
-            };
-            // SAFETY: the call has initialised that much of the spare capacity.
-            unsafe { bytes.set_len(bytes.len() + count) };
-            // The cache holds whole pages, so only the file's end stops a read inside one.
-            let is_short = bytes.len() < bytes.capacity();
-            has_ended = count == 0 || is_short && !bytes.len().is_multiple_of(SMALLEST_PAGE);
-        }
-        bytes.shrink_to_fit();
+        let mut bytes = Vec::with_capacity(BLOCK);
+        let has_ended = read_short(&file, &mut bytes, libc::RWF_NOWAIT);
         (bytes, (!has_ended).then_some(file))
     }))
+}
+
+/// Goes on where [`read`] has stopped, and returns whether the file was short after all. It blocks.
+pub(super) fn finish_read(file: &fs::File, bytes: &mut Vec<u8>) -> bool {
+    read_short(file, bytes, 0)
+}
+
+/// Adds to `bytes`, which are the file's start, and returns whether it has reached the end.
+fn read_short(file: &fs::File, bytes: &mut Vec<u8>, flags: libc::c_int) -> bool {
+    loop {
+        if bytes.len() == bytes.capacity() {
+            let len = Status::of(file).map_or(u64::MAX, |status| status.0.stx_size);
+            if !(bytes.len() as u64..=LONGEST_READ).contains(&len) {
+                return false;
+            }
+            // One byte more leaves room for the read that finds the end.
+            bytes.reserve_exact(len as usize + 1 - bytes.len());
+        }
+        let offset = bytes.len() as u64;
+        let Ok(count) = read_with(file, offset, bytes.spare_capacity_mut(), flags) else {
+            return false;
+        };
+        // SAFETY: the call has initialised that much of the spare capacity.
+        unsafe { bytes.set_len(bytes.len() + count) };
+        // The cache holds whole pages, so only the file's end stops a read inside one.
+        let is_short = bytes.len() < bytes.capacity();
+        if count == 0 || is_short && !bytes.len().is_multiple_of(SMALLEST_PAGE) {
+            bytes.shrink_to_fit();
+            return true;
+        }
+    }
 }
 
 /// Reads what is cached into `room`, and fails with `WouldBlock` if the first byte is not.
@@ -200,16 +229,25 @@ pub(super) fn read_at(
     offset: u64,
     room: &mut [MaybeUninit<u8>],
 ) -> io::Result<usize> {
+    read_with(file, offset, room, libc::RWF_NOWAIT)
+}
+
+fn read_with(
+    file: &fs::File,
+    offset: u64,
+    room: &mut [MaybeUninit<u8>],
+    flags: libc::c_int,
+) -> io::Result<usize> {
     let room = libc::iovec { iov_base: room.as_mut_ptr().cast(), iov_len: room.len() };
     // The kernel takes the offset in two words, and on 64 bits ignores the second.
     let (low, high) = (offset as libc::c_ulong, (offset >> 32) as libc::c_ulong);
-    let (number, flags) = (file.as_raw_fd() as libc::c_long, libc::RWF_NOWAIT as libc::c_long);
+    let (number, flags) = (libc::c_long::from(file.as_raw_fd()), libc::c_long::from(flags));
     // SAFETY: the vector describes the room, which the call only writes. Not every C library has a
     // function for this call.
     let count = unsafe {
         libc::syscall(libc::SYS_preadv2, number, &raw const room, 1_usize, low, high, flags)
     };
-    let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
+    let count = check_status(count)?;
     ambient::spend_on_bulk(count);
     Ok(count)
 }

@@ -52,6 +52,18 @@ fn not_seekable() -> io::Error {
     io::Error::new(io::ErrorKind::NotSeekable, "it is a pipe, socket or terminal, and not a file")
 }
 
+/// What is known of the file system that a file is on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+enum Mount {
+    /// Even an open or a `stat` may wait for a server.
+    Other,
+    /// It is local, as [`cached`] means that.
+    Local,
+    /// It is local, and a ring writes to its cache with no help from a kernel thread.
+    LocalWithAsyncWrites,
+}
+
 pub(crate) struct File {
     pub(crate) file: Opened,
     /// Every write goes to the end.
@@ -60,8 +72,7 @@ pub(crate) struct File {
     is_direct: bool,
     /// It is a pipe or a terminal, and so has no offsets.
     is_pipe: bool,
-    /// It is on a local mount, as [`cached`] means that.
-    is_local: bool,
+    mount: Mount,
     /// The system can read what is cached and refuse the rest, as far as is known.
     reads_cache: AtomicBool,
     /// It is tied to the completion port, so every read and write must go through that.
@@ -83,18 +94,18 @@ impl File {
         if flags.contains(OFlags::NONBLOCK) {
             fcntl_setfl(&file, flags - OFlags::NONBLOCK)?;
         }
-        let is_local = cached::is_local(&file);
-        Ok((Self::real(file, flags, is_local), position))
+        let mount = cached::mount_of(&file);
+        Ok((Self::real(file, flags, mount), position))
     }
 
-    fn real(file: fs::File, flags: rustix::fs::OFlags, is_local: bool) -> Self {
+    fn real(file: fs::File, flags: rustix::fs::OFlags, mount: Mount) -> Self {
         let is_direct = flags.intersects(options::DIRECT);
         Self {
             file: Opened::Real(file),
             appends: flags.contains(rustix::fs::OFlags::APPEND),
             is_direct,
             is_pipe: false,
-            is_local,
+            mount,
             // A direct read waits for the disk even when it is told not to wait.
             reads_cache: (cfg!(target_os = "linux") && !is_direct).into(),
         }
@@ -165,7 +176,7 @@ impl File {
         let file = options.open(path)?;
         #[cfg(unix)]
         if (&file).stream_position().is_err() && !file.metadata()?.is_file() {
-            let file = Self::real(file, rustix::fs::OFlags::empty(), false);
+            let file = Self::real(file, rustix::fs::OFlags::empty(), Mount::Other);
             return Ok(Self { is_pipe: true, reads_cache: false.into(), ..file });
         }
         cached::learn_mount(path);
@@ -182,7 +193,7 @@ impl File {
             appends: options.append,
             is_direct: options.direct,
             is_pipe: false,
-            is_local: false,
+            mount: Mount::Other,
             reads_cache: false.into(),
             #[cfg(windows)]
             is_overlapped: true,
@@ -227,7 +238,7 @@ impl File {
         }
         match cached::read_at(self.file.real().ok()?, offset, room) {
             // Linux 5.9 and 5.10 give no bytes short of the end. No mount counts as local there.
-            Ok(count) => (count > 0 || self.is_local).then_some(count),
+            Ok(count) => (count > 0 || self.mount != Mount::Other).then_some(count),
             Err(error) => {
                 if error.kind() != io::ErrorKind::WouldBlock {
                     self.reads_cache.store(false, Relaxed);
@@ -267,7 +278,7 @@ impl Request {
                     self.record(Ok(count));
                 }
             }
-            Action::Metadata(_) | Action::Stat(_) if open.is_local => {
+            Action::Metadata(_) | Action::Stat(_) if open.mount != Mount::Other => {
                 let result = self.perform();
                 self.record(result);
             }

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use bytes::BytesMut;
 use smallvec::SmallVec;
 
-use super::{File, Stat, not_seekable};
+use super::{File, Mount, Stat, not_seekable};
 use crate::base::error::while_doing;
-use crate::buf::{AlignedBuf, Payload};
+use crate::buf::{AlignedBuf, BLOCK, Payload};
 
 /// The most that one call moves, so that a cancel is soon noticed and a buffer grows as it fills.
 const MOST_PER_CALL: usize = 1024 * 1024;
@@ -43,7 +43,7 @@ pub(crate) struct Request {
     pub(crate) action: Action,
     /// Keeps the file open while a call is in flight.
     pub(in crate::driver) file: Option<Arc<File>>,
-    /// A back end has given the request up, so its calls are left to a thread.
+    /// Its calls are left to a thread, since a back end has given it up or would be slower.
     #[cfg_attr(not(io_uring), expect(dead_code))]
     pub(in crate::driver) needs_thread: bool,
     /// The message of a streamed write, which stays in its outbox, and how much of it is written.
@@ -144,6 +144,14 @@ impl Request {
 
     fn refuse(&mut self, reason: &str) {
         self.error = Some(io::Error::new(io::ErrorKind::InvalidInput, reason));
+    }
+
+    /// Called if the file has no other request. On most file systems a ring gives each write to a kernel
+    /// thread, and both sides sleep for every one. With an internal thread they [spin](crate::base::spin).
+    pub(in crate::driver) fn note_alone(&mut self) {
+        self.needs_thread |= matches!(self.action, Action::Write)
+            && self.most <= BLOCK
+            && self.file.as_ref().is_some_and(|open| !open.is_direct && open.mount == Mount::Local);
     }
 
     /// Whether its failure may mean that written bytes were lost.

@@ -9,8 +9,8 @@ use super::{File, Options};
 pub(crate) fn learn_mount(_: &Path) {}
 
 #[cfg(unix)]
-pub(super) fn is_local(_: &fs::File) -> bool {
-    false
+pub(super) fn mount_of(_: &fs::File) -> super::Mount {
+    super::Mount::Other
 }
 
 pub(crate) fn metadata(_: &Path, _follows_link: bool) -> Option<io::Result<fs::Metadata>> {
@@ -23,6 +23,10 @@ pub(crate) fn open(_: &Path, _: &Options) -> Option<io::Result<File>> {
 
 pub(crate) fn read(_: &Path) -> Option<io::Result<(Vec<u8>, Option<fs::File>)>> {
     None
+}
+
+pub(super) fn finish_read(_: &fs::File, _: &mut Vec<u8>) -> bool {
+    false
 }
 
 pub(super) fn read_at(_: &fs::File, _: u64, _: &mut [MaybeUninit<u8>]) -> io::Result<usize> {

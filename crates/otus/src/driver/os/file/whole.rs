@@ -28,10 +28,10 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
 
 /// Adds the rest of `file` to `bytes`, which are its start.
 pub(crate) fn read_rest(mut file: fs::File, mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
-    if !bytes.is_empty() {
+    if !cached::finish_read(&file, &mut bytes) {
         file.seek(SeekFrom::Start(bytes.len() as u64))?;
+        file.read_to_end(&mut bytes)?;
     }
-    file.read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
