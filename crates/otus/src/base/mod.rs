@@ -8,6 +8,7 @@ pub(crate) mod fork;
 pub(crate) mod grace;
 pub(crate) mod job;
 pub(crate) mod lock;
+pub(crate) mod mutex;
 pub(crate) mod named;
 pub(crate) mod prefetch;
 pub(crate) mod primitives;

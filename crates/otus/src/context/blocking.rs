@@ -5,13 +5,13 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Condvar, MutexGuard, mpsc};
 use std::time::Duration;
 
 use super::Service;
-use super::workers::lock;
 use crate::base::fork::Origin;
 use crate::base::job::Job;
+use crate::base::mutex::{Mutex, unpoisoned};
 use crate::base::thread;
 use crate::base::unwind::{catch, for_all};
 use crate::executor::{Handle, Task};
@@ -64,7 +64,7 @@ impl Handle {
         self.await_tokio_threads();
         let (busy, finished) = mpsc::channel();
         if let Some(pool) = self.blocking_pool() {
-            lock(&pool.state).awaited_by = Some(busy);
+            pool.state.lock().awaited_by = Some(busy);
         }
         scopeguard::guard(Origin::this_process(), move |origin| {
             // A forked child has none of the threads.
@@ -102,7 +102,7 @@ impl State {
 
 impl Pool {
     fn execute(self: &Arc<Self>, job: Job) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if state.is_closed {
             return drop(state);
         }
@@ -122,7 +122,7 @@ impl Pool {
         // A real thread would give a simulated host's functions the real system.
         let is_foreign = self.handle.core.clock.is_simulated() && !thread::is_simulated();
         if is_foreign || thread::spawn("otus-worker".to_owned(), move || pool.serve()).is_err() {
-            let mut state = lock(&self.state);
+            let mut state = self.state.lock();
             state.threads -= 1;
             state.tell_if_finished();
             let stranded = (state.threads == 0).then(|| mem::take(&mut state.queue));
@@ -145,7 +145,7 @@ impl Pool {
 
     /// With `None`, the thread is no longer counted.
     fn next_job(&self, wake: &Arc<Condvar>) -> Option<Job> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         // A simulated thread cannot wait on a `Condvar`, and costs little to start.
         let mut may_wait = !thread::is_simulated();
         loop {
@@ -170,7 +170,7 @@ fn wait_idle<'a>(
     state.idle.push(wake.clone());
     let is_listed = |state: &mut State| state.idle.iter().rev().any(|it| Arc::ptr_eq(it, wake));
     let waited = wake.wait_timeout_while(state, IDLE_TIME, is_listed);
-    let (mut state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+    let (mut state, wait) = unpoisoned(waited);
     if wait.timed_out() {
         state.idle.retain(|it| !Arc::ptr_eq(it, wake));
     }
@@ -179,7 +179,7 @@ fn wait_idle<'a>(
 
 impl Service for Pool {
     fn shut_down(&self) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.is_closed = true;
         state.idle.drain(..).for_each(|thread| thread.notify_one());
         state.tell_if_finished();

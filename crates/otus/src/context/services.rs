@@ -1,12 +1,12 @@
 //! The service registry: one instance of a type for each context.
 
 use std::any::{self, Any, TypeId};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar};
 use std::thread::{self, ThreadId};
 use std::{io, iter, mem};
 
-use super::workers::lock;
 use crate::base::error::Abort;
+use crate::base::mutex::{Mutex, unpoisoned};
 use crate::base::unwind::{catch, for_all};
 use crate::executor::Handle;
 
@@ -76,7 +76,7 @@ impl Handle {
     ) -> io::Result<Arc<S>> {
         let registry = Registry::of(self);
         let (id, thread) = (TypeId::of::<S>(), thread::current().id());
-        let mut state = lock(&registry.state);
+        let mut state = registry.state.lock();
         loop {
             if let Some(service) = state.find() {
                 return Ok(service);
@@ -89,14 +89,14 @@ impl Handle {
                 return Err(io::Error::new(io::ErrorKind::Deadlock, cause));
             }
             state.awaited.push((id, thread));
-            state = registry.creation_ended.wait(state).unwrap_or_else(PoisonError::into_inner);
+            state = unpoisoned(registry.creation_ended.wait(state));
             state.awaited.retain(|&(_, waiter)| waiter != thread);
         }
         state.being_created.push((id, thread));
         drop(state);
         // Lets the other callers go on, however the creation ends.
         scopeguard::defer! {
-            lock(&registry.state).being_created.retain(|&(other, _)| other != id);
+            registry.state.lock().being_created.retain(|&(other, _)| other != id);
             registry.creation_ended.notify_all();
         }
         registry.insert(Arc::new(create(self)?))
@@ -120,7 +120,7 @@ impl Handle {
     }
 
     pub(super) fn find_service<S: Service>(&self) -> Option<Arc<S>> {
-        lock(&Registry::of(self).state).find()
+        Registry::of(self).state.lock().find()
     }
 }
 
@@ -131,7 +131,7 @@ impl Registry {
     }
 
     fn insert<S: Service>(&self, service: Arc<S>) -> io::Result<Arc<S>> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if state.closed {
             drop(state);
             service.shut_down();
@@ -144,14 +144,14 @@ impl Registry {
     /// Shuts the services down, calls `drop_handlers`, and lets go of the services. A panic
     /// skips none of that.
     pub(super) fn close(&self, drop_handlers: impl FnOnce()) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.closed = true;
         let services = state.services.clone();
         drop(state);
         let shut_down =
             catch(|| for_all(services.into_iter().rev(), |service| service.shut_down()));
         let outcome = shut_down.and(catch(drop_handlers));
-        let services = mem::take(&mut lock(&self.state).services);
+        let services = mem::take(&mut self.state.lock().services);
         if let Err(panic) = outcome.and(catch(|| for_all(services.into_iter().rev(), drop)))
             && !thread::panicking()
         {

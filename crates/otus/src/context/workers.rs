@@ -3,13 +3,14 @@
 //! Each thread owns its context, or a share of it, until it has left the loop. So the workers may be
 //! dropped from one of their own handlers: the context then goes with its last thread.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::{io, mem};
 
 use super::owner::Owner;
 use crate::base::affinity;
 use crate::base::error::{Abort, while_doing};
 use crate::base::fork::Origin;
+use crate::base::mutex::Mutex;
 use crate::base::thread::{self, JoinHandle, ThreadId};
 use crate::base::token::CancelToken;
 use crate::base::unwind::{Panic, catch};
@@ -109,7 +110,7 @@ impl Workers {
             };
             let thread =
                 thread::spawn(name, body).map_err(|e| while_doing("starting a thread", e))?;
-            lock(&workers.threads).push(thread);
+            workers.threads.lock().push(thread);
             arrivals.push(arrival);
         }
         for arrival in arrivals {
@@ -117,7 +118,7 @@ impl Workers {
             let (handle, guard, id) = thread::receive(|| &arrival).map_err(panicked)??;
             workers.ids.push(id);
             workers.handles.push(handle);
-            lock(&workers.guards).push(guard);
+            workers.guards.lock().push(guard);
         }
         Ok(workers)
     }
@@ -139,10 +140,10 @@ impl Workers {
             let cause = "`join` was called by one of the threads that it would wait for";
             return Err(io::Error::new(io::ErrorKind::Deadlock, cause));
         }
-        lock(&self.guards).clear();
-        _ = thread::receive(|| lock(&self.departures));
+        self.guards.lock().clear();
+        _ = thread::receive(|| self.departures.lock());
         // Held throughout, so that a second caller waits too.
-        let mut threads = lock(&self.threads);
+        let mut threads = self.threads.lock();
         let endings: Vec<_> =
             threads.drain(..).map(|thread| thread.join().map_err(Panic::from)).collect();
         drop(threads);
@@ -176,22 +177,18 @@ impl Drop for Workers {
             return mem::forget((mem::take(&mut self.threads), mem::take(&mut self.guards)));
         }
         self.stop();
-        lock(&self.guards).clear();
+        self.guards.lock().clear();
         if self.includes_this_thread() {
             return;
         }
-        _ = thread::receive(|| lock(&self.departures));
+        _ = thread::receive(|| self.departures.lock());
         // On Windows no thread can exit while this one is in a thread-local's destructor.
         if !cfg!(windows) {
-            mem::take(&mut *lock(&self.threads))
+            mem::take(&mut *self.threads.lock())
                 .into_iter()
                 .for_each(|thread| _ = thread.join().map_err(Panic::from));
         }
     }
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Gives the builder of a pool or a set its settings.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -10,6 +10,7 @@ use super::activity::Activity;
 use super::connection::{Connection, Cut};
 use super::latch::Latch;
 use crate::base::broadcast::Broadcast;
+use crate::base::mutex::Mutex;
 use crate::sync::gate::Waiter;
 
 /// Watches and stops an [`Acceptor`](super::Acceptor) from any thread. Clones are the same.
@@ -30,12 +31,12 @@ impl<P> Control<P> {
 
     /// The live connections, oldest first.
     pub fn connections(&self) -> Vec<Connection<P>> {
-        self.live().values().cloned().collect()
+        self.0.live.lock().values().cloned().collect()
     }
 
     /// How many connections are live.
     pub fn connection_count(&self) -> usize {
-        self.live().len()
+        self.0.live.lock().len()
     }
 
     /// Closes the listener, and tells the connections that the server is
@@ -45,10 +46,6 @@ impl<P> Control<P> {
     /// first call counts.
     pub fn shutdown(&self, grace: Duration) {
         self.0.grace.set(grace);
-    }
-
-    fn live(&self) -> MutexGuard<'_, BTreeMap<u64, Connection<P>>> {
-        self.0.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) async fn shutdown_begun(&self) -> Duration {
@@ -71,7 +68,7 @@ impl<P> Control<P> {
 
     pub(super) fn register(&self, id: u64, peer: P, activity: Arc<Activity>) -> Member<P> {
         let connection = Connection::new(id, peer, activity, self.0.grace.clone());
-        self.live().insert(id, connection.clone());
+        self.0.live.lock().insert(id, connection.clone());
         Member { connection, control: self.clone() }
     }
 }
@@ -96,7 +93,7 @@ pub(super) struct Member<P> {
 
 impl<P> Drop for Member<P> {
     fn drop(&mut self) {
-        self.control.live().remove(&self.connection.id());
+        self.control.0.live.lock().remove(&self.connection.id());
         self.control.0.departure.notify_all();
     }
 }

@@ -2,7 +2,8 @@
 
 use std::future::pending;
 use std::pin::Pin;
-use std::sync::{Mutex, PoisonError};
+
+use crate::base::mutex::Mutex;
 
 type Signal = Pin<Box<dyn Future<Output = ()> + Send>>;
 
@@ -16,7 +17,7 @@ impl ShutdownSignal {
     }
 
     pub(crate) async fn wait(self) {
-        match self.0.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        match self.0.into_inner() {
             Some(signal) => signal.await,
             None => pending().await,
         }

@@ -1,12 +1,13 @@
 //! A set of signals, whose waits are reads of its mailbox's doorbell.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::{fmt, io, mem};
 
 use bytes::Bytes;
 
 use crate::base::error::while_doing;
+use crate::base::mutex::Mutex;
 use crate::base::named::operation;
 use crate::driver::os::Descriptor;
 use crate::driver::os::signal::{Flags, Listed, Signal, capture};
@@ -102,7 +103,7 @@ impl SignalSet {
             let reason = "it is not a signal that a program can wait for";
             return Err(failure(io::Error::new(io::ErrorKind::InvalidInput, reason)));
         }
-        let (mailbox, mut members) = (&self.shared.mailbox, self.shared.members());
+        let (mailbox, mut members) = (&self.shared.mailbox, self.shared.members.lock());
         self.object.with_descriptor(|_| Ok(()))?;
         if mailbox.is_inherited() {
             return Err(failure(io::Error::other("the set was made before a fork")));
@@ -128,7 +129,7 @@ impl SignalSet {
 
     /// Takes `signal` out of the set, with those of it that are queued. Returns whether it was in.
     pub fn remove(&self, signal: Signal) -> bool {
-        let mut members = self.shared.members();
+        let mut members = self.shared.members.lock();
         members.remove(&signal).map(|flags| self.shared.release(signal, flags)).is_some()
     }
 
@@ -166,16 +167,12 @@ impl SignalSet {
 
 impl fmt::Debug for SignalSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let members: Vec<_> = self.shared.members().keys().copied().collect();
+        let members: Vec<_> = self.shared.members.lock().keys().copied().collect();
         f.debug_tuple("SignalSet").field(&members).finish()
     }
 }
 
 impl Shared {
-    fn members(&self) -> MutexGuard<'_, Members> {
-        self.members.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn release(&self, signal: Signal, flags: Option<Flags>) {
         if self.mailbox.is_real() && !self.mailbox.is_inherited() {
             capture::release(signal, flags);
@@ -184,7 +181,7 @@ impl Shared {
     }
 
     fn clear(&self) {
-        let mut members = self.members();
+        let mut members = self.members.lock();
         mem::take(&mut *members)
             .into_iter()
             .for_each(|(signal, flags)| self.release(signal, flags));

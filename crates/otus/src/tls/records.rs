@@ -2,7 +2,7 @@
 //! waiting.
 
 use std::io::{self, IoSlice};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, MutexGuard};
 use std::task::{Context, Poll, ready};
 
 use smallvec::SmallVec;
@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::collector::LEAST_POOLED;
 use super::session::Session;
 use crate::base::grace;
+use crate::base::mutex::Mutex;
 use crate::buf::{BLOCK, Chunk};
 use crate::driver::layer::{Encoder, Inlet, Pieces};
 use crate::driver::stream::Intake;
@@ -19,7 +20,7 @@ pub(super) struct SharedSession(pub(super) Mutex<Session>);
 
 impl SharedSession {
     pub(super) fn lock(&self) -> MutexGuard<'_, Session> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

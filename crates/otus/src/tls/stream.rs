@@ -1,10 +1,11 @@
 //! The handle of a TLS connection.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::records::{Opener, SharedSession};
 use super::session::Session;
+use crate::base::mutex::Mutex;
 use crate::driver::layer::{Layer, Pieces};
 use crate::executor::Handle;
 use crate::io::adapter::layer_on;

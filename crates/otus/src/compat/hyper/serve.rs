@@ -2,7 +2,7 @@
 
 use std::marker::PhantomPinned;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, io};
@@ -11,6 +11,7 @@ use pin_project_lite::pin_project;
 
 use super::connection::IDLE_TIMEOUT;
 use super::{HttpService, Server};
+use crate::base::mutex::Mutex;
 use crate::io::Stream;
 use crate::server::{
     Acceptor, Listener, SHUTDOWN_TIMEOUT, ShutdownSignal, serve_single, socket_under,
@@ -164,7 +165,7 @@ impl Future for Serve {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let this = self.project();
-        let progress = this.progress.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let progress = &mut *this.progress.lock();
         if let Some(start) = progress.start.take() {
             let server = this.options.server.clone();
             let signal = std::mem::take(&mut this.options.signal);

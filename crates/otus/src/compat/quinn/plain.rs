@@ -3,13 +3,14 @@
 use std::io::{self, IoSliceMut};
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, UdpPoller};
 
 use crate::base::error::is_cancelled;
+use crate::base::mutex::Mutex;
 use crate::net::UdpSocket;
 use crate::net::datagram::RecvFromTo;
 
@@ -45,7 +46,7 @@ impl AsyncUdpSocket for Plain {
         buffers: &mut [IoSliceMut<'_>],
         details: &mut [RecvMeta],
     ) -> Poll<io::Result<usize>> {
-        let mut receive = self.receive.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut receive = self.receive.lock();
         loop {
             let received = ready!(Pin::new(&mut *receive).poll(cx));
             *receive = self.socket.recv_from_to();

@@ -3,14 +3,15 @@
 use std::io::{self, IoSliceMut};
 use std::net::{SocketAddr, UdpSocket};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 
 use quinn::udp::{RecvMeta, Transmit, UdpSocketState};
 use quinn::{AsyncUdpSocket, UdpPoller};
 
+use crate::base::mutex::Mutex;
 use crate::executor::Handle;
 use crate::pipe::{Ready, Watcher, Writable};
 
@@ -50,7 +51,7 @@ impl AsyncUdpSocket for Watched {
         buffers: &mut [IoSliceMut<'_>],
         details: &mut [RecvMeta],
     ) -> Poll<io::Result<usize>> {
-        let mut readable = self.readable.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut readable = self.readable.lock();
         loop {
             if let Some(wait) = &mut *readable {
                 ready!(Pin::new(wait).poll(cx))?;

@@ -5,7 +5,7 @@
 //! readiness event or a piece of mail may reach a later holder; both only make it look again.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 #[cfg(unix)]
 use smallvec::SmallVec;
@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use super::endpoint::{Endpoint, Event};
 use super::wakeups::Wakeups;
 use crate::base::error::Abort;
+use crate::base::mutex::unpoisoned;
 #[cfg(unix)]
 use crate::base::prefetch::prefetch;
 use crate::base::surplus::Surplus;
@@ -94,11 +95,11 @@ impl Registry {
     }
 
     fn read(&self) -> RwLockReadGuard<'_, State> {
-        self.state.read().unwrap_or_else(PoisonError::into_inner)
+        unpoisoned(self.state.read())
     }
 
     fn write(&self) -> RwLockWriteGuard<'_, State> {
-        self.state.write().unwrap_or_else(PoisonError::into_inner)
+        unpoisoned(self.state.write())
     }
 
     pub(super) fn insert(&self, object: Arc<dyn Registered>) -> Result<u32, Abort> {

@@ -6,10 +6,11 @@
 
 use std::io;
 use std::process::{self, Command, ExitStatus};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use super::Descriptor;
 use crate::base::affinity;
+use crate::base::mutex::Mutex;
 
 /// Dropping it leaves the child running, and sees that it is reaped.
 pub(crate) struct Process {
@@ -32,13 +33,9 @@ impl Process {
         self.id
     }
 
-    fn child(&self) -> MutexGuard<'_, process::Child> {
-        self.child.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Reaps the child if it has exited, and remembers the status.
     pub(crate) fn try_wait(&self) -> io::Result<Option<ExitStatus>> {
-        self.child().try_wait().map_err(|error| match error.raw_os_error() {
+        self.child.lock().try_wait().map_err(|error| match error.raw_os_error() {
             #[cfg(unix)]
             Some(libc::ECHILD) => io::Error::other(
                 "the child's status is lost, because SIGCHLD is ignored or other code waited for it",
@@ -56,7 +53,7 @@ impl Process {
         &self,
         act: impl FnOnce(&mut process::Child) -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut child = self.child();
+        let mut child = self.child.lock();
         // A failure means that somebody else has reaped it.
         if let Ok(None) = child.try_wait() { act(&mut child) } else { Ok(()) }
     }
@@ -68,7 +65,7 @@ impl Process {
     pub(crate) fn exit_notice(self: &Arc<Self>) -> io::Result<Descriptor> {
         use std::os::windows::io::AsHandle;
 
-        Ok(Descriptor::blocking(self.child().as_handle().try_clone_to_owned()?))
+        Ok(Descriptor::blocking(self.child.lock().as_handle().try_clone_to_owned()?))
     }
 }
 

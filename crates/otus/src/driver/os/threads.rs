@@ -2,14 +2,15 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
+use std::sync::Condvar;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, mem, thread};
 
 use crate::base::affinity;
 use crate::base::fork::Origin;
+use crate::base::mutex::{Mutex, unpoisoned};
 use crate::base::spin::Spin;
 use crate::base::unwind::catch;
 
@@ -70,13 +71,9 @@ impl<T: Send + 'static> Threads<T> {
         Self { most, patience, run, state, arrival: Condvar::new(), busy, is_spinning }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State<T>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Returns the call's ticket. Fails only if there is no thread and none can be started.
     pub(in crate::driver) fn enqueue(&'static self, call: T) -> Result<u64, (T, io::Error)> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         if state.process.replace(Origin::this_process()).is_some_and(Origin::is_inherited) {
             // A forked child has none of the threads, and must not repeat its parent's calls.
             state.alive = 0;
@@ -107,38 +104,39 @@ impl<T: Send + 'static> Threads<T> {
 
     /// Gives a job back unless it has begun.
     pub(in crate::driver) fn withdraw(&self, ticket: u64) -> Option<T> {
-        self.lock().queue.remove(&ticket)
+        self.state.lock().queue.remove(&ticket)
     }
 
     fn serve(&self) {
-        let (mut state, spin) = (self.lock(), Spin::default());
+        let (mut state, spin) = (self.state.lock(), Spin::default());
         loop {
             if state.queue.is_empty() && spin.is_due() && !self.is_spinning.swap(true, Relaxed) {
                 drop(state);
                 if !spin.until(|| !self.is_spinning.load(Relaxed)) {
                     self.is_spinning.store(false, Relaxed);
                 }
-                state = self.lock();
+                state = self.state.lock();
             }
             state.waiting += 1;
-            (state, _) = self
-                .arrival
-                .wait_timeout_while(state, self.patience, |state| state.queue.is_empty())
-                .unwrap_or_else(PoisonError::into_inner);
+            (state, _) = unpoisoned(self.arrival.wait_timeout_while(
+                state,
+                self.patience,
+                |state| state.queue.is_empty(),
+            ));
             state.waiting -= 1;
             let Some((_, call)) = state.queue.pop_first() else { break };
             self.busy.fetch_add(1, Relaxed);
             drop(state);
             // A call that outlasts its context makes its own wake, and a waker may panic.
             _ = catch(|| (self.run)(call, Busy(&self.busy)));
-            state = self.lock();
+            state = self.state.lock();
         }
         state.alive -= 1;
     }
 
     #[cfg(test)]
     pub(in crate::driver) fn alive(&self) -> usize {
-        self.lock().alive
+        self.state.lock().alive
     }
 }
 

@@ -1,10 +1,10 @@
 //! Why a task has no result.
 
 use std::any::Any;
-use std::sync::{Mutex, PoisonError};
 use std::{error, fmt, io};
 
 use crate::base::error::Abort;
+use crate::base::mutex::Mutex;
 use crate::base::unwind::Panic;
 
 /// A task was cancelled or panicked, or a cancel scope ended the wait for it.
@@ -48,7 +48,7 @@ impl TaskError {
     /// The panic's payload, for [`std::panic::resume_unwind`]; `None` if the task was cancelled.
     pub fn into_panic(self) -> Option<Box<dyn Any + Send>> {
         let Reason::Panic(panic) = *self.0? else { return None };
-        Some(panic.into_inner().unwrap_or_else(PoisonError::into_inner).into_payload())
+        Some(panic.into_inner().into_payload())
     }
 }
 
@@ -57,7 +57,7 @@ impl fmt::Display for TaskError {
         let panic = match self.0.as_deref() {
             None => return f.write_str("the task was cancelled"),
             Some(Reason::Scope(error)) => return write!(f, "waiting for a task: {error}"),
-            Some(Reason::Panic(panic)) => panic.lock().unwrap_or_else(PoisonError::into_inner),
+            Some(Reason::Panic(panic)) => panic.lock(),
         };
         let payload = panic.payload();
         let text = payload.downcast_ref::<String>().map(String::as_str);

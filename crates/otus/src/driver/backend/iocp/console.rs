@@ -9,8 +9,9 @@ use std::fs::File;
 use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, MutexGuard};
 
+use crate::base::mutex::{Mutex, unpoisoned};
 use crate::driver::os::{self, threads};
 
 static INPUT: Mutex<Input> = Mutex::new(Input { is_being_read: false, line: None });
@@ -22,7 +23,7 @@ struct Input {
 }
 
 fn lock() -> MutexGuard<'static, Input> {
-    INPUT.lock().unwrap_or_else(PoisonError::into_inner)
+    INPUT.lock()
 }
 
 /// Blocks until `bytes` can be replaced with input, and gives its length. Fails with `Interrupted`
@@ -47,7 +48,7 @@ pub(super) fn read(
             })?;
             input.is_being_read = true;
         }
-        input = CHANGED.wait(input).unwrap_or_else(PoisonError::into_inner);
+        input = unpoisoned(CHANGED.wait(input));
     }
     Err(io::ErrorKind::Interrupted.into())
 }

@@ -28,7 +28,6 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use windows_sys::Win32::System::IO::OVERLAPPED_ENTRY;
@@ -37,6 +36,7 @@ use super::contract::{Contract, NeedsRunner, Submission};
 use super::driver::Lane;
 use super::{Backend, Core, Endpoint, Interest, OwnedOp, Side, Wakeups};
 use crate::base::error::while_doing;
+use crate::base::mutex::Mutex;
 use crate::driver::os::{self, Kind};
 use crate::scheduler::{AlsoWakeFor, WakeFlag};
 use boxes::Boxes;
@@ -172,7 +172,7 @@ impl Contract for Iocp {
         timeout: Option<Duration>,
     ) -> io::Result<()> {
         let mut batch = [MaybeUninit::uninit(); _];
-        let mut timer = self.watch.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut timer = self.watch.lock();
         // Before the flag or the timer can cause a wake.
         self.is_watched.store(true, SeqCst);
         let timeout = if wake_flag.arm() { timeout } else { Some(Duration::ZERO) };

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Condvar;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -16,6 +16,7 @@ use rustix::io::{Errno, ioctl_fionbio};
 
 use super::LONGEST_WAIT;
 use super::selector::{Event, Selector};
+use crate::base::mutex::Mutex;
 use crate::driver::backend::Side;
 use crate::driver::os::Descriptor;
 
@@ -53,10 +54,6 @@ impl Level {
         Ok(Self { list: Mutex::default(), round_ended: Condvar::new(), alarm })
     }
 
-    fn list(&self) -> MutexGuard<'_, List> {
-        self.list.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn sound_alarm(&self, list: &mut List) {
         if !list.is_interrupted {
             // The pipe is empty and its reader is open, which leaves no way to fail.
@@ -79,7 +76,7 @@ impl Selector for Level {
 
     fn want(&self, descriptor: &Descriptor, key: u32, side: Side) {
         let event = if side == Side::Input { PollFlags::IN } else { PollFlags::OUT };
-        let mut list = self.list();
+        let mut list = self.list.lock();
         let nothing = Wanted { key, events: PollFlags::empty() };
         let wanted = list.wanted.entry(descriptor.as_raw_fd()).or_insert(nothing);
         if !wanted.events.contains(event) {
@@ -91,7 +88,7 @@ impl Selector for Level {
     }
 
     fn remove(&self, descriptor: &Descriptor) {
-        let mut list = self.list();
+        let mut list = self.list.lock();
         let was_listed = list.wanted.remove(&descriptor.as_raw_fd()).is_some();
         // Going through a table takes time for its empty places too.
         if list.wanted.capacity() > 8 * list.wanted.len().max(FEW_DESCRIPTORS) {
@@ -113,7 +110,7 @@ impl Selector for Level {
             timeout.map(|time| if time.as_millis() < 10 { time } else { time - time / 128 });
         let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
 
-        let mut list = self.list();
+        let mut list = self.list.lock();
         let mut polled = std::mem::take(&mut list.spare);
         let wanted = list.wanted.iter().map(|(&number, wanted)| (number, wanted.events));
         polled.extend([(self.alarm.0.as_raw_fd(), PollFlags::IN)].into_iter().chain(wanted).map(
@@ -127,7 +124,7 @@ impl Selector for Level {
 
         let result = poll(&mut polled, timeout.as_ref());
 
-        let mut list = self.list();
+        let mut list = self.list.lock();
         found.extend(polled[1..].iter().filter_map(|polled| list.settle(polled)));
         polled.clear();
         list.spare = polled;
@@ -145,7 +142,7 @@ impl Selector for Level {
     }
 
     fn interrupt(&self) {
-        self.sound_alarm(&mut self.list());
+        self.sound_alarm(&mut self.list.lock());
     }
 
     fn host_descriptor(&self) -> io::Result<BorrowedFd<'_>> {

@@ -26,15 +26,16 @@ mod selector;
 
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::sync::MutexGuard;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::Duration;
 
 use super::contract::{Config, Contract, NeedsRunner};
 use super::driver::{Core, Lane};
 use super::endpoint::{self, Endpoint, Interest};
 use super::name::Backend;
+use crate::base::mutex::Mutex;
 use crate::driver::os::Kind;
 use crate::scheduler::{AlsoWakeFor, WakeFlag};
 use level::Level;
@@ -140,13 +141,9 @@ impl Contract for Reactor {
     }
 
     fn turn(&self, core: &Core, lane: &Lane) -> io::Result<bool> {
-        let mut leader = match self.leader.try_lock() {
-            Ok(leader) => leader,
-            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => {
-                self.is_behind.store(false, Relaxed);
-                return Ok(false);
-            }
+        let Some(mut leader) = self.leader.try_lock() else {
+            self.is_behind.store(false, Relaxed);
+            return Ok(false);
         };
         let is_behind = self.selector.select(&mut leader, Some(Duration::ZERO))?;
         self.is_behind.store(is_behind, Relaxed);
@@ -161,7 +158,7 @@ impl Contract for Reactor {
         _: AlsoWakeFor,
         timeout: Option<Duration>,
     ) -> io::Result<()> {
-        let mut leader = self.leader.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut leader = self.leader.lock();
         let selected = self
             .selector
             .select(&mut leader, if wake_flag.arm() { timeout } else { Some(Duration::ZERO) });

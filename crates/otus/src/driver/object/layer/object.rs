@@ -2,7 +2,7 @@
 //! stream beneath.
 
 use std::io::{self, IoSlice};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -11,6 +11,7 @@ use super::parts::{Encoder, Inlet, Outlet};
 use super::sender::{Beneath, Ending, PIECE, Phase, Sender};
 use crate::base::error::Abort;
 use crate::base::lock::Lock;
+use crate::base::mutex::Mutex;
 use crate::base::waits;
 use crate::driver::backend::{Core, Driver, Gate, Registered, Wakeups, is_peers_doing};
 use crate::driver::object::WaitClosed;
@@ -233,12 +234,6 @@ impl Sink for Layer {
     }
 }
 
-impl Hold {
-    fn inlet(&self) -> MutexGuard<'_, Box<dyn Inlet>> {
-        self.inlet.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl Supplier for Hold {
     #[inline]
     fn intake(&self) -> &Arc<Intake> {
@@ -246,7 +241,7 @@ impl Supplier for Hold {
     }
 
     fn poll_supply(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let poll = self.inlet().poll_supply(self.intake(), cx);
+        let poll = self.inlet.lock().poll_supply(self.intake(), cx);
         if matches!(&poll, Poll::Ready(Err(error)) if is_peers_doing(error)) {
             self.sender.state.lock().has_peer_left = true;
         }
@@ -258,7 +253,7 @@ impl Supplier for Hold {
     }
 
     fn stop_supplying(&self) {
-        self.inlet().stop();
+        self.inlet.lock().stop();
     }
 }
 

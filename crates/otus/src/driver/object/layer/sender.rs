@@ -9,13 +9,14 @@
 //! no task has to live, for a message to go out.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, MutexGuard};
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::parts::{Encoder, Outlet};
 use crate::base::ambient;
 use crate::base::error::{Abort, after_shutdown, is_cancelled};
 use crate::base::lock::Lock;
+use crate::base::mutex::Mutex;
 use crate::base::unwind::catch;
 use crate::driver::backend::{Core, Driver, Registered, Wakeups, is_peers_doing};
 use crate::driver::object::release_signal::{Loss, ReleaseSignal};
@@ -220,7 +221,7 @@ impl Sender {
     }
 
     fn take_step(self: &Arc<Self>, step: &Step) -> Poll<io::Result<()>> {
-        let mut outlet = self.outlet.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut outlet = self.outlet.lock();
         match (step, &self.beneath) {
             (Step::Write { may_lend }, beneath) => {
                 if let Some(beneath) = beneath.as_ref().filter(|_| *may_lend) {

@@ -4,7 +4,7 @@
 //! read-ahead. What standard input has read ahead when it closes is kept for its next source.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::{io, mem, thread};
 
 use bytes::Bytes;
@@ -12,6 +12,7 @@ use bytes::Bytes;
 use super::object::Object;
 use super::state::Source;
 use super::transport::Phase;
+use crate::base::mutex::Mutex;
 use crate::driver::backend::Core;
 use crate::driver::os::pipes;
 use crate::driver::stream::Inbox;
@@ -29,14 +30,10 @@ type Key = (Standard, usize);
 static SOURCES: Mutex<Vec<(Key, Weak<Source>)>> = Mutex::new(Vec::new());
 static UNREAD_INPUT: Mutex<VecDeque<Bytes>> = Mutex::new(VecDeque::new());
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Standard {
     pub(crate) fn open(self, core: &Arc<Core>) -> io::Result<Object> {
         let key = (self, Arc::as_ptr(core).addr());
-        let mut sources = lock(&SOURCES);
+        let mut sources = SOURCES.lock();
         let known = sources.iter().find(|(known, _)| *known == key);
         let object = match known.and_then(|(_, source)| rejoin(source.upgrade()?)) {
             Some(object) => object,
@@ -49,7 +46,7 @@ impl Standard {
         };
         drop(sources);
         if self == Self::Input {
-            let unread = mem::take(&mut *lock(&UNREAD_INPUT));
+            let unread = mem::take(&mut *UNREAD_INPUT.lock());
             for bytes in unread.into_iter().rev() {
                 object.unread(bytes);
             }
@@ -89,5 +86,5 @@ fn rejoin(source: Arc<Source>) -> Option<Object> {
 }
 
 pub(super) fn keep_unread_input(inbox: &mut Inbox) {
-    lock(&UNREAD_INPUT).extend(std::iter::from_fn(|| inbox.pop_chunk()));
+    UNREAD_INPUT.lock().extend(std::iter::from_fn(|| inbox.pop_chunk()));
 }

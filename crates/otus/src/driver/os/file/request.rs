@@ -44,7 +44,6 @@ pub(crate) struct Request {
     /// Keeps the file open while a call is in flight.
     pub(in crate::driver) file: Option<Arc<File>>,
     /// Its calls are left to a thread, since a back end has given it up or would be slower.
-    #[cfg_attr(not(io_uring), expect(dead_code))]
     pub(in crate::driver) needs_thread: bool,
     /// The message of a streamed write, which stays in its outbox, and how much of it is written.
     pub(in crate::driver) lent: Option<(Arc<Payload>, usize)>,

@@ -9,7 +9,6 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, PoisonError};
 use std::{io, mem, process, ptr};
 
 #[cfg(any(target_os = "netbsd", target_os = "openbsd", target_os = "android"))]
@@ -23,6 +22,7 @@ use socket2::{Domain, Socket, Type};
 
 use super::mailbox::{self, NUMBERS};
 use super::{Flags, Signal};
+use crate::base::mutex::Mutex;
 use crate::driver::os::check_status;
 
 pub(crate) const TERMINATION: &[Signal] = &[Signal::INTERRUPT, Signal::TERMINATE];
@@ -110,7 +110,7 @@ pub(crate) fn can_capture(signal: Signal) -> bool {
 
 pub(crate) fn capture(signal: Signal, flags: Option<Flags>) -> io::Result<()> {
     let number = signal.as_raw();
-    let mut captures = CAPTURES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut captures = CAPTURES.lock();
     let capture = &mut captures[number as usize];
     if capture.process != process::id() {
         // They were the sets of the process that forked this one.
@@ -138,7 +138,7 @@ pub(crate) fn capture(signal: Signal, flags: Option<Flags>) -> io::Result<()> {
 /// Undoes one `capture` with the same arguments.
 pub(crate) fn release(signal: Signal, flags: Option<Flags>) {
     let number = signal.as_raw();
-    let mut captures = CAPTURES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut captures = CAPTURES.lock();
     let capture = &mut captures[number as usize];
     capture.sets -= 1;
     capture.insisting -= usize::from(flags.is_some());

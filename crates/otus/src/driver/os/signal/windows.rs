@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::sync::{Mutex, PoisonError};
 use std::{io, thread};
 
 use socket2::Socket;
@@ -10,6 +9,7 @@ use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
 use windows_sys::core::BOOL;
 
 use super::{Flags, Signal, mailbox};
+use crate::base::mutex::Mutex;
 
 pub(crate) const TERMINATION: &[Signal] =
     &[Signal::INTERRUPT, Signal::QUIT, Signal::HANGUP, Signal::TERMINATE];
@@ -37,7 +37,7 @@ pub(crate) fn can_capture(signal: Signal) -> bool {
 }
 
 pub(crate) fn capture(_: Signal, _: Option<Flags>) -> io::Result<()> {
-    let mut is_installed = IS_INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut is_installed = IS_INSTALLED.lock();
     // SAFETY: `handle` may run on any thread at any time.
     if !*is_installed && unsafe { SetConsoleCtrlHandler(Some(handle), true.into()) } == 0 {
         return Err(io::Error::last_os_error());

@@ -3,12 +3,13 @@
 //! One thread looks at them all now and then, for as long as there are any. To be told of each exit
 //! would take a thread or a descriptor for each child, or else the program's `SIGCHLD`.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::MutexGuard;
 use std::time::Duration;
 use std::{process, thread};
 
 use rustix::process::{Pid, WaitOptions, waitpid};
 
+use crate::base::mutex::Mutex;
 use crate::driver::os::threads;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
@@ -23,7 +24,7 @@ struct Orphans {
 
 fn orphans() -> MutexGuard<'static, Orphans> {
     static ORPHANS: Mutex<Orphans> = Mutex::new(Orphans { children: Vec::new(), reaper: None });
-    ORPHANS.lock().unwrap_or_else(PoisonError::into_inner)
+    ORPHANS.lock()
 }
 
 pub(in crate::driver::os) fn adopt(child: Pid) {
