@@ -420,7 +420,9 @@ impl<'a, P: Poller> Runner<'a, P> {
         }
         self.give_back_work();
         if self.awaits_call.take() && self.spin.is_due() && self.spin_for_work(&is_over) {
-            return Ok(());
+            // One call may lead to the next with no job between, and I/O and timers must not starve.
+            self.become_busy();
+            return self.count_job();
         }
         if !busy_poll.is_zero() {
             let until = deadline.min(Clock::add(clock.real_now(), *busy_poll));

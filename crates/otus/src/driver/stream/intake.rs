@@ -22,6 +22,8 @@ use crate::scheduler::CancelCount;
 pub(crate) trait Supplier: Send + Sync {
     fn intake(&self) -> &Arc<Intake>;
 
+    fn cancels(&self) -> &CancelCount;
+
     /// Is ready once it has called [`Intake::supply`]. A failure goes to one read.
     fn poll_supply(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>>;
 
@@ -31,8 +33,6 @@ pub(crate) trait Supplier: Send + Sync {
 
 pub(crate) struct Intake {
     pub(super) core: Arc<Core>,
-    /// Those of the whole stream. They are here so that a read finds them with no dynamic call.
-    pub(in crate::driver) cancels: CancelCount,
     pub(super) state: Lock<IntakeState>,
 }
 
@@ -52,11 +52,7 @@ pub(super) struct IntakeState {
 
 impl Intake {
     pub(crate) fn new(core: &Arc<Core>) -> Arc<Self> {
-        Arc::new(Self {
-            core: core.clone(),
-            cancels: CancelCount::default(),
-            state: Lock::default(),
-        })
+        Arc::new(Self { core: core.clone(), state: Lock::default() })
     }
 
     /// Changes the state, and then wakes the read that has the turn if it can get on.

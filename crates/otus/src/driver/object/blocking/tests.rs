@@ -62,6 +62,33 @@ fn cancelled() -> CancelToken {
 }
 
 #[test]
+fn calls_that_keep_ending_at_once_starve_no_timer() {
+    /// Acts as a queue of writes does, of which each ends before its runner can sleep.
+    struct Chain(Arc<Core>, Instant);
+    impl Registered for Chain {
+        fn close(self: Arc<Self>) {
+            self.0.poller.registry.remove(0);
+        }
+
+        fn resume(self: Arc<Self>, _: &mut Wakeups) {
+            assert!(Instant::now() < self.1, "the timer has not fired");
+            self.0.await_call();
+            Driver::resume_on_runner(&self.0, 0);
+        }
+    }
+
+    on_every_backend(|ctx| {
+        let chain = Arc::new(Chain(ctx.core.clone(), Instant::now() + PATIENCE));
+        assert_eq!(ctx.core.poller.register(chain.clone()).ok(), Some(0));
+        let wait = async {
+            chain.resume(&mut Wakeups::default());
+            crate::time::sleep(&ctx, Duration::from_millis(5)).await
+        };
+        ctx.block_on(wait).unwrap().unwrap();
+    });
+}
+
+#[test]
 fn a_call_that_hangs_holds_up_no_other_call_no_cancel_and_no_teardown() {
     on_every_backend(|ctx| {
         let [first, second] = [(); 2].map(|()| stuck(&ctx, &ABANDONABLE, true));
