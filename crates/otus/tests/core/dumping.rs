@@ -109,6 +109,17 @@ fn a_file_is_shown_by_its_path() {
 }
 
 #[test]
+fn a_task_that_waits_for_a_file_is_shown_with_its_path() {
+    let (ctx, folder) = (IoContext::new().unwrap(), tempfile::tempdir().unwrap());
+    let file = ctx.block_on(File::create(&ctx, folder.path().join("ledger"))).unwrap().unwrap();
+    // The two tasks run in one batch, so the write cannot end between them.
+    let (_writer, io) = (ctx.spawn(file.write_all_at("hoot", 0)), ctx.handle());
+    let dumper = ctx.spawn(async move { io.dump().await.to_string() });
+    let text = ctx.block_on(dumper).unwrap().unwrap();
+    assert!(line_with(&text, "waits for fs::").contains("ledger\""), "{text}");
+}
+
+#[test]
 fn a_dump_needs_no_help_from_a_thread_that_is_stuck() {
     let (ctx, (release, released)) = (LocalContext::new().unwrap(), mpsc::channel::<()>());
     let io = Handle::clone(&ctx);

@@ -69,3 +69,46 @@ fn a_sync_and_a_flush_wait_for_the_positioned_writes_that_began_before_them() {
         }
     });
 }
+
+#[test]
+fn a_positioned_write_that_was_dropped_never_lands_on_top_of_a_later_one() {
+    /// It takes several calls, of which the later ones are made after the drop.
+    const LONG: usize = 4 << 20;
+    on_every_context(|ctx| {
+        let scratch = Scratch::new(b"");
+        let file = scratch.open(&ctx);
+        for _ in 0..10 {
+            ctx.block_on(file.set_len(0)).unwrap();
+            let stale = started(file.write_all_at(vec![b'x'; LONG], 0));
+            // A write that has not begun would only be withdrawn.
+            while ctx.block_on(fs::stat(&ctx, &scratch.path)).unwrap().len() == 0 {
+                ctx.poll_one();
+                ctx.restart();
+            }
+            drop(stale);
+            drop(started(file.write_all_at("gone", 0)));
+            ctx.block_on(file.write_all_at("new", LONG as u64 - 3)).unwrap();
+            ctx.block_on(file.flush()).unwrap();
+            assert!(scratch.contents().ends_with(b"new"));
+        }
+    });
+}
+
+#[test]
+fn positioned_reads_and_writes_follow_the_records_that_were_queued_before_them() {
+    on_every_context(|ctx| {
+        let scratch = Scratch::new(b"stale");
+        let file = scratch.open(&ctx);
+        ctx.block_on(async {
+            file.queue("????").await.unwrap();
+            assert_eq!(file.read_exact_at(Vec::new(), 5, 0).await.unwrap().1, b"????e");
+            file.queue("????body").await.unwrap();
+            // One that is given up while it waits must free no other too soon.
+            drop(started(file.read_some_at(Vec::new(), 0)));
+            let header = started(file.write_all_at("size", 4));
+            file.flush().await.unwrap();
+            assert_eq!(scratch.contents(), b"????sizebody");
+            header.await.unwrap();
+        });
+    });
+}

@@ -72,8 +72,7 @@ impl SuppliedFeed {
         let Self { supplier, gate, ticket, was_overdue } = self;
         let mut reading = Reading { ticket, was_overdue, consumer };
         let supplier = supplier.as_deref().expect("an operation was polled after it completed");
-        let intake = supplier.intake();
-        let poll = gate.poll(&intake.core, Some(&intake.cancels), cx, |cue| {
+        let poll = gate.poll(&supplier.intake().core, Some(supplier.cancels()), cx, |cue| {
             reading.poll(supplier, cue, cx).map(|result| {
                 result.unwrap_or_else(|error| {
                     reading.leave(supplier, C::retract);
@@ -96,11 +95,12 @@ impl SuppliedFeed {
         if !C::HAS_SHORTCUT || self.ticket.is_some() || grace::passed_deadline().is_some() {
             return None;
         }
-        let (intake, gate) = (self.supplier.as_deref()?.intake(), &mut self.gate);
+        let (supplier, gate) = (self.supplier.as_deref()?, &mut self.gate);
+        let (intake, cancels) = (supplier.intake(), supplier.cancels());
         let mut state = intake.state.lock();
         let had = state.inbox.len();
         let is_first = state.readers.is_empty() && !state.is_closed;
-        if had == 0 || !is_first || !gate.lets_through(&intake.core, &intake.cancels) {
+        if had == 0 || !is_first || !gate.lets_through(&intake.core, cancels) {
             return None;
         }
         let result = consumer.take_at_once(&mut state.inbox)?;

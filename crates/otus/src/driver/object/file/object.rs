@@ -62,7 +62,8 @@ impl Object {
             streamed: Streamed::new(intake.clone(), position),
             release_signal: ReleaseSignal::default(),
         });
-        let shared = Arc::new(Shared { core: core.clone(), path, intake, state });
+        let cancels = CancelCount::default();
+        let shared = Arc::new(Shared { core: core.clone(), path, cancels, intake, state });
         let mut state = shared.state.lock();
         let key = core.poller.register(shared.clone())?;
         state.attached = Some((Arc::new(file), key));
@@ -104,7 +105,7 @@ impl Object {
     /// A check that fails once `cancel` has been called, for an operation of several steps.
     pub(crate) fn watch_cancels(&self) -> impl Fn() -> Result<(), Abort> + use<> {
         let (gate, shared) = (self.gate(), self.shared().clone());
-        move || gate.check_cancels(Some(&shared.intake.cancels))
+        move || gate.check_cancels(Some(&shared.cancels))
     }
 
     pub(crate) fn close(&self) {
@@ -178,7 +179,7 @@ impl Sink for Object {
     }
 
     fn cancels(&self) -> &CancelCount {
-        &self.shared().intake.cancels
+        &self.shared().cancels
     }
 
     fn update_outbox<R>(
@@ -205,6 +206,11 @@ impl Supplier for Hold {
     #[inline]
     fn intake(&self) -> &Arc<Intake> {
         &self.shared.intake
+    }
+
+    #[inline]
+    fn cancels(&self) -> &CancelCount {
+        &self.shared.cancels
     }
 
     fn poll_supply(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use super::object::Object;
-use super::requests::Owner;
 use super::shared::Shared;
 use super::streamed::Message;
 use crate::base::error::Abort;
@@ -38,7 +37,7 @@ impl Operation {
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<Box<Request>> {
         let Self { object, place, gate } = self;
         let file = object.as_ref().expect("an operation was polled after it completed").shared();
-        let poll = gate.poll(&file.core, Some(&file.intake.cancels), cx, |cue| {
+        let poll = gate.poll(&file.core, Some(&file.cancels), cx, |cue| {
             place.step(file, cue, cx).map_or(Poll::Pending, Poll::Ready)
         });
         if poll.is_ready() {
@@ -73,7 +72,7 @@ impl Place {
                 } else if request.answers_for_writes() {
                     request.error = state.streamed.outbox.take_owed_error();
                 }
-                self.id = Some(state.requests.admit(&file.core, request, Owner::Future));
+                self.id = Some(state.streamed.admit(request, &file.core, &mut state.requests));
             }
             let id = self.id?;
             match cue {
@@ -90,10 +89,16 @@ impl Place {
 /// Gives a request its file, and what the cache has. That copy may be long, so it is not made under
 /// the lock.
 fn begin(file: &Shared, request: &mut Request) {
-    match file.open_file() {
+    let state = file.state.lock();
+    let is_stale = request.is_transfer() && state.streamed.has_unawaited_writes(&state.requests);
+    let open = state.open().map(|(open, _)| open.clone());
+    drop(state);
+    match open {
         Ok(open) => {
             request.begin(open);
-            request.perform_cached();
+            if !is_stale {
+                request.perform_cached();
+            }
         }
         Err(cause) => request.error = Some(cause.into()),
     }

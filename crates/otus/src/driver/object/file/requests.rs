@@ -25,6 +25,9 @@ pub(super) struct Requests {
     /// The entries whose calls are to be cancelled. An id may have passed to another since.
     pub(super) to_cancel: Vec<usize>,
     unfinished: usize,
+    /// The positioned writes that were dropped and have not ended.
+    dropped_writes: usize,
+    next_hold: u64,
     pub(super) positioned_writes: Backlog,
     /// The failure of a write or a sync whose future was dropped.
     pub(super) untold_error: Option<io::Error>,
@@ -53,7 +56,16 @@ pub(super) enum Owner {
     Nobody,
 }
 
+/// Keeps a request from beginning until it is given to `release`. An id may pass to another entry
+/// after an abort, so it has a number as well.
+#[derive(Clone, Copy)]
+pub(crate) struct Hold {
+    id: usize,
+    number: u64,
+}
+
 enum Stage {
+    Held(u64),
     Due,
     /// It has its receipt as soon as the call has been launched.
     InFlight(Option<Receipt>),
@@ -72,6 +84,10 @@ impl Entry {
 impl Requests {
     pub(super) fn are_finished(&self) -> bool {
         self.unfinished == 0
+    }
+
+    pub(super) fn has_dropped_writes(&self) -> bool {
+        self.dropped_writes > 0
     }
 
     pub(super) fn has_due(&self) -> bool {
@@ -97,6 +113,23 @@ impl Requests {
         });
         self.due.push_back(id);
         id
+    }
+
+    /// Holds back the request that was admitted last.
+    pub(super) fn hold_last(&mut self) -> Hold {
+        let id = self.due.pop_back().expect("it has just been admitted");
+        self.next_hold += 1;
+        self.entries[id].stage = Stage::Held(self.next_hold);
+        Hold { id, number: self.next_hold }
+    }
+
+    pub(super) fn release(&mut self, Hold { id, number }: Hold) {
+        if let Some(entry) = self.entries.get_mut(id)
+            && matches!(entry.stage, Stage::Held(held) if held == number)
+        {
+            entry.stage = Stage::Due;
+            self.due.push_back(id);
+        }
     }
 
     /// The next request that needs a call. It finishes those that are over.
@@ -179,8 +212,10 @@ impl Requests {
         let entry = &mut self.entries[id];
         if entry.aborted.is_none() {
             entry.aborted = Some(cause);
-            if matches!(entry.stage, Stage::InFlight(_)) {
-                self.to_cancel.push(id);
+            match entry.stage {
+                Stage::Held(number) => self.release(Hold { id, number }),
+                Stage::InFlight(_) => self.to_cancel.push(id),
+                Stage::Due | Stage::Done => {}
             }
         }
     }
@@ -204,6 +239,7 @@ impl Requests {
             return self.discard(id, wakeups);
         } else if entry.write_number.is_some() {
             entry.unwritten = Some(Unwritten::new(core));
+            self.dropped_writes += 1;
         }
         self.abort(id, Abort::Cancelled);
     }
@@ -211,6 +247,7 @@ impl Requests {
     /// Removes an entry that is done and that nobody will ask about.
     fn discard(&mut self, id: usize, wakeups: &mut Wakeups) {
         let mut entry = self.remove(id);
+        self.dropped_writes -= usize::from(entry.unwritten.is_some());
         if let Some(request) = entry.request.as_mut().filter(|it| it.answers_for_writes())
             && let Some(error) = request.error.take_if(|error| is_from_system(error))
         {

@@ -16,11 +16,14 @@ use crate::driver::backend::{Core, Driver, FILE_THREADS, OwnedOp, Registered, Wa
 use crate::driver::object::release_signal::{Loss, ReleaseSignal};
 use crate::driver::os::file::{File, Request};
 use crate::driver::stream::Intake;
+use crate::scheduler::CancelCount;
 
 pub(super) struct Shared {
     pub(super) core: Arc<Core>,
     /// By which it was opened, for a dump.
     pub(super) path: Option<PathBuf>,
+    /// A dump finds the file that a task waits for by the address of this.
+    pub(super) cancels: CancelCount,
     /// It has a lock of its own, which may be taken under the file's.
     pub(super) intake: Arc<Intake>,
     pub(super) state: Lock<State>,

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::backlog::Unwritten;
-use super::requests::{Owner, Requests};
+use super::requests::{Hold, Owner, Requests};
 use crate::base::error::{Abort, is_cancelled};
 use crate::buf::{BLOCK, Payload};
 use crate::driver::backend::{Core, Driver, Wakeups};
@@ -32,6 +32,8 @@ pub(crate) enum Message {
     AfterReads(u32),
     /// Waits for the positioned writes up to this mark.
     AfterPositionedWrites(u64),
+    /// Lets a positioned operation begin, once the entries before it are done.
+    Release(Hold),
     /// Lets calls on paths go on, once the entries before it are done.
     Written(#[expect(dead_code, reason = "its drop is what counts")] Unwritten),
 }
@@ -152,14 +154,40 @@ impl Streamed {
 
     /// Called before the message of a future joins the outbox.
     pub(super) fn prepare_for(&mut self, message: &Message, core: &Core, requests: &Requests) {
+        self.follow_positioned_writes(core, requests);
+        if message.affects_reads() {
+            self.follow_reads(core);
+        }
+    }
+
+    fn follow_positioned_writes(&mut self, core: &Core, requests: &Requests) {
         self.is_corked = false;
         if !requests.positioned_writes.is_empty() {
             let mark = requests.positioned_writes.mark();
             self.push_step(core, Message::AfterPositionedWrites(mark));
         }
-        if message.affects_reads() {
-            self.follow_reads(core);
+    }
+
+    /// Whether the file has queued or dropped writes left. No future waits for those, so the program
+    /// cannot put a positioned operation after them, and the file has to.
+    pub(super) fn has_unawaited_writes(&self, requests: &Requests) -> bool {
+        self.unwritten.is_some() || requests.has_dropped_writes()
+    }
+
+    /// Admits the request of an `Operation`, and gives its id.
+    pub(super) fn admit(
+        &mut self,
+        request: Box<Request>,
+        core: &Core,
+        requests: &mut Requests,
+    ) -> usize {
+        if !request.is_transfer() || !self.has_unawaited_writes(requests) {
+            return requests.admit(core, request, Owner::Future);
         }
+        self.follow_positioned_writes(core, requests);
+        let id = requests.admit(core, request, Owner::Future);
+        self.push_step(core, Message::Release(requests.hold_last()));
+        id
     }
 
     /// Adds an entry that has no future, and that therefore no cancel reaches.
@@ -252,6 +280,10 @@ impl Streamed {
             }
             Message::AfterPositionedWrites(_) | Message::Written(_) => {
                 self.outbox.conclude_active(None, wakeups)
+            }
+            &mut Message::Release(hold) => {
+                around.requests.release(hold);
+                self.outbox.conclude_active(None, wakeups);
             }
             Message::Request(request) => {
                 let request = request.take().expect("its call has not begun");

@@ -49,7 +49,7 @@ impl Transfer {
     /// Fails if either file has been cancelled since this step was made.
     pub(crate) fn check_cancels(&self) -> io::Result<()> {
         for (object, gate) in &self.files {
-            gate.check_cancels(Some(&object.shared().intake.cancels))?;
+            gate.check_cancels(Some(&object.shared().cancels))?;
         }
         Ok(())
     }

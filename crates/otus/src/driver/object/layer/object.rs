@@ -26,6 +26,7 @@ pub(crate) struct Layer(Arc<Hold>);
 
 struct Hold {
     sender: Arc<Sender>,
+    cancels: CancelCount,
     inlet: Mutex<Box<dyn Inlet>>,
 }
 
@@ -55,7 +56,11 @@ impl Layer {
             }
         }
         drop(state);
-        Self(Arc::new(Hold { sender, inlet: Mutex::new(Box::new(inlet)) }))
+        Self(Arc::new(Hold {
+            sender,
+            cancels: CancelCount::default(),
+            inlet: Mutex::new(Box::new(inlet)),
+        }))
     }
 
     #[inline]
@@ -203,7 +208,7 @@ impl Sink for Layer {
 
     #[inline]
     fn cancels(&self) -> &CancelCount {
-        &self.0.sender.intake.cancels
+        &self.0.cancels
     }
 
     fn note_wait(&self) {
@@ -238,6 +243,11 @@ impl Supplier for Hold {
     #[inline]
     fn intake(&self) -> &Arc<Intake> {
         &self.sender.intake
+    }
+
+    #[inline]
+    fn cancels(&self) -> &CancelCount {
+        &self.cancels
     }
 
     fn poll_supply(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -165,11 +165,14 @@ impl Request {
         }
     }
 
+    pub(in crate::driver) fn is_transfer(&self) -> bool {
+        matches!(self.action, Action::Read | Action::Write)
+    }
+
     pub(in crate::driver) fn is_over(&self) -> bool {
-        let is_transfer = matches!(self.action, Action::Read | Action::Write);
         self.is_over
             || self.error.is_some()
-            || is_transfer && (self.moved == self.most || self.moved > 0 && !self.is_exact)
+            || self.is_transfer() && (self.moved == self.most || self.moved > 0 && !self.is_exact)
     }
 
     /// Where the next read puts its bytes. It stays in place until `filled` is called.
