@@ -1,11 +1,16 @@
 //! Staying awake for a moment, where that has lately been cheaper than a sleep.
 //!
-//! A write to the page cache takes a few microseconds, and the two sleeps that hand it to a thread and
-//! back take several times as long. So each side first looks for the other's answer. That is wasted on a
+//! A short call, such as a write to the page cache, takes less time than the two sleeps that hand it to a
+//! thread and back. So each side first looks for the other's answer. That is wasted on a
 //! slow call, or while both share a core, so each failure doubles the number of waits that then sleep at once.
 
 use std::cell::Cell;
+use std::sync::MutexGuard;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
+
+use super::mutex::Mutex;
 
 /// About what a sleep and its wake cost.
 const LONGEST_SPIN: Duration = Duration::from_micros(12);
@@ -38,6 +43,38 @@ impl Spin {
         }
         self.next_rest.set(self.next_rest.get() / 2);
         true
+    }
+}
+
+/// Lets one idle thread of a pool spin for the next job. It is changed only under the pool's lock.
+#[derive(Default)]
+pub(crate) struct Lookout(AtomicBool);
+
+impl Lookout {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    /// For a thread that has found the queue empty. It may release the lock, so look again afterwards.
+    pub(crate) fn watch<'a, T>(
+        &self,
+        spin: &Spin,
+        mutex: &'a Mutex<T>,
+        guard: MutexGuard<'a, T>,
+    ) -> MutexGuard<'a, T> {
+        if !spin.is_due() || self.0.swap(true, Relaxed) {
+            return guard;
+        }
+        drop(guard);
+        spin.until(|| !self.0.load(Relaxed));
+        let guard = mutex.lock();
+        self.0.store(false, Relaxed);
+        guard
+    }
+
+    /// Announces a job. Returns whether a thread was watching, which then needs no wake to find it.
+    pub(crate) fn alert(&self) -> bool {
+        self.0.swap(false, Relaxed)
     }
 }
 

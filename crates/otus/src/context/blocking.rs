@@ -12,6 +12,7 @@ use super::Service;
 use crate::base::fork::Origin;
 use crate::base::job::Job;
 use crate::base::mutex::{Mutex, unpoisoned};
+use crate::base::spin::{Lookout, Spin};
 use crate::base::thread;
 use crate::base::unwind::{catch, for_all};
 use crate::executor::{Handle, Task};
@@ -52,7 +53,8 @@ impl Handle {
     }
 
     fn blocking_pool(&self) -> Option<Arc<Pool>> {
-        self.service(|handle| Ok(Pool { handle: handle.clone(), state: Mutex::default() })).ok()
+        let (state, lookout) = Default::default();
+        self.service(|handle| Ok(Pool { handle: handle.clone(), state, lookout })).ok()
     }
 
     /// Has the context's blocking functions outlast its drop, and gives what waits for them.
@@ -78,6 +80,7 @@ impl Handle {
 struct Pool {
     handle: Handle,
     state: Mutex<State>,
+    lookout: Lookout,
 }
 
 #[derive(Default)]
@@ -107,6 +110,10 @@ impl Pool {
             return drop(state);
         }
         state.queue.push_back(job);
+        self.handle.core.await_call();
+        if self.lookout.alert() {
+            return;
+        }
         if let Some(thread) = state.idle.pop() {
             drop(state);
             thread.notify_one();
@@ -136,18 +143,21 @@ impl Pool {
         let runtime = self.handle.tokio_runtime();
         #[cfg(feature = "tokio")]
         let _current = runtime.as_ref().map(tokio::runtime::Handle::enter);
-        let wake = Arc::new(Condvar::new());
-        while let Some(job) = self.next_job(&wake) {
+        let (wake, spin) = (Arc::new(Condvar::new()), Spin::default());
+        while let Some(job) = self.next_job(&wake, &spin) {
             // The task catches the function's panic, but not that of a waker or of the panic hook.
             _ = catch(|| job.run());
         }
     }
 
     /// With `None`, the thread is no longer counted.
-    fn next_job(&self, wake: &Arc<Condvar>) -> Option<Job> {
+    fn next_job(&self, wake: &Arc<Condvar>, spin: &Spin) -> Option<Job> {
         let mut state = self.state.lock();
         // A simulated thread cannot wait on a `Condvar`, and costs little to start.
         let mut may_wait = !thread::is_simulated();
+        if may_wait && state.queue.is_empty() {
+            state = self.lookout.watch(spin, &self.state, state);
+        }
         loop {
             if let Some(job) = state.queue.pop_front() {
                 return Some(job);

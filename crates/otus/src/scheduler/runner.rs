@@ -443,9 +443,10 @@ impl<'a, P: Poller> Runner<'a, P> {
     /// Returns whether anything came.
     fn spin_for_work(&self, is_over: impl Fn() -> bool) -> bool {
         let (scheduler, is_spinning) = (&**self.scheduler, &self.lane.is_spinning);
+        let has_jobs = || self.takes_jobs.get() && scheduler.idle.has_jobs();
         is_spinning.store(true, Relaxed);
         let has_news = scheduler.is_turn_requested()
-            || self.spin.until(|| !is_spinning.load(Relaxed) || is_over());
+            || self.spin.until(|| !is_spinning.load(Relaxed) || is_over() || has_jobs());
         // Whoever has cleared this has left its turn to this runner.
         is_spinning.swap(false, AcqRel);
         scheduler.attend_if_requested() | has_news

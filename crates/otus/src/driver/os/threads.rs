@@ -3,15 +3,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Condvar;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 use std::{io, mem, thread};
 
 use crate::base::affinity;
 use crate::base::fork::Origin;
 use crate::base::mutex::{Mutex, unpoisoned};
-use crate::base::spin::Spin;
+use crate::base::spin::{Lookout, Spin};
 use crate::base::unwind::catch;
 
 /// How long an idle thread stays.
@@ -33,8 +33,7 @@ pub(in crate::driver) struct Threads<T> {
     state: Mutex<State<T>>,
     arrival: Condvar,
     busy: AtomicUsize,
-    /// One thread may spin before it waits. The next job clears this.
-    is_spinning: AtomicBool,
+    lookout: Lookout,
 }
 
 /// Counts a thread as busy. A job drops it before it announces its end, so that a next job which follows
@@ -67,8 +66,8 @@ impl<T: Send + 'static> Threads<T> {
         let state =
             State { queue: BTreeMap::new(), next_ticket: 0, alive: 0, waiting: 0, process: None };
         let state = Mutex::new(state);
-        let (busy, is_spinning) = (AtomicUsize::new(0), AtomicBool::new(false));
-        Self { most, patience, run, state, arrival: Condvar::new(), busy, is_spinning }
+        let (busy, lookout) = (AtomicUsize::new(0), Lookout::new());
+        Self { most, patience, run, state, arrival: Condvar::new(), busy, lookout }
     }
 
     /// Returns the call's ticket. Fails only if there is no thread and none can be started.
@@ -94,8 +93,8 @@ impl<T: Send + 'static> Threads<T> {
         state.next_ticket += 1;
         state.queue.insert(ticket, call);
         let needs_wake = state.queue.len() > state.alive - state.waiting - busy;
+        self.lookout.alert();
         drop(state);
-        self.is_spinning.store(false, Relaxed);
         if needs_wake {
             self.arrival.notify_one();
         }
@@ -110,12 +109,8 @@ impl<T: Send + 'static> Threads<T> {
     fn serve(&self) {
         let (mut state, spin) = (self.state.lock(), Spin::default());
         loop {
-            if state.queue.is_empty() && spin.is_due() && !self.is_spinning.swap(true, Relaxed) {
-                drop(state);
-                if !spin.until(|| !self.is_spinning.load(Relaxed)) {
-                    self.is_spinning.store(false, Relaxed);
-                }
-                state = self.state.lock();
+            if state.queue.is_empty() {
+                state = self.lookout.watch(&spin, &self.state, state);
             }
             state.waiting += 1;
             (state, _) = unpoisoned(self.arrival.wait_timeout_while(
