@@ -1,7 +1,7 @@
 //! The reads of a stream.
 
-use std::io;
 use std::task::{Context, Poll};
+use std::{hint, io};
 
 use super::append::{Amount, Append};
 use super::delimiter::Delimiter;
@@ -95,7 +95,10 @@ impl Feed for Origin {
     fn poll<C: Consumer>(&mut self, consumer: &mut C, cx: &Context<'_>) -> Poll<C::Output> {
         match self {
             Self::Native(feed) => feed.poll(consumer, cx),
-            Self::Foreign(feed) => feed.poll(consumer, cx),
+            Self::Foreign(feed) => {
+                hint::cold_path();
+                feed.poll(consumer, cx)
+            }
         }
     }
 

@@ -15,7 +15,7 @@ pub(crate) struct Watch<P: Poller>(PhantomData<P>);
 
 impl<P: Poller> Watch<P> {
     /// Fails if a scope has fired. Deadlines follow `scheduler`'s clock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(scheduler: &Scheduler<P>) -> Result<(), Abort> {
         if scheduler.origin.is_inherited() {
             return Err(Abort::Inherited);

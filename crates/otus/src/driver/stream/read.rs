@@ -1,5 +1,6 @@
 //! The future behind every read, receive and accept.
 
+use std::hint;
 use std::mem::{self, ManuallyDrop};
 use std::task::{Context, Poll};
 
@@ -58,6 +59,7 @@ impl<F: Feed, C: Consumer> Drop for ReadFrom<F, C> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.0.is_some() {
+            hint::cold_path();
             self.leave();
         }
     }

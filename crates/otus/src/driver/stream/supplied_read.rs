@@ -1,9 +1,9 @@
 //! How a read gets its input from an [`Intake`](super::Intake).
 
-use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Instant;
+use std::{hint, io};
 
 use super::consumer::Consumer;
 use super::inbox::Inbox;
@@ -49,7 +49,10 @@ impl Feed for SuppliedFeed {
                 self.supplier = None;
                 Poll::Ready(result(consumer))
             }
-            None => self.poll_in_turn(consumer, cx),
+            None => {
+                hint::cold_path();
+                self.poll_in_turn(consumer, cx)
+            }
         }
     }
 
