@@ -46,6 +46,22 @@ fn header_file_and_trailer_go_out_whole_between_other_writes() {
 }
 
 #[test]
+fn a_send_follows_the_records_that_were_queued_to_its_file() {
+    on_every_context(|ctx| {
+        // The first is overwritten in the cache, and the second has to grow.
+        for before in [&b"stale!"[..], b""] {
+            let scratch = Scratch::new(before);
+            let (file, (stream, peer)) = (scratch.open(&ctx), narrow(&ctx));
+            ctx.block_on(async {
+                file.queue("queued").await.unwrap();
+                stream.send_file(FileMessage::new(&file, 0, 6)).await.unwrap();
+            });
+            assert_eq!(delivered(&ctx, &stream, peer), b"queued");
+        }
+    });
+}
+
+#[test]
 fn a_part_that_the_file_lacks_is_refused_before_the_header() {
     on_every_context(|ctx| {
         let (scratch, (stream, peer)) = (Scratch::new(b"short"), with_peer(&ctx));

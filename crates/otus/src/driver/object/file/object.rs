@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::task::{Context, Poll, Waker};
 use std::{fmt, io, mem};
 
 use bytes::Bytes;
@@ -163,6 +163,20 @@ impl Object {
 
     pub(in crate::driver) fn unread(&self, bytes: Bytes) {
         self.shared().intake.unread(bytes);
+    }
+
+    /// If the file has queued or dropped writes left, gives a flag that is set when they are done. It
+    /// wakes nobody itself, so it may be called under another object's lock.
+    pub(in crate::driver) fn watch_unawaited_writes(
+        &self,
+        waker: impl FnOnce() -> Waker,
+    ) -> Option<Arc<AtomicBool>> {
+        let state = &mut *self.shared().state.lock();
+        let (_, key) = state.open().ok()?;
+        state.streamed.has_unawaited_writes(&state.requests).then(|| {
+            Driver::resume_on_runner(self.core(), key);
+            state.streamed.watch_writes(waker(), self.core(), &state.requests)
+        })
     }
 
     /// The descriptor, for the length of one call.

@@ -10,6 +10,8 @@
 use std::io::{self, SeekFrom};
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Release;
 use std::task::Waker;
 
 use super::backlog::Unwritten;
@@ -34,6 +36,8 @@ pub(crate) enum Message {
     AfterPositionedWrites(u64),
     /// Lets a positioned operation begin, once the entries before it are done.
     Release(Hold),
+    /// The same for a socket that is to send from the file: it sets the flag, and wakes.
+    Tell(Arc<AtomicBool>, Waker),
     /// Lets calls on paths go on, once the entries before it are done.
     Written(#[expect(dead_code, reason = "its drop is what counts")] Unwritten),
 }
@@ -190,6 +194,19 @@ impl Streamed {
         id
     }
 
+    /// Gives a flag that is set, before `waker` is woken, once the writes that have begun are done.
+    pub(super) fn watch_writes(
+        &mut self,
+        waker: Waker,
+        core: &Core,
+        requests: &Requests,
+    ) -> Arc<AtomicBool> {
+        let are_done = Arc::new(AtomicBool::new(false));
+        self.follow_positioned_writes(core, requests);
+        self.push_step(core, Message::Tell(are_done.clone(), waker));
+        are_done
+    }
+
     /// Adds an entry that has no future, and that therefore no cancel reaches.
     fn push_step(&mut self, core: &Core, message: Message) {
         let mut entry = Entry::new(message, Extent::All, None);
@@ -280,6 +297,11 @@ impl Streamed {
             }
             Message::AfterPositionedWrites(_) | Message::Written(_) => {
                 self.outbox.conclude_active(None, wakeups)
+            }
+            Message::Tell(are_done, waker) => {
+                are_done.store(true, Release);
+                wakeups.wake(waker.clone());
+                self.outbox.conclude_active(None, wakeups);
             }
             &mut Message::Release(hold) => {
                 around.requests.release(hold);

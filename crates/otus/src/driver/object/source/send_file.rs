@@ -4,6 +4,8 @@
 use std::io;
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Acquire;
 
 use super::transport::Transport;
 use crate::base::error::Abort;
@@ -23,12 +25,14 @@ pub(crate) struct FileSend {
     is_checked: bool,
     /// The next calls need no other thread, whose wake would cost more than they do.
     is_cached: bool,
+    /// Set once the file has the writes that were queued to it before the first step.
+    is_written: Option<Arc<AtomicBool>>,
 }
 
 impl FileSend {
     pub(crate) fn new(file: file::Object, excerpt: Excerpt) -> Self {
         let is_cached = file.open_file().is_ok_and(|open| excerpt.is_small_and_cached(&open));
-        Self { file, excerpt, open: None, is_checked: is_cached, is_cached }
+        Self { file, excerpt, open: None, is_checked: is_cached, is_cached, is_written: None }
     }
 
     pub(super) fn interest(&self, sent: usize) -> Interest<'_> {
@@ -45,7 +49,13 @@ impl FileSend {
         wakeups: &mut Wakeups,
     ) -> io::Result<()> {
         let open = self.file.open_file()?;
-        self.open = Some(open.clone());
+        if self.open.replace(open.clone()).is_none() {
+            let waker = || Driver::waker(transport.core, transport.endpoint.key);
+            self.is_written = self.file.watch_unawaited_writes(waker);
+        }
+        if self.is_written.as_ref().is_some_and(|is_written| !is_written.load(Acquire)) {
+            return Ok(());
+        }
         let is_checked = mem::replace(&mut self.is_checked, true);
         let (core, interest) = (transport.core, self.interest(sent));
         // A request that sends nothing would be taken for the end of the file.
