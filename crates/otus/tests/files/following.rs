@@ -112,3 +112,18 @@ fn positioned_reads_and_writes_follow_the_records_that_were_queued_before_them()
         });
     });
 }
+
+#[test]
+fn a_positioned_write_fails_in_place_of_the_queued_record_that_it_waited_for() {
+    on_every_context(|ctx| {
+        let scratch = Scratch::new(b"");
+        let file = scratch.open(&ctx);
+        ctx.block_on(async {
+            file.seek(std::io::SeekFrom::Start(i64::MAX as u64 - 1)).await.unwrap();
+            file.queue("a body that no file has room for").await.unwrap();
+            assert_eq!(file.write_all_at("header", 0).await.unwrap_err().transferred(), 0);
+            file.flush().await.unwrap();
+        });
+        assert_eq!(scratch.contents(), b"");
+    });
+}

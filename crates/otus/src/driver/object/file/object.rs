@@ -175,7 +175,10 @@ impl Object {
         let (_, key) = state.open().ok()?;
         state.streamed.has_unawaited_writes(&state.requests).then(|| {
             Driver::resume_on_runner(self.core(), key);
-            state.streamed.watch_writes(waker(), self.core(), &state.requests)
+            let are_done = Arc::new(AtomicBool::new(false));
+            let step = Message::Tell(are_done.clone(), waker());
+            state.streamed.follow_unawaited_writes(step, self.core(), &state.requests);
+            are_done
         })
     }
 

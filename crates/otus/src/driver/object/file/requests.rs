@@ -25,8 +25,8 @@ pub(super) struct Requests {
     /// The entries whose calls are to be cancelled. An id may have passed to another since.
     pub(super) to_cancel: Vec<usize>,
     unfinished: usize,
-    /// The positioned writes that were dropped and have not ended.
-    dropped_writes: usize,
+    /// The mark among the `positioned_writes` that covers all that were dropped.
+    dropped_mark: u64,
     next_hold: u64,
     pub(super) positioned_writes: Backlog,
     /// The failure of a write or a sync whose future was dropped.
@@ -86,8 +86,9 @@ impl Requests {
         self.unfinished == 0
     }
 
-    pub(super) fn has_dropped_writes(&self) -> bool {
-        self.dropped_writes > 0
+    /// A mark that stands for the positioned writes that were dropped, unless they have all ended.
+    pub(super) fn dropped_writes(&self) -> Option<u64> {
+        Some(self.dropped_mark).filter(|&mark| !self.positioned_writes.has_passed(mark))
     }
 
     pub(super) fn has_due(&self) -> bool {
@@ -123,10 +124,18 @@ impl Requests {
         Hold { id, number: self.next_hold }
     }
 
-    pub(super) fn release(&mut self, Hold { id, number }: Hold) {
+    /// A write fails instead if an earlier one has, whose error `take_owed` gives.
+    pub(super) fn release(
+        &mut self,
+        Hold { id, number }: Hold,
+        take_owed: impl FnOnce() -> Option<io::Error>,
+    ) {
         if let Some(entry) = self.entries.get_mut(id)
             && matches!(entry.stage, Stage::Held(held) if held == number)
         {
+            if let Some(request) = entry.request.as_mut().filter(|it| it.answers_for_writes()) {
+                request.error = request.error.take().or_else(take_owed);
+            }
             entry.stage = Stage::Due;
             self.due.push_back(id);
         }
@@ -213,7 +222,7 @@ impl Requests {
         if entry.aborted.is_none() {
             entry.aborted = Some(cause);
             match entry.stage {
-                Stage::Held(number) => self.release(Hold { id, number }),
+                Stage::Held(number) => self.release(Hold { id, number }, || None),
                 Stage::InFlight(_) => self.to_cancel.push(id),
                 Stage::Due | Stage::Done => {}
             }
@@ -237,9 +246,9 @@ impl Requests {
         }
         if matches!(entry.stage, Stage::Done) {
             return self.discard(id, wakeups);
-        } else if entry.write_number.is_some() {
+        } else if let Some(number) = entry.write_number {
             entry.unwritten = Some(Unwritten::new(core));
-            self.dropped_writes += 1;
+            self.dropped_mark = self.dropped_mark.max(number + 1);
         }
         self.abort(id, Abort::Cancelled);
     }
@@ -247,7 +256,6 @@ impl Requests {
     /// Removes an entry that is done and that nobody will ask about.
     fn discard(&mut self, id: usize, wakeups: &mut Wakeups) {
         let mut entry = self.remove(id);
-        self.dropped_writes -= usize::from(entry.unwritten.is_some());
         if let Some(request) = entry.request.as_mut().filter(|it| it.answers_for_writes())
             && let Some(error) = request.error.take_if(|error| is_from_system(error))
         {

@@ -158,24 +158,34 @@ impl Streamed {
 
     /// Called before the message of a future joins the outbox.
     pub(super) fn prepare_for(&mut self, message: &Message, core: &Core, requests: &Requests) {
-        self.follow_positioned_writes(core, requests);
-        if message.affects_reads() {
-            self.follow_reads(core);
-        }
-    }
-
-    fn follow_positioned_writes(&mut self, core: &Core, requests: &Requests) {
         self.is_corked = false;
         if !requests.positioned_writes.is_empty() {
             let mark = requests.positioned_writes.mark();
             self.push_step(core, Message::AfterPositionedWrites(mark));
         }
+        if message.affects_reads() {
+            self.follow_reads(core);
+        }
     }
 
-    /// Whether the file has queued or dropped writes left. No future waits for those, so the program
-    /// cannot put a positioned operation after them, and the file has to.
+    /// Whether the file may have queued or dropped writes left, a dropped copy's among them. No future
+    /// waits for those, so the program cannot put a positioned operation after them, and the file has to.
     pub(super) fn has_unawaited_writes(&self, requests: &Requests) -> bool {
-        self.unwritten.is_some() || requests.has_dropped_writes()
+        self.unwritten.is_some() || self.is_lent || requests.dropped_writes().is_some()
+    }
+
+    /// Adds a step that is taken once those writes are done.
+    pub(super) fn follow_unawaited_writes(
+        &mut self,
+        step: Message,
+        core: &Core,
+        requests: &Requests,
+    ) {
+        self.is_corked = false;
+        if let Some(mark) = requests.dropped_writes() {
+            self.push_step(core, Message::AfterPositionedWrites(mark));
+        }
+        self.push_step(core, step);
     }
 
     /// Admits the request of an `Operation`, and gives its id.
@@ -185,26 +195,12 @@ impl Streamed {
         core: &Core,
         requests: &mut Requests,
     ) -> usize {
-        if !request.is_transfer() || !self.has_unawaited_writes(requests) {
-            return requests.admit(core, request, Owner::Future);
-        }
-        self.follow_positioned_writes(core, requests);
+        let must_wait = request.is_transfer() && self.has_unawaited_writes(requests);
         let id = requests.admit(core, request, Owner::Future);
-        self.push_step(core, Message::Release(requests.hold_last()));
+        if must_wait {
+            self.follow_unawaited_writes(Message::Release(requests.hold_last()), core, requests);
+        }
         id
-    }
-
-    /// Gives a flag that is set, before `waker` is woken, once the writes that have begun are done.
-    pub(super) fn watch_writes(
-        &mut self,
-        waker: Waker,
-        core: &Core,
-        requests: &Requests,
-    ) -> Arc<AtomicBool> {
-        let are_done = Arc::new(AtomicBool::new(false));
-        self.follow_positioned_writes(core, requests);
-        self.push_step(core, Message::Tell(are_done.clone(), waker));
-        are_done
     }
 
     /// Adds an entry that has no future, and that therefore no cancel reaches.
@@ -304,7 +300,7 @@ impl Streamed {
                 self.outbox.conclude_active(None, wakeups);
             }
             &mut Message::Release(hold) => {
-                around.requests.release(hold);
+                around.requests.release(hold, || self.outbox.take_owed_error());
                 self.outbox.conclude_active(None, wakeups);
             }
             Message::Request(request) => {

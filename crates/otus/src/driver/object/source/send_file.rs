@@ -49,7 +49,10 @@ impl FileSend {
         wakeups: &mut Wakeups,
     ) -> io::Result<()> {
         let open = self.file.open_file()?;
-        if self.open.replace(open.clone()).is_none() {
+        // The writes of another context's file may never be made, since nobody need run that.
+        if self.open.replace(open.clone()).is_none()
+            && Arc::ptr_eq(self.file.core(), transport.core)
+        {
             let waker = || Driver::waker(transport.core, transport.endpoint.key);
             self.is_written = self.file.watch_unawaited_writes(waker);
         }
