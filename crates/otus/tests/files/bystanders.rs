@@ -114,12 +114,15 @@ fn asking_the_cache_for_a_fifo_does_not_disturb_its_writer() {
     on_every_context(|ctx| {
         needs_real("a FIFO");
         let scratch = Scratch::new(b"");
-        let fifo = scratch.make_fifo();
         // Enough for every way of opening a cached file to be tried.
         for _ in 0..40 {
             ctx.block_on(fs::read(&ctx, &scratch.path)).unwrap();
         }
         for _ in 0..10 {
+            // A child that another test is starting may hold the last round's reading end for a moment,
+            // and would take the bytes with it.
+            let beside = Scratch::new(b"");
+            let fifo = beside.make_fifo();
             thread::scope(|threads| {
                 threads.spawn(|| std::fs::write(&fifo, "hoot").unwrap());
                 assert_eq!(ctx.block_on(fs::read(&ctx, &fifo)).unwrap(), b"hoot");

@@ -47,9 +47,10 @@ fn the_pipes_that_a_shell_passes_by_name_are_streams_with_no_offsets() {
 fn each_end_of_a_fifo_waits_for_the_other() {
     on_every_context(|ctx| {
         needs_real("a FIFO");
-        let (scratch, bytes) = (Scratch::new(b""), pattern(300_000));
-        let fifo = scratch.make_fifo();
+        let bytes = pattern(300_000);
         for reader_is_first in [true, false] {
+            let scratch = Scratch::new(b"");
+            let fifo = scratch.make_fifo();
             let mut read = Box::pin(async {
                 let file = File::open(&ctx, &fifo).await?;
                 io::Result::Ok(file.read_to_end(Vec::new(), LARGE).await?.1)
