@@ -2,6 +2,7 @@
 
 pub(crate) mod affinity;
 pub(crate) mod ambient;
+pub(crate) mod backoff;
 pub(crate) mod broadcast;
 pub(crate) mod error;
 pub(crate) mod fork;

@@ -2,47 +2,39 @@
 //!
 //! A short call, such as a write to the page cache, takes less time than the two sleeps that hand it to a
 //! thread and back. So each side first looks for the other's answer. That is wasted on a
-//! slow call, or while both share a core, so each failure doubles the number of waits that then sleep at once.
+//! slow call, or while both share a core, so after failures most waits sleep at once.
 
-use std::cell::Cell;
 use std::sync::MutexGuard;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::backoff::Backoff;
 use super::mutex::Mutex;
 
 /// About what a sleep and its wake cost.
 const LONGEST_SPIN: Duration = Duration::from_micros(12);
-const LONGEST_REST: u16 = 255;
 
 /// One thread's record of how its spins have gone.
 #[derive(Default)]
-pub(crate) struct Spin {
-    /// The waits to skip after the next failure, and those that are left from the last.
-    next_rest: Cell<u16>,
-    rest: Cell<u16>,
-}
+pub(crate) struct Spin(Backoff);
 
 impl Spin {
     /// Whether this wait should begin with a call of `until`.
     pub(crate) fn is_due(&self) -> bool {
-        self.rest.replace(self.rest.get().saturating_sub(1)) == 0
+        self.0.is_due()
     }
 
     /// Returns whether `is_ready` became true in time.
     pub(crate) fn until(&self, mut is_ready: impl FnMut() -> bool) -> bool {
         let end = Instant::now() + LONGEST_SPIN;
-        while !is_ready() {
-            if Instant::now() >= end {
-                let longer = (self.next_rest.get() * 2 + 1).min(LONGEST_REST);
-                self.rest.set(self.next_rest.replace(longer));
-                return false;
-            }
+        let mut has_succeeded = is_ready();
+        while !has_succeeded && Instant::now() < end {
             std::hint::spin_loop();
+            has_succeeded = is_ready();
         }
-        self.next_rest.set(self.next_rest.get() / 2);
-        true
+        self.0.record(has_succeeded);
+        has_succeeded
     }
 }
 

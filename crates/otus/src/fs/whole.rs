@@ -1,15 +1,22 @@
 //! Reading, writing and copying a whole file in one call.
 
-use std::io;
+use std::future::poll_fn;
 use std::path::Path;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::{io, mem};
 
 use bytes::{Bytes, BytesMut};
 
 use super::call::PathCall;
+use super::operations::Read;
 use super::{Call, File};
 use crate::buf::Chunk;
+use crate::driver::file::Object;
 use crate::driver::os::file::whole::{self, Copied};
 use crate::driver::os::file::{self, cached};
+use crate::driver::{Backend, Core, Gate};
 use crate::executor::Handle;
 
 /// Reads a whole file. A cancel ends the wait at once.
@@ -50,12 +57,40 @@ fn read_as<T: Send + 'static>(
     Call::new(async move {
         match call.ask_cache(cached::read).await? {
             Some((bytes, None)) => call.name_failure(convert(bytes)),
-            Some((bytes, Some(file))) => {
-                call.hand_over(move |_| convert(whole::read_rest(file, bytes)?)).await
+            Some((mut bytes, Some(file))) => {
+                let is_cold = bytes.is_empty() && !file.is_in_memory();
+                let file = if is_cold && call.core.poller.backend() == Backend::IoUring {
+                    match call.name_failure(read_start(&call.core, file, &mut bytes).await)? {
+                        Some(file) => file,
+                        None => return call.name_failure(convert(bytes)),
+                    }
+                } else {
+                    Arc::new(file)
+                };
+                call.hand_over(move |_| convert(whole::read_rest(&file, bytes)?)).await
             }
             None => call.hand_over(move |it| convert(whole::read(&it.path)?)).await,
         }
     })
+}
+
+/// Has a ring fill `bytes`, and gives the file back unless that was all of it. The ring waits for the
+/// disk with one sleep, where an internal thread takes three.
+async fn read_start(
+    core: &Arc<Core>,
+    file: file::File,
+    bytes: &mut Vec<u8>,
+) -> io::Result<Option<Arc<file::File>>> {
+    let object = Object::new(core, file, None, 0)?;
+    let mut read = Read::new(&object, mem::take(bytes), None, 0);
+    // The buffer is not the caller's, so a cancel need not wait until the disk lets go of it.
+    let read = poll_fn(|cx| match Pin::new(&mut read).poll(cx) {
+        Poll::Ready(result) => Poll::Ready(result.map_err(io::Error::from)),
+        Poll::Pending => Gate::poll_scopes(cx).map(|cause| Err(cause.into())),
+    });
+    let count;
+    (count, *bytes) = read.await?;
+    (!whole::finish_if_ended(bytes, count)).then(|| object.open_file()).transpose()
 }
 
 /// Creates or empties a file, and writes `contents` to it. A crash or an error can leave a part of

@@ -114,3 +114,20 @@ fn a_simulated_disk_says_that_it_has_no_links() {
         }
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_that_is_not_cached_is_read_whole_at_any_length() {
+    on_every_context(|ctx| {
+        needs_real("the system's cache");
+        for len in [0, 1, 2000, 4096, 65_535, 65_536, 65_537, 300_000] {
+            let bytes = pattern(len);
+            let scratch = Scratch::new(&bytes);
+            // The first read has the mount's type learned.
+            for _ in 0..2 {
+                scratch.evict();
+                assert!(ctx.block_on(fs::read(&ctx, &scratch.path)).unwrap() == bytes, "{len}");
+            }
+        }
+    });
+}

@@ -12,37 +12,49 @@ use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::{fs, io};
 
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags};
 use rustix::io::Errno;
 
-use super::{File, Mount, Options};
+use super::{File, Mount, Options, whole};
 use crate::base::ambient;
+use crate::base::backoff::Backoff;
 use crate::base::thread::is_simulated;
 use crate::buf::BLOCK;
 use crate::driver::os::check_status;
 
 /// Copying a longer file takes more time than handing it to another thread does.
 const LONGEST_READ: u64 = 256 * 1024;
-const SMALLEST_PAGE: usize = 4096;
 
 /// `OPENAT2_REGULAR`. A kernel that lacks it refuses the call.
 const ONLY_REGULAR: u64 = 1 << 32;
 
-/// Where `open_on_first_mount` keeps failing, only one open in so many pays for trying it.
-const TURNS_AFTER_REFUSAL: u8 = 16;
-static TURNS_TO_SIT_OUT: AtomicU8 = AtomicU8::new(0);
+thread_local! {
+    /// For all the calls on paths. In a container, every path may be on an overlay, which is not local.
+    static ANY_MOUNT: Backoff = Backoff::default();
+    /// For `open_on_first_mount`.
+    static FIRST_MOUNT: Backoff = Backoff::default();
+}
 
-/// What `statfs` calls ext2 to ext4, F2FS and tmpfs; and XFS and Btrfs.
-const LOCAL_TYPES: [u32; 3] = [0xef53, 0xf2f5_2010, 0x0102_1994];
-const TYPES_WITH_ASYNC_WRITES: [u32; 2] = [0x5846_5342, 0x9123_683e];
+/// A path has led to a mount that is not in `MOUNTS`.
+static HAS_MET_NEW_MOUNT: AtomicBool = AtomicBool::new(false);
+
+/// The types that `statfs` gives.
+const TYPES: [(u32, Mount); 6] = [
+    (0xef53, Mount::Disk),                     // ext2 to ext4
+    (0xf2f5_2010, Mount::Disk),                // F2FS
+    (0x5846_5342, Mount::DiskWithAsyncWrites), // XFS
+    (0x9123_683e, Mount::DiskWithAsyncWrites), // Btrfs
+    (0x0102_1994, Mount::Memory),
+    (0x794c_7630, Mount::Overlay),
+];
 
 /// `STATX_MNT_ID_UNIQUE`, of Linux 6.8. Older kernels give a mount's number to a later one.
 const UNIQUE_MOUNT_ID: StatxFlags = StatxFlags::from_bits_retain(0x4000);
 
-/// The mounts whose type is known, each as its key with a [`Mount`] in the last two bits. A mount
+/// The mounts whose type is known, each as its key with its index in `TYPES` in the last three bits. A mount
 /// that another has displaced is learned again.
 static MOUNTS: [AtomicU64; 61] = [const { AtomicU64::new(0) }; 61];
 
@@ -63,21 +75,16 @@ impl Status {
     /// The mount's place in `MOUNTS`, and its key.
     fn entry(&self) -> (&'static AtomicU64, u64) {
         let device = u64::from(self.0.stx_dev_major << 20 | self.0.stx_dev_minor);
-        let key = (self.0.stx_mnt_id ^ device << 30) << 2;
+        let key = (self.0.stx_mnt_id ^ device << 29) << 3;
         (&MOUNTS[(key % MOUNTS.len() as u64) as usize], key)
     }
 
-    fn mount(&self) -> Mount {
+    /// `None` if it has yet to be learned.
+    fn mount(&self) -> Option<Mount> {
         let (place, key) = self.entry();
-        let is_known_as = |mount: &Mount| place.load(Relaxed) == key | *mount as u64;
-        [Mount::Local, Mount::LocalWithAsyncWrites]
-            .into_iter()
-            .find(is_known_as)
-            .unwrap_or(Mount::Other)
-    }
-
-    fn is_local(&self) -> bool {
-        self.mount() != Mount::Other
+        let known = place.load(Relaxed);
+        let mount = TYPES.get((known & 7) as usize).map_or(Mount::Other, |&(_, mount)| mount);
+        (known & !7 == key).then_some(mount)
     }
 
     fn is_regular(&self) -> bool {
@@ -97,60 +104,79 @@ fn with_local<T>(
 ) -> Option<io::Result<T>> {
     match open_cached(path, flags | OFlags::PATH) {
         Ok(found) => {
-            let status = Status::of(&found).ok().filter(Status::is_local)?;
-            then(found, status).map(Ok)
+            let status = Status::of(&found).ok()?;
+            let Some(mount) = status.mount() else {
+                HAS_MET_NEW_MOUNT.store(true, Relaxed);
+                return None;
+            };
+            ANY_MOUNT.with(|backoff| backoff.record(mount.is_local()));
+            mount.is_local().then(|| then(found, status))?.map(Ok)
         }
         Err(Errno::NOENT) => Some(Err(Errno::NOENT.into())),
         Err(_) => None,
     }
 }
 
-/// Finds out whether the mount of `path` is local, for the sake of later calls. It blocks.
+/// Called after a call on `path` that the cache could not answer, for the sake of later ones. It blocks.
 pub(crate) fn learn_mount(path: &Path) {
     if !is_simulated()
+        && HAS_MET_NEW_MOUNT.swap(false, Relaxed)
         && let Ok(found) = open_cached(path, OFlags::PATH)
-        && let Ok(status) = Status::of(&found)
-        && let (place, key) = status.entry()
-        && place.load(Relaxed) & !3 != key
-        && let Ok(system) = rustix::fs::fstatfs(&found)
     {
-        let mount = match system.f_type as u32 {
-            name if LOCAL_TYPES.contains(&name) => Mount::Local,
-            name if TYPES_WITH_ASYNC_WRITES.contains(&name) => Mount::LocalWithAsyncWrites,
-            _ => Mount::Other,
-        };
-        place.store(key | mount as u64, Relaxed);
+        learn_mount_of(&found.into());
+    }
+}
+
+/// It blocks.
+pub(super) fn learn_mount_of(file: &fs::File) {
+    if let Ok(status) = Status::of(file)
+        && status.mount().is_none()
+        && let Ok(system) = rustix::fs::fstatfs(file)
+    {
+        let index = TYPES.iter().position(|&(name, _)| name == system.f_type as u32);
+        let (place, key) = status.entry();
+        place.store(key | index.unwrap_or(TYPES.len()) as u64, Relaxed);
     }
 }
 
 pub(super) fn mount_of(file: &fs::File) -> Mount {
-    Status::of(file).map_or(Mount::Other, |status| status.mount())
+    Status::of(file)
+        .ok()
+        .filter(Status::is_regular)
+        .and_then(|it| it.mount())
+        .unwrap_or(Mount::Other)
 }
 
 pub(crate) fn metadata(path: &Path, follows_link: bool) -> Option<io::Result<fs::Metadata>> {
+    ANY_MOUNT.with(Backoff::is_due).then_some(())?;
     let flags = if follows_link { OFlags::empty() } else { OFlags::NOFOLLOW };
     with_local(path, flags, |found, _| fs::File::from(found).metadata().ok())
 }
 
 /// Opens a regular file on a local mount, for reading.
-fn open_to_read(path: &Path) -> Option<io::Result<fs::File>> {
+fn open_to_read(path: &Path) -> Option<io::Result<File>> {
+    ANY_MOUNT.with(Backoff::is_due).then_some(())?;
     // Without `O_NONBLOCK` it would wait for the holder of a lease.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
-    open_on_first_mount(path, flags).or_else(|| {
+    let try_first_mount = |backoff: &Backoff| {
+        let opened = backoff.is_due().then(|| open_on_first_mount(path, flags))?;
+        backoff.record(opened.is_some());
+        opened
+    };
+    let note_local = |_: &_| ANY_MOUNT.with(|backoff| backoff.record(true));
+    FIRST_MOUNT.with(try_first_mount).inspect(note_local).or_else(|| {
         with_local(path, OFlags::empty(), |_, status| {
-            status.is_regular().then(|| open_cached(path, flags).ok().map(fs::File::from))?
+            let file = status.is_regular().then(|| open_cached(path, flags).ok())??;
+            Some(File::real(file.into(), OFlags::RDONLY, status.mount()?))
         })
     })
 }
 
 /// Saves finding the path twice, if it stays on the mount where it starts. The kernel itself then
 /// refuses any other mount, and anything but a regular file.
-fn open_on_first_mount(path: &Path, flags: OFlags) -> Option<io::Result<fs::File>> {
-    if TURNS_TO_SIT_OUT.fetch_update(Relaxed, Relaxed, |turns| turns.checked_sub(1)).is_ok() {
-        return None;
-    }
+fn open_on_first_mount(path: &Path, flags: OFlags) -> Option<io::Result<File>> {
     let start = Status::at(CWD, if path.is_absolute() { c"/" } else { c"" });
-    if start.is_ok_and(|start| start.is_local()) {
+    if let Some(mount) = start.ok()?.mount().filter(|mount| mount.is_local()) {
         let path = CString::new(path.as_os_str().as_bytes()).ok()?;
         let flags = u64::from((flags | OFlags::CLOEXEC | OFlags::LARGEFILE).bits()) | ONLY_REGULAR;
         let how = [flags, 0, (ResolveFlags::CACHED | ResolveFlags::NO_XDEV).bits()];
@@ -161,12 +187,12 @@ fn open_on_first_mount(path: &Path, flags: OFlags) -> Option<io::Result<fs::File
         };
         if number >= 0 {
             // SAFETY: the descriptor is new.
-            return Some(Ok(unsafe { fs::File::from_raw_fd(number as RawFd) }));
+            let file = unsafe { fs::File::from_raw_fd(number as RawFd) };
+            return Some(Ok(File::real(file, OFlags::RDONLY, mount)));
         } else if io::Error::last_os_error().kind() == io::ErrorKind::NotFound {
             return Some(Err(Errno::NOENT.into()));
         }
     }
-    TURNS_TO_SIT_OUT.store(TURNS_AFTER_REFUSAL, Relaxed);
     None
 }
 
@@ -176,19 +202,18 @@ pub(crate) fn open(path: &Path, options: &Options) -> Option<io::Result<File>> {
         return None;
     }
     Some(open_to_read(path)?.and_then(|file| {
-        rustix::fs::fcntl_setfl(&file, OFlags::empty())?;
-        // What the mount can do with writes is of no concern to this file.
-        Ok(File::real(file, OFlags::RDONLY, Mount::Local))
+        rustix::fs::fcntl_setfl(file.file.real()?, OFlags::empty())?;
+        Ok(file)
     }))
 }
 
 /// Reads a short file. If it is long or not all in the cache, this gives its start and the open file.
-pub(crate) fn read(path: &Path) -> Option<io::Result<(Vec<u8>, Option<fs::File>)>> {
-    Some(open_to_read(path)?.map(|file| {
+pub(crate) fn read(path: &Path) -> Option<io::Result<(Vec<u8>, Option<File>)>> {
+    Some(open_to_read(path)?.and_then(|file| {
         // Most files fit in this, and then their length need not be asked for.
         let mut bytes = Vec::with_capacity(BLOCK);
-        let has_ended = read_short(&file, &mut bytes, libc::RWF_NOWAIT);
-        (bytes, (!has_ended).then_some(file))
+        let has_ended = read_short(file.file.real()?, &mut bytes, flags_for_no_wait(&file));
+        Ok((bytes, (!has_ended).then_some(file)))
     }))
 }
 
@@ -214,22 +239,21 @@ fn read_short(file: &fs::File, bytes: &mut Vec<u8>, flags: libc::c_int) -> bool 
         };
         // SAFETY: the call has initialised that much of the spare capacity.
         unsafe { bytes.set_len(bytes.len() + count) };
-        // The cache holds whole pages, so only the file's end stops a read inside one.
-        let is_short = bytes.len() < bytes.capacity();
-        if count == 0 || is_short && !bytes.len().is_multiple_of(SMALLEST_PAGE) {
-            bytes.shrink_to_fit();
+        if whole::finish_if_ended(bytes, count) {
             return true;
         }
     }
 }
 
 /// Reads what is cached into `room`, and fails with `WouldBlock` if the first byte is not.
-pub(super) fn read_at(
-    file: &fs::File,
-    offset: u64,
-    room: &mut [MaybeUninit<u8>],
-) -> io::Result<usize> {
-    read_with(file, offset, room, libc::RWF_NOWAIT)
+pub(super) fn read_at(file: &File, offset: u64, room: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
+    read_with(file.file.real()?, offset, room, flags_for_no_wait(file))
+}
+
+/// tmpfs refuses `RWF_NOWAIT`, but with no swap it has nothing to wait for.
+fn flags_for_no_wait(file: &File) -> libc::c_int {
+    let cannot_wait = file.is_in_memory() && rustix::system::sysinfo().totalswap == 0;
+    if cannot_wait { 0 } else { libc::RWF_NOWAIT }
 }
 
 fn read_with(
@@ -250,4 +274,17 @@ fn read_with(
     let count = check_status(count)?;
     ambient::spend_on_bulk(count);
     Ok(count)
+}
+
+#[cfg(all(test, not(otus_loom)))]
+mod tests {
+    use super::*;
+
+    /// `/dev` is a tmpfs, and a device there may keep a read waiting for ever.
+    #[test]
+    fn a_device_is_never_taken_for_a_file_in_memory() {
+        let device =
+            File::open(Path::new("/dev/zero"), &Options { read: true, ..Options::default() });
+        assert_eq!(flags_for_no_wait(&device.unwrap()), libc::RWF_NOWAIT);
+    }
 }

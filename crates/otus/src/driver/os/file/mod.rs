@@ -52,16 +52,26 @@ fn not_seekable() -> io::Error {
     io::Error::new(io::ErrorKind::NotSeekable, "it is a pipe, socket or terminal, and not a file")
 }
 
-/// What is known of the file system that a file is on.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What is known of the file system that a regular file is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 enum Mount {
-    /// Even an open or a `stat` may wait for a server.
+    /// Even an open or a `stat` may wait for a server, and a read may wait for ever. Devices count as this.
     Other,
-    /// It is local, as [`cached`] means that.
-    Local,
-    /// It is local, and a ring writes to its cache with no help from a kernel thread.
-    LocalWithAsyncWrites,
+    /// A container's layers, which hold plain files but may be anywhere.
+    Overlay,
+    Disk,
+    /// A ring writes to its cache with no help from a kernel thread.
+    DiskWithAsyncWrites,
+    /// It is tmpfs, whose only disk is swap.
+    Memory,
+}
+
+impl Mount {
+    /// As [`cached`] means that.
+    fn is_local(self) -> bool {
+        !matches!(self, Self::Other | Self::Overlay)
+    }
 }
 
 pub(crate) struct File {
@@ -179,7 +189,7 @@ impl File {
             let file = Self::real(file, rustix::fs::OFlags::empty(), Mount::Other);
             return Ok(Self { is_pipe: true, reads_cache: false.into(), ..file });
         }
-        cached::learn_mount(path);
+        cached::learn_mount_of(&file);
         cfg_select! {
             unix => Ok(Self::adopt(file)?.0),
             windows => Ok(Self::uncached(Opened::Real(file), options)),
@@ -206,6 +216,10 @@ impl File {
             return Ok(None);
         }
         super::pipes::adopt(self.file.real()?.try_clone()?.into(), false).map(Some)
+    }
+
+    pub(crate) fn is_in_memory(&self) -> bool {
+        self.mount == Mount::Memory
     }
 
     /// Whether `copy_range` is worth a try.
@@ -236,9 +250,9 @@ impl File {
         if !self.reads_cache.load(Relaxed) || i64::try_from(offset).is_err() {
             return None;
         }
-        match cached::read_at(self.file.real().ok()?, offset, room) {
+        match cached::read_at(self, offset, room) {
             // Linux 5.9 and 5.10 give no bytes short of the end. No mount counts as local there.
-            Ok(count) => (count > 0 || self.mount != Mount::Other).then_some(count),
+            Ok(count) => (count > 0 || self.mount.is_local()).then_some(count),
             Err(error) => {
                 if error.kind() != io::ErrorKind::WouldBlock {
                     self.reads_cache.store(false, Relaxed);
@@ -278,7 +292,7 @@ impl Request {
                     self.record(Ok(count));
                 }
             }
-            Action::Metadata(_) | Action::Stat(_) if open.mount != Mount::Other => {
+            Action::Metadata(_) | Action::Stat(_) if open.mount.is_local() => {
                 let result = self.perform();
                 self.record(result);
             }

@@ -5,6 +5,7 @@ use std::fs;
 use std::io::{self, IoSlice, SeekFrom};
 use std::mem::{self, MaybeUninit};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::BytesMut;
 use smallvec::SmallVec;
@@ -145,12 +146,19 @@ impl Request {
         self.error = Some(io::Error::new(io::ErrorKind::InvalidInput, reason));
     }
 
-    /// Called if the file has no other request. On most file systems a ring gives each write to a kernel
-    /// thread, and both sides sleep for every one. With an internal thread they [spin](crate::base::spin).
+    /// Called if the file has no other request. Where a file system cannot do without waiting, a ring gives
+    /// each call to a kernel thread, and both sides sleep for every one. With an internal thread they
+    /// [spin](crate::base::spin).
     pub(in crate::driver) fn note_alone(&mut self) {
-        self.needs_thread |= matches!(self.action, Action::Write)
-            && self.most <= BLOCK
-            && self.file.as_ref().is_some_and(|open| !open.is_direct && open.mount == Mount::Local);
+        // Only a ring can cancel a call that waits for a device or a server.
+        let is_plain = |open: &&Arc<File>| !open.is_direct && open.mount != Mount::Other;
+        let Some(open) = self.file.as_ref().filter(is_plain) else { return };
+        let ring_needs_thread = match self.action {
+            Action::Read => !open.reads_cache.load(Relaxed),
+            Action::Write => open.mount != Mount::DiskWithAsyncWrites,
+            _ => false,
+        };
+        self.needs_thread |= ring_needs_thread && self.most <= BLOCK;
     }
 
     /// Whether its failure may mean that written bytes were lost.

@@ -8,6 +8,8 @@ use super::{File, Options};
 
 pub(crate) fn learn_mount(_: &Path) {}
 
+pub(super) fn learn_mount_of(_: &fs::File) {}
+
 #[cfg(unix)]
 pub(super) fn mount_of(_: &fs::File) -> super::Mount {
     super::Mount::Other
@@ -21,7 +23,7 @@ pub(crate) fn open(_: &Path, _: &Options) -> Option<io::Result<File>> {
     None
 }
 
-pub(crate) fn read(_: &Path) -> Option<io::Result<(Vec<u8>, Option<fs::File>)>> {
+pub(crate) fn read(_: &Path) -> Option<io::Result<(Vec<u8>, Option<File>)>> {
     None
 }
 
@@ -29,6 +31,6 @@ pub(super) fn finish_read(_: &fs::File, _: &mut Vec<u8>) -> bool {
     false
 }
 
-pub(super) fn read_at(_: &fs::File, _: u64, _: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
+pub(super) fn read_at(_: &File, _: u64, _: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
     Err(io::ErrorKind::Unsupported.into())
 }

@@ -26,9 +26,23 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     }
 }
 
+/// Whether a read that has added `count` to `bytes`, which are the start of a local file, has reached
+/// its end. If so, this frees their spare room.
+pub(crate) fn finish_if_ended(bytes: &mut Vec<u8>, count: usize) -> bool {
+    const SMALLEST_PAGE: usize = 4096;
+    // The cache holds whole pages, so only the file's end stops a read inside one.
+    let is_short = bytes.len() < bytes.capacity() && !bytes.len().is_multiple_of(SMALLEST_PAGE);
+    let has_ended = count == 0 || is_short;
+    if has_ended {
+        bytes.shrink_to_fit();
+    }
+    has_ended
+}
+
 /// Adds the rest of `file` to `bytes`, which are its start.
-pub(crate) fn read_rest(mut file: fs::File, mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
-    if !cached::finish_read(&file, &mut bytes) {
+pub(crate) fn read_rest(file: &File, mut bytes: Vec<u8>) -> io::Result<Vec<u8>> {
+    let mut file = file.file.real()?;
+    if !cached::finish_read(file, &mut bytes) {
         file.seek(SeekFrom::Start(bytes.len() as u64))?;
         file.read_to_end(&mut bytes)?;
     }
