@@ -1,8 +1,8 @@
 //! Staying awake for a moment, where that has lately been cheaper than a sleep.
 //!
 //! A short call, such as a write to the page cache, takes less time than the two sleeps that hand it to a
-//! thread and back. So each side first looks for the other's answer. That is wasted on a
-//! slow call, or while both share a core, so after failures most waits sleep at once.
+//! thread and back. So each side first looks for the other's answer. That is wasted on a slow call, or
+//! while both share a core, so after failures most waits sleep at once.
 
 use std::sync::MutexGuard;
 use std::sync::atomic::AtomicBool;

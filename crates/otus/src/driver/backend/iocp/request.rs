@@ -156,6 +156,8 @@ impl Request {
                 endpoint.output.ready = true;
                 match result {
                     Ok(0) if file.is_some() => Event::sent(Err(ended_early())),
+                    // Wine ends a send so if a read has taken the reset. The next call finds the cause.
+                    Ok(0) if endpoint.kind.is_connection() => Event::Nothing,
                     result => Event::sent(result.map_err(os::as_on_linux)),
                 }
             }
