@@ -50,7 +50,9 @@ pub(super) struct Buffers {
 unsafe impl Send for Buffers {}
 
 impl Buffers {
-    pub(super) const GROUP: u16 = 0;
+    /// Older kernels, 6.1 among them, keep their place in a group below 64 when its ring is unregistered.
+    /// After `start_afresh` they would take stale entries, and receive into blocks that have been freed.
+    pub(super) const GROUP: u16 = 64;
 
     /// # Safety
     /// The result must not be dropped while `uring` has a receive in flight or may be given one.
