@@ -106,6 +106,24 @@ fn blocks_are_counted_while_their_chunks_are_kept_and_then_given_back() {
 }
 
 #[test]
+fn receives_go_on_once_the_blocks_of_a_burst_have_been_given_back() {
+    on_all_contexts_at_once(|ctx| {
+        let pairs: Vec<_> = (0..100).map(|_| with_peer(&ctx)).collect();
+        let burst = |byte: u8| {
+            let reads = Vec::from_iter(pairs.iter().map(|(stream, _)| started(stream.recv())));
+            ctx.poll();
+            pairs.iter().for_each(|(_, peer)| (&*peer).write_all(&[byte]).unwrap());
+            for read in reads {
+                assert_eq!(&*ctx.block_on(read).unwrap().unwrap(), [byte]);
+            }
+        };
+        (0..3).for_each(burst);
+        ctx.block_on(eventually(&ctx, || ctx.counters().pool_bytes <= 12 * BLOCK));
+        (3..6).for_each(burst);
+    });
+}
+
+#[test]
 fn a_receive_follows_the_thread_that_serves_it() {
     on_every_backend(|backend| {
         let ctx = shared(backend);
